@@ -1,0 +1,226 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use serde::Serialize;
+
+/// A backend for AI-agent conversations that keeps them safe and learns from them.
+#[derive(Parser)]
+#[command(name = "afterword", version)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    pub(crate) place: Place,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Files")]
+pub(crate) struct Place {
+    /// Where the data and the token are kept [default: ~/.local/share/afterword]
+    #[arg(long, global = true, value_name = "DIR", env = "AFTERWORD_DATA_DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+    /// The TOML settings [default: config.toml in the data directory]
+    #[arg(long, global = true, value_name = "FILE", env = "AFTERWORD_CONFIG")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the server, or some of its roles
+    Serve(ServeFlags),
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Print a credential
+    #[command(subcommand)]
+    Token(Token),
+    /// Stop the server, and wait until it has ended
+    Stop(ClientOptions),
+}
+
+/// Each flag is the setting of the same name.
+#[derive(clap::Args, Serialize)]
+pub(crate) struct ServeFlags {
+    /// The roles to run, with commas between [default: all three]
+    #[arg(long, value_name = "ROLES", value_delimiter = ',', value_parser = ["session", "transcript", "worker"])]
+    role: Option<Vec<String>>,
+    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:7433]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Ask for no token. Only on a loopback address
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    no_auth: bool,
+    /// Keep the data in PostgreSQL, not in SQLite files
+    #[arg(long, value_name = "URL")]
+    database_url: Option<String>,
+    /// The default model: a configured one, one at --model-url, or a provider's whose key is set
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// An OpenAI-compatible base, such as http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "BASE_URL")]
+    model_url: Option<String>,
+    /// How the default model reviews; `structured` suits small models [default: tools]
+    #[arg(long, value_name = "MODE", value_parser = ["tools", "structured"])]
+    review_mode: Option<String>,
+    /// The default model's window [default: 128000]
+    #[arg(long, value_name = "TOKENS")]
+    context_window: Option<u32>,
+    /// The transcript store, if another process runs it
+    #[arg(long, value_name = "HOST:PORT")]
+    store: Option<String>,
+    /// The workers, with commas between, if other processes run them
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    workers: Option<Vec<String>>,
+    /// Set by a client command that starts a server
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    pub(crate) detached: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Token {
+    /// The token that clients send
+    Show,
+    /// The read-only credential that follows from the cluster secret, for a worker's `worker_secret`
+    Worker,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Connection and output")]
+pub(crate) struct ClientOptions {
+    /// The server [default: the data directory's, which is started if need be]
+    #[arg(long, global = true, value_name = "ADDR", env = "AFTERWORD_SERVER")]
+    pub(crate) server: Option<String>,
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        env = "AFTERWORD_PROFILE",
+        default_value = "default"
+    )]
+    /// The profile to work in
+    pub(crate) profile: String,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ClientCommand {
+    /// Send a message, and stream the reply
+    Ask(With<Ask>),
+    /// List conversations, the most recently active first
+    Sessions(With<Sessions>),
+    /// Print a conversation
+    History(With<History>),
+    /// Review a conversation, and save what is worth keeping
+    Refine(With<Refine>),
+    /// List, add, change and delete memories
+    Memory(With<Memory>),
+    /// List, create and delete profiles
+    Profiles(With<Profiles>),
+    /// List the configured models
+    Models(ClientOptions),
+}
+
+/// A command's own arguments, and those that every client command takes.
+#[derive(clap::Args)]
+pub(crate) struct With<T: clap::Args> {
+    #[command(flatten)]
+    pub(crate) args: T,
+    #[command(flatten)]
+    pub(crate) options: ClientOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Ask {
+    /// The message [default: standard input]
+    pub(crate) text: Vec<String>,
+    /// The session to talk in, which is created if need be [default: a new one]
+    #[arg(long, short, value_name = "ID")]
+    pub(crate) session: Option<String>,
+    /// Talk in the most recently active session
+    #[arg(long = "continue", short, conflicts_with_all = ["session", "model"])]
+    pub(crate) continue_latest: bool,
+    /// The model of a new session
+    #[arg(long, value_name = "NAME")]
+    pub(crate) model: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Sessions {
+    /// How many to list; 0 lists all
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+    pub(crate) limit: usize,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct History {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+    /// Include hidden messages
+    #[arg(long)]
+    pub(crate) audit: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Refine {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+    /// What to look for
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) focus: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Memory {
+    #[command(subcommand)]
+    pub(crate) action: Option<MemoryAction>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum MemoryAction {
+    /// List the memories, with their evidence [default]
+    List,
+    /// Add a memory
+    Add {
+        content: String,
+        #[arg(long, default_value = "user")]
+        target: Target,
+    },
+    /// Change a memory's text
+    Edit { id: String, content: String },
+    /// Delete a memory
+    Delete { id: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Target {
+    /// About the user
+    User,
+    /// The agent's own notes
+    Notes,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Profiles {
+    #[command(subcommand)]
+    pub(crate) action: Option<ProfileAction>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ProfileAction {
+    /// List the profiles [default]
+    List,
+    /// Create a profile
+    Create { name: String },
+    /// Erase a profile, with its conversations and memories
+    Delete {
+        name: String,
+        /// Confirm that it cannot be brought back
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+}

@@ -1,0 +1,146 @@
+//! `afterword ask`: one turn, with the reply printed as it streams.
+
+use std::io::{self, IsTerminal};
+
+use afterword_client::{
+    Error, Reason,
+    v1::{event::Kind, watch_response::Item, *},
+};
+use afterword_kit::text::preview;
+use anyhow::{Context, Result, bail, ensure};
+use tonic::Streaming;
+
+use super::{Remote, require_completed};
+use crate::{
+    args::Ask,
+    output::{self, Output},
+};
+
+pub(super) fn text(args: &Ask) -> Result<String> {
+    let text = if args.text.is_empty() && !io::stdin().is_terminal() {
+        io::read_to_string(io::stdin()).context("cannot read the message from standard input")?
+    } else {
+        args.text.join(" ")
+    };
+    ensure!(
+        !text.trim().is_empty(),
+        "the message is empty; give it as an argument, or on standard input"
+    );
+    Ok(text)
+}
+
+pub(super) async fn run(remote: &Remote, args: Ask, text: String) -> Result<()> {
+    let session_id = session(remote, args, &text).await?;
+    let mut sessions = remote.client.sessions();
+    // Watching first means that no delta can come before there is someone to see it.
+    let watch =
+        WatchRequest { profile: remote.profile(), session_id: session_id.clone(), after_seq: None };
+    let items = sessions.watch(watch).await?.into_inner();
+    let submit =
+        SubmitRequest { profile: remote.profile(), session_id, text, ..Default::default() };
+    let run_id = sessions.submit(submit).await?.into_inner().run_id;
+
+    let mut screen = Screen { output: remote.output, shown: 0, in_line: false };
+    let run = remote.attend(&run_id, follow(items, &run_id, &mut screen)).await;
+    screen.end_message()?;
+    let run = run?;
+    if remote.output.json {
+        remote.output.item(&run, |run| run.text.clone())?;
+    }
+    require_completed(&run)
+}
+
+async fn session(remote: &Remote, args: Ask, text: &str) -> Result<String> {
+    if args.continue_latest {
+        return remote.session_or_latest(None).await;
+    }
+    let request = CreateSessionRequest {
+        profile: remote.profile(),
+        session_id: args.session.unwrap_or_default(),
+        title: preview(text, 60),
+        source: "cli".into(),
+        model: args.model.unwrap_or_default(),
+        ..Default::default()
+    };
+    let mut sessions = remote.client.sessions();
+    match sessions.create_session(request.clone()).await {
+        Ok(created) => {
+            let session_id = created.into_inner().session.unwrap_or_default().session_id;
+            output::note(&format!("New session {session_id}"));
+            Ok(session_id)
+        }
+        Err(status) if Error::from(status.clone()).reason == Some(Reason::SessionExists) => {
+            let CreateSessionRequest { profile, session_id, model, .. } = request;
+            let found = sessions.get_session(GetSessionRequest { profile, session_id }).await?;
+            let session = found.into_inner().session.unwrap_or_default();
+            ensure!(
+                model.is_empty() || model == session.model,
+                "the session's model is `{}`; leave out --model, or start a new session",
+                session.model
+            );
+            Ok(session.session_id)
+        }
+        Err(status) => Err(status.into()),
+    }
+}
+
+async fn follow(
+    mut items: Streaming<WatchResponse>,
+    run_id: &str,
+    screen: &mut Screen,
+) -> Result<Run> {
+    while let Some(WatchResponse { item }) = items.message().await? {
+        match item {
+            Some(Item::TextDelta(delta)) if delta.run_id == run_id => {
+                screen.show(delta.offset, &delta.text)?
+            }
+            Some(Item::RetryWait(wait)) if wait.run_id == run_id => {
+                let cause = wait.cause.unwrap_or_default().reason;
+                output::note(&format!("[{cause}; trying again in {} ms]", wait.wait_ms));
+            }
+            Some(Item::Event(Event { kind: Some(kind), .. })) => match kind {
+                Kind::RunQueued(queued) if queued.run_id == run_id => {
+                    output::note("[waiting for the turn in progress]");
+                }
+                // Deltas can be missed, but the stored message has all of the text.
+                Kind::MessageAdded(message)
+                    if message.turn_id == run_id && message.role() == Role::Assistant =>
+                {
+                    screen.show(0, &message.text)?;
+                    screen.end_message()?;
+                    for call in message.parts.iter().filter_map(Part::as_tool_call) {
+                        output::note(&format!("[calls {}]", call.name));
+                    }
+                }
+                Kind::RunEnded(run) if run.run_id == run_id => return Ok(run),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    bail!("the server ended the stream; `afterword history` shows what was stored")
+}
+
+/// Prints each byte of a message once, however often it arrives.
+struct Screen {
+    output: Output,
+    shown: u64,
+    in_line: bool,
+}
+
+impl Screen {
+    fn show(&mut self, offset: u64, text: &str) -> Result<()> {
+        let seen = self.shown.checked_sub(offset).and_then(|seen| usize::try_from(seen).ok());
+        let Some(new) = seen.and_then(|seen| text.get(seen..)).filter(|new| !new.is_empty()) else {
+            return Ok(());
+        };
+        self.shown += new.len() as u64;
+        self.in_line = !new.ends_with('\n');
+        self.output.stream(new)
+    }
+
+    fn end_message(&mut self) -> Result<()> {
+        self.shown = 0;
+        if std::mem::take(&mut self.in_line) { self.output.stream("\n") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,64 @@
+//! `afterword memory`.
+
+use afterword_client::v1::*;
+use anyhow::{Result, ensure};
+
+use super::Remote;
+use crate::{
+    args::{self, MemoryAction, Target},
+    output::{self, indented},
+};
+
+pub(super) async fn run(remote: &Remote, args: args::Memory) -> Result<()> {
+    let profile = remote.profile();
+    let put = match args.action.unwrap_or(MemoryAction::List) {
+        MemoryAction::List => return list(remote).await,
+        MemoryAction::Add { content, target } => {
+            let target = match target {
+                Target::User => MemoryTarget::User,
+                Target::Notes => MemoryTarget::Notes,
+            };
+            PutMemoryRequest { profile, content, target: target.into(), ..Default::default() }
+        }
+        MemoryAction::Edit { id, content } => {
+            ensure!(!id.is_empty(), "the id is empty; `afterword memory` lists them");
+            PutMemoryRequest { profile, memory_id: id, content, ..Default::default() }
+        }
+        MemoryAction::Delete { id } => {
+            let request =
+                DeleteMemoryRequest { profile, memory_id: id.clone(), ..Default::default() };
+            let deleted = remote.client.knowledge().delete_memory(request).await?.into_inner();
+            return remote.output.item(&deleted, |_| format!("Deleted memory {id}"));
+        }
+    };
+    let memory = remote.client.knowledge().put_memory(put).await?.into_inner().memory;
+    remote.output.item(&memory.unwrap_or_default(), describe)
+}
+
+async fn list(remote: &Remote) -> Result<()> {
+    let mut request = ListMemoriesRequest { profile: remote.profile(), ..Default::default() };
+    loop {
+        let page = remote.client.knowledge().list_memories(request.clone()).await?.into_inner();
+        if page.memories.is_empty() && request.page_token.is_empty() {
+            output::note("No memories yet; `afterword refine` learns them from a conversation.");
+        }
+        for memory in &page.memories {
+            remote.output.item(memory, describe)?;
+        }
+        if page.next_page_token.is_empty() {
+            return Ok(());
+        }
+        request.page_token = page.next_page_token;
+    }
+}
+
+fn describe(memory: &Memory) -> String {
+    let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
+    let author = if memory.author() == Author::User { "written by you" } else { "learned" };
+    let mut lines = vec![indented(&memory.content)];
+    for Evidence { quote, session_id, .. } in &memory.evidence {
+        lines.push(format!("  evidence: \"{}\" (session {session_id})", indented(quote)));
+    }
+    lines.push(format!("  id: {} ({target}, {author})", memory.memory_id));
+    lines.join("\n")
+}

@@ -1,0 +1,84 @@
+//! Finds the server for a client command, and starts one if there is none.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Seek},
+    net::SocketAddr,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use afterword_client::Client;
+use anyhow::{Context, Result, bail};
+use tokio::time::{sleep, timeout};
+
+use crate::{args::Place, data_dir::DataDir, output, settings};
+
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const START_DEADLINE: Duration = Duration::from_secs(30);
+
+pub(crate) async fn connect(place: &Place, server: Option<&str>) -> Result<Client> {
+    let data_dir = settings::data_dir(place)?;
+    let address = match (server, data_dir.announcement()) {
+        (Some(address), _) => address.to_owned(),
+        (None, Some(running)) => running.address,
+        (None, None) => {
+            timeout(START_DEADLINE, start(place, &data_dir)).await.with_context(|| {
+                format!(
+                    "the server is not ready; see {}",
+                    data_dir.path().join("server.log").display()
+                )
+            })??
+        }
+    };
+    dial(&data_dir, &address).await
+}
+
+pub(crate) async fn dial(data_dir: &DataDir, address: &str) -> Result<Client> {
+    // The data directory's token is for this machine's server, and is sent to no other host.
+    let is_local = address.starts_with("localhost:")
+        || address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
+        || data_dir.announcement().is_some_and(|running| running.address == address);
+    let token = match std::env::var("AFTERWORD_TOKEN").ok().filter(|token| !token.is_empty()) {
+        Some(token) => Some(token),
+        None if is_local => data_dir.token()?.map(|token| token.expose().to_owned()),
+        None => None,
+    };
+    Ok(Client::connect(address, token.as_deref()).await?)
+}
+
+/// Starts a detached server, and returns its address, or that of one which got the lock first.
+async fn start(place: &Place, data_dir: &DataDir) -> Result<String> {
+    data_dir.create()?;
+    let log_path = data_dir.path().join("server.log");
+    let mut log = File::options().create(true).read(true).append(true).open(&log_path)?;
+    let log_start = log.metadata()?.len();
+
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--detached", "--data-dir"]).arg(data_dir.path());
+    if let Some(config) = &place.config {
+        command.arg("--config").arg(fs::canonicalize(config)?);
+    }
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
+    let mut child = command.spawn().context("cannot start a server")?;
+
+    loop {
+        let exited = child.try_wait()?.is_some();
+        match data_dir.announcement() {
+            Some(running) if running.process_id == child.id() => {
+                let address = running.address;
+                output::note(&format!("Started a server on {address}; `afterword stop` ends it."));
+                return Ok(address);
+            }
+            Some(running) if exited => return Ok(running.address),
+            None if exited && !data_dir.has_server() => break,
+            Some(_) | None => sleep(POLL_INTERVAL).await,
+        }
+    }
+    let mut said = Vec::new();
+    log.seek(std::io::SeekFrom::Start(log_start))?;
+    log.read_to_end(&mut said)?;
+    let said = String::from_utf8_lossy(&said);
+    let cause = said.rsplit_once("error: ").map_or(&*said, |(_, cause)| cause);
+    bail!("the server did not start: {}", cause.trim())
+}

@@ -1,0 +1,158 @@
+//! The data directory: its locks, and the small files by which client commands find their server.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    net::SocketAddr,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use afterword_kit::Secret;
+use anyhow::{Context, Result, anyhow, bail};
+
+const ADDRESS: &str = "address";
+const TOKEN: &str = "token";
+
+/// What a process holds for as long as it runs. The system releases it however the process ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Lock {
+    /// The session role's: the node's name, and the address file.
+    Server,
+    /// The SQLite files.
+    Store,
+}
+
+impl Lock {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Server => "server.lock",
+            Self::Store => "store.lock",
+        }
+    }
+}
+
+/// A server that has announced itself.
+pub(crate) struct Announcement {
+    pub(crate) address: String,
+    pub(crate) process_id: u32,
+}
+
+pub(crate) struct DataDir(PathBuf);
+
+impl DataDir {
+    pub(crate) fn new(path: &Path) -> Result<Self> {
+        Ok(Self(std::path::absolute(path).context("the data directory is not a usable path")?))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Makes the directory for its owner alone, if it is missing.
+    pub(crate) fn create(&self) -> Result<()> {
+        let create = || -> io::Result<()> {
+            if !self.0.is_dir() {
+                DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+                self.0.parent().map(|parent| File::open(parent)?.sync_all()).transpose()?;
+            }
+            Ok(())
+        };
+        create().with_context(|| format!("cannot create the data directory {}", self.0.display()))
+    }
+
+    pub(crate) async fn lock(&self, lock: Lock) -> Result<File> {
+        self.create()?;
+        let path = self.0.join(lock.file());
+        let cannot = || format!("cannot lock {}", path.display());
+        let file = File::options().create(true).append(true).open(&path).with_context(cannot)?;
+        // A client that looks whether the lock is held holds it for a moment itself.
+        for _ in 0..20 {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(10)).await
+                }
+                Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
+            }
+        }
+        bail!(
+            "another server is using {}; stop it with `afterword stop`, or give this one its own --data-dir",
+            self.0.display()
+        )
+    }
+
+    pub(crate) fn has_server(&self) -> bool {
+        let file = File::open(self.0.join(Lock::Server.file()));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub(crate) fn announce(&self, address: SocketAddr) -> Result<()> {
+        self.write(ADDRESS, &format!("{address}\n{}", std::process::id()))
+    }
+
+    pub(crate) fn withdraw_announcement(&self) {
+        let _ = fs::remove_file(self.0.join(ADDRESS));
+    }
+
+    /// The running server. The file that a killed one left behind does not count.
+    pub(crate) fn announcement(&self) -> Option<Announcement> {
+        let text = self.read(ADDRESS).ok().flatten().filter(|_| self.has_server())?;
+        let (address, process_id) = text.split_once('\n')?;
+        Some(Announcement { address: address.to_owned(), process_id: process_id.parse().ok()? })
+    }
+
+    pub(crate) fn token(&self) -> Result<Option<Secret>> {
+        let parse = |text| {
+            let path = self.0.join(TOKEN);
+            Secret::try_from(text)
+                .map_err(|why| anyhow!("{}: {why}; delete it to get a new one", path.display()))
+        };
+        self.read(TOKEN)?.map(parse).transpose()
+    }
+
+    /// Keeps the `given` token, or else the one from before, or else a new one. Needs the server's lock.
+    pub(crate) fn settle_token(&self, given: Option<Secret>) -> Result<Secret> {
+        let token = match given {
+            Some(token) => token,
+            None => match self.token()? {
+                Some(token) => return Ok(token),
+                None => Secret::generate()?,
+            },
+        };
+        self.write(TOKEN, token.expose())?;
+        Ok(token)
+    }
+
+    /// Made on the first start. Needs the server's lock.
+    pub(crate) fn node_name(&self) -> Result<String> {
+        const FILE: &str = "node-name";
+        if let Some(name) = self.read(FILE)?.filter(|name| !name.is_empty()) {
+            return Ok(name);
+        }
+        let name = afterword_kit::new_id();
+        self.write(FILE, &name).map(|()| name)
+    }
+
+    fn read(&self, name: &str) -> Result<Option<String>> {
+        let path = self.0.join(name);
+        match fs::read_to_string(&path) {
+            Ok(text) => Ok(Some(text.trim().to_owned())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    /// Replaces a file in one step. It has mode 0600 from the start.
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.0.join(name);
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(file, "{text}")?;
+            file.as_file().sync_all()?;
+            file.persist(&path).map(drop).map_err(Into::into)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,84 @@
+//! What client commands print. Text from users and models cannot steer the terminal.
+
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result};
+use prost::{Message, Name};
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints one item: as the API's JSON, or as `text` words it.
+    pub(crate) fn item<M: Message + Name>(
+        self,
+        item: &M,
+        text: impl FnOnce(&M) -> String,
+    ) -> Result<()> {
+        if self.json {
+            Ok(writeln!(io::stdout(), "{}", to_json(item)?)?)
+        } else {
+            line(&text(item))
+        }
+    }
+
+    /// Prints text as it streams. JSON output has only the result.
+    pub(crate) fn stream(self, text: &str) -> Result<()> {
+        if !self.json {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(harmless(text).as_bytes())?;
+            stdout.flush()?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn line(text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", harmless(text))?)
+}
+
+/// For the person, not for the pipe.
+pub(crate) fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
+}
+
+/// Lines after the first are indented, so that none can pass for the start of another item.
+pub(crate) fn indented(text: &str) -> String {
+    text.replace('\n', "\n    ")
+}
+
+pub(crate) fn local_time(time: Option<prost_types::Timestamp>) -> String {
+    let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
+    let local = time.map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    local.map(|time| time.strftime("%F %R").to_string()).unwrap_or_default()
+}
+
+/// Works character by character, so a sequence that is split between two deltas is disarmed too.
+fn harmless(text: &str) -> String {
+    let disarm = |character: char| match character {
+        '\r' => None,
+        '\n' | '\t' => Some(character),
+        _ if character.is_control() => Some(char::REPLACEMENT_CHARACTER),
+        _ => Some(character),
+    };
+    text.chars().filter_map(disarm).collect()
+}
+
+/// Protobuf's own JSON mapping, with the `.proto` files' names and every field present.
+fn to_json<M: Message + Name>(item: &M) -> Result<String> {
+    static POOL: LazyLock<Option<DescriptorPool>> =
+        LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::FILE_DESCRIPTOR_SET).ok());
+    let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&M::full_name()));
+    let mut message = DynamicMessage::new(descriptor.context("not a message of the public API")?);
+    message.transcode_from(item)?;
+    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+    let mut json = serde_json::Serializer::new(Vec::new());
+    message.serialize_with_options(&mut json, &options)?;
+    Ok(String::from_utf8(json.into_inner())?)
+}

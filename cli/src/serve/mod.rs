@@ -1,0 +1,65 @@
+//! `afterword serve`: runs some of the three roles until it is told to stop.
+//!
+//! Roles in one process reach each other through the same gRPC services as roles in three. Only the
+//! connection differs.
+
+mod credentials;
+mod port;
+mod roles;
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+pub(crate) use self::credentials::worker_secret;
+use self::roles::Roles;
+use crate::{
+    args::{Place, ServeFlags},
+    output, settings,
+};
+
+pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
+    if flags.detached {
+        // Leave the terminal's session, so that closing it does not end the server.
+        rustix::process::setsid().context("cannot detach")?;
+    }
+    let (data_dir, settings) = settings::load(place, Some(&flags))?;
+    settings.check()?;
+    let filter = EnvFilter::try_new(settings.log.as_deref().unwrap_or("info"))
+        .context("`log` must be a level, or a list such as `info,afterword_worker=debug`")?;
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+
+    let roles = tokio::select! {
+        roles = Roles::start(data_dir, settings, flags.detached) => roles?,
+        () = signalled() => return Ok(()),
+    };
+    // A closed standard output is no reason to stop serving.
+    let _ = output::line(&format!("listening on {}", roles.address()));
+
+    let outcome = tokio::select! {
+        outcome = roles.stop_requested() => outcome,
+        () = signalled() => Ok(()),
+    };
+    tracing::info!("shutting down");
+    tokio::select! {
+        () = roles.shut_down() => {}
+        // Nothing acknowledged is lost by leaving at once: the next start recovers as after a crash.
+        () = signalled() => {}
+    }
+    outcome
+}

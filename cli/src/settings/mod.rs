@@ -1,0 +1,193 @@
+//! The server's settings. `docs/configuration.md` describes each.
+
+mod models;
+mod sources;
+
+use std::{collections::BTreeMap, net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
+
+use afterword_kit::Secret;
+use afterword_worker::ReviewMode;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Deserializer, de::IntoDeserializer};
+use url::Url;
+
+pub(crate) use self::sources::{data_dir, load};
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    Session,
+    Transcript,
+    Worker,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    #[serde(deserialize_with = "list")]
+    role: Vec<Role>,
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) internal_listen: Option<SocketAddr>,
+    /// Read before the rest, by [`data_dir`].
+    #[serde(rename = "data_dir")]
+    _data_dir: Option<PathBuf>,
+    pub(crate) database_url: Option<String>,
+    pub(crate) log: Option<String>,
+
+    pub(crate) no_auth: bool,
+    pub(crate) bootstrap_token: Option<Secret>,
+
+    pub(crate) store: Option<String>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) workers: Vec<String>,
+    pub(crate) cluster_secret: Option<Secret>,
+    pub(crate) worker_secret: Option<Secret>,
+    pub(crate) node_name: Option<String>,
+
+    model: Option<String>,
+    model_url: Option<Url>,
+    model_key: Option<Secret>,
+    review_mode: Option<ReviewMode>,
+    context_window: Option<NonZero<u32>>,
+    models: BTreeMap<String, models::Entry>,
+
+    pub(crate) limits: Limits,
+    pub(crate) timeouts: Timeouts,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) prompt_bytes: usize,
+    pub(crate) queued_prompts: usize,
+    pub(crate) import_bytes: usize,
+    pub(crate) turn_steps: u32,
+    pub(crate) review_steps: u32,
+    pub(crate) calls: usize,
+    pub(crate) live_sessions: usize,
+    pub(crate) live_agents: usize,
+    pub(crate) live_agent_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            prompt_bytes: 2 << 20,
+            queued_prompts: 32,
+            import_bytes: 64 << 20,
+            turn_steps: 90,
+            review_steps: 16,
+            calls: 32_768,
+            live_sessions: 65_536,
+            live_agents: 4096,
+            live_agent_bytes: 256 << 20,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Timeouts {
+    #[serde(rename = "shutdown_grace_secs", deserialize_with = "seconds")]
+    pub(crate) shutdown_grace: Duration,
+    #[serde(rename = "worker_wait_secs", deserialize_with = "seconds")]
+    pub(crate) worker_wait: Duration,
+    #[serde(rename = "idle_release_secs", deserialize_with = "seconds")]
+    pub(crate) idle_release: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            shutdown_grace: Duration::from_secs(5),
+            worker_wait: Duration::from_secs(5),
+            idle_release: Duration::from_secs(300),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn runs(&self, role: Role) -> bool {
+        self.role.is_empty() || self.role.contains(&role)
+    }
+
+    /// Refuses what could not work, and what would be silently ignored or unsafe.
+    pub(crate) fn check(&self) -> Result<()> {
+        let [session, transcript, worker] =
+            [Role::Session, Role::Transcript, Role::Worker].map(|r| self.runs(r));
+        ensure!(
+            !self.no_auth || self.listen.is_none_or(|address| address.ip().is_loopback()),
+            "--no-auth would open every conversation to the network; listen on 127.0.0.1, or use the token"
+        );
+        ensure!(
+            transcript || self.store.is_some(),
+            "this process does not run the transcript role; say where that is, with --store HOST:PORT"
+        );
+        ensure!(
+            !session || worker || !self.workers.is_empty(),
+            "this process does not run the worker role; say where that is, with --workers HOST:PORT"
+        );
+        ensure!(
+            session || self.internal_listen.is_none(),
+            "`internal_listen` is for a process with the session role; use `listen`"
+        );
+        let is_postgres =
+            |url: &str| url.starts_with("postgres://") || url.starts_with("postgresql://");
+        ensure!(
+            self.database_url.as_deref().is_none_or(is_postgres),
+            "`database_url` must begin with postgres://; leave it out to use SQLite in the data directory"
+        );
+        let Limits {
+            prompt_bytes,
+            import_bytes,
+            turn_steps,
+            review_steps,
+            calls,
+            live_sessions,
+            ..
+        } = self.limits;
+        for (name, value) in [
+            ("prompt_bytes", prompt_bytes),
+            ("import_bytes", import_bytes),
+            ("turn_steps", turn_steps as usize),
+            ("review_steps", review_steps as usize),
+            ("calls", calls),
+            ("live_sessions", live_sessions),
+        ] {
+            ensure!(
+                (1..=MAX_LIMIT).contains(&value),
+                "`limits.{name}` must be from 1 to {MAX_LIMIT}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Leaves room in a message between services for what an import grows by when it is stored.
+const MAX_LIMIT: usize = afterword_kit::transport::MAX_INTERNAL_MESSAGE_BYTES / 2;
+
+/// A TOML array, or one string with commas as a variable has to be.
+fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a list of strings, or one string with commas")]
+    enum Written {
+        List(Vec<String>),
+        Joined(String),
+    }
+    let items = match Written::deserialize(deserializer)? {
+        Written::List(items) => items,
+        Written::Joined(text) => text.split(',').map(|item| item.trim().to_owned()).collect(),
+    };
+    items.into_iter().map(|item| T::deserialize(item.into_deserializer())).collect()
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    let seconds =
+        Some(f64::deserialize(deserializer)?).filter(|seconds| (0.0..=YEAR).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| serde::de::Error::custom("must be from 0 seconds to a year"))
+}

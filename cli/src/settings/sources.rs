@@ -1,0 +1,132 @@
+//! Where settings come from: flags beat `AFTERWORD_*` variables, which beat the TOML file.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use etcetera::BaseStrategy;
+use figment::{
+    Figment, Metadata, Profile, Provider,
+    providers::{Format, Serialized, Toml},
+    value::{Dict, Map},
+};
+use url::Url;
+
+use super::Settings;
+use crate::{
+    args::{Place, ServeFlags},
+    data_dir::DataDir,
+};
+
+const PREFIX: &str = "AFTERWORD_";
+
+/// Variables that are not settings of the server, but may well be in its environment.
+const NOT_SETTINGS: &[&str] = &["config", "server", "profile", "token"];
+
+pub(crate) fn data_dir(place: &Place) -> Result<DataDir> {
+    if let Some(path) = &place.data_dir {
+        return DataDir::new(path);
+    }
+    let default = || -> Result<PathBuf> {
+        let base = etcetera::choose_base_strategy()
+            .context("there is no home directory; give --data-dir")?;
+        Ok(base.data_dir().join("afterword"))
+    };
+    let Some(config) = &place.config else { return DataDir::new(&default()?) };
+    match file(config, true)?.extract_inner::<PathBuf>("data_dir") {
+        // A relative path in a file is meant from that file.
+        Ok(path) => DataDir::new(&config.with_file_name("").join(path)),
+        Err(error) if error.missing() => DataDir::new(&default()?),
+        Err(error) => Err(explain(&error)),
+    }
+}
+
+pub(crate) fn load(place: &Place, flags: Option<&ServeFlags>) -> Result<(DataDir, Settings)> {
+    let data_dir = data_dir(place)?;
+    let from_file = match &place.config {
+        Some(path) => file(path, true)?,
+        None => file(&data_dir.path().join("config.toml"), false)?,
+    };
+    anyhow::ensure!(
+        place.config.is_some() || !from_file.contains("data_dir"),
+        "`data_dir` cannot be set in the data directory's own config.toml; use --data-dir, or --config"
+    );
+    let from_variables = variables(from_file.clone());
+    let mut all = from_variables.clone();
+    if let serde_json::Value::Object(flags) = serde_json::to_value(flags)? {
+        for (key, value) in flags.into_iter().filter(|(_, value)| !value.is_null()) {
+            let name = format!("the flag --{}", key.replace('_', "-"));
+            all = all.merge(Named(name, Serialized::default(&key, value)));
+        }
+    }
+    let mut settings: Settings = all.extract_lossy().map_err(|error| explain(&error))?;
+
+    // A key belongs to the URL that was set when it was. Overriding the URL alone leaves the key behind.
+    let key_in_variable =
+        std::env::var(format!("{PREFIX}MODEL_KEY")).is_ok_and(|key| !key.is_empty());
+    let beside_key = if key_in_variable { &from_variables } else { &from_file };
+    if beside_key.extract_inner::<Url>("model_url").is_ok_and(|url| Some(url) != settings.model_url)
+    {
+        settings.model_key = None;
+    }
+    Ok((data_dir, settings))
+}
+
+fn file(path: &Path, required: bool) -> Result<Figment> {
+    let text = match fs::read_to_string(path) {
+        Err(error)
+            if !required
+                && matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+        {
+            return Ok(Figment::new());
+        }
+        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(Figment::from(Named(path.display().to_string(), Toml::string(text))))
+}
+
+/// Values stay text until a setting asks for a number, so a secret made of digits is still a secret.
+/// An empty variable counts as unset, since that is what Compose makes of a missing one.
+fn variables(mut figment: Figment) -> Figment {
+    for (name, value) in std::env::vars_os() {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let Some(key) = name.strip_prefix(PREFIX) else { continue };
+        let key = key.to_lowercase().replace("__", ".");
+        if !value.is_empty() && !NOT_SETTINGS.contains(&key.as_str()) {
+            figment = figment
+                .merge(Named(format!("the variable {name}"), Serialized::default(&key, value)));
+        }
+    }
+    figment
+}
+
+fn explain(error: &figment::Error) -> anyhow::Error {
+    let source = error.metadata.as_ref().map_or("the settings", |metadata| &metadata.name);
+    let key = error.path.join(".");
+    match &error.kind {
+        figment::error::Kind::UnknownField(_, known) => {
+            anyhow!("{source}: `{key}` is not a setting; there are {}", known.join(", "))
+        }
+        kind if key.is_empty() => anyhow!("{source}: {kind}"),
+        kind => anyhow!("{source}: `{key}`: {kind}"),
+    }
+}
+
+/// A source with a name that a person can find it by.
+struct Named<P>(String, P);
+
+impl<P: Provider> Provider for Named<P> {
+    fn metadata(&self) -> Metadata {
+        Metadata::named(self.0.clone())
+    }
+
+    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
+        self.1.data()
+    }
+}

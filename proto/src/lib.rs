@@ -1,0 +1,30 @@
+//! Afterword's gRPC contract, generated from the `.proto` files beside this crate.
+//!
+//! The services meet here and nowhere else: none of them depends on another.
+
+mod content;
+mod reason;
+
+pub use reason::{ERROR_DOMAIN, Reason};
+
+/// The public API.
+#[allow(clippy::large_enum_variant, reason = "generated")]
+pub mod v1 {
+    tonic::include_proto!("afterword.v1");
+
+    /// The encoded descriptors of this package and its imports.
+    pub const FILE_DESCRIPTOR_SET: &[u8] =
+        include_bytes!(concat!(env!("OUT_DIR"), "/public.binpb"));
+}
+
+/// The API between the services. Not for clients.
+pub mod internal {
+    #[allow(clippy::large_enum_variant, reason = "generated")]
+    pub mod v1 {
+        tonic::include_proto!("afterword.internal.v1");
+
+        /// The encoded descriptors of this package and its imports.
+        pub const FILE_DESCRIPTOR_SET: &[u8] =
+            include_bytes!(concat!(env!("OUT_DIR"), "/internal.binpb"));
+    }
+}

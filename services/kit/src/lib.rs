@@ -1,0 +1,36 @@
+//! Plumbing that Afterword's services share. It holds no product decision.
+
+mod error;
+mod head;
+pub mod layers;
+mod profile;
+mod secret;
+mod store_client;
+pub mod text;
+pub mod transport;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use afterword_proto::Reason;
+pub use error::{Error, Result, describe};
+pub use head::{Epoch, EventSeq, Head, Revision};
+pub use profile::ProfileName;
+pub use secret::Secret;
+pub use store_client::StoreClient;
+
+/// A fresh id. Ids made by one process sort in the order they were made.
+pub fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+/// Microseconds since 1970, the unit of every stored time.
+pub fn now_micros() -> i64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(elapsed.as_micros()).unwrap_or(i64::MAX)
+}
+
+/// A stored time as the public API gives it.
+pub fn timestamp(micros: i64) -> prost_types::Timestamp {
+    let nanos = i32::try_from(micros.rem_euclid(1_000_000) * 1000).unwrap_or_default();
+    prost_types::Timestamp { seconds: micros.div_euclid(1_000_000), nanos }
+}

@@ -1,0 +1,97 @@
+//! The transcript store as other services reach it: retried briefly, with failures named as the store's.
+
+use std::time::Duration;
+
+use afterword_proto::{
+    internal::v1::{
+        ListMemoriesRequest, transcript_store_service_client::TranscriptStoreServiceClient,
+    },
+    v1::Memory,
+};
+use backon::{ExponentialBuilder, Retryable};
+use tonic::{Response, Status};
+
+use crate::{
+    Error, ProfileName, Reason, Result, describe,
+    transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
+};
+
+type Client = TranscriptStoreServiceClient<Link>;
+
+/// Long enough for the largest import to commit.
+const CALL_DEADLINE: Duration = Duration::from_secs(120);
+
+/// Rides out a reconnection, and still reports an outage while the caller is waiting.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_total_delay(Some(Duration::from_secs(2)))
+    .without_max_times();
+
+#[derive(Clone)]
+pub struct StoreClient(Client);
+
+impl StoreClient {
+    pub fn new(link: Link) -> Self {
+        Self(Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES))
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it while the store is unavailable.
+    pub async fn call<Q, R, F>(&self, request: Q, rpc: impl Fn(Client, Q) -> F) -> Result<R>
+    where
+        Q: Clone,
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        let attempt = || self.call_once(request.clone(), &rpc);
+        attempt.retry(BACKOFF).when(|error| error.reason == Reason::StoreUnavailable).await
+    }
+
+    pub async fn call_once<Q, R, F>(&self, request: Q, rpc: impl Fn(Client, Q) -> F) -> Result<R>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        match tokio::time::timeout(CALL_DEADLINE, rpc(self.0.clone(), request)).await {
+            Ok(Ok(response)) => Ok(response.into_inner()),
+            Ok(Err(status)) => {
+                Err(Error::from_peer(&status).unwrap_or_else(|| unreachable(&describe(&status))))
+            }
+            Err(_) => Err(unreachable("it did not answer in time")),
+        }
+    }
+
+    /// All of a profile's memories, now or at a snapshot, with the profile's current revision.
+    ///
+    /// The revision is the first page's, so a change between pages makes it stale rather than wrong.
+    pub async fn memories(
+        &self,
+        profile: &ProfileName,
+        snapshot: Option<u64>,
+    ) -> Result<(u64, Vec<Memory>)> {
+        let mut memories: Vec<Memory> = Vec::new();
+        let mut first_revision = None;
+        loop {
+            let request = ListMemoriesRequest {
+                profile: profile.to_string(),
+                snapshot,
+                after_memory_id: memories.last().map(|m| m.memory_id.clone()).unwrap_or_default(),
+                limit: 1000,
+            };
+            let page =
+                self.call(request, |mut c, r| async move { c.list_memories(r).await }).await?;
+            let revision = *first_revision.get_or_insert(page.knowledge_revision);
+            memories.extend(page.memories);
+            if !page.more {
+                return Ok((revision, memories));
+            }
+        }
+    }
+}
+
+fn unreachable(cause: &str) -> Error {
+    Error::new(
+        Reason::StoreUnavailable,
+        format!(
+            "the transcript store cannot be reached ({cause}); check that it is running and has the \
+             same cluster secret, then try again"
+        ),
+    )
+}

@@ -1,0 +1,48 @@
+//! Shortening and counting in text that people will read.
+
+/// The longest start of `text` that has at most `bytes` bytes and splits no character.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// `text` on one line of at most `chars` characters, with an ellipsis if there was more.
+pub fn preview(text: &str, chars: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let spaced = words.filter(|word| !word.is_empty()).flat_map(|w| " ".chars().chain(w.chars()));
+    let mut line: Vec<char> = spaced.skip(1).take(chars.saturating_add(1)).collect();
+    if line.len() > chars {
+        line.truncate(chars.saturating_sub(1));
+        line.push('…');
+    }
+    line.into_iter().collect()
+}
+
+/// Such as `1 memory` or `3 memories`.
+pub fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn a_preview_joins_lines_and_marks_what_it_leaves_out() {
+        assert_eq!(preview(" a\n\tb\0c ", 5), "a b c");
+        assert_eq!(preview("日本語のテキスト", 4), "日本語…");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_preview_is_one_short_line(text in any::<String>(), chars in 1..40usize) {
+            let line = preview(&text, chars);
+            prop_assert!(line.chars().count() <= chars);
+            prop_assert!(!line.chars().any(char::is_control));
+        }
+    }
+}

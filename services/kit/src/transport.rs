@@ -1,0 +1,71 @@
+//! Connections between services, over TCP or in memory. Callers cannot tell which they have.
+
+use std::{io, time::Duration};
+
+use http::Uri;
+use hyper_util::rt::TokioIo;
+use tokio::{io::DuplexStream, sync::mpsc};
+use tokio_stream::{Stream, StreamExt, wrappers::ReceiverStream};
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+
+use crate::Secret;
+
+/// The largest message between services. An import, which is one commit, has to fit.
+pub const MAX_INTERNAL_MESSAGE_BYTES: usize = 1 << 30;
+
+/// A page of records ends after this many bytes, however many were asked for. A public message holds
+/// its text twice, and a page of them still has to fit gRPC's default limit of 4 MiB.
+pub const PAGE_BYTES: usize = 3 << 19;
+
+/// How often a quiet connection is pinged, and how long the answer may take.
+pub const KEEPALIVE: Duration = Duration::from_secs(10);
+
+/// A connection to another service, with the credential that it expects.
+pub type Link = InterceptedService<Channel, Bearer>;
+
+/// Sends a secret with every request.
+#[derive(Clone)]
+pub struct Bearer(Secret);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let mut value = AsciiMetadataValue::try_from(format!("Bearer {}", self.0.expose()))
+            .map_err(|_| Status::unauthenticated("the secret does not fit a header"))?;
+        value.set_sensitive(true);
+        request.metadata_mut().insert("authorization", value);
+        Ok(request)
+    }
+}
+
+pub fn link(channel: Channel, secret: Secret) -> Link {
+    InterceptedService::new(channel, Bearer(secret))
+}
+
+/// A channel to `HOST:PORT` that connects on first use, and resolves the name again after a loss.
+pub fn dial(address: &str) -> Result<Channel, tonic::transport::Error> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}"))?
+        .connect_timeout(Duration::from_secs(2))
+        .http2_keep_alive_interval(KEEPALIVE)
+        .keep_alive_timeout(KEEPALIVE);
+    Ok(endpoint.connect_lazy())
+}
+
+/// A channel, and the stream of connections that a server in this process accepts from it.
+pub fn in_memory() -> (Channel, impl Stream<Item = io::Result<DuplexStream>> + Send + 'static) {
+    let (accepted, incoming) = mpsc::channel(1);
+    let connector = tower::service_fn(move |_: Uri| {
+        let accepted = accepted.clone();
+        async move {
+            let (client, server) = tokio::io::duplex(256 * 1024);
+            accepted.send(server).await.map_err(|_| io::ErrorKind::ConnectionRefused)?;
+            io::Result::Ok(TokioIo::new(client))
+        }
+    });
+    let channel = Endpoint::from_static("http://in-memory").connect_with_connector_lazy(connector);
+    (channel, ReceiverStream::new(incoming).map(Ok))
+}

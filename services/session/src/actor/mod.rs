@@ -1,0 +1,239 @@
+//! A session's owner: one task that takes one input at a time, and is the session's only writer.
+//!
+//! Each step plans a change, commits it, and only then adopts it, tells the watchers and answers. If a
+//! commit's fate is unknown the actor ends rather than guess, and the next one starts from the store,
+//! exactly as after a crash.
+
+mod attempt;
+mod feed;
+mod progress;
+mod registry;
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use afterword_kit::{Error, Reason, Result, now_micros};
+use afterword_proto::v1::watch_response::Item;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until},
+};
+
+use self::{
+    attempt::{Attempt, Progress},
+    feed::Feed,
+};
+pub(crate) use self::{
+    feed::Subscription,
+    registry::{Actors, SessionHandle},
+};
+use crate::{
+    node::Node,
+    plan::{Change, Ending, State},
+    receipt::RequestKey,
+    route::Route,
+    store::ProfileStore,
+};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+
+type Reply<T> = oneshot::Sender<Result<T>>;
+
+/// Plans a mutation, and gives its encoded response.
+type Plan = Box<dyn FnOnce(&mut Change) -> Result<Vec<u8>> + Send>;
+
+enum Request {
+    Mutate {
+        route: Route,
+        key: Option<RequestKey>,
+        plan: Plan,
+        reply: Reply<Vec<u8>>,
+    },
+    Subscribe(Reply<Subscription>),
+    /// Asks for nothing but that the session has an actor.
+    Wake(Reply<()>),
+    /// The session has been erased.
+    Evict,
+}
+
+impl Request {
+    fn refuse(self, error: Error) {
+        match self {
+            Self::Mutate { reply, .. } => drop(reply.send(Err(error))),
+            Self::Subscribe(reply) => drop(reply.send(Err(error))),
+            Self::Wake(reply) => drop(reply.send(Err(error))),
+            Self::Evict => {}
+        }
+    }
+}
+
+enum Input {
+    Request(Request),
+    Progress(Progress),
+    CheckpointDue,
+    IdleTooLong,
+    ShutdownBegan,
+    GraceEnded,
+}
+
+struct Actor {
+    node: Arc<Node>,
+    store: ProfileStore,
+    state: State,
+    feed: Feed,
+    /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
+    attempt: Option<Attempt>,
+    /// Set while some of the draft is not on disk.
+    checkpoint_at: Option<Instant>,
+    /// Set once the node is shutting down. From then on nothing new starts.
+    grace_ends_at: Option<Instant>,
+}
+
+impl Actor {
+    /// Claims the session, and closes whatever its last owner left open.
+    async fn load(node: Arc<Node>, store: ProfileStore, session_id: &str) -> Result<Self> {
+        let claimed = store.claim(session_id, &node.id).await?;
+        let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
+        let mut actor = Self {
+            node,
+            store,
+            state,
+            feed: Feed::default(),
+            attempt: None,
+            checkpoint_at: None,
+            grace_ends_at: None,
+        };
+        actor.apply(Change::recover).await?;
+        Ok(actor)
+    }
+
+    /// Serves until the session is idle, erased or shut down, or until its state is in doubt.
+    async fn run(mut self, first: Request, mailbox: &mut mpsc::Receiver<Request>) -> Result<()> {
+        let mut input = Input::Request(first);
+        loop {
+            match input {
+                Input::Request(Request::Mutate { route, key, plan, reply }) => {
+                    let outcome = self.mutate(route, key, plan, reply).await;
+                    outcome
+                        .or_else(|error| if left_no_trace(&error) { Ok(()) } else { Err(error) })?;
+                }
+                Input::Request(Request::Subscribe(reply)) => {
+                    let _ = reply.send(Ok(self.feed.subscribe(&self.state)));
+                }
+                Input::Request(Request::Wake(reply)) => drop(reply.send(Ok(()))),
+                Input::Request(Request::Evict) => return Ok(()),
+                Input::Progress(progress) => self.on_progress(progress).await?,
+                Input::CheckpointDue => {
+                    self.checkpoint_at = None;
+                    self.apply(Change::checkpoint).await?;
+                }
+                Input::IdleTooLong if self.feed.is_watched() => {}
+                Input::IdleTooLong => {
+                    return self.store.release(&self.state.session_id, &self.state.head).await;
+                }
+                Input::ShutdownBegan => {
+                    self.grace_ends_at = Some(Instant::now() + self.node.options.shutdown_grace);
+                    self.apply(Change::review_gives_way).await?;
+                }
+                Input::GraceEnded => {
+                    self.apply(|change| change.end_turn(Ending::Interrupted)).await?
+                }
+            }
+            if self.grace_ends_at.is_some() && self.attempt.is_none() {
+                return Ok(());
+            }
+            input = self.next_input(mailbox).await;
+        }
+    }
+
+    async fn next_input(&mut self, mailbox: &mut mpsc::Receiver<Request>) -> Input {
+        let at = |deadline: Option<Instant>| async move {
+            match deadline {
+                Some(deadline) => sleep_until(deadline).await,
+                None => pending().await,
+            }
+        };
+        let idle_at =
+            self.attempt.is_none().then(|| Instant::now() + self.node.options.idle_release);
+        let progress = async {
+            match &mut self.attempt {
+                Some(attempt) => attempt.next().await,
+                None => pending().await,
+            }
+        };
+        let running = self.grace_ends_at.is_none();
+        tokio::select! {
+            () = self.node.actors.shutting_down(), if running => Input::ShutdownBegan,
+            Some(request) = mailbox.recv(), if running => Input::Request(request),
+            progress = progress => Input::Progress(progress),
+            () = at(self.checkpoint_at) => Input::CheckpointDue,
+            () = at(self.grace_ends_at) => Input::GraceEnded,
+            () = at(idle_at) => Input::IdleTooLong,
+        }
+    }
+
+    /// Answers the caller, and returns an error only if the commit failed.
+    async fn mutate(
+        &mut self,
+        route: Route,
+        key: Option<RequestKey>,
+        plan: Plan,
+        reply: Reply<Vec<u8>>,
+    ) -> Result<()> {
+        let mut change = self.change();
+        let response = route.admit(self.state.is_busy()).and_then(|()| plan(&mut change));
+        let committed = match &response {
+            Ok(response) => {
+                change.set_receipt(key.map(|key| key.receipt(response.clone())));
+                self.commit(change).await
+            }
+            Err(_) => Ok(()),
+        };
+        let _ = reply.send(committed.clone().and(response));
+        committed
+    }
+
+    fn change(&self) -> Change {
+        Change::new(&self.state, now_micros())
+    }
+
+    async fn apply(&mut self, plan: impl FnOnce(&mut Change)) -> Result<()> {
+        let mut change = self.change();
+        plan(&mut change);
+        self.commit(change).await
+    }
+
+    async fn commit(&mut self, mut change: Change) -> Result<()> {
+        if self.grace_ends_at.is_none() {
+            change.schedule();
+        }
+        if change.is_empty() {
+            return Ok(());
+        }
+        let events = if self.feed.is_watched() { change.events() } else { Vec::new() };
+        let (commit, mut state) = change.into_commit();
+        state.knowledge_snapshot = self.store.commit(commit).await?.knowledge_snapshot;
+        self.state = state;
+
+        for event in events {
+            self.feed.publish(Item::Event(event));
+        }
+        self.align_attempt();
+        Ok(())
+    }
+
+    /// Makes the attempt on the worker the one that the stored state calls for.
+    fn align_attempt(&mut self) {
+        let wanted = self.state.running();
+        let current = self.attempt.as_ref();
+        if !wanted.zip(current).is_some_and(|(run, attempt)| attempt.is_for(run)) {
+            self.checkpoint_at = None;
+            self.attempt =
+                wanted.map(|run| Attempt::start(&self.node, &self.store, &self.state, run));
+        }
+    }
+}
+
+/// Whether the store refused a commit outright, so that the actor's state is still the stored one.
+fn left_no_trace(error: &Error) -> bool {
+    matches!(error.reason, Reason::RequestIdReused | Reason::KnowledgeConflict)
+}

@@ -1,0 +1,173 @@
+//! One supervised actor for each live session, started by the first request that needs it.
+
+use std::{
+    collections::HashMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use afterword_kit::{Error, ProfileName, Reason, Result};
+use futures::FutureExt;
+use prost::Message;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+
+use super::{Actor, Plan, Reply, Request, Subscription};
+use crate::{
+    node::Node,
+    plan::Change,
+    receipt::{self, RequestKey},
+    route::Route,
+};
+
+const MAILBOX: usize = 1024;
+
+type Key = (ProfileName, String);
+
+#[derive(Default)]
+pub(crate) struct Actors {
+    /// Requests are posted, and actors retire, only under this lock, so none is posted to a retired one.
+    mailboxes: Mutex<HashMap<Key, mpsc::Sender<Request>>>,
+    tasks: TaskTracker,
+    shutdown: CancellationToken,
+}
+
+impl Actors {
+    /// Takes no more requests, and waits for every actor to end.
+    pub(crate) async fn drain(&self) {
+        self.shutdown.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Stops the actors of an erased profile. One that misses this stops when its next commit fails.
+    pub(crate) fn evict(&self, profile: &ProfileName) {
+        for (_, mailbox) in self.mailboxes().iter().filter(|((name, _), _)| name == profile) {
+            let _ = mailbox.try_send(Request::Evict);
+        }
+    }
+
+    pub(super) async fn shutting_down(&self) {
+        self.shutdown.cancelled().await;
+    }
+
+    /// The next request; if there is none, the session is no longer live.
+    fn next_or_retire(&self, key: &Key, mailbox: &mut mpsc::Receiver<Request>) -> Option<Request> {
+        let mut mailboxes = self.mailboxes();
+        mailbox.try_recv().inspect_err(|_| drop(mailboxes.remove(key))).ok()
+    }
+
+    fn mailboxes(&self) -> MutexGuard<'_, HashMap<Key, mpsc::Sender<Request>>> {
+        self.mailboxes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Node {
+    pub(crate) fn session(
+        self: &Arc<Self>,
+        profile: ProfileName,
+        session_id: &str,
+    ) -> SessionHandle {
+        SessionHandle { node: Arc::clone(self), key: (profile, session_id.to_owned()) }
+    }
+}
+
+/// Reaches a session's actor, whether or not it has one just now.
+pub(crate) struct SessionHandle {
+    node: Arc<Node>,
+    key: Key,
+}
+
+impl SessionHandle {
+    /// Has the actor admit, plan and commit a mutation. The response is on disk with it, if `key` is given.
+    pub(crate) async fn mutate<R: Message + Default>(
+        &self,
+        route: Route,
+        key: Option<RequestKey>,
+        plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let plan: Plan = Box::new(|change| plan(change).map(|response| response.encode_to_vec()));
+        receipt::decode(&self.ask(|reply| Request::Mutate { route, key, plan, reply }).await?)
+    }
+
+    pub(crate) async fn subscribe(&self) -> Result<Subscription> {
+        self.ask(Request::Subscribe).await
+    }
+
+    pub(crate) async fn wake(&self) -> Result<()> {
+        self.ask(Request::Wake).await
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.post(request(reply))?;
+        answer.await.unwrap_or_else(|_| Err(moved("the session's owner stopped")))
+    }
+
+    fn post(&self, request: Request) -> Result<()> {
+        let actors = &self.node.actors;
+        let overloaded =
+            |what| Error::new(Reason::Overloaded, format!("{what}; try again shortly"));
+        let mut mailboxes = actors.mailboxes();
+        if actors.shutdown.is_cancelled() {
+            return Err(shutting_down());
+        }
+        if !mailboxes.contains_key(&self.key)
+            && mailboxes.len() >= self.node.options.limits.live_sessions
+        {
+            return Err(overloaded("the server has too many live sessions"));
+        }
+        let mailbox = mailboxes.entry(self.key.clone()).or_insert_with(|| {
+            let (sender, mailbox) = mpsc::channel(MAILBOX);
+            let (profile, id) = &self.key;
+            let span = tracing::info_span!(parent: None, "session", %profile, id);
+            actors.tasks.spawn(
+                supervise(Arc::clone(&self.node), self.key.clone(), mailbox).instrument(span),
+            );
+            sender
+        });
+        mailbox
+            .try_send(request)
+            .map_err(|_| overloaded("the session has too many requests waiting"))
+    }
+}
+
+/// Runs one actor after another while there are requests. A failure, even a panic, ends only that actor;
+/// the next request or the reaper starts another, which recovers the session from the store.
+async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Request>) {
+    while let Some(first) = node.actors.next_or_retire(&key, &mut mailbox) {
+        if node.actors.shutdown.is_cancelled() {
+            first.refuse(shutting_down());
+            continue;
+        }
+        let life = async {
+            let waiting = mailbox.len();
+            match Actor::load(Arc::clone(&node), node.profile(key.0.clone()), &key.1).await {
+                Ok(actor) => actor.run(first, &mut mailbox).await,
+                Err(error) => {
+                    // The answer holds for those who asked before the store was, and not for later ones.
+                    let earlier = std::iter::from_fn(|| mailbox.try_recv().ok()).take(waiting);
+                    [first]
+                        .into_iter()
+                        .chain(earlier)
+                        .for_each(|request| request.refuse(error.clone()));
+                    Ok(())
+                }
+            }
+        };
+        match AssertUnwindSafe(life).catch_unwind().await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "the actor stopped"),
+            Err(_) => tracing::error!("the actor panicked"),
+        }
+    }
+}
+
+fn shutting_down() -> Error {
+    moved("the server is shutting down")
+}
+
+fn moved(why: &str) -> Error {
+    Error::new(Reason::OwnerMoved, format!("{why}; try again, with the same `request_id`"))
+}

@@ -1,0 +1,45 @@
+//! Checks on what clients send. Each error names the field, and says what would do.
+
+use afterword_kit::{Error, Reason, Result};
+
+const MAX_LABEL_BYTES: usize = 200;
+
+/// An id or a name that may be empty. These go into indexes, logs and terminals, unlike free text.
+pub(super) fn label<'a>(field: &str, value: &'a str) -> Result<&'a str> {
+    if value.len() > MAX_LABEL_BYTES || value.chars().any(char::is_control) {
+        let advice = format!("must be at most {MAX_LABEL_BYTES} bytes, without control characters");
+        return Err(Error::invalid(field, advice));
+    }
+    Ok(value)
+}
+
+pub(super) fn id<'a>(field: &str, value: &'a str) -> Result<&'a str> {
+    if value.is_empty() {
+        return Err(Error::invalid(field, "is empty; it is required here"));
+    }
+    label(field, value)
+}
+
+/// Free text, which may be empty.
+pub(super) fn text(field: &str, value: &str, max_bytes: usize) -> Result<()> {
+    if value.len() > max_bytes {
+        let message =
+            format!("`{field}` has {} bytes; shorten it to {max_bytes} at most", value.len());
+        return Err(Error::new(Reason::TooLarge, message));
+    }
+    Ok(())
+}
+
+pub(super) fn required_text(field: &str, value: &str, max_bytes: usize) -> Result<()> {
+    if value.trim().is_empty() {
+        return Err(Error::invalid(field, "is empty; give some text"));
+    }
+    text(field, value, max_bytes)
+}
+
+/// An enum value. An unknown one is refused, because any default might not be what the client meant.
+pub(super) fn choice<E: TryFrom<i32>>(field: &str, value: i32) -> Result<E> {
+    let advice =
+        || format!("is {value}, which this server does not know; use one of its named values");
+    E::try_from(value).map_err(|_| Error::invalid(field, advice()))
+}

@@ -1,0 +1,84 @@
+//! The operations behind the public API, by feature. Each exists once: RPCs and slash commands both
+//! call these functions.
+
+pub(crate) mod commands;
+pub(crate) mod import;
+mod input;
+pub(crate) mod memories;
+pub(crate) mod messages;
+mod paging;
+pub(crate) mod profiles;
+pub(crate) mod runs;
+pub(crate) mod sessions;
+pub(crate) mod watch;
+
+use std::sync::Arc;
+
+use afterword_kit::{ProfileName, Result};
+use afterword_proto::internal::v1::Receipt;
+use prost::{Message, Name};
+
+use crate::{
+    actor::SessionHandle, node::Node, plan::Change, receipt::RequestKey, route::Route,
+    store::ProfileStore,
+};
+
+/// One request's view of the node: a single profile, and the request's id if it has one.
+#[derive(Clone)]
+pub(crate) struct Call {
+    node: Arc<Node>,
+    store: ProfileStore,
+    key: Option<RequestKey>,
+}
+
+impl Call {
+    /// This is the only place where an empty name means `default`.
+    pub(crate) fn new(node: &Arc<Node>, profile: &str) -> Result<Self> {
+        let name = match profile {
+            "" => ProfileName::default_profile(),
+            name => ProfileName::parse(name)?,
+        };
+        Ok(Self { node: Arc::clone(node), store: node.profile(name), key: None })
+    }
+
+    /// `request` must have been emptied of its profile and its id, which are not part of what it asks.
+    pub(crate) fn with_request_id(mut self, id: String, request: &impl Name) -> Result<Self> {
+        input::label("request_id", &id)?;
+        self.key = (!id.is_empty()).then(|| RequestKey::new(id, request));
+        Ok(self)
+    }
+
+    /// Runs a mutation, unless this request has been answered before.
+    pub(crate) async fn once<Q, R, F>(
+        &self,
+        operation: impl FnOnce(Self, Q) -> F,
+        request: Q,
+    ) -> Result<R>
+    where
+        R: Message + Default,
+        F: Future<Output = Result<R>>,
+    {
+        let outcome = operation(self.clone(), request).await;
+        match &self.key {
+            Some(key) => key.settle(&self.store, outcome).await,
+            None => outcome,
+        }
+    }
+
+    fn receipt(&self, response: &impl Message) -> Option<Receipt> {
+        self.key.as_ref().map(|key| key.receipt(response.encode_to_vec()))
+    }
+
+    fn session(&self, session_id: &str) -> Result<SessionHandle> {
+        Ok(self.node.session(self.store.name().clone(), input::id("session_id", session_id)?))
+    }
+
+    async fn mutate<R: Message + Default>(
+        &self,
+        session_id: &str,
+        route: Route,
+        plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        self.session(session_id)?.mutate(route, self.key.clone(), plan).await
+    }
+}

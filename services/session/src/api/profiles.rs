@@ -1,0 +1,45 @@
+//! Profiles, and stopping the server.
+
+use afterword_kit::{Result, now_micros, timestamp};
+use afterword_proto::v1::*;
+
+use super::{
+    Call,
+    paging::{self, List},
+};
+
+pub(crate) async fn create(call: Call, _: CreateProfileRequest) -> Result<CreateProfileResponse> {
+    let now = now_micros();
+    let profile = Profile { name: call.store.name().to_string(), created_at: Some(timestamp(now)) };
+    let response = CreateProfileResponse { profile: Some(profile) };
+    call.store.create(now, call.receipt(&response)).await?;
+    Ok(response)
+}
+
+pub(crate) async fn list(call: Call, request: ListProfilesRequest) -> Result<ListProfilesResponse> {
+    let list = List::new(&call, &["profiles"]);
+    let after = list.cursor(&request.page_token)?.unwrap_or_default();
+    let page = call.store.list_profiles(after, paging::limit(request.page_size)?).await?;
+    let last = page.profiles.last().map(|profile| profile.name.clone());
+    Ok(ListProfilesResponse {
+        next_page_token: list.token(page.more, last),
+        profiles: page.profiles,
+    })
+}
+
+pub(crate) async fn delete(call: Call, _: DeleteProfileRequest) -> Result<DeleteProfileResponse> {
+    let response = DeleteProfileResponse {};
+    call.store.delete(call.receipt(&response)).await?;
+    call.node.actors.evict(call.store.name());
+    call.node.workers.drop_profile(call.store.name()).await;
+    Ok(response)
+}
+
+pub(crate) async fn stop_server(call: Call, _: StopServerRequest) -> Result<StopServerResponse> {
+    // An operator may be stopping the server because its store is in trouble, so `default` is not asked for.
+    if !call.store.name().is_default() {
+        call.store.require().await?;
+    }
+    call.node.stop(Ok(()));
+    Ok(StopServerResponse {})
+}

@@ -1,0 +1,136 @@
+//! Finds a quote in a message, despite case, spacing and typographic marks. Pure.
+
+use std::ops::Range;
+
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
+
+use super::Refusal;
+
+/// Fewer letters than this are in almost any conversation.
+const MIN_LETTERS: usize = 3;
+const MAX_BYTES: usize = 2000;
+
+pub(super) struct Quote(String);
+
+impl Quote {
+    pub(super) fn new(words: &str) -> Result<Self, Refusal> {
+        if words.len() > MAX_BYTES {
+            return Err(Refusal::QuoteTooLong);
+        }
+        if words.chars().filter(|c| c.is_alphanumeric()).count() < MIN_LETTERS {
+            return Err(Refusal::QuoteTooShort);
+        }
+        Ok(Self(fold(words)))
+    }
+
+    /// The quoted words as `text` has them.
+    pub(super) fn find_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let mut folded = String::with_capacity(text.len());
+        let mut sources = Vec::with_capacity(text.len());
+        fold_each(text, |character, source| {
+            folded.push(character);
+            sources.resize(folded.len(), source);
+        });
+        // Models put marks around a quote, and end it with a full stop that the user never typed.
+        let bare = self.0.trim_matches([' ', '"', '\'', '.', ',', '!']);
+        [self.0.trim(), bare].into_iter().find_map(|wanted| {
+            let mut found =
+                folded.match_indices(wanted).map(|(start, _)| start..start + wanted.len());
+            let span = found.find(|span| {
+                !splits_word(&folded, span.start) && !splits_word(&folded, span.end)
+            })?;
+            text.get(sources.get(span.start)?.start..sources.get(span.end.checked_sub(1)?)?.end)
+        })
+    }
+}
+
+/// Whether two texts say the same but for case, spacing, typography and a final full stop.
+pub(super) fn same_words(one: &str, other: &str) -> bool {
+    let ends = [' ', '.', '。'];
+    fold(one).trim_matches(ends) == fold(other).trim_matches(ends)
+}
+
+fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    fold_each(text, |character, _| folded.push(character));
+    folded
+}
+
+/// Gives each character of the folded text, with the bytes of `text` that it came from.
+fn fold_each(text: &str, mut emit: impl FnMut(char, Range<usize>)) {
+    let mut after_space = false;
+    for (start, original) in text.char_indices() {
+        decompose_compatible(original, |character| {
+            let plain = match character {
+                '‘' | '’' | '‚' | 'ʼ' | '′' => '\'',
+                '“' | '”' | '„' | '«' | '»' => '"',
+                '‐'..='―' | '−' => '-',
+                'ς' => 'σ',
+                _ if character.is_whitespace() => ' ',
+                _ => character,
+            };
+            if !(plain == ' ' && after_space) {
+                plain
+                    .to_lowercase()
+                    .for_each(|lower| emit(lower, start..start + original.len_utf8()));
+            }
+            after_space = plain == ' ';
+        });
+    }
+}
+
+/// "able to eat nuts" is not a quote from "unable to eat nuts". Scripts without spaces have no such test.
+fn splits_word(text: &str, at: usize) -> bool {
+    let is_spaced_letter = |c: char| c.is_alphanumeric() && c < '\u{0E00}';
+    let (before, after) = (text[..at].chars().next_back(), text[at..].chars().next());
+    after.is_some_and(|after| {
+        let continues =
+            before.is_some_and(|c| is_spaced_letter(c) || is_combining_mark(c) && c < '\u{0E00}');
+        is_combining_mark(after) || continues && is_spaced_letter(after)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[track_caller]
+    fn check(quote: &str, text: &str, expected: Option<&str>) {
+        assert_eq!(Quote::new(quote).ok().and_then(|quote| quote.find_in(text)), expected);
+    }
+
+    #[test]
+    fn a_quote_is_given_back_as_the_user_wrote_it() {
+        check("i'm a  vegan", "Well, I’m a\nVegan now", Some("I’m a\nVegan"));
+        check("\"use pnpm.\"", "We use pnpm here", Some("use pnpm"));
+        check("I use vim.", "I use vim. Really.", Some("I use vim."));
+        check("cafe\u{301} noir", "un CAFÉ noir", Some("CAFÉ noir"));
+        check("住在台北", "我住在台北市", Some("住在台北"));
+    }
+
+    #[test]
+    fn fragments_and_inventions_are_not_found() {
+        check("able to eat nuts", "I am unable to eat nuts", None);
+        check("cafe", "un café", None);
+        check("I like tea", "I like coffee", None);
+        check("a", "a b c", None);
+        check("...", "well...", None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn whole_words_are_found_in_any_surroundings(
+            before in any::<String>(),
+            words in "[a-zé]{3,8}( [A-Z台]{1,8}){0,3}",
+            after in any::<String>(),
+        ) {
+            let text = format!("{before} {words} {after}");
+            let found = Quote::new(&words.to_uppercase()).unwrap().find_in(&text);
+            prop_assert!(found.is_some_and(|found| same_words(found, &words)));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The session service: the public API, and the one owner and writer of each conversation.
+//!
+//! A request comes in through `rpc`, is checked by its operation in `api`, and, if it changes a
+//! session, goes to that session's `actor`. The actor has `plan` work out the change, commits it, and
+//! only then tells anyone. It knows no SQL, no provider's format and no provider's key.
+
+mod actor;
+mod api;
+mod learning;
+mod node;
+mod plan;
+mod present;
+mod receipt;
+mod route;
+mod rpc;
+mod store;
+mod workers;
+
+use std::{sync::Arc, time::Duration};
+
+use afterword_kit::{Error, Result, StoreClient, transport::Link};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::service::RoutesBuilder;
+
+use crate::node::Node;
+
+pub struct Options {
+    /// Outlives a restart. A node that starts under its old name takes its sessions back at once.
+    pub node_name: String,
+    pub limits: Limits,
+    /// How long a run waits for some worker to answer.
+    pub worker_wait: Duration,
+    /// How long an unwatched session without runs keeps its owner.
+    pub idle_release: Duration,
+    /// How long running turns may go on after a shutdown has begun.
+    pub shutdown_grace: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub prompt_bytes: usize,
+    pub queued_prompts: usize,
+    pub import_bytes: usize,
+    pub live_sessions: usize,
+}
+
+/// A running session node.
+pub struct SessionNode {
+    node: Arc<Node>,
+    upkeep: AbortOnDropHandle<()>,
+}
+
+impl SessionNode {
+    /// Takes the node's lease, and recovers the runs that a crash left open.
+    ///
+    /// Each of `workers` has a name that all nodes agree on, such as its address.
+    pub async fn start(
+        options: Options,
+        store: StoreClient,
+        workers: Vec<(String, Link)>,
+    ) -> Result<Self> {
+        let node = Node::start(options, store, workers).await?;
+        let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&node).keep_up()));
+        Ok(Self { node, upkeep })
+    }
+
+    /// Adds the public services to a server.
+    pub fn add_routes(&self, routes: &mut RoutesBuilder) {
+        rpc::add_routes(&self.node, routes);
+    }
+
+    /// Resolves when the process should end: a client asked, or another process took the node's name.
+    pub async fn stop_requested(&self) -> Result<(), Error> {
+        self.node.stop_requested().await
+    }
+
+    /// Lets running turns end or interrupts them, leaves queued work stored, and gives up the lease.
+    pub async fn shut_down(self) {
+        self.node.actors.drain().await;
+        drop(self.upkeep);
+        self.node.end_lease().await;
+    }
+}

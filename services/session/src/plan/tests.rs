@@ -1,0 +1,134 @@
+//! Drives a session through random lives, and checks what it wrote against the invariants.
+
+use std::collections::BTreeMap;
+
+use afterword_proto::{
+    internal::v1::{Findings, LaunchPolicy, NewMessage, SessionRecord},
+    v1::{Part, ToolCall, WhenBusy, part::Kind},
+};
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+use super::*;
+use crate::learning::Lesson;
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Submit,
+    Refine(&'static str),
+    Cancel,
+    CancelLast,
+    CallTool,
+    Succeed,
+    Lose,
+    Crash,
+}
+
+/// What a store would hold.
+#[derive(Default)]
+struct Disk {
+    session: SessionRecord,
+    runs: BTreeMap<u64, RunRecord>,
+    messages: Vec<MessageRecord>,
+    events: Vec<EventRecord>,
+}
+
+impl Disk {
+    fn commit(&mut self, mut change: Change) -> State {
+        change.schedule();
+        let (commit, state) = change.into_commit();
+        for run in commit.runs {
+            let earlier = self.runs.insert(run.number, run);
+            assert!(
+                earlier.is_none_or(|run| run.state().is_open()),
+                "an ended run was written again"
+            );
+        }
+        self.session = commit.session.unwrap();
+        self.messages.extend(commit.messages);
+        self.events.extend(commit.events);
+        state
+    }
+
+    fn load(&self) -> State {
+        let open = self.runs.values().filter(|run| run.state().is_open());
+        State::load(self.session.clone(), open.cloned().collect())
+    }
+}
+
+fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
+    let mut change = Change::new(state, 0);
+    let assistant = |part| NewMessage { role: Role::Assistant.into(), parts: vec![part] };
+    match step {
+        Step::Submit => drop(change.submit("hi".into(), WhenBusy::Queue, 2)),
+        Step::Refine(_) if state.is_busy() => {}
+        Step::Refine(focus) => drop(change.refine(focus.into())),
+        Step::Cancel => drop(change.cancel(None)),
+        Step::CancelLast => drop(change.cancel(state.open_runs().last().map(|run| &*run.run_id))),
+        Step::CallTool => {
+            let call = ToolCall { call_id: new_id(), ..Default::default() };
+            change.add_step(assistant(Kind::ToolCall(call).into()));
+        }
+        Step::Succeed if state.is_busy() => {
+            change.end_turn(Ending::Completed(assistant(Part::text("ok"))))
+        }
+        Step::Succeed if state.is_last_pass() => change.finish_review(Lesson::default()),
+        Step::Succeed => change.finish_pass(Findings::default()),
+        Step::Lose if state.is_busy() => change.end_turn(Ending::Failed(RunError::default())),
+        Step::Lose => change.lose_review_attempt(RunError::default()),
+        Step::Crash => {
+            change = Change::new(&disk.load(), 0);
+            change.recover();
+        }
+    }
+    disk.commit(change)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn every_run_ends_once_and_memory_agrees_with_the_disk(steps in vec(select(&[
+        Step::Submit, Step::Refine(""), Step::Refine("tools"), Step::Cancel, Step::CancelLast,
+        Step::CallTool, Step::Succeed, Step::Lose, Step::Crash,
+    ][..]), 0..40)) {
+        let mut disk = Disk::default();
+        let new = State::new("s".into(), String::new(), String::new(), LaunchPolicy::default(), 0);
+        let mut state = disk.commit(Change::create(new, 0));
+        for step in steps {
+            state = take_step(&mut disk, &state, step);
+            prop_assert!(state.open_runs().eq(disk.load().open_runs()));
+            let running = state.open_runs().filter(|run| run.state() == RunState::Running).count();
+            prop_assert_eq!(running, usize::from(state.open_runs().next().is_some()));
+        }
+        for _ in 0..8 {
+            state = take_step(&mut disk, &state, Step::Succeed);
+        }
+
+        prop_assert!(!disk.session.has_open_runs);
+        for number in disk.runs.keys() {
+            let ends = disk.events.iter().filter(|e| e.kind == Some(Event::RunEnded(*number)));
+            prop_assert_eq!(ends.count(), 1);
+        }
+        prop_assert!(disk.events.iter().map(|event| event.seq).eq(1..=state.head.event_seq.0));
+        prop_assert!(disk.messages.iter().map(|m| m.position).eq(1..=state.head.revision.0));
+        let parts = || disk.messages.iter().flat_map(|message| &message.parts);
+        let calls = parts().filter_map(Part::as_tool_call).map(|call| &call.call_id);
+        prop_assert!(calls.eq(parts().filter_map(Part::as_tool_result).map(|result| &result.call_id)));
+    }
+}
+
+#[test]
+fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
+    let new = State::new("s".into(), String::new(), String::new(), LaunchPolicy::default(), 0);
+    let mut state = Change::create(new, 0).into_commit().1;
+    let mut refreshes_at = |minute: i64| {
+        let mut change = Change::new(&state, minute * 60_000_000);
+        change.submit("hi".into(), WhenBusy::Queue, 1).unwrap();
+        change.schedule();
+        change.end_turn(Ending::Cancelled);
+        let commit;
+        (commit, state) = change.into_commit();
+        commit.refresh_knowledge
+    };
+    assert_eq!([1, 2, 61, 122].map(&mut refreshes_at), [true, false, false, true]);
+}

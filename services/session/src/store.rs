@@ -1,0 +1,168 @@
+//! The transcript store, scoped to one profile. No method here can reach another's data.
+
+use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_proto::{internal::v1::*, v1::Memory};
+
+/// Makes one of the store's calls that are safe to repeat.
+macro_rules! call {
+    ($client:expr, $rpc:ident, $request:expr) => {
+        $client
+            .call($request, |mut client, request| async move { client.$rpc(request).await })
+            .await
+    };
+}
+pub(crate) use call;
+
+#[derive(Clone)]
+pub(crate) struct ProfileStore {
+    client: StoreClient,
+    name: ProfileName,
+}
+
+impl ProfileStore {
+    pub(crate) fn new(client: StoreClient, name: ProfileName) -> Self {
+        Self { client, name }
+    }
+
+    pub(crate) fn name(&self) -> &ProfileName {
+        &self.name
+    }
+
+    fn profile(&self) -> String {
+        self.name.to_string()
+    }
+
+    /// Fails unless the profile exists.
+    pub(crate) async fn require(&self) -> Result<()> {
+        self.list_profiles(String::new(), 1).await.map(drop)
+    }
+
+    pub(crate) async fn create(&self, created_at: i64, receipt: Option<Receipt>) -> Result<()> {
+        let request = CreateProfileRequest { profile: self.profile(), created_at, receipt };
+        let rpc =
+            self.client.call_once(request, |mut c, r| async move { c.create_profile(r).await });
+        rpc.await.map(drop)
+    }
+
+    pub(crate) async fn delete(&self, receipt: Option<Receipt>) -> Result<()> {
+        let request = DeleteProfileRequest { profile: self.profile(), receipt };
+        let rpc =
+            self.client.call_once(request, |mut c, r| async move { c.delete_profile(r).await });
+        rpc.await.map(drop)
+    }
+
+    pub(crate) async fn list_profiles(
+        &self,
+        after_name: String,
+        limit: u32,
+    ) -> Result<ListProfilesResponse> {
+        let request = ListProfilesRequest { profile: self.profile(), after_name, limit };
+        call!(self.client, list_profiles, request)
+    }
+
+    pub(crate) async fn receipt(&self, request_id: &str) -> Result<Option<Receipt>> {
+        let request = FindReceiptRequest { profile: self.profile(), request_id: request_id.into() };
+        Ok(call!(self.client, find_receipt, request)?.receipt)
+    }
+
+    pub(crate) async fn claim(
+        &self,
+        session_id: &str,
+        node_id: &str,
+    ) -> Result<ClaimSessionResponse> {
+        let (session_id, node_id) = (session_id.into(), node_id.into());
+        let request = ClaimSessionRequest { profile: self.profile(), session_id, node_id };
+        call!(self.client, claim_session, request)
+    }
+
+    pub(crate) async fn release(&self, session_id: &str, head: &Head) -> Result<()> {
+        let (session_id, head) = (session_id.into(), Some(head.into()));
+        let request = ReleaseSessionRequest { profile: self.profile(), session_id, head };
+        call!(self.client, release_session, request).map(drop)
+    }
+
+    pub(crate) async fn commit(&self, request: CommitRequest) -> Result<CommitResponse> {
+        call!(self.client, commit, CommitRequest { profile: self.profile(), ..request })
+    }
+
+    pub(crate) async fn session(&self, session_id: &str) -> Result<SessionRecord> {
+        let request = GetSessionRequest { profile: self.profile(), session_id: session_id.into() };
+        Ok(call!(self.client, get_session, request)?.session.unwrap_or_default())
+    }
+
+    pub(crate) async fn sessions(
+        &self,
+        request: ListSessionsRequest,
+    ) -> Result<ListSessionsResponse> {
+        call!(
+            self.client,
+            list_sessions,
+            ListSessionsRequest { profile: self.profile(), ..request }
+        )
+    }
+
+    /// `session_id` may be empty.
+    pub(crate) async fn run(&self, session_id: &str, run_id: &str) -> Result<GetRunResponse> {
+        let (session_id, run_id) = (session_id.into(), run_id.into());
+        call!(self.client, get_run, GetRunRequest { profile: self.profile(), session_id, run_id })
+    }
+
+    pub(crate) async fn messages(
+        &self,
+        request: ListMessagesRequest,
+    ) -> Result<ListMessagesResponse> {
+        call!(
+            self.client,
+            list_messages,
+            ListMessagesRequest { profile: self.profile(), ..request }
+        )
+    }
+
+    pub(crate) async fn known_external_ids(
+        &self,
+        session_id: &str,
+        ids: Vec<String>,
+    ) -> Result<Vec<String>> {
+        let session_id = session_id.into();
+        let request =
+            FindExternalIdsRequest { profile: self.profile(), session_id, external_ids: ids };
+        Ok(call!(self.client, find_external_ids, request)?.external_ids)
+    }
+
+    pub(crate) async fn events(
+        &self,
+        session_id: &str,
+        after_seq: u64,
+        through_seq: u64,
+    ) -> Result<Vec<EventEntry>> {
+        let session_id = session_id.into();
+        let request =
+            ListEventsRequest { profile: self.profile(), session_id, after_seq, through_seq };
+        Ok(call!(self.client, list_events, request)?.entries)
+    }
+
+    /// The knowledge revision, and every memory at it.
+    pub(crate) async fn knowledge(&self) -> Result<(u64, Vec<Memory>)> {
+        self.client.memories(&self.name, None).await
+    }
+
+    pub(crate) async fn memories(
+        &self,
+        after_memory_id: String,
+        limit: u32,
+    ) -> Result<ListMemoriesResponse> {
+        let request =
+            ListMemoriesRequest { profile: self.profile(), snapshot: None, after_memory_id, limit };
+        call!(self.client, list_memories, request)
+    }
+
+    pub(crate) async fn commit_changeset(
+        &self,
+        changeset: Changeset,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        let request =
+            CommitChangesetRequest { profile: self.profile(), changeset: Some(changeset), receipt };
+        call!(self.client, commit_changeset, request).map(drop)
+    }
+}

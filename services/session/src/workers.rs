@@ -1,0 +1,143 @@
+//! The workers, and which of them holds a session's agent.
+//!
+//! A session always goes to the first reachable worker in its own ranking, so its turns, its reviews
+//! and the notices about it all meet the same live agent, and no table has to remember where that is.
+
+use std::{
+    cmp::Reverse,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use afterword_kit::{
+    Error, ProfileName, Reason, Result, describe,
+    transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
+};
+use afterword_proto::{
+    internal::v1::{
+        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, Start,
+        attempt_request::Item, review_worker_service_client::ReviewWorkerServiceClient,
+    },
+    v1::Model,
+};
+use backon::{ConstantBuilder, Retryable};
+use sha2::{Digest, Sha256};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout},
+};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tonic::{Response, Status, Streaming};
+
+type Client = ReviewWorkerServiceClient<Link>;
+
+/// How long a worker has to take a call, before the next one is asked.
+const CALL_DEADLINE: Duration = Duration::from_secs(5);
+const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct Workers {
+    workers: Vec<(String, Client)>,
+    wait: Duration,
+    catalog: Mutex<Option<(Instant, Arc<[Model]>)>>,
+}
+
+/// The owner's end of an attempt. Dropping it cancels the attempt.
+pub(crate) struct AttemptStream {
+    pub(crate) down: mpsc::Sender<Item>,
+    pub(crate) up: Streaming<AttemptResponse>,
+}
+
+impl Workers {
+    pub(crate) fn new(links: Vec<(String, Link)>, wait: Duration) -> Self {
+        let client = |link| Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
+        let workers = links.into_iter().map(|(name, link)| (name, client(link))).collect();
+        Self { workers, wait, catalog: Mutex::default() }
+    }
+
+    /// Starts an attempt, waiting a while for a worker that is being replaced.
+    pub(crate) async fn start(&self, start: Start) -> Result<AttemptStream> {
+        let open = |mut client: Client| {
+            let (down, answers) = mpsc::channel(1);
+            let items =
+                tokio_stream::once(Item::Start(start.clone())).chain(ReceiverStream::new(answers));
+            async move {
+                let response =
+                    client.attempt(items.map(|item| AttemptRequest { item: Some(item) })).await?;
+                Ok(response.map(|up| AttemptStream { down, up }))
+            }
+        };
+        let deadline = Instant::now() + self.wait;
+        let pause =
+            ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
+        let attempt = || self.holder(&start.profile, &start.session_id, &open);
+        attempt.retry(pause).when(|_| Instant::now() < deadline).await
+    }
+
+    /// Tells the worker that holds a session's agent to drop it. Nothing depends on its being heard.
+    pub(crate) async fn drop_agent(&self, profile: &ProfileName, session_id: &str) {
+        let request =
+            &DropAgentsRequest { profile: profile.to_string(), session_id: session_id.into() };
+        let tell = |mut client: Client| async move { client.drop_agents(request.clone()).await };
+        let _ = self.holder(profile.as_str(), session_id, &tell).await;
+    }
+
+    pub(crate) async fn drop_profile(&self, profile: &ProfileName) {
+        let request =
+            &DropAgentsRequest { profile: profile.to_string(), session_id: String::new() };
+        let tell = |mut client: Client| async move {
+            let _ = timeout(CALL_DEADLINE, client.drop_agents(request.clone())).await;
+        };
+        futures::future::join_all(self.workers.iter().map(|(_, client)| tell(client.clone())))
+            .await;
+    }
+
+    /// The configured models. Every worker is taken to have the same ones.
+    pub(crate) async fn models(&self) -> Result<Arc<[Model]>> {
+        let catalog = || self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached = catalog().clone();
+        if let Some((_, models)) = cached.filter(|(read, _)| read.elapsed() < CATALOG_LIFETIME) {
+            return Ok(models);
+        }
+        let ask =
+            |mut client: Client| async move { client.list_models(ListModelsRequest {}).await };
+        let models: Arc<[Model]> = self.holder("", "", &ask).await?.models.into();
+        *catalog() = Some((Instant::now(), Arc::clone(&models)));
+        Ok(models)
+    }
+
+    /// Calls the workers in a session's order until one answers.
+    async fn holder<R, F>(
+        &self,
+        profile: &str,
+        session_id: &str,
+        rpc: &impl Fn(Client) -> F,
+    ) -> Result<R>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        let mut ranked: Vec<_> = self.workers.iter().collect();
+        ranked.sort_by_cached_key(|(name, _)| Reverse(affinity(name, profile, session_id)));
+        let mut cause = "none is configured".to_owned();
+        for (name, client) in ranked {
+            cause = match timeout(CALL_DEADLINE, rpc(client.clone())).await {
+                Ok(Ok(response)) => return Ok(response.into_inner()),
+                Ok(Err(status)) => format!("{name}: {}", describe(&status)),
+                Err(_) => format!("{name} did not answer in time"),
+            };
+        }
+        let advice = "check that one is running and has the same cluster secret, then try again";
+        Err(Error::new(
+            Reason::WorkerUnavailable,
+            format!("no worker can be reached ({cause}); {advice}"),
+        ))
+    }
+}
+
+/// Rendezvous hashing, by a hash that every release and machine computes alike.
+fn affinity(worker: &str, profile: &str, session_id: &str) -> [u8; 32] {
+    let parts = [worker, profile, session_id].into_iter();
+    parts
+        .fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]))
+        .finalize()
+        .into()
+}

@@ -1,0 +1,98 @@
+//! A SQLite file's only writer. Writes that arrive during one sync share the next.
+//!
+//! Each write has its own savepoint, so a refused one leaves the others whole, and none is answered
+//! before the transaction that holds it is on disk.
+
+use futures::{FutureExt, future::BoxFuture};
+use sqlx::{AnyPool, Connection as _};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Connection;
+use crate::error::{Error, Result};
+
+const MAX_GROUP: usize = 256;
+
+/// Does one write, and keeps its outcome aside until the group's fate is known.
+type Work = Box<dyn for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<()>> + Send>;
+
+struct Job {
+    work: Work,
+    done: oneshot::Sender<Result<()>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    jobs: mpsc::Sender<Job>,
+    pool: AnyPool,
+}
+
+impl Writer {
+    /// `pool` must have one connection at most.
+    pub(super) fn spawn(pool: AnyPool) -> Self {
+        let (jobs, queue) = mpsc::channel(MAX_GROUP);
+        tokio::spawn(run(pool.clone(), queue));
+        Self { jobs, pool }
+    }
+
+    pub(super) async fn write<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        let (keep, kept) = oneshot::channel();
+        let (done, committed) = oneshot::channel();
+        let work: Work = Box::new(|connection| {
+            work(connection).map(|outcome| outcome.map(|value| drop(keep.send(value)))).boxed()
+        });
+        let closed = || Error::from(sqlx::Error::PoolClosed);
+        self.jobs.send(Job { work, done }).await.map_err(|_| closed())?;
+        committed.await.map_err(|_| closed())??;
+        kept.await.map_err(|_| closed())
+    }
+
+    pub(super) async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+async fn run(pool: AnyPool, mut queue: mpsc::Receiver<Job>) {
+    let mut group = Vec::new();
+    while queue.recv_many(&mut group, MAX_GROUP).await > 0 {
+        let (works, callers): (Vec<_>, Vec<_>) =
+            group.drain(..).map(|job| (job.work, job.done)).unzip();
+        let outcomes = match commit(&pool, works).await {
+            Ok(outcomes) => outcomes,
+            Err(error) => vec![Err(error); callers.len()],
+        };
+        for (caller, outcome) in callers.into_iter().zip(outcomes) {
+            let _ = caller.send(outcome);
+        }
+    }
+}
+
+async fn commit(pool: &AnyPool, works: Vec<Work>) -> Result<Vec<Result<()>>> {
+    let mut connection = pool.acquire().await?;
+    let outcomes = transact(&mut connection, works).await;
+    if outcomes.is_err() {
+        // After an I/O error SQLite may or may not have rolled back by itself. A new connection knows.
+        connection.close_on_drop();
+    }
+    outcomes
+}
+
+async fn transact(connection: &mut Connection, works: Vec<Work>) -> Result<Vec<Result<()>>> {
+    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+    let mut outcomes = Vec::with_capacity(works.len());
+    for work in works {
+        let mut savepoint = transaction.begin().await?;
+        let outcome = work(&mut savepoint).await;
+        match &outcome {
+            Ok(()) => savepoint.commit().await?,
+            // If there is no savepoint to go back to, this write's error ended the whole transaction.
+            Err(error) => savepoint.rollback().await.map_err(|_| error.clone())?,
+        }
+        outcomes.push(outcome);
+    }
+    transaction.commit().await?;
+    Ok(outcomes)
+}

@@ -1,0 +1,87 @@
+//! The guarded write: a session's row, messages, runs, events, learning and receipt, all or none.
+
+use afterword_kit::{Head, ProfileName, Reason};
+use afterword_proto::internal::v1::{CommitRequest, CommitResponse};
+
+use crate::{
+    db::Connection,
+    error::{Error, Result},
+    fence::{self, Mismatch},
+    tables::{events, knowledge, messages, receipts, runs, sessions},
+};
+
+pub(super) async fn apply(
+    db: &mut Connection,
+    profile: &ProfileName,
+    commit: CommitRequest,
+) -> Result<CommitResponse> {
+    let session = commit.session.unwrap_or_default();
+    let next = Head::from(session.head.clone());
+    let base = commit.base.map(|base| Head::from(Some(base)));
+    if next.instance_id.is_empty() || base.as_ref().is_some_and(|base| !follows(&next, base)) {
+        return Err(afterword_kit::Error::invalid("session.head", "must follow `base`").into());
+    }
+
+    let written = match &base {
+        Some(base) => sessions::advance(db, profile, base, &session).await?,
+        None => sessions::insert(db, profile, &session).await?,
+    };
+    let Some((key, mut knowledge_snapshot)) = written else {
+        return explain(db, profile, &session.session_id, base.as_ref(), &next).await;
+    };
+
+    receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref()).await?;
+    messages::insert(db, key, commit.messages).await?;
+    for run in &commit.runs {
+        runs::put(db, key, run).await?;
+    }
+    events::insert(db, key, &commit.events).await?;
+    if let Some(changeset) = &commit.changeset {
+        knowledge::apply(db, profile, changeset).await?;
+    }
+    if commit.refresh_knowledge {
+        knowledge_snapshot = knowledge::revision(db, profile).await?;
+        sessions::set_knowledge_snapshot(db, key, knowledge_snapshot).await?;
+    }
+    Ok(CommitResponse { knowledge_snapshot })
+}
+
+fn follows(next: &Head, base: &Head) -> bool {
+    (&next.instance_id, next.epoch) == (&base.instance_id, base.epoch)
+        && next.commit_count.checked_sub(base.commit_count) == Some(1)
+        && next.revision >= base.revision
+        && next.event_seq >= base.event_seq
+}
+
+/// Answers a commit whose guard did not hold, which is a success only if it has landed before.
+async fn explain(
+    db: &mut Connection,
+    profile: &ProfileName,
+    id: &str,
+    base: Option<&Head>,
+    next: &Head,
+) -> Result<CommitResponse> {
+    let stored = sessions::locate(db, profile, id).await?;
+    let landed = CommitResponse { knowledge_snapshot: stored.knowledge_snapshot };
+    let Some(base) = base else {
+        if stored.head.instance_id == next.instance_id {
+            return Ok(landed);
+        }
+        let message =
+            format!("session `{id}` exists in profile `{profile}`; use it, or choose another id");
+        return Err(Error::refused(Reason::SessionExists, message));
+    };
+    match fence::explain(&stored.head, base, next) {
+        Mismatch::AlreadyLanded => Ok(landed),
+        Mismatch::Replaced | Mismatch::Fenced => Err(owner_moved()),
+        Mismatch::Stale => {
+            let message = "the session changed after this write was planned; read it and try again";
+            Err(Error::refused(Reason::RevisionConflict, message))
+        }
+    }
+}
+
+pub(super) fn owner_moved() -> Error {
+    let message = "another node owns this session now; try again, with the same `request_id`";
+    Error::refused(Reason::OwnerMoved, message)
+}

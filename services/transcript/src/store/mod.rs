@@ -1,0 +1,182 @@
+//! The store's operations, each one snapshot or one transaction.
+//!
+//! What spans profiles is here. Everything else needs a [`Profile`], which reaches no other's data.
+
+mod commit;
+mod profile;
+
+use std::collections::HashSet;
+
+use afterword_kit::{ProfileName, Reason, now_micros};
+use afterword_proto::{
+    internal::v1::{Receipt, RenewLeaseRequest, list_open_sessions_response::Entry},
+    v1,
+};
+use tokio::sync::Mutex;
+
+pub(crate) use self::profile::Profile;
+use crate::{
+    Location,
+    db::{self, Database, Page, sqlite::ProfileFiles},
+    error::{Error, Result},
+    tables::{leases, profiles, receipts},
+};
+
+pub(crate) struct Store {
+    /// Profiles and leases. On PostgreSQL, everything else as well.
+    control: Database,
+    /// On SQLite.
+    files: Option<ProfileFiles>,
+    /// Keeps a slow erase from removing the files of a new profile with the same name.
+    erasing: Mutex<()>,
+}
+
+impl Store {
+    pub(crate) async fn open(location: Location) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let (control, files) = match location {
+            Location::Sqlite(directory) => {
+                let (control, files) = db::sqlite::open(&directory).await?;
+                (control, Some(files))
+            }
+            Location::Postgres(url) => (db::postgres::connect(&url).await?, None),
+        };
+        let default = ProfileName::default_profile();
+        control
+            .write(|db| Box::pin(async move { profiles::insert(db, &default, now_micros()).await }))
+            .await?;
+        let store = Self { control, files, erasing: Mutex::new(()) };
+        store.finish_erasing().await?;
+        // A damaged or newer file should stop the start, not the first request.
+        store.open_profile(ProfileName::default_profile()).await?;
+        Ok(store)
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(files) = &self.files {
+            files.close().await;
+        }
+        self.control.close().await;
+    }
+
+    pub(crate) async fn profile(&self, name: &str) -> Result<Profile> {
+        self.open_profile(ProfileName::parse(name)?).await
+    }
+
+    async fn open_profile(&self, name: ProfileName) -> Result<Profile> {
+        let exists = async { profiles::require(&mut *self.control.reader().await?, &name).await };
+        let db = match &self.files {
+            Some(files) => files.get(&name, exists).await?,
+            None => exists.await.map(|()| self.control.clone())?,
+        };
+        Ok(Profile::new(name, db))
+    }
+
+    pub(crate) async fn create_profile(
+        &self,
+        name: ProfileName,
+        created_at: i64,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        self.finish_erasing().await?;
+        self.control
+            .write(move |db| {
+                Box::pin(async move {
+                    if !profiles::insert(db, &name, created_at).await? {
+                        let message =
+                            format!("profile `{name}` exists; use it, or choose another name");
+                        return Err(Error::refused(Reason::ProfileExists, message));
+                    }
+                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref()).await
+                })
+            })
+            .await
+    }
+
+    pub(crate) async fn list_profiles(&self, after: &str, limit: u32) -> Result<Page<v1::Profile>> {
+        profiles::list(&mut *self.control.reader().await?, after, limit).await
+    }
+
+    pub(crate) async fn delete_profile(
+        &self,
+        name: ProfileName,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        if name.is_default() {
+            let advice = "cannot be `default`, which always exists; name another profile";
+            return Err(afterword_kit::Error::invalid("profile", advice).into());
+        }
+        self.control
+            .write(move |db| {
+                Box::pin(async move {
+                    profiles::mark_erasing(db, &name).await?;
+                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref()).await
+                })
+            })
+            .await?;
+        self.finish_erasing().await
+    }
+
+    /// Removing a file cannot join a transaction, so a delete is marked first and finished here,
+    /// if need be after a crash.
+    async fn finish_erasing(&self) -> Result<()> {
+        let _alone = self.erasing.lock().await;
+        let names = profiles::names(&mut *self.control.reader().await?, true).await?;
+        for name in names {
+            if let Some(files) = &self.files {
+                files.erase(&name).await?;
+            }
+            self.control
+                .write(|db| Box::pin(async move { profiles::remove_erased(db, &name).await }))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn find_receipt(
+        &self,
+        name: ProfileName,
+        id: &str,
+    ) -> Result<Option<Receipt>> {
+        let found =
+            receipts::OF_PROFILES.find(&mut *self.control.reader().await?, &name, id).await?;
+        match found {
+            Some(receipt) => Ok(Some(receipt)),
+            None => self.open_profile(name).await?.find_receipt(id).await,
+        }
+    }
+
+    pub(crate) async fn renew_lease(&self, lease: RenewLeaseRequest) -> Result<()> {
+        let now = self.control.now().await?;
+        self.control
+            .write(move |db| Box::pin(async move { leases::renew(db, &lease, now).await }))
+            .await
+    }
+
+    pub(crate) async fn end_lease(&self, node_id: String) -> Result<()> {
+        self.control.write(|db| Box::pin(async move { leases::end(db, &node_id).await })).await
+    }
+
+    pub(crate) async fn living_nodes(&self) -> Result<HashSet<String>> {
+        let now = self.control.now().await?;
+        leases::living(&mut *self.control.reader().await?, now).await
+    }
+
+    /// Sessions with open runs that `node_id` owns, or could.
+    pub(crate) async fn open_sessions(&self, node_id: &str) -> Result<Vec<Entry>> {
+        let mut others = self.living_nodes().await?;
+        others.remove(node_id);
+        let names = profiles::names(&mut *self.control.reader().await?, false).await?;
+        let mut entries = Vec::new();
+        for name in names {
+            let found =
+                async { self.open_profile(name.clone()).await?.open_sessions(&others).await };
+            match found.await {
+                Ok(found) => entries.extend(found),
+                // One profile's trouble must not keep the others' runs from being recovered.
+                Err(error) => tracing::warn!(profile = %name, %error, "cannot look for open runs"),
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,62 @@
+//! Stored events. They refer to messages and runs, which are joined in when they are read.
+
+use afterword_proto::internal::v1::{EventEntry, EventRecord, event_record::Kind};
+
+use super::{ROWS_PER_INSERT, messages, runs, sessions::SessionKey};
+use crate::{
+    db::{Connection, Page, Sql},
+    error::Result,
+};
+
+const EVENTS_PER_PAGE: u32 = 256;
+
+pub(crate) async fn insert(
+    db: &mut Connection,
+    key: SessionKey,
+    events: &[EventRecord],
+) -> Result<()> {
+    for chunk in events.chunks(ROWS_PER_INSERT) {
+        let mut sql = Sql::new(format!(
+            "INSERT INTO events (session_key, seq, record) VALUES {}",
+            Sql::placeholders(0, chunk.len(), 3)
+        ));
+        for event in chunk {
+            sql = sql.bind(key.get()).bind(event.seq).bind_record(event);
+        }
+        sql.execute(db).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn list(
+    db: &mut Connection,
+    key: SessionKey,
+    after: u64,
+    through: u64,
+) -> Result<Vec<EventEntry>> {
+    let sql = "SELECT record FROM events WHERE session_key = $1 AND seq > $2 AND seq <= $3
+               ORDER BY seq LIMIT $4";
+    let sql = Sql::new(sql).bind(key.get()).bind(after).bind(through).bind(EVENTS_PER_PAGE);
+    let mut page = Page::new(EVENTS_PER_PAGE);
+    for row in sql.all(db).await? {
+        if !page.push(entry(db, key, row.record("record")?).await?) {
+            break;
+        }
+    }
+    Ok(page.items)
+}
+
+async fn entry(db: &mut Connection, key: SessionKey, event: EventRecord) -> Result<EventEntry> {
+    let (run, message) = match event.kind {
+        Some(Kind::MessageAdded(position)) => (None, Some(messages::at(db, key, position).await?)),
+        Some(Kind::RunEnded(number) | Kind::ReviewSummary(number)) => {
+            let run = runs::numbered(db, key, number).await?;
+            let reply = runs::reply(db, key, &run).await?;
+            (Some(run), reply)
+        }
+        Some(Kind::RunQueued(_) | Kind::RunStarted(_) | Kind::HistoryChanged(_)) | None => {
+            (None, None)
+        }
+    };
+    Ok(EventEntry { event: Some(event), run, message })
+}

@@ -1,0 +1,13 @@
+//! The queries, by table. Each is written once, for both engines, and runs in its caller's transaction.
+
+pub(crate) mod events;
+pub(crate) mod knowledge;
+pub(crate) mod leases;
+pub(crate) mod messages;
+pub(crate) mod profiles;
+pub(crate) mod receipts;
+pub(crate) mod runs;
+pub(crate) mod sessions;
+
+/// Rows to a multi-row `INSERT`: few enough that the statement cache holds every size.
+const ROWS_PER_INSERT: usize = 16;

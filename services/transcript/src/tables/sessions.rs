@@ -1,0 +1,194 @@
+//! Sessions' rows: who owns each, and how far it has come.
+
+use std::collections::HashSet;
+
+use afterword_kit::{Epoch, EventSeq, Head, ProfileName, Revision};
+use afterword_proto::internal::v1::{ListSessionsRequest, SessionRecord};
+
+use crate::{
+    db::{Connection, Page, Row, Sql},
+    error::{Error, Result},
+};
+
+/// A session's number in its database. Other tables name a session by it, and the only way to get one
+/// is through a profile.
+#[derive(Clone, Copy)]
+pub(crate) struct SessionKey(i64);
+
+impl SessionKey {
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        row.get("session_key").map(Self)
+    }
+
+    pub(super) fn get(self) -> i64 {
+        self.0
+    }
+}
+
+/// A session's row, without its detail.
+pub(crate) struct Located {
+    pub(crate) key: SessionKey,
+    pub(crate) head: Head,
+    pub(crate) owner: Option<String>,
+    pub(crate) knowledge_snapshot: u64,
+}
+
+pub(crate) async fn locate(
+    db: &mut Connection,
+    profile: &ProfileName,
+    id: &str,
+) -> Result<Located> {
+    let sql = "SELECT session_key, instance_id, epoch, commit_count, revision, event_seq, owner,
+                      knowledge_snapshot
+               FROM sessions WHERE profile = $1 AND session_id = $2";
+    let row = Sql::new(sql).bind(profile).bind(id).optional(db).await?;
+    let row = row.ok_or_else(|| Error::no_session(profile, id))?;
+    Ok(Located {
+        key: SessionKey::read(&row)?,
+        head: head(&row)?,
+        owner: row.get("owner")?,
+        knowledge_snapshot: row.get("knowledge_snapshot")?,
+    })
+}
+
+pub(crate) async fn get(
+    db: &mut Connection,
+    profile: &ProfileName,
+    id: &str,
+    living: &HashSet<String>,
+) -> Result<SessionRecord> {
+    let sql = "SELECT * FROM sessions WHERE profile = $1 AND session_id = $2";
+    let row = Sql::new(sql).bind(profile).bind(id).optional(db).await?;
+    record(&row.ok_or_else(|| Error::no_session(profile, id))?, living)
+}
+
+pub(crate) async fn list(
+    db: &mut Connection,
+    profile: &ProfileName,
+    request: &ListSessionsRequest,
+    living: &HashSet<String>,
+) -> Result<Page<SessionRecord>> {
+    let sql = "SELECT * FROM sessions
+               WHERE profile = $1 AND (updated_at, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
+               ORDER BY updated_at DESC, session_id DESC LIMIT $5";
+    let (updated_at, id) = match &request.after {
+        Some(cursor) => (cursor.updated_at, cursor.session_id.as_str()),
+        None => (i64::MAX, ""),
+    };
+    let sql = Sql::new(sql).bind(profile).bind(updated_at).bind(id).bind(&request.source);
+    sql.page(db, request.limit, |row| record(row, living)).await
+}
+
+/// The id and the owner of each session that has a queued or running run.
+pub(crate) async fn with_open_runs(
+    db: &mut Connection,
+    profile: &ProfileName,
+) -> Result<Vec<(String, Option<String>)>> {
+    let sql = "SELECT session_id, owner FROM sessions WHERE profile = $1 AND has_open_runs = 1";
+    let rows = Sql::new(sql).bind(profile).all(db).await?;
+    rows.iter().map(|row| Ok((row.get("session_id")?, row.get("owner")?))).collect()
+}
+
+/// Adds an unowned session, unless the id is taken.
+pub(crate) async fn insert(
+    db: &mut Connection,
+    profile: &ProfileName,
+    session: &SessionRecord,
+) -> Result<Option<(SessionKey, u64)>> {
+    let sql =
+        "INSERT INTO sessions (profile, session_id, instance_id, epoch, commit_count, revision,
+                   event_seq, has_open_runs, source, updated_at, detail, knowledge_snapshot)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0)
+               ON CONFLICT DO NOTHING RETURNING session_key, knowledge_snapshot";
+    written(bind_session(Sql::new(sql), profile, session).optional(db).await?)
+}
+
+/// Replaces a session's row, if it is still at `base`. This is the guard of every commit.
+pub(crate) async fn advance(
+    db: &mut Connection,
+    profile: &ProfileName,
+    base: &Head,
+    session: &SessionRecord,
+) -> Result<Option<(SessionKey, u64)>> {
+    let sql = "UPDATE sessions SET commit_count = $5, revision = $6, event_seq = $7,
+                   has_open_runs = $8, source = $9, updated_at = $10, detail = $11
+               WHERE profile = $1 AND session_id = $2 AND instance_id = $3 AND epoch = $4
+                   AND commit_count = $12 AND revision = $13 AND event_seq = $14
+               RETURNING session_key, knowledge_snapshot";
+    let sql = bind_session(Sql::new(sql), profile, session);
+    let sql = sql.bind(base.commit_count).bind(base.revision.0).bind(base.event_seq.0);
+    written(sql.optional(db).await?)
+}
+
+pub(crate) async fn set_knowledge_snapshot(
+    db: &mut Connection,
+    key: SessionKey,
+    revision: u64,
+) -> Result<()> {
+    let sql = "UPDATE sessions SET knowledge_snapshot = $2 WHERE session_key = $1";
+    Sql::new(sql).bind(key.0).bind(revision).execute(db).await.map(drop)
+}
+
+/// Raises the epoch for a new owner, unless someone else has done so since `seen`.
+pub(crate) async fn claim(db: &mut Connection, seen: &Located, node_id: &str) -> Result<bool> {
+    let sql =
+        "UPDATE sessions SET owner = $3, epoch = epoch + 1 WHERE session_key = $1 AND epoch = $2";
+    Ok(Sql::new(sql).bind(seen.key.0).bind(seen.head.epoch.0).bind(node_id).execute(db).await? == 1)
+}
+
+/// Raises the epoch too, so that no late write of the old owner lands on an unowned session.
+pub(crate) async fn release(
+    db: &mut Connection,
+    profile: &ProfileName,
+    id: &str,
+    head: &Head,
+) -> Result<()> {
+    let sql = "UPDATE sessions SET owner = NULL, epoch = epoch + 1
+               WHERE profile = $1 AND session_id = $2 AND instance_id = $3 AND epoch = $4";
+    let sql = Sql::new(sql).bind(profile).bind(id).bind(&head.instance_id).bind(head.epoch.0);
+    sql.execute(db).await.map(drop)
+}
+
+/// Binds `$1` to `$11`.
+fn bind_session(sql: Sql, profile: &ProfileName, session: &SessionRecord) -> Sql {
+    let head = Head::from(session.head.clone());
+    sql.bind(profile)
+        .bind(&session.session_id)
+        .bind(&head.instance_id)
+        .bind(head.epoch.0)
+        .bind(head.commit_count)
+        .bind(head.revision.0)
+        .bind(head.event_seq.0)
+        .bind(session.has_open_runs)
+        .bind(&session.source)
+        .bind(session.updated_at)
+        .bind_record(&session.detail.clone().unwrap_or_default())
+}
+
+fn written(row: Option<Row>) -> Result<Option<(SessionKey, u64)>> {
+    row.map(|row| Ok((SessionKey::read(&row)?, row.get("knowledge_snapshot")?))).transpose()
+}
+
+fn head(row: &Row) -> Result<Head> {
+    Ok(Head {
+        instance_id: row.get("instance_id")?,
+        epoch: Epoch(row.get("epoch")?),
+        commit_count: row.get("commit_count")?,
+        revision: Revision(row.get("revision")?),
+        event_seq: EventSeq(row.get("event_seq")?),
+    })
+}
+
+fn record(row: &Row, living: &HashSet<String>) -> Result<SessionRecord> {
+    let owner: Option<String> = row.get("owner")?;
+    Ok(SessionRecord {
+        session_id: row.get("session_id")?,
+        head: Some((&head(row)?).into()),
+        source: row.get("source")?,
+        updated_at: row.get("updated_at")?,
+        knowledge_snapshot: row.get("knowledge_snapshot")?,
+        owner_alive: owner.is_some_and(|owner| living.contains(&owner)),
+        has_open_runs: row.get("has_open_runs")?,
+        detail: Some(row.record("detail")?),
+    })
+}

@@ -1,0 +1,167 @@
+//! Live agents: a bounded cache of what the store holds.
+//!
+//! Only what was read from the store enters it, and every attempt checks it against the store first,
+//! so a warm, a stale and a missing agent all give the same answer.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_proto::{
+    internal::v1::{ListMessagesRequest, MessageRecord, Rows},
+    v1::Memory,
+};
+use hashlink::LinkedHashMap;
+use prost::Message;
+
+use crate::conversation::Said;
+
+/// One session id may exist in two profiles.
+pub(crate) type Key = (ProfileName, String);
+
+/// A session's transcript and memories at one revision. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Agent {
+    head: Head,
+    pub(crate) messages: Arc<Vec<Arc<MessageRecord>>>,
+    message_bytes: usize,
+    /// The snapshot that `memories` is of, and the profile's revision when it was read: a later one
+    /// may have withdrawn something.
+    knowledge: Option<(u64, u64)>,
+    pub(crate) memories: Arc<[Memory]>,
+}
+
+impl Agent {
+    pub(crate) fn history(&self) -> impl Iterator<Item = Said<'_>> {
+        self.messages.iter().map(|message| Said::from(&**message))
+    }
+
+    fn bytes(&self) -> usize {
+        self.message_bytes + self.memories.iter().map(Message::encoded_len).sum::<usize>()
+    }
+}
+
+pub(crate) struct Agents {
+    store: StoreClient,
+    cache: Mutex<Cache>,
+}
+
+impl Agents {
+    pub(crate) fn new(store: StoreClient, max_agents: usize, max_bytes: usize) -> Self {
+        let cache = Cache { agents: LinkedHashMap::new(), bytes: 0, max_agents, max_bytes };
+        Self { store, cache: Mutex::new(cache) }
+    }
+
+    /// The session's agent at exactly `head`, reading only what the cached one lacks.
+    pub(crate) async fn current(&self, key: Key, head: Head, snapshot: u64) -> Result<Agent> {
+        let cached = self.cache().take(&key).filter(|agent| {
+            agent.head.instance_id == head.instance_id && agent.head.revision <= head.revision
+        });
+        tracing::debug!(profile = %key.0, session = key.1, warm = cached.is_some(), "loading an agent");
+        let mut agent = cached.unwrap_or_default();
+        agent.head = head;
+
+        let knowledge_revision = self.read_messages(&key, &mut agent).await?;
+        if agent.knowledge != Some((snapshot, knowledge_revision)) {
+            let (revision, memories) = self.store.memories(&key.0, Some(snapshot)).await?;
+            agent.knowledge = Some((snapshot, revision));
+            agent.memories = memories.into();
+        }
+        self.cache().put(key, agent.clone());
+        Ok(agent)
+    }
+
+    /// Drops one session's agent, or a whole profile's.
+    pub(crate) fn forget(&self, profile: ProfileName, session_id: Option<String>) {
+        let mut cache = self.cache();
+        let keys = match session_id {
+            Some(session_id) => vec![(profile, session_id)],
+            None => cache.agents.keys().filter(|key| key.0 == profile).cloned().collect(),
+        };
+        for key in keys {
+            if cache.take(&key).is_some() {
+                tracing::debug!(profile = %key.0, session = key.1, "dropped an agent");
+            }
+        }
+    }
+
+    /// Appends the rows after the agent's last, and returns the profile's knowledge revision.
+    async fn read_messages(&self, (profile, session_id): &Key, agent: &mut Agent) -> Result<u64> {
+        loop {
+            let request = ListMessagesRequest {
+                profile: profile.to_string(),
+                session_id: session_id.clone(),
+                rows: Rows::Model.into(),
+                after_position: agent.messages.last().map(|message| message.position),
+                newest_first: false,
+                limit: u32::MAX,
+                at: Some((&agent.head).into()),
+            };
+            let page = self
+                .store
+                .call(request, |mut c, r| async move { c.list_messages(r).await })
+                .await?;
+            let weigh = |message: &MessageRecord| size_of_val(message) + message.encoded_len();
+            agent.message_bytes += page.messages.iter().map(weigh).sum::<usize>();
+            Arc::make_mut(&mut agent.messages).extend(page.messages.into_iter().map(Arc::new));
+            if !page.more {
+                return Ok(page.knowledge_revision);
+            }
+        }
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Least recently used first.
+struct Cache {
+    agents: LinkedHashMap<Key, Agent>,
+    bytes: usize,
+    max_agents: usize,
+    max_bytes: usize,
+}
+
+impl Cache {
+    fn take(&mut self, key: &Key) -> Option<Agent> {
+        self.agents.remove(key).inspect(|agent| self.bytes -= agent.bytes())
+    }
+
+    fn put(&mut self, key: Key, agent: Agent) {
+        self.take(&key);
+        // One that can never fit must not push all the others out.
+        if agent.bytes() > self.max_bytes {
+            return;
+        }
+        self.bytes += agent.bytes();
+        self.agents.insert(key, agent);
+        while (self.agents.len() > self.max_agents || self.bytes > self.max_bytes)
+            && let Some((_, oldest)) = self.agents.pop_front()
+        {
+            self.bytes -= oldest.bytes();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_keeps_the_most_recent_agents_that_fit_both_bounds() {
+        let mut cache =
+            Cache { agents: LinkedHashMap::new(), bytes: 0, max_agents: 3, max_bytes: 10 };
+        let mut put = |id: &str, message_bytes| {
+            let agent = Agent { message_bytes, ..Agent::default() };
+            cache.put((ProfileName::default_profile(), id.to_owned()), agent);
+            (cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), cache.bytes)
+        };
+        put("a", 1);
+        put("b", 1);
+        put("c", 1);
+        assert_eq!(put("a", 2), ("bca".into(), 4));
+        assert_eq!(put("d", 1), ("cad".into(), 4));
+        assert_eq!(put("e", 9), ("de".into(), 10));
+        assert_eq!(put("f", 11), ("de".into(), 10));
+    }
+}

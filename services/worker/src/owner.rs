@@ -1,0 +1,128 @@
+//! The worker's end of an attempt's stream.
+
+use std::time::Duration;
+
+use afterword_kit::{Error, Reason, Result};
+use afterword_proto::internal::v1::{
+    AttemptRequest, Ended, NewMessage, Proposal, Verdict, attempt_request::Item as Answer,
+    attempt_response::Item, verdict::Outcome,
+};
+use futures::Stream;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout_at},
+};
+use tonic::Streaming;
+
+/// Deltas that follow one another faster than this are merged. The first one never waits.
+const DELTA_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_DELTA_BYTES: usize = 32 * 1024;
+
+/// The session's owner, as an attempt sees it.
+pub(crate) struct Owner {
+    items: mpsc::Sender<Item>,
+    answers: Streaming<AttemptRequest>,
+}
+
+impl Owner {
+    /// Also returns the items to send up.
+    pub(crate) fn new(answers: Streaming<AttemptRequest>) -> (Self, impl Stream<Item = Item>) {
+        let (items, outgoing) = mpsc::channel(16);
+        (Self { items, answers }, merge_deltas(outgoing))
+    }
+
+    /// Resolves when the owner has dropped the call, which is how it cancels.
+    pub(crate) fn hung_up(&self) -> impl Future<Output = ()> + use<> {
+        let items = self.items.clone();
+        async move { items.closed().await }
+    }
+
+    pub(crate) async fn send(&mut self, item: Item) -> Result<()> {
+        self.items.send(item).await.map_err(|_| gone())
+    }
+
+    /// Returns once the message is on disk.
+    pub(crate) async fn store(&mut self, message: NewMessage) -> Result<()> {
+        match self.ask(Item::Message(message)).await? {
+            Answer::Stored(_) => Ok(()),
+            Answer::Start(_) | Answer::Verdict(_) => Err(gone()),
+        }
+    }
+
+    pub(crate) async fn propose(&mut self, proposal: Proposal) -> Result<Outcome> {
+        match self.ask(Item::Proposal(proposal)).await? {
+            Answer::Verdict(Verdict { outcome: Some(outcome) }) => Ok(outcome),
+            Answer::Verdict(_) | Answer::Start(_) | Answer::Stored(_) => Err(gone()),
+        }
+    }
+
+    pub(crate) async fn end(mut self, ended: Ended) {
+        let _ = self.send(Item::Ended(ended)).await;
+    }
+
+    async fn ask(&mut self, item: Item) -> Result<Answer> {
+        self.send(item).await?;
+        self.answers.message().await.ok().flatten().and_then(|answer| answer.item).ok_or_else(gone)
+    }
+}
+
+fn gone() -> Error {
+    Error::new(Reason::OwnerMoved, "the session's owner stopped answering the worker; try again")
+}
+
+fn merge_deltas(items: mpsc::Receiver<Item>) -> impl Stream<Item = Item> {
+    futures::stream::unfold((items, None, None), |(mut items, held, not_before)| async move {
+        let mut item = match held {
+            Some(item) => item,
+            None => items.recv().await?,
+        };
+        if !matches!(item, Item::TextDelta(_) | Item::ReasoningDelta(_)) {
+            return Some((item, (items, None, not_before)));
+        }
+        let mut held = None;
+        while let Some(deadline) = not_before.filter(|deadline| Instant::now() < *deadline)
+            && let Ok(Some(next)) = timeout_at(deadline, items.recv()).await
+        {
+            match (&mut item, next) {
+                (Item::TextDelta(text), Item::TextDelta(more))
+                | (Item::ReasoningDelta(text), Item::ReasoningDelta(more))
+                    if text.len() < MAX_DELTA_BYTES =>
+                {
+                    text.push_str(&more);
+                }
+                (_, next) => {
+                    held = Some(next);
+                    break;
+                }
+            }
+        }
+        Some((item, (items, held, Some(Instant::now() + DELTA_INTERVAL))))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures::StreamExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_first_delta_goes_at_once_and_a_burst_is_merged_in_order() {
+        let text = |text: &str| Item::TextDelta(text.into());
+        let (items, outgoing) = mpsc::channel(16);
+        let mut merged = pin!(merge_deltas(outgoing));
+        let started = Instant::now();
+        for item in [text("a"), text("b"), text("c"), Item::ReasoningDelta("d".into()), text("e")] {
+            items.send(item).await.unwrap();
+        }
+
+        for expected in [text("a"), text("bc"), Item::ReasoningDelta("d".into())] {
+            assert_eq!(merged.next().await, Some(expected));
+            assert_eq!(started.elapsed(), Duration::ZERO);
+        }
+        assert_eq!(merged.next().await, Some(text("e")));
+        assert_eq!(started.elapsed(), DELTA_INTERVAL);
+    }
+}

@@ -1,0 +1,100 @@
+//! Splits a transcript into windows that fit a model. Pure.
+
+use std::sync::Arc;
+
+use afterword_kit::text::cut;
+use afterword_proto::{
+    internal::v1::MessageRecord,
+    v1::{Role, ToolResult, part::Kind},
+};
+use prost::Message;
+
+use crate::model::BYTES_PER_ENTRY;
+
+/// Below this a window shows too little to be worth a request; the provider may still take it.
+const MIN_ROOM: usize = 1024;
+
+/// Every message in order, in windows of at most `room` bytes that break between turns where they can.
+/// A message too large for any window is shown cut.
+pub(super) fn split(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Vec<Arc<MessageRecord>>> {
+    let room = room.max(MIN_ROOM);
+    let mut windows = Vec::new();
+    let mut window = Vec::new();
+    let mut used = 0;
+    for turn in messages.chunk_by(|_, next| next.role() != Role::User) {
+        let turn: Vec<_> = turn.iter().map(|message| fit(message, room)).collect();
+        let mut upcoming: usize = turn.iter().map(|message| size(message)).sum();
+        for message in turn {
+            if used + upcoming.max(size(&message)) > room && !window.is_empty() {
+                windows.push(std::mem::take(&mut window));
+                used = 0;
+            }
+            upcoming = 0;
+            used += size(&message);
+            window.push(message);
+        }
+    }
+    windows.extend(Some(window).filter(|window| !window.is_empty()));
+    windows
+}
+
+fn size(message: &MessageRecord) -> usize {
+    let sent = message.parts.iter().filter(|part| !matches!(part.kind, Some(Kind::Reasoning(_))));
+    BYTES_PER_ENTRY + sent.map(Message::encoded_len).sum::<usize>()
+}
+
+fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
+    if size(message) <= room {
+        return Arc::clone(message);
+    }
+    let mut message = MessageRecord::clone(message);
+    let share = room / 2 / message.parts.len().max(1);
+    for part in &mut message.parts {
+        match &mut part.kind {
+            Some(Kind::Text(text) | Kind::ToolResult(ToolResult { text, .. }))
+                if text.len() > share =>
+            {
+                // People say what they want before or after what they paste, so both ends are kept.
+                let end = &text[text.ceil_char_boundary(text.len() - share / 2)..];
+                *text = format!("{}\n[…]\n{end}", cut(text, share / 2));
+            }
+            Some(Kind::ToolCall(call)) if call.arguments.len() > share => call.arguments.clear(),
+            _ => {}
+        }
+    }
+    Arc::new(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use afterword_proto::v1::Part;
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn windows_fit_and_hold_every_message_once_in_order(
+            shapes in vec((any::<bool>(), 0..1500usize), 0..30),
+            room in MIN_ROOM..6000,
+        ) {
+            let messages: Vec<_> = (1..).zip(shapes).map(|(position, (by_user, length))| {
+                let role = if by_user { Role::User } else { Role::Assistant }.into();
+                let parts = vec![Part::text("é".repeat(length))];
+                Arc::new(MessageRecord { position, role, parts, ..Default::default() })
+            }).collect();
+
+            let windows = split(&messages, room);
+            prop_assert!(windows.iter().flatten().map(|m| m.position).eq(1..=messages.len() as u64));
+            for window in &windows {
+                prop_assert!(window.iter().map(|m| size(m)).sum::<usize>() <= room);
+            }
+            if messages.iter().map(|m| size(m)).sum::<usize>() <= room {
+                prop_assert_eq!(windows.concat(), messages);
+                prop_assert!(windows.len() <= 1);
+            }
+        }
+    }
+}

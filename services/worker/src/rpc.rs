@@ -1,0 +1,60 @@
+//! `ReviewWorkerService`.
+
+use std::sync::Arc;
+
+use afterword_kit::{Error, ProfileName, Reason};
+use afterword_proto::internal::v1::{review_worker_service_server::ReviewWorkerService, *};
+use futures::{StreamExt, stream::BoxStream};
+use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
+
+use crate::{Worker, attempt, owner::Owner};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(crate) struct Service(pub(crate) Arc<Worker>);
+
+#[tonic::async_trait]
+impl ReviewWorkerService for Service {
+    type AttemptStream = BoxStream<'static, Result<AttemptResponse, Status>>;
+
+    async fn attempt(
+        &self,
+        request: Request<Streaming<AttemptRequest>>,
+    ) -> Reply<Self::AttemptStream> {
+        if self.0.attempts.is_closed() {
+            return Err(Error::new(Reason::WorkerUnavailable, "the worker is shutting down").into());
+        }
+        let mut answers = request.into_inner();
+        let Some(AttemptRequest { item: Some(attempt_request::Item::Start(start)) }) =
+            answers.message().await?
+        else {
+            return Err(Error::invalid("start", "must be an attempt's first item").into());
+        };
+
+        let span = tracing::info_span!("attempt", run = start.run_id);
+        let (owner, items) = Owner::new(answers);
+        let hung_up = owner.hung_up();
+        let worker = Arc::clone(&self.0);
+        let task = async move {
+            tokio::select! {
+                () = attempt::run(&worker, start, owner) => {}
+                () = hung_up => {}
+                () = worker.abandon.cancelled() => {}
+            }
+        };
+        self.0.attempts.spawn(task.instrument(span));
+        Ok(Response::new(items.map(|item| Ok(AttemptResponse { item: Some(item) })).boxed()))
+    }
+
+    async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
+        let DropAgentsRequest { profile, session_id } = request.into_inner();
+        let session_id = Some(session_id).filter(|id| !id.is_empty());
+        self.0.agents.forget(ProfileName::parse(&profile)?, session_id);
+        Ok(DropAgentsResponse {}.into())
+    }
+
+    async fn list_models(&self, _: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
+        Ok(ListModelsResponse { models: self.0.models.list() }.into())
+    }
+}
