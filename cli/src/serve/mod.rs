@@ -10,6 +10,7 @@ mod roles;
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
+use rustix::fs::Mode;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -25,6 +26,8 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
         // Leave the terminal's session, so that closing it does not end the server.
         rustix::process::setsid().context("cannot detach")?;
     }
+    // Conversations are private even in a data directory that others may enter.
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
     let (data_dir, settings) = settings::load(place, Some(&flags))?;
     settings.check()?;
     let filter = EnvFilter::try_new(settings.log.as_deref().unwrap_or("info"))

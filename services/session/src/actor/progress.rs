@@ -1,6 +1,6 @@
 //! What the actor does with each thing that its attempt reports.
 
-use afterword_kit::{Reason, Result};
+use afterword_kit::{Reason, Result, text::cut};
 use afterword_proto::{
     internal::v1::{Ended, Proposal},
     v1::{Author, Delta, RetryWait, watch_response::Item},
@@ -12,6 +12,8 @@ use crate::{
     learning::{self, CONFLICT_BACKOFF, Draft, Refusal},
     plan::{Change, Ending},
 };
+
+const MAX_DELTA_BYTES: usize = 1 << 20;
 
 enum Stream {
     Text,
@@ -74,10 +76,16 @@ impl Actor {
             Stream::Text => (&mut turn.draft_text, Item::TextDelta),
             Stream::Reasoning => (&mut turn.draft_reasoning, Item::ReasoningDelta),
         };
-        let offset = draft.len() as u64;
-        draft.push_str(&text);
-        let delta = Delta { run_id: turn.run_id.clone(), attempt: turn.attempt, offset, text };
-        self.feed.publish(item(delta));
+        // A provider that does not really stream sends its whole reply as one delta.
+        let mut rest = text.as_str();
+        while !rest.is_empty() {
+            let text = cut(rest, MAX_DELTA_BYTES).to_owned();
+            rest = &rest[text.len()..];
+            let offset = draft.len() as u64;
+            draft.push_str(&text);
+            let (run_id, attempt) = (turn.run_id.clone(), turn.attempt);
+            self.feed.publish(item(Delta { run_id, attempt, offset, text }));
+        }
         self.checkpoint_at.get_or_insert_with(|| Instant::now() + CHECKPOINT_INTERVAL);
     }
 

@@ -1,5 +1,6 @@
 //! The review for models too weak to drive tools: one small, schema-constrained request for each
-//! sentence that the user wrote. The sentence is the evidence, so the model never has to quote.
+//! sentence that the user wrote. The model only sorts. What is saved is the sentence itself, because such
+//! a model distorts what it rewrites.
 
 use std::{collections::HashSet, sync::LazyLock};
 
@@ -36,7 +37,6 @@ const MAX_SENTENCE_BYTES: usize = 600;
 #[derive(Deserialize)]
 struct Answer {
     kind: Kind,
-    memory: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -68,10 +68,10 @@ pub(super) async fn review(
             let reply =
                 context.model.complete(&request(&system, sentence), owner, Deltas::Drop).await?;
             match serde_json::from_str(&Part::joined_text(&reply.message.parts)) {
-                Ok(Answer { kind: Kind::Fact | Kind::Preference, memory }) => {
-                    owner.propose(proposal(sentence, memory)).await?;
+                Ok(Answer { kind: Kind::Fact | Kind::Preference }) => {
+                    owner.propose(proposal(sentence)).await?;
                 }
-                Ok(Answer { kind: Kind::Task | Kind::Passing | Kind::Chat, .. }) => {}
+                Ok(Answer { kind: Kind::Task | Kind::Passing | Kind::Chat }) => {}
                 Err(_) => unreadable += 1,
             }
         }
@@ -108,24 +108,24 @@ fn statements(text: &str) -> Vec<&str> {
     sentences
 }
 
-fn request<'a>(system: &'a str, sentence: &'a str) -> Request<'a> {
-    let examples = EXAMPLES
-        .iter()
-        .flat_map(|&(said, answer)| [Entry::User(said.into()), Entry::reply(answer.get())]);
+fn request<'a>(system: &'a str, sentence: &str) -> Request<'a> {
+    // Labelled, or the model would answer the sentence rather than sort it.
+    let ask = |sentence| Entry::User(format!("Sentence: \"{sentence}\"").into());
+    let examples =
+        EXAMPLES.iter().flat_map(|&(said, answer)| [ask(said), Entry::reply(answer.get())]);
     Request {
         system,
-        entries: examples.chain([Entry::User(sentence.into())]).collect(),
+        entries: examples.chain([ask(sentence)]).collect(),
         tools: Vec::new(),
         schema: Some(SCHEMA),
     }
 }
 
-fn proposal(sentence: &str, memory: Option<String>) -> Proposal {
-    let memory = memory.filter(|memory| !memory.trim().is_empty());
+fn proposal(sentence: &str) -> Proposal {
     Proposal {
         action: Action::Add.into(),
         target: MemoryTarget::User.into(),
-        content: memory.unwrap_or_else(|| format!("The user said: {sentence}")),
+        content: format!("The user said: {sentence}"),
         evidence: Some(Evidence { quote: sentence.to_owned(), ..Evidence::default() }),
         ..Proposal::default()
     }

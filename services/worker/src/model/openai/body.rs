@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::{conversation::Entry, model::Request};
 
-/// Room for one sentence in JSON, and a stop for a small model that has begun to repeat itself.
+/// Room for a short answer in JSON, and a stop for a small model that has begun to repeat itself.
 const STRUCTURED_MAX_TOKENS: u32 = 256;
 
 /// `messages` comes last, so that a conversation's next request begins with the bytes of this one.
