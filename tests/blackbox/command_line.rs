@@ -1,0 +1,116 @@
+//! The client commands.
+
+use std::process::Stdio;
+
+use tokio::io::AsyncReadExt;
+
+use crate::prelude::*;
+
+async fn run(stack: &Stack, args: &[&str]) -> String {
+    let (succeeded, printed, said) = output(&mut stack.command(args)).await;
+    assert!(succeeded, "{args:?}: {said}");
+    printed
+}
+
+async fn fail(stack: &Stack, args: &[&str]) -> String {
+    let (succeeded, printed, said) = output(&mut stack.command(args)).await;
+    assert!(!succeeded, "{args:?}: {printed}");
+    said
+}
+
+/// Stops a detached server, which no test process owns, also when the test fails.
+struct Detached(tokio::process::Command);
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        let _ = self.0.as_std_mut().output();
+    }
+}
+
+#[tokio::test]
+async fn the_main_job_runs_from_the_command_line_with_no_server_started_by_hand() {
+    let stack = setup().prepare().await;
+    let _server = Detached(stack.command(&["stop"]));
+    assert_eq!(run(&stack, &["ask", "I", "keep", "bees"]).await, "re: I keep bees\n");
+    assert!(run(&stack, &["stop"]).await.starts_with("Stopped"));
+    assert_eq!(run(&stack, &["stop"]).await, "No server is running.\n");
+
+    stack.model.script([Reply::remember("Keeps bees.", "I keep bees")]);
+    assert!(run(&stack, &["refine", "--focus", "hobbies"]).await.contains("Added: Keeps bees."));
+    assert!(run(&stack, &["memory"]).await.starts_with("Keeps bees.\n  evidence: \"I keep bees\""));
+    run(&stack, &["ask", "--continue", "more"]).await;
+    let history =
+        "user: I keep bees\nassistant: re: I keep bees\nuser: more\nassistant: re: more\n";
+    assert_eq!(run(&stack, &["history"]).await, history);
+    let session: serde_json::Value =
+        serde_json::from_str(&run(&stack, &["sessions", "--json"]).await).unwrap();
+    assert_eq!((&session["message_count"], &session["title"]), (&json!(4), &json!("I keep bees")));
+    assert_eq!(run(&stack, &["token", "show"]).await.trim(), stack.token());
+}
+
+#[tokio::test]
+async fn commands_that_race_to_start_a_server_all_use_the_winner() {
+    let stack = setup().prepare().await;
+    let _server = Detached(stack.command(&["stop"]));
+    let racers = (0..4).map(async |_| output(&mut stack.command(&["profiles"])).await);
+    let outcomes = futures::future::join_all(racers).await;
+    assert!(outcomes.iter().all(|(_, printed, _)| printed == "default\n"), "{outcomes:?}");
+    assert_eq!(outcomes.iter().filter(|(_, _, said)| said.contains("Started a server")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_start_passes_its_reason_to_the_command() {
+    let stack = setup().set("limits.turn_steps", 0).prepare().await;
+    assert!(fail(&stack, &["sessions"]).await.contains("limits.turn_steps"));
+}
+
+#[tokio::test]
+async fn ask_streams_and_ctrl_c_cancels_the_turn() {
+    let stack = start().await;
+    let gate = stack.model.stall_after("partial");
+    let mut ask = stack.command(&["ask", "-s", "s", "hi"]);
+    let mut ask = ask.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut printed = [0; 7];
+    soon("the first text", ask.stdout.as_mut().unwrap().read_exact(&mut printed)).await.unwrap();
+    assert_eq!(&printed, b"partial");
+
+    let id = rustix::process::Pid::from_raw(ask.id().unwrap().try_into().unwrap()).unwrap();
+    rustix::process::kill_process(id, Signal::INT).unwrap();
+    gate.abandoned().await;
+    assert_eq!(soon("ask to end", ask.wait()).await.unwrap().code(), Some(1));
+    assert_eq!(
+        run(&stack, &["history", "s"]).await,
+        "user: hi\nassistant [interrupted]: partial\n"
+    );
+}
+
+#[tokio::test]
+async fn escape_sequences_from_a_model_never_reach_the_terminal() {
+    let stack = start().await;
+    stack.model.script([Reply::text("a\u{1b}").and_text("[2J\u{9b}b\r")]);
+    assert_eq!(run(&stack, &["ask", "hi"]).await, "a\u{fffd}[2J\u{fffd}b\n");
+    assert!(!run(&stack, &["history"]).await.contains('\u{1b}'));
+}
+
+#[tokio::test]
+async fn profiles_and_memories_are_managed_and_failures_exit_with_their_reason() {
+    let stack = start().await;
+    run(&stack, &["profiles", "create", "work"]).await;
+    let added = run(&stack, &["memory", "add", "Uses Go.", "--profile", "work", "--json"]).await;
+    let added: serde_json::Value = serde_json::from_str(&added).unwrap();
+    let id = added["memory_id"].as_str().unwrap();
+    assert!(fail(&stack, &["memory", "delete", id]).await.contains("[MEMORY_NOT_FOUND]"));
+    assert!(
+        run(&stack, &["memory", "--profile", "work", "edit", id, "Uses Zig."])
+            .await
+            .contains("Zig")
+    );
+
+    fail(&stack, &["profiles", "delete", "work"]).await;
+    run(&stack, &["profiles", "delete", "work", "--yes"]).await;
+    assert!(fail(&stack, &["sessions", "--profile", "work"]).await.contains("[PROFILE_NOT_FOUND]"));
+    stack.model.script([Reply::status(401, "no")]);
+    assert!(
+        fail(&stack, &["ask", "--server", stack.address(), "hi"]).await.contains("[MODEL_AUTH]")
+    );
+}

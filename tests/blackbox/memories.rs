@@ -1,0 +1,73 @@
+//! The user's own edits to memory, and when a prompt takes them in.
+
+use crate::prelude::*;
+
+#[tokio::test]
+async fn a_memory_is_put_changed_and_deleted_by_id_and_version() {
+    let stack = start().await;
+    let api = stack.api().await;
+    let mut knowledge = api.client.knowledge();
+    let add =
+        request!(PutMemoryRequest { content: "one", target: MemoryTarget::Notes, request_id: "r" });
+    let added = knowledge.put_memory(add.clone()).await.unwrap().into_inner();
+    assert_eq!(knowledge.put_memory(add).await.unwrap().into_inner(), added);
+
+    let id = &added.memory.unwrap().memory_id;
+    let change = request!(PutMemoryRequest { memory_id: id, content: "two", expected_version: 1 });
+    let changed = knowledge.put_memory(change.clone()).await.unwrap().into_inner().memory.unwrap();
+    assert_eq!(
+        (changed.version, changed.target(), changed.author()),
+        (2, MemoryTarget::Notes, Author::User)
+    );
+    refused(knowledge.put_memory(change.clone()).await, Reason::KnowledgeConflict);
+    assert_eq!(api.memories().await, [changed]);
+
+    let delete = request!(DeleteMemoryRequest { memory_id: id });
+    knowledge.delete_memory(delete.clone()).await.unwrap();
+    refused(knowledge.delete_memory(delete).await, Reason::MemoryNotFound);
+    refused(knowledge.put_memory(change).await, Reason::MemoryNotFound);
+    assert!(api.memories().await.is_empty());
+}
+
+#[tokio::test]
+async fn memories_put_at_once_all_land_and_page_out_once_each() {
+    let stack = start().await;
+    let api = stack.api().await;
+    let contents: Vec<_> = (0..12).map(|number| format!("memory {number:02}")).collect();
+    futures::future::join_all(contents.iter().map(|content| api.put_memory(content))).await;
+
+    let (mut request, mut listed) = (request!(ListMemoriesRequest { page_size: 5 }), Vec::new());
+    for expected in [5, 5, 2] {
+        let page =
+            api.client.knowledge().list_memories(request.clone()).await.unwrap().into_inner();
+        assert_eq!(
+            (page.memories.len(), page.next_page_token.is_empty()),
+            (expected, expected < 5)
+        );
+        listed.extend(page.memories.into_iter().map(|memory| memory.content));
+        request.page_token = page.next_page_token;
+    }
+    listed.sort();
+    assert_eq!(listed, contents);
+}
+
+#[tokio::test]
+async fn a_running_conversation_keeps_its_prompt_until_a_memory_is_deleted() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    let early = chat.api.put_memory("Early.").await;
+    chat.say("one").await;
+    chat.api.put_memory("Late.").await;
+    let change = request!(PutMemoryRequest { memory_id: &early.memory_id, content: "Changed." });
+    chat.api.client.knowledge().put_memory(change).await.unwrap();
+    chat.say("two").await;
+    let delete = request!(DeleteMemoryRequest { memory_id: early.memory_id });
+    chat.api.client.knowledge().delete_memory(delete).await.unwrap();
+    chat.say("three").await;
+
+    let requests = stack.model.requests();
+    assert!(requests[0].system().contains("Early.") && requests[1].extends(&requests[0]));
+    assert!(
+        ["Early.", "Changed.", "Late."].iter().all(|text| !requests[2].system().contains(text))
+    );
+}

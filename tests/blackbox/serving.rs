@@ -1,0 +1,130 @@
+//! The ports: tokens, limits, health, and servers that must not start.
+
+use std::os::unix::fs::PermissionsExt;
+
+use afterword_client::Client;
+use afterword_harness::{Api, Database, Process, SECRET};
+use afterword_kit::transport::dial;
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use crate::prelude::*;
+
+async fn health(address: &str) -> ServingStatus {
+    let mut client = HealthClient::new(dial(address).unwrap());
+    client.check(HealthCheckRequest::default()).await.unwrap().into_inner().status()
+}
+
+async fn list(address: &str, token: Option<&str>) -> Result<(), tonic::Status> {
+    let client = Client::connect(address, token).await.unwrap();
+    client.sessions().list_sessions(ListSessionsRequest::default()).await.map(drop)
+}
+
+#[tokio::test]
+async fn the_api_needs_the_token_which_is_private_and_outlives_a_restart_and_health_needs_none() {
+    let mut stack = setup().three_processes().start().await;
+    let token = stack.token();
+    for wrong in [None, Some("wrong"), Some(SECRET)] {
+        let advice = refused(list(stack.address(), wrong).await, Reason::TokenInvalid);
+        assert!(advice.contains("afterword token show"));
+    }
+    for address in
+        [stack.store().address.clone(), stack.worker(0).address.clone(), stack.address().into()]
+    {
+        assert_eq!(health(&address).await, ServingStatus::Serving);
+    }
+    let mode = stack.data_dir().join("token").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+
+    stack.crash_and_restart().await;
+    list(stack.address(), Some(&token)).await.unwrap();
+}
+
+#[tokio::test]
+async fn no_auth_and_a_bootstrap_token_do_as_they_say() {
+    let stack = setup().set("no_auth", true).start().await;
+    list(stack.address(), None).await.unwrap();
+    let stack = setup().set("bootstrap_token", "0123456789").start().await;
+    list(stack.address(), Some("0123456789")).await.unwrap();
+}
+
+#[tokio::test]
+async fn too_many_calls_are_refused_at_once_until_one_ends() {
+    let stack = setup().set("limits.calls", 2).start().await;
+    let chat = stack.chat("s").await;
+    let admitted = async || call!(chat, watch, WatchRequest {}).ok();
+    let watches = (eventually("a slot", admitted).await, eventually("a slot", admitted).await);
+    refused(chat.try_submit("hi").await, Reason::Overloaded);
+    assert_eq!(health(stack.address()).await, ServingStatus::Serving);
+    drop(watches);
+    eventually("a slot", admitted).await;
+}
+
+#[tokio::test]
+async fn a_second_server_on_a_data_directory_refuses_to_start_and_says_why() {
+    let stack = start().await;
+    let (started, _, said) = output(&mut stack.command(&["serve"])).await;
+    assert!(!started && said.contains("another server is using"), "{said}");
+    stack.chat("s").await.say("still here").await;
+    if let Database::Sqlite = stack.database {
+        let mut store = stack.command(&["serve", "--role", "transcript"]);
+        let (started, _, said) = output(store.env("AFTERWORD_CLUSTER_SECRET", SECRET)).await;
+        assert!(!started && said.contains("another server is using"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn data_from_a_newer_release_is_refused() {
+    let mut stack = start().await;
+    stack.session_node().kill().await;
+    stack.tamper("UPDATE _sqlx_migrations SET version = 99").await;
+    let (started, _, said) = output(&mut stack.command(&["serve"])).await;
+    assert!(!started && said.contains("format version 99") && said.contains("upgrade"), "{said}");
+}
+
+/// Another session node on a stack's store and worker.
+async fn second_node(stack: &mut Stack, node_name: &str) -> (Process, Api) {
+    let (store, worker) = (stack.store().address.clone(), stack.worker(0).address.clone());
+    let args = [
+        "serve",
+        "--role=session",
+        "--no-auth",
+        "--data-dir=second",
+        "--store",
+        &store,
+        "--workers",
+        &worker,
+    ];
+    let mut command = stack.command(&args);
+    command.env("AFTERWORD_CLUSTER_SECRET", SECRET).env("AFTERWORD_NODE_NAME", node_name);
+    let process = Process::spawn(command, stack.root().join("second.log")).await;
+    let api = Api::new(Client::connect(&process.address, None).await.unwrap());
+    (process, api)
+}
+
+#[tokio::test]
+async fn a_session_has_one_owner_until_that_one_is_gone() {
+    let mut stack = setup().three_processes().set("timeouts.shutdown_grace_secs", 0).start().await;
+    let _turn = stalled_turn(&stack, &stack.chat("s").await, "a").await;
+    let (_process, api) = second_node(&mut stack, "second").await;
+    let chat = api.session("s");
+    assert_eq!(chat.get().await.status(), SessionStatus::Running);
+    refused(chat.try_submit("b").await, Reason::OwnerMoved);
+
+    stack.session_node().signal(Signal::TERM);
+    stack.session_node().exit().await;
+    chat.say("b").await;
+}
+
+#[tokio::test]
+async fn a_node_whose_name_is_taken_is_fenced_and_stops() {
+    let mut stack = setup().three_processes().set("node_name", "twin").start().await;
+    let (run_id, gate) = stalled_turn(&stack, &stack.chat("s").await, "a").await;
+    let (_process, api) = second_node(&mut stack, "twin").await;
+    gate.open();
+
+    assert!(!stack.session_node().exit().await.success());
+    assert!(stack.logs().contains("give each its own `node_name`"));
+    assert_eq!(api.session("s").run(&run_id).await.state(), RunState::Interrupted);
+}

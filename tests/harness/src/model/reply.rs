@@ -1,0 +1,143 @@
+//! What the scripted model can answer.
+
+use std::convert::Infallible;
+
+use axum::{body::Body, response::Response};
+use futures::StreamExt;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::soon;
+
+/// Holds a reply in mid-stream until the test opens it.
+#[derive(Clone, Default)]
+pub struct Gate {
+    reached: CancellationToken,
+    open: CancellationToken,
+    left: CancellationToken,
+}
+
+impl Gate {
+    pub async fn reached(&self) {
+        soon("the model to reach its gate", self.reached.cancelled()).await;
+    }
+
+    pub fn open(&self) {
+        self.open.cancel();
+    }
+
+    /// Waits until the worker has dropped the request at a gate that was never opened.
+    pub async fn abandoned(&self) {
+        soon("the model request to be dropped", self.left.cancelled()).await;
+        assert!(!self.open.is_cancelled());
+    }
+}
+
+#[derive(Clone)]
+enum Step {
+    Send(String),
+    Wait(Gate),
+}
+
+/// An answer, built step by step. Each reports 10 input and 5 output tokens.
+#[derive(Clone, Default)]
+pub struct Reply {
+    failure: Option<(u16, Value)>,
+    headers: Vec<(&'static str, String)>,
+    steps: Vec<Step>,
+    calls: usize,
+    finish_reason: Option<&'static str>,
+    cut: bool,
+}
+
+impl Reply {
+    pub fn text(text: &str) -> Self {
+        Self::default().and_text(text)
+    }
+
+    pub fn call(name: &str, arguments: &Value) -> Self {
+        Self::default().and_call(name, &arguments.to_string())
+    }
+
+    /// A call that adds a memory.
+    pub fn remember(content: &str, evidence: &str) -> Self {
+        Self::call(
+            "memory",
+            &json!({"action": "add", "target": "user", "content": content, "evidence": evidence}),
+        )
+    }
+
+    pub fn status(status: u16, message: &str) -> Self {
+        Self { failure: Some((status, json!({"error": {"message": message}}))), ..Self::default() }
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.to_owned()));
+        self
+    }
+
+    pub fn and_text(self, text: &str) -> Self {
+        self.delta(&json!({"content": text}))
+    }
+
+    pub fn and_call(mut self, name: &str, arguments: &str) -> Self {
+        let index = self.calls;
+        self.calls += 1;
+        let id = format!("call_{index}");
+        self.delta(&json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name}}]}))
+            .delta(&json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}))
+    }
+
+    pub fn delta(mut self, delta: &Value) -> Self {
+        self.steps.push(Step::Send(json!({"choices": [{"index": 0, "delta": delta}]}).to_string()));
+        self
+    }
+
+    pub fn wait(mut self, gate: &Gate) -> Self {
+        self.steps.push(Step::Wait(gate.clone()));
+        self
+    }
+
+    pub fn finish_reason(self, reason: &'static str) -> Self {
+        Self { finish_reason: Some(reason), ..self }
+    }
+
+    /// Ends the body with neither a finish reason nor `[DONE]`.
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    pub(super) fn into_response(mut self) -> Response {
+        let response = self
+            .headers
+            .into_iter()
+            .fold(Response::builder(), |r, (name, value)| r.header(name, value));
+        if let Some((status, body)) = self.failure {
+            return response.status(status).body(Body::from(body.to_string())).unwrap();
+        }
+        if !self.cut {
+            let reason =
+                self.finish_reason.unwrap_or(if self.calls > 0 { "tool_calls" } else { "stop" });
+            let last = [
+                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
+                    .to_string(),
+                json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
+                    .to_string(),
+                "[DONE]".to_owned(),
+            ];
+            self.steps.extend(last.map(Step::Send));
+        }
+        let body = futures::stream::iter(self.steps).then(|step| async move {
+            Ok::<_, Infallible>(match step {
+                Step::Send(data) => format!("data: {data}\n\n"),
+                Step::Wait(gate) => {
+                    let _leaving = gate.left.drop_guard();
+                    gate.reached.cancel();
+                    gate.open.cancelled().await;
+                    ": go on\n\n".to_owned()
+                }
+            })
+        });
+        response.header("content-type", "text/event-stream").body(Body::from_stream(body)).unwrap()
+    }
+}

@@ -1,0 +1,205 @@
+//! A whole Afterword for one test: its processes, its data and its model.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use afterword_client::Client;
+use tempfile::TempDir;
+use tokio::{net::TcpSocket, process::Command};
+
+use crate::{Api, Chat, Database, Process, model::ScriptedModel};
+
+/// The cluster secret of every stack.
+pub const SECRET: &str = "only-for-tests-0123456789";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    OneProcess,
+    /// A store, a session node and this many workers.
+    Apart {
+        workers: usize,
+    },
+}
+
+/// A stack that has not started yet.
+pub struct Setup {
+    binary: PathBuf,
+    layout: Layout,
+    variables: Vec<(String, String)>,
+}
+
+impl Setup {
+    pub fn new(binary: &str) -> Self {
+        Self { binary: binary.into(), layout: Layout::OneProcess, variables: Vec::new() }
+    }
+
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    pub fn three_processes(self) -> Self {
+        self.layout(Layout::Apart { workers: 1 })
+    }
+
+    /// Sets a setting, such as `limits.turn_steps`. The scripted model is `models.scripted`.
+    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
+        let name = format!("AFTERWORD_{}", key.to_uppercase().replace('.', "__"));
+        self.variables.push((name, value.to_string()));
+        self
+    }
+
+    /// Makes the directory, the database and the model, and starts no process.
+    pub async fn prepare(self) -> Stack {
+        Stack {
+            processes: Vec::new(),
+            ports: Vec::new(),
+            model: ScriptedModel::start().await,
+            database: Database::create().await,
+            setup: self,
+            root: tempfile::tempdir().unwrap(),
+        }
+    }
+
+    pub async fn start(self) -> Stack {
+        let mut stack = self.prepare().await;
+        let count = match stack.setup.layout {
+            Layout::OneProcess => 1,
+            Layout::Apart { workers } => workers + 2,
+        };
+        stack.ports = (0..count).map(|_| reserve_port()).collect();
+        for place in 0..count {
+            let process = stack.spawn(place).await;
+            stack.processes.push(process);
+        }
+        stack
+    }
+}
+
+pub struct Stack {
+    /// The store first and the session node last, with the workers between.
+    processes: Vec<Process>,
+    ports: Vec<TcpSocket>,
+    pub model: ScriptedModel,
+    pub database: Database,
+    setup: Setup,
+    root: TempDir,
+}
+
+impl Stack {
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.root().join("data")
+    }
+
+    /// The binary, with this stack's settings and none from the developer's environment.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.setup.binary);
+        command.args(args).env_clear().current_dir(self.root()).kill_on_drop(true).envs([
+            ("HOME", self.root().to_str().unwrap()),
+            ("AFTERWORD_DATA_DIR", self.data_dir().to_str().unwrap()),
+            ("AFTERWORD_LISTEN", "127.0.0.1:0"),
+            ("AFTERWORD_LOG", "info,afterword=debug"),
+            ("AFTERWORD_MODELS__SCRIPTED__URL", self.model.url()),
+        ]);
+        if let Database::Postgres(url) = &self.database {
+            command.env("AFTERWORD_DATABASE_URL", url.as_str());
+        }
+        command.envs(self.setup.variables.iter().cloned());
+        command
+    }
+
+    pub fn token(&self) -> String {
+        std::fs::read_to_string(self.data_dir().join("token")).unwrap().trim().to_owned()
+    }
+
+    pub fn address(&self) -> &str {
+        &self.processes.last().unwrap().address
+    }
+
+    /// The default profile, over a new connection.
+    pub async fn api(&self) -> Api {
+        Api::new(Client::connect(self.address(), Some(&self.token())).await.unwrap())
+    }
+
+    /// A new session in the default profile.
+    pub async fn chat(&self, session_id: &str) -> Chat {
+        self.api().await.create(session_id).await
+    }
+
+    pub fn session_node(&mut self) -> &mut Process {
+        self.processes.last_mut().unwrap()
+    }
+
+    pub fn store(&mut self) -> &mut Process {
+        &mut self.processes[0]
+    }
+
+    pub fn worker(&mut self, number: usize) -> &mut Process {
+        let place = if self.processes.len() == 1 { 0 } else { number + 1 };
+        &mut self.processes[place]
+    }
+
+    pub fn logs(&self) -> String {
+        self.processes.iter().map(Process::log).collect()
+    }
+
+    /// Kills every process that still runs with `kill -9`, and starts them all again.
+    pub async fn crash_and_restart(&mut self) {
+        for process in self.processes.iter_mut().rev() {
+            process.kill().await;
+        }
+        for place in 0..self.processes.len() {
+            self.replace(place).await;
+        }
+    }
+
+    pub async fn replace_store(&mut self) {
+        self.replace(0).await;
+    }
+
+    pub async fn replace_worker(&mut self, number: usize) {
+        self.replace(number + 1).await;
+    }
+
+    /// Runs a statement on the default profile's data, behind the store's back.
+    pub async fn tamper(&self, sql: &str) {
+        self.database.execute(&self.data_dir(), sql).await;
+    }
+
+    async fn replace(&mut self, place: usize) {
+        self.processes[place].kill().await;
+        self.processes[place] = self.spawn(place).await;
+    }
+
+    async fn spawn(&self, place: usize) -> Process {
+        let address = |port: &TcpSocket| port.local_addr().unwrap().to_string();
+        let mut command = self.command(&["serve", "--listen", &address(&self.ports[place])]);
+        if let [store, workers @ .., _] = &self.ports[..] {
+            command.env("AFTERWORD_CLUSTER_SECRET", SECRET);
+            let workers = workers.iter().map(address).collect::<Vec<_>>();
+            let (store, listed) = (address(store), workers.join(","));
+            match place {
+                0 => command.args(["--role", "transcript"]),
+                _ if place <= workers.len() => {
+                    command.args(["--role", "worker", "--store", &store])
+                }
+                _ => command.args(["--role", "session", "--store", &store, "--workers", &listed]),
+            };
+        }
+        Process::spawn(command, self.root().join(format!("process-{place}.log"))).await
+    }
+}
+
+/// A socket that is bound and never listens. While it lives Linux gives its port to nobody else,
+/// and yet a server may bind it, so a process can be replaced at its old address while other tests run.
+pub fn reserve_port() -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
+    socket
+}
