@@ -1,8 +1,8 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{num::NonZero, path::PathBuf};
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde::Serialize;
 
 /// A backend for AI-agent conversations that keeps them safe and learns from them.
@@ -117,6 +117,14 @@ pub(crate) enum ClientCommand {
     History(With<History>),
     /// Review a conversation, and save what is worth keeping
     Refine(With<Refine>),
+    /// Hide a conversation's last turns
+    Undo(With<Undo>),
+    /// Take back the last undo
+    Redo(With<Redo>),
+    /// Find messages that have all of some words
+    Search(With<Search>),
+    /// Print a whole conversation, as JSONL or Markdown
+    Export(With<Export>),
     /// List, add, change and delete memories
     Memory(With<Memory>),
     /// List, create and delete profiles
@@ -139,7 +147,7 @@ pub(crate) struct Ask {
     /// The message [default: standard input]
     pub(crate) text: Vec<String>,
     /// The session to talk in, which is created if need be [default: a new one]
-    #[arg(long, short, value_name = "ID")]
+    #[arg(long, short, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) session: Option<String>,
     /// Talk in the most recently active session
     #[arg(long = "continue", short, conflicts_with_all = ["session", "model"])]
@@ -154,6 +162,9 @@ pub(crate) struct Sessions {
     /// How many to list; 0 lists all
     #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
     pub(crate) limit: usize,
+    /// Include archived sessions
+    #[arg(long)]
+    pub(crate) archived: bool,
 }
 
 #[derive(clap::Args)]
@@ -172,6 +183,49 @@ pub(crate) struct Refine {
     /// What to look for
     #[arg(long, value_name = "TEXT")]
     pub(crate) focus: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Undo {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+    /// How many turns
+    #[arg(long, short = 'n', value_name = "N", default_value = "1")]
+    pub(crate) turns: NonZero<u32>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Redo {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Search {
+    #[arg(required = true)]
+    pub(crate) words: Vec<String>,
+    /// Search only this session
+    #[arg(long, short, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) session: Option<String>,
+    /// How many to list; 0 lists all
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
+    pub(crate) limit: usize,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+    #[arg(long, default_value = "jsonl")]
+    pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    /// Everything; each line is a request for ImportSession
+    Jsonl,
+    /// The active messages, to read
+    Markdown,
 }
 
 #[derive(clap::Args)]

@@ -16,6 +16,8 @@ use crate::{args::Place, data_dir::DataDir, output, settings};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const START_DEADLINE: Duration = Duration::from_secs(30);
+pub(crate) const NOT_READY: &str = "a server holds the data directory and is not ready: it may be stopping, or \
+    waiting for its store; see its log (server.log there, if a command started it), or send it SIGTERM";
 
 pub(crate) async fn connect(place: &Place, server: Option<&str>) -> Result<Client> {
     let data_dir = settings::data_dir(place)?;
@@ -23,12 +25,7 @@ pub(crate) async fn connect(place: &Place, server: Option<&str>) -> Result<Clien
         (Some(address), _) => address.to_owned(),
         (None, Some(running)) => running.address,
         (None, None) => {
-            timeout(START_DEADLINE, start(place, &data_dir)).await.with_context(|| {
-                format!(
-                    "the server is not ready; see {}",
-                    data_dir.path().join("server.log").display()
-                )
-            })??
+            timeout(START_DEADLINE, start(place, &data_dir)).await.ok().context(NOT_READY)??
         }
     };
     dial(&data_dir, &address).await

@@ -77,8 +77,12 @@ impl DataDir {
                 Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
             }
         }
+        let how = match lock {
+            Lock::Server => "stop it with `afterword stop`",
+            Lock::Store => "it runs the transcript role, and SIGTERM stops it",
+        };
         bail!(
-            "another server is using {}; stop it with `afterword stop`, or give this one its own --data-dir",
+            "another server is using {}; {how}, or give this one its own --data-dir",
             self.0.display()
         )
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use prost::{Message, Name};
+use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 
 #[derive(Clone, Copy)]
@@ -16,16 +16,17 @@ pub(crate) struct Output {
 
 impl Output {
     /// Prints one item: as the API's JSON, or as `text` words it.
-    pub(crate) fn item<M: Message + Name>(
-        self,
-        item: &M,
-        text: impl FnOnce(&M) -> String,
-    ) -> Result<()> {
+    pub(crate) fn item<M: Name>(self, item: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
         if self.json {
-            Ok(writeln!(io::stdout(), "{}", to_json(item)?)?)
+            Ok(writeln!(io::stdout(), "{}", to_json(item, true)?)?)
         } else {
             line(&text(item))
         }
+    }
+
+    /// Prints JSON without the fields that have their default value.
+    pub(crate) fn compact_json(item: &impl Name) -> Result<()> {
+        Ok(writeln!(io::stdout(), "{}", to_json(item, false)?)?)
     }
 
     /// Prints text as it streams. JSON output has only the result.
@@ -70,14 +71,15 @@ fn harmless(text: &str) -> String {
     text.chars().filter_map(disarm).collect()
 }
 
-/// Protobuf's own JSON mapping, with the `.proto` files' names and every field present.
-fn to_json<M: Message + Name>(item: &M) -> Result<String> {
+/// Protobuf's own JSON mapping, with the `.proto` files' names.
+fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
     static POOL: LazyLock<Option<DescriptorPool>> =
         LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::FILE_DESCRIPTOR_SET).ok());
     let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&M::full_name()));
     let mut message = DynamicMessage::new(descriptor.context("not a message of the public API")?);
     message.transcode_from(item)?;
-    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+    let options =
+        SerializeOptions::new().use_proto_field_name(true).skip_default_fields(!every_field);
     let mut json = serde_json::Serializer::new(Vec::new());
     message.serialize_with_options(&mut json, &options)?;
     Ok(String::from_utf8(json.into_inner())?)

@@ -41,7 +41,8 @@ impl Client {
             .filter(|endpoint| endpoint.uri().port().is_some())
             .ok_or_else(|| ConnectError::Address(address.to_owned()))?
             .connect_timeout(Duration::from_secs(5))
-            .http2_keep_alive_interval(Duration::from_secs(15));
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .keep_alive_timeout(Duration::from_secs(10));
         let channel = endpoint.connect().await.map_err(|source| ConnectError::Unreachable {
             address: address.to_owned(),
             source: source.into(),

@@ -2,7 +2,10 @@
 
 use std::ops::AddAssign;
 
-use crate::v1::{Part, RunState, ToolCall, ToolResult, Usage, part::Kind};
+use crate::{
+    internal::v1::{MessageRecord, NewMessage},
+    v1::{Part, Role, RoleCounts, RunState, ToolCall, ToolResult, Usage, Visibility, part::Kind},
+};
 
 impl From<Kind> for Part {
     fn from(kind: Kind) -> Self {
@@ -45,6 +48,44 @@ impl ToolResult {
     pub fn unknown(call_id: String) -> Self {
         let text = "Outcome unknown: the turn ended before this call's result was recorded.";
         Self { call_id, text: text.to_owned(), failed: true }
+    }
+}
+
+impl NewMessage {
+    pub fn text(role: Role, text: impl Into<String>) -> Self {
+        Self { role: role.into(), parts: vec![Part::text(text)] }
+    }
+}
+
+impl MessageRecord {
+    /// Whether this is the prompt of a turn that the user started.
+    pub fn starts_turn(&self) -> bool {
+        (self.role(), self.visibility()) == (Role::User, Visibility::Normal) && !self.steering
+    }
+}
+
+impl Role {
+    /// For people, and for models that read a transcript as text.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool | Self::Unspecified => "tool",
+        }
+    }
+}
+
+impl RoleCounts {
+    pub fn total(self) -> u32 {
+        self.user + self.assistant + self.tool
+    }
+
+    pub fn of(&mut self, role: Role) -> &mut u32 {
+        match role {
+            Role::User => &mut self.user,
+            Role::Assistant => &mut self.assistant,
+            Role::Tool | Role::Unspecified => &mut self.tool,
+        }
     }
 }
 

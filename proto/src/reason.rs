@@ -41,6 +41,8 @@ reasons! {
         ProfileNotFound = "PROFILE_NOT_FOUND",
         SessionNotFound = "SESSION_NOT_FOUND",
         RunNotFound = "RUN_NOT_FOUND",
+        MessageNotFound = "MESSAGE_NOT_FOUND",
+        BlobNotFound = "BLOB_NOT_FOUND",
         MemoryNotFound = "MEMORY_NOT_FOUND";
     AlreadyExists:
         SessionExists = "SESSION_EXISTS",
@@ -53,6 +55,8 @@ reasons! {
     FailedPrecondition:
         SessionBusy = "SESSION_BUSY",
         NothingToRefine = "NOTHING_TO_REFINE",
+        NothingToUndo = "NOTHING_TO_UNDO",
+        NothingToRedo = "NOTHING_TO_REDO",
         ModelNotConfigured = "MODEL_NOT_CONFIGURED",
         ModelRejected = "MODEL_REJECTED";
     Aborted:

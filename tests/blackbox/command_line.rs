@@ -44,7 +44,7 @@ async fn the_main_job_runs_from_the_command_line_with_no_server_started_by_hand(
     assert_eq!(run(&stack, &["history"]).await, history);
     let session: serde_json::Value =
         serde_json::from_str(&run(&stack, &["sessions", "--json"]).await).unwrap();
-    assert_eq!((&session["message_count"], &session["title"]), (&json!(4), &json!("I keep bees")));
+    assert_eq!((&session["message_count"], &session["preview"]), (&json!(4), &json!("re: more")));
     assert_eq!(run(&stack, &["token", "show"]).await.trim(), stack.token());
 }
 
@@ -113,4 +113,35 @@ async fn profiles_and_memories_are_managed_and_failures_exit_with_their_reason()
     assert!(
         fail(&stack, &["ask", "--server", stack.address(), "hi"]).await.contains("[MODEL_AUTH]")
     );
+}
+
+#[tokio::test]
+async fn undo_redo_and_search_work_on_the_latest_session() {
+    let stack = start().await;
+    conversation(&stack, 3).await;
+    assert_eq!(
+        run(&stack, &["undo", "-n", "2"]).await,
+        "Undid 2 turns in session s, from:\n    q2\n"
+    );
+    assert_eq!(run(&stack, &["search", "a3"]).await, "");
+    fail(&stack, &["undo", "-n", "0"]).await;
+    run(&stack, &["redo"]).await;
+    assert!(run(&stack, &["search", "a3"]).await.ends_with("    assistant: a3\n"));
+}
+
+#[tokio::test]
+async fn a_markdown_export_keeps_text_as_text() {
+    let stack = start().await;
+    let chat = stack.api().await.import("s", &["```\n# no heading", "<b>", "undone"]).await;
+    chat.undo(1).await;
+    chat.exec("/title [a](b)\n# c").await.unwrap();
+    let expected = "# \\[a\\](b) \\# c\n\n## user\n\n````text\n```\n# no heading\n````\n\n## assistant\n\n```text\n<b>\n```\n";
+    assert_eq!(run(&stack, &["export", "--format", "markdown"]).await, expected);
+}
+
+#[tokio::test]
+async fn a_refused_ask_leaves_no_empty_session_behind() {
+    let stack = setup().set("limits.prompt_bytes", 3).start().await;
+    assert!(fail(&stack, &["ask", "too long"]).await.contains("[TOO_LARGE]"));
+    assert_eq!(run(&stack, &["sessions"]).await, "");
 }

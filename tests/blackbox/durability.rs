@@ -192,3 +192,47 @@ async fn a_session_that_keeps_releasing_its_owner_loses_no_request() {
     assert_eq!(chat.texts().await.len(), 40);
     assert_eq!(watcher.unwrap().snapshots.len(), 1, "a watched session keeps its owner");
 }
+
+#[tokio::test]
+async fn stored_prompts_wait_for_a_worker_that_starts_after_the_session_node() {
+    let mut stack = setup().three_processes().set("timeouts.worker_wait_secs", 0).start().await;
+    let chat = stack.chat("s").await;
+    let _first = stalled_turn(&stack, &chat, "a").await;
+    let queued = chat.submit("b").await;
+    stack.session_node().kill().await;
+    stack.worker(0).kill().await;
+    stack.replace_session_node().await;
+    stack.replace_worker(0).await;
+    stack.api().await.session("s").finish(&queued).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_lease_has_lapsed_renews_it_rather_than_refuse_its_sessions() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    stack.tamper_with_control("UPDATE leases SET expires_at = 0").await;
+    chat.say("hi").await;
+}
+
+#[tokio::test]
+async fn old_events_and_receipts_are_trimmed_and_messages_and_runs_never() {
+    let second = 1.0 / 86_400.0;
+    let stack = setup()
+        .set("retention.event_days", second)
+        .set("retention.receipt_days", second)
+        .start()
+        .await;
+    let chat = stack.chat("s").await;
+    let run = chat.say("hi").await;
+    call!(chat, close_session, CloseSessionRequest { request_id: "r" }).unwrap();
+
+    eventually("the events to go", async || chat.events().await.is_empty().then_some(())).await;
+    let mut watcher = chat.watch(Some(1)).await;
+    watcher.try_next().await.unwrap();
+    assert!(matches!(watcher.try_next().await.unwrap(), watch_response::Item::CursorReset(_)));
+    eventually("the id to be free", async || {
+        call!(chat, cancel, CancelRequest { request_id: "r" }).ok()
+    })
+    .await;
+    assert_eq!((chat.texts().await.len(), chat.run(&run.run_id).await), (2, run));
+}

@@ -75,3 +75,19 @@ async fn reflection_needs_no_token_and_lets_grpcurl_print_an_errors_reason() {
     let (succeeded, _, said) = shell(&stack, &script).await;
     assert!(!succeeded && said.contains(r#""reason": "SESSION_NOT_FOUND""#), "{said}");
 }
+
+#[tokio::test]
+#[ignore = "needs grpcurl"]
+async fn a_jsonl_export_is_imported_again_as_the_manual_says() {
+    let stack = start().await;
+    let chat = conversation(&stack, 2).await;
+    chat.undo(1).await;
+    let copy = chat.api.create_profile("work").await.session("s");
+    let manual = include_str!("../../docs/history.md");
+    let script =
+        manual.split("```sh\n").nth(1).unwrap().split_once("```").unwrap().0.replace("monday", "s");
+    let (succeeded, _, said) =
+        shell(&stack, &format!("cd {}\n{script}", stack.root().display())).await;
+    assert!(succeeded, "{said}");
+    assert_eq!(copy.messages(MessageView::Audit).await, chat.messages(MessageView::Audit).await);
+}

@@ -3,20 +3,30 @@
 //! One binary, to keep linking short. The ignored tests need grpcurl, and `tests/full` runs them.
 
 #![expect(clippy::unwrap_used, reason = "a panic here is a failed test")]
+#![expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
 
 mod bad_input;
+mod busy;
 mod command_line;
+mod compaction;
 mod durability;
+mod export;
 mod grpcurl;
+mod history;
+mod history_model;
 mod import;
 mod memories;
 mod model_errors;
 mod profiles;
 mod refine;
 mod review_checks;
+mod routes;
+mod search;
 mod serving;
+mod session_list;
 mod sessions;
 mod settings;
+mod side_runs;
 mod store;
 mod turns;
 mod watch;
@@ -54,6 +64,16 @@ mod prelude {
         let run_id = chat.start_refine(focus).await;
         gate.reached().await;
         (run_id, gate)
+    }
+
+    /// A session in which `q1`, `a1`, `q2`, … have been said, with a warm agent.
+    pub(crate) async fn conversation(stack: &Stack, turns: usize) -> Chat {
+        let chat = stack.chat("s").await;
+        for turn in 1..=turns {
+            stack.model.script([Reply::text(&format!("a{turn}"))]);
+            chat.say(&format!("q{turn}")).await;
+        }
+        chat
     }
 
     /// How often a run's end is among the session's stored events.

@@ -100,3 +100,15 @@ async fn without_a_model_history_is_kept_and_a_run_says_how_to_get_one() {
     refused(chat.try_refine("").await, Reason::ModelNotConfigured);
     assert_eq!(chat.texts().await, ["hello"]);
 }
+
+#[tokio::test]
+async fn a_reply_that_was_stopped_by_a_limit_or_a_filter_does_not_pass_for_a_whole_one() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    for (reason, cause) in [("length", "token limit"), ("content_filter", "filtered")] {
+        stack.model.script([Reply::text("The answer is").finish_reason(reason)]);
+        assert!(chat.failure(&chat.submit("hi").await).await.1.contains(cause));
+        let reply = chat.messages(MessageView::Display).await.pop().unwrap();
+        assert_eq!((&*reply.text, reply.interrupted), ("The answer is", true));
+    }
+}

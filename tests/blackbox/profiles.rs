@@ -29,6 +29,33 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         call!(chat, wait_run, WaitRunRequest { run_id: "r" }),
         call!(chat, watch, WatchRequest {}),
         call!(chat, list_messages, ListMessagesRequest {}),
+        call!(chat, update_session, UpdateSessionRequest {}),
+        call!(chat, delete_session, DeleteSessionRequest {}),
+        call!(chat, export_session, ExportSessionRequest {}),
+        call!(chat, list_runs, ListRunsRequest {}),
+        call!(chat, start_side_run, StartSideRunRequest { text: "hi" }),
+        call!(chat, read_blob, ReadBlobRequest { blob_id: "b" }),
+        call!(chat, get_context, GetContextRequest {}),
+        call!(chat, search, SearchRequest {}),
+        call!(chat, undo, UndoRequest {}),
+        call!(chat, redo, RedoRequest {}),
+        call!(
+            chat,
+            edit_turn,
+            EditTurnRequest { message_id: "m", text: "hi", expected_revision: 0u64 }
+        ),
+        call!(chat, retry, RetryRequest {}),
+        call!(chat, fork, ForkRequest {}),
+        call!(chat, compact, CompactRequest {}),
+        call!(chat, reset, ResetRequest {}),
+        call!(chat, set_model, SetModelRequest { model: "scripted" }),
+        call!(chat, set_instructions, SetInstructionsRequest {}),
+        client
+            .sessions()
+            .resolve_session(request!(ResolveSessionRequest { profile: profile, source_key: "k" }))
+            .await,
+        client.sessions().watch_sessions(request!(WatchSessionsRequest { profile: profile })).await,
+        client.sessions().list_commands(request!(ListCommandsRequest { profile: profile })).await,
         chat.try_import(Vec::new(), true).await,
         chat.try_submit("hi").await,
         chat.try_refine("").await,
@@ -110,6 +137,19 @@ async fn a_request_id_belongs_to_its_profile() {
     let first = submit(&home).await;
     assert_ne!(submit(&work).await, first);
     assert_eq!(submit(&home.api.in_profile("default").session("s")).await, first);
+
+    let mut profiles = home.api.client.profiles();
+    let delete = request!(DeleteProfileRequest { profile: "work", request_id: "r" });
+    refused(profiles.delete_profile(delete).await, Reason::RequestIdReused);
+    profiles
+        .create_profile(request!(CreateProfileRequest { profile: "new", request_id: "c" }))
+        .await
+        .unwrap();
+    let new = home.api.in_profile("new").session("s");
+    refused(
+        call!(new, create_session, CreateSessionRequest { request_id: "c" }),
+        Reason::RequestIdReused,
+    );
 }
 
 #[tokio::test]
@@ -122,11 +162,14 @@ async fn a_deleted_profile_takes_its_runs_and_data_with_it_and_its_name_starts_a
     let mut watcher = old.watch(None).await;
     watcher.until_caught_up().await;
 
+    assert!(stack.stores("old secret").await);
     let delete = request!(DeleteProfileRequest { profile: "work", request_id: "d" });
     api.client.profiles().delete_profile(delete.clone()).await.unwrap();
     gate.abandoned().await;
     refused(watcher.try_next().await, Reason::ProfileNotFound);
     assert!(!files(&stack.data_dir()).iter().any(|file| file.contains("work.db")));
+
+    assert!(!stack.stores("old secret").await && !stack.stores("Old memory").await);
 
     let new = api.create_profile("work").await.create("s").await;
     api.client.profiles().delete_profile(delete).await.unwrap();
@@ -156,4 +199,36 @@ async fn default_always_exists_and_profiles_are_listed_by_name() {
     let names: Vec<_> =
         first.profiles.into_iter().chain(rest).map(|profile| profile.name).collect();
     assert_eq!(names, ["a-1", "default", "work"]);
+}
+
+#[tokio::test]
+async fn one_session_id_in_two_profiles_is_read_and_changed_only_where_asked() {
+    let stack = start().await;
+    let home = stack.chat("s").await;
+    let work = home.api.create_profile("work").await.create("s").await;
+    for (chat, texts) in
+        [(&home, &["home note"][..]), (&work, &["work note", "second", "third"][..])]
+    {
+        for text in texts {
+            chat.say(text).await;
+        }
+    }
+    let before = (home.get().await, home.messages(MessageView::Audit).await);
+
+    assert_eq!(work.undo(1).await.prefill, "third");
+    work.finish(&work.try_edit(&work.ids().await[2], "edited").await.unwrap().run_id).await;
+    assert_eq!(stack.model.last_request().texts(), ["work note", "re: work note", "edited"]);
+    assert!(!work.exec("/history").await.unwrap().output.contains("home"));
+    assert!(work.exec("/context").await.unwrap().output.starts_with("Conversation: 4 messages"));
+    assert_eq!(work.api.session("").search("note").await, ["re: work note", "work note"]);
+    refused(work.try_edit(&before.1[0].message_id, "x").await, Reason::MessageNotFound);
+
+    assert_eq!((home.get().await, home.messages(MessageView::Audit).await), before);
+    home.say("again").await;
+    let log = stack.logs();
+    let dropped: Vec<_> = log.lines().filter(|line| line.contains("outdated=true")).collect();
+    assert!(!dropped.is_empty() && dropped.iter().all(|line| line.contains("profile=work")));
+    assert!(
+        log.lines().rfind(|line| line.contains("loading an agent")).unwrap().contains("warm=true")
+    );
 }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use afterword_client::Client;
-use afterword_harness::{Api, Database, Process, SECRET};
+use afterword_harness::{Database, SECRET};
 use afterword_kit::transport::dial;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -83,31 +83,12 @@ async fn data_from_a_newer_release_is_refused() {
     assert!(!started && said.contains("format version 99") && said.contains("upgrade"), "{said}");
 }
 
-/// Another session node on a stack's store and worker.
-async fn second_node(stack: &mut Stack, node_name: &str) -> (Process, Api) {
-    let (store, worker) = (stack.store().address.clone(), stack.worker(0).address.clone());
-    let args = [
-        "serve",
-        "--role=session",
-        "--no-auth",
-        "--data-dir=second",
-        "--store",
-        &store,
-        "--workers",
-        &worker,
-    ];
-    let mut command = stack.command(&args);
-    command.env("AFTERWORD_CLUSTER_SECRET", SECRET).env("AFTERWORD_NODE_NAME", node_name);
-    let process = Process::spawn(command, stack.root().join("second.log")).await;
-    let api = Api::new(Client::connect(&process.address, None).await.unwrap());
-    (process, api)
-}
-
 #[tokio::test]
 async fn a_session_has_one_owner_until_that_one_is_gone() {
     let mut stack = setup().three_processes().set("timeouts.shutdown_grace_secs", 0).start().await;
     let _turn = stalled_turn(&stack, &stack.chat("s").await, "a").await;
-    let (_process, api) = second_node(&mut stack, "second").await;
+    let worker = stack.worker(0).address.clone();
+    let (_process, api) = stack.second_node("second", &worker).await;
     let chat = api.session("s");
     assert_eq!(chat.get().await.status(), SessionStatus::Running);
     refused(chat.try_submit("b").await, Reason::OwnerMoved);
@@ -121,7 +102,8 @@ async fn a_session_has_one_owner_until_that_one_is_gone() {
 async fn a_node_whose_name_is_taken_is_fenced_and_stops() {
     let mut stack = setup().three_processes().set("node_name", "twin").start().await;
     let (run_id, gate) = stalled_turn(&stack, &stack.chat("s").await, "a").await;
-    let (_process, api) = second_node(&mut stack, "twin").await;
+    let worker = stack.worker(0).address.clone();
+    let (_process, api) = stack.second_node("twin", &worker).await;
     gate.open();
 
     assert!(!stack.session_node().exit().await.success());

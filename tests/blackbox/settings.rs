@@ -67,6 +67,8 @@ async fn a_wrong_setting_stops_the_start_and_is_named_with_its_source() {
     check("[models.x]\nid = 'y'", none, &[], &["model `x`", "`url`"]).await;
     check("", ("AFTERWORD_MODLE", "x"), &[], &["AFTERWORD_MODLE", "not a setting"]).await;
     check("", ("AFTERWORD_LIMITS__CALLS", "many"), &[], &["AFTERWORD_LIMITS__CALLS"]).await;
+    check("log = 'warning'", ("AFTERWORD_LOG", ""), &[], &["`log` must be"]).await;
+    check("moa.references = ['x']", none, &[], &["`moa` names `x`"]).await;
     check("", none, &["--listen", "nowhere"], &["--listen"]).await;
     check("", none, &["--no-auth", "--listen", "0.0.0.0:0"], &["--no-auth"]).await;
     check("", none, &["--model", "gpt-x"], &["OPENAI_API_KEY", "--model-url"]).await;

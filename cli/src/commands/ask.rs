@@ -6,7 +6,7 @@ use afterword_client::{
     Error, Reason,
     v1::{event::Kind, watch_response::Item, *},
 };
-use afterword_kit::text::preview;
+
 use anyhow::{Context, Result, bail, ensure};
 use tonic::Streaming;
 
@@ -30,15 +30,34 @@ pub(super) fn text(args: &Ask) -> Result<String> {
 }
 
 pub(super) async fn run(remote: &Remote, args: Ask, text: String) -> Result<()> {
-    let session_id = session(remote, args, &text).await?;
+    let (session_id, is_new) = session(remote, args).await?;
     let mut sessions = remote.client.sessions();
     // Watching first means that no delta can come before there is someone to see it.
     let watch =
         WatchRequest { profile: remote.profile(), session_id: session_id.clone(), after_seq: None };
     let items = sessions.watch(watch).await?.into_inner();
-    let submit =
-        SubmitRequest { profile: remote.profile(), session_id, text, ..Default::default() };
-    let run_id = sessions.submit(submit).await?.into_inner().run_id;
+    let submit = SubmitRequest {
+        profile: remote.profile(),
+        session_id: session_id.clone(),
+        text,
+        ..Default::default()
+    };
+    let submitted = sessions.submit(submit).await;
+    if is_new && submitted.is_err() {
+        // An empty session would pass for the latest one. At revision 0 it can hold no message.
+        let (profile, session_id) = (remote.profile(), session_id.clone());
+        let delete = DeleteSessionRequest {
+            profile,
+            session_id,
+            expected_revision: Some(0),
+            ..Default::default()
+        };
+        let _ = sessions.delete_session(delete).await;
+    }
+    let run_id = submitted?.into_inner().run_id;
+    if is_new {
+        output::note(&format!("New session {session_id}"));
+    }
 
     let mut screen = Screen { output: remote.output, shown: 0, in_line: false };
     let run = remote.attend(&run_id, follow(items, &run_id, &mut screen)).await;
@@ -50,25 +69,22 @@ pub(super) async fn run(remote: &Remote, args: Ask, text: String) -> Result<()> 
     require_completed(&run)
 }
 
-async fn session(remote: &Remote, args: Ask, text: &str) -> Result<String> {
+/// The session's id, and whether it is new.
+async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
     if args.continue_latest {
-        return remote.session_or_latest(None).await;
+        return Ok((remote.session_or_latest(None).await?, false));
     }
     let request = CreateSessionRequest {
         profile: remote.profile(),
         session_id: args.session.unwrap_or_default(),
-        title: preview(text, 60),
+
         source: "cli".into(),
         model: args.model.unwrap_or_default(),
         ..Default::default()
     };
     let mut sessions = remote.client.sessions();
     match sessions.create_session(request.clone()).await {
-        Ok(created) => {
-            let session_id = created.into_inner().session.unwrap_or_default().session_id;
-            output::note(&format!("New session {session_id}"));
-            Ok(session_id)
-        }
+        Ok(created) => Ok((created.into_inner().session.unwrap_or_default().session_id, true)),
         Err(status) if Error::from(status.clone()).reason == Some(Reason::SessionExists) => {
             let CreateSessionRequest { profile, session_id, model, .. } = request;
             let found = sessions.get_session(GetSessionRequest { profile, session_id }).await?;
@@ -78,7 +94,7 @@ async fn session(remote: &Remote, args: Ask, text: &str) -> Result<String> {
                 "the session's model is `{}`; leave out --model, or start a new session",
                 session.model
             );
-            Ok(session.session_id)
+            Ok((session.session_id, false))
         }
         Err(status) => Err(status.into()),
     }
@@ -89,7 +105,7 @@ async fn follow(
     run_id: &str,
     screen: &mut Screen,
 ) -> Result<Run> {
-    while let Some(WatchResponse { item }) = items.message().await? {
+    while let Ok(Some(WatchResponse { item })) = items.message().await {
         match item {
             Some(Item::TextDelta(delta)) if delta.run_id == run_id => {
                 screen.show(delta.offset, &delta.text)?
@@ -112,13 +128,23 @@ async fn follow(
                         output::note(&format!("[calls {}]", call.name));
                     }
                 }
+                Kind::MessageAdded(message) if message.turn_id == run_id => {
+                    for result in
+                        message.parts.iter().filter_map(Part::as_tool_result).filter(|r| r.failed)
+                    {
+                        output::note(&format!("[{}]", result.text));
+                    }
+                }
                 Kind::RunEnded(run) if run.run_id == run_id => return Ok(run),
                 _ => {}
             },
             _ => {}
         }
     }
-    bail!("the server ended the stream; `afterword history` shows what was stored")
+    bail!(
+        "lost the server. Your message is stored, and if it was still waiting it will be answered at the next \
+         start; see `afterword history` before you send it again"
+    )
 }
 
 /// Prints each byte of a message once, however often it arrives.

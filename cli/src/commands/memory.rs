@@ -36,20 +36,15 @@ pub(super) async fn run(remote: &Remote, args: args::Memory) -> Result<()> {
 }
 
 async fn list(remote: &Remote) -> Result<()> {
-    let mut request = ListMemoriesRequest { profile: remote.profile(), ..Default::default() };
-    loop {
-        let page = remote.client.knowledge().list_memories(request.clone()).await?.into_inner();
-        if page.memories.is_empty() && request.page_token.is_empty() {
-            output::note("No memories yet; `afterword refine` learns them from a conversation.");
-        }
-        for memory in &page.memories {
-            remote.output.item(memory, describe)?;
-        }
-        if page.next_page_token.is_empty() {
-            return Ok(());
-        }
-        request.page_token = page.next_page_token;
+    let fetch = async |page_size, page_token| {
+        let request = ListMemoriesRequest { profile: remote.profile(), page_size, page_token };
+        let page = remote.client.knowledge().list_memories(request).await?.into_inner();
+        Ok((page.memories, page.next_page_token))
+    };
+    if remote.print_list(0, fetch, describe).await? == 0 {
+        output::note("No memories yet; `afterword refine` learns them from a conversation.");
     }
+    Ok(())
 }
 
 fn describe(memory: &Memory) -> String {

@@ -1,12 +1,15 @@
 //! The client commands. They use the public API and nothing else.
 
 mod ask;
+mod export;
 mod memory;
 mod profiles;
 mod refine;
+mod search;
 mod sessions;
 pub(crate) mod stop;
 pub(crate) mod token;
+mod undo;
 
 use afterword_client::{
     Client,
@@ -17,7 +20,7 @@ use anyhow::{Context, Result, bail};
 use crate::{
     args::{ClientCommand, ClientOptions, Place, With},
     connect::connect,
-    output::Output,
+    output::{self, Output},
 };
 
 pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
@@ -35,6 +38,18 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         }
         ClientCommand::Refine(With { args, options }) => {
             refine::run(&open(options).await?, args).await
+        }
+        ClientCommand::Undo(With { args, options }) => {
+            undo::undo(&open(options).await?, args).await
+        }
+        ClientCommand::Redo(With { args, options }) => {
+            undo::redo(&open(options).await?, args).await
+        }
+        ClientCommand::Search(With { args, options }) => {
+            search::run(&open(options).await?, args).await
+        }
+        ClientCommand::Export(With { args, options }) => {
+            export::run(&open(options).await?, args).await
         }
         ClientCommand::Memory(With { args, options }) => {
             memory::run(&open(options).await?, args).await
@@ -77,6 +92,31 @@ impl Remote {
         Ok(latest.with_context(none)?.session_id)
     }
 
+    /// Prints up to `limit` items of a list, or all for 0, and returns how many. `fetch` takes a page's size
+    /// and token, and gives its items and the next token.
+    async fn print_list<T: prost::Name>(
+        &self,
+        limit: usize,
+        fetch: impl AsyncFn(i32, String) -> Result<(Vec<T>, String)>,
+        describe: impl Fn(&T) -> String,
+    ) -> Result<usize> {
+        let limit = if limit == 0 { usize::MAX } else { limit };
+        let (mut printed, mut token) = (0, String::new());
+        loop {
+            let items;
+            (items, token) = fetch((limit - printed).try_into().unwrap_or(i32::MAX), token).await?;
+            items.iter().try_for_each(|item| self.output.item(item, &describe))?;
+            printed += items.len();
+            if token.is_empty() {
+                return Ok(printed);
+            }
+            if printed >= limit {
+                output::note("There are more; `--limit 0` lists all.");
+                return Ok(printed);
+            }
+        }
+    }
+
     /// Follows a run to its end. The first Ctrl-C cancels the run, and a second leaves at once.
     async fn attend(&self, run_id: &str, follow: impl Future<Output = Result<Run>>) -> Result<Run> {
         let interrupts = async {
@@ -93,7 +133,7 @@ impl Remote {
             };
             tokio::select! {
                 failed = cancel => failed,
-                _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+                _ = tokio::signal::ctrl_c() => bail!("interrupted; the run may still be going on"),
             }
         };
         tokio::select! {
@@ -108,6 +148,8 @@ fn require_completed(run: &Run) -> Result<()> {
         (RunState::Completed, _) => Ok(()),
         (_, Some(error)) => bail!("{} [{}]", error.message, error.reason),
         (RunState::Cancelled, None) => bail!("the run was cancelled"),
-        (_, None) => bail!("the server stopped before the run was done; try again"),
+        (_, None) => {
+            bail!("the run was interrupted, by another prompt or because the server stopped")
+        }
     }
 }

@@ -10,17 +10,12 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
     let mut profiles = remote.client.profiles();
     match args.action.unwrap_or(ProfileAction::List) {
         ProfileAction::List => {
-            let mut request = ListProfilesRequest::default();
-            loop {
-                let page = profiles.list_profiles(request.clone()).await?.into_inner();
-                for profile in &page.profiles {
-                    remote.output.item(profile, |profile| profile.name.clone())?;
-                }
-                if page.next_page_token.is_empty() {
-                    return Ok(());
-                }
-                request.page_token = page.next_page_token;
-            }
+            let fetch = async |page_size, page_token| {
+                let request = ListProfilesRequest { page_size, page_token, ..Default::default() };
+                let page = remote.client.profiles().list_profiles(request).await?.into_inner();
+                Ok((page.profiles, page.next_page_token))
+            };
+            remote.print_list(0, fetch, |profile| profile.name.clone()).await.map(drop)
         }
         ProfileAction::Create { name } => {
             let request = CreateProfileRequest { profile: name, ..Default::default() };

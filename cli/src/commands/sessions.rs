@@ -11,68 +11,54 @@ use crate::{
 };
 
 pub(super) async fn list(remote: &Remote, args: args::Sessions) -> Result<()> {
-    let mut left = if args.limit == 0 { usize::MAX } else { args.limit };
-    let mut request = ListSessionsRequest { profile: remote.profile(), ..Default::default() };
-    loop {
-        request.page_size = left.try_into().unwrap_or(i32::MAX);
-        let page = remote.client.sessions().list_sessions(request.clone()).await?.into_inner();
-        if page.sessions.is_empty() && request.page_token.is_empty() {
-            output::note("No sessions yet; start one with `afterword ask`.");
-        }
-        for session in &page.sessions {
-            remote.output.item(session, session_line)?;
-        }
-        left = left.saturating_sub(page.sessions.len());
-        if page.next_page_token.is_empty() {
-            return Ok(());
-        }
-        if left == 0 {
-            output::note("There are more; `--limit 0` lists all.");
-            return Ok(());
-        }
-        request.page_token = page.next_page_token;
+    let request = ListSessionsRequest {
+        profile: remote.profile(),
+        include_archived: args.archived,
+        ..Default::default()
+    };
+    let fetch = async |page_size, page_token| {
+        let request = ListSessionsRequest { page_size, page_token, ..request.clone() };
+        let page = remote.client.sessions().list_sessions(request).await?.into_inner();
+        Ok((page.sessions, page.next_page_token))
+    };
+    if remote.print_list(args.limit, fetch, session_line).await? == 0 {
+        output::note("No sessions yet; start one with `afterword ask`.");
     }
+    Ok(())
 }
 
 fn session_line(session: &Session) -> String {
     let status = match session.status() {
         SessionStatus::Running => "running",
         _ if !session.active_review_id.is_empty() => "in review",
+        _ if session.archived => "archived",
         _ => "idle",
     };
     let (id, time) = (&session.session_id, local_time(session.updated_at));
     let messages = counted(session.message_count, "message", "messages");
-    let line =
-        format!("{id:<36}  {time}  {status:<9}  {messages:<13}  {}", preview(&session.title, 60));
+    let about = if session.title.is_empty() { &session.preview } else { &session.title };
+    let line = format!("{id:<36}  {time}  {status:<9}  {messages:<13}  {}", preview(about, 60));
     line.trim_end().to_owned()
 }
 
 pub(super) async fn history(remote: &Remote, args: args::History) -> Result<()> {
-    let mut request = ListMessagesRequest {
+    let request = ListMessagesRequest {
         profile: remote.profile(),
         session_id: remote.session_or_latest(args.session).await?,
         view: if args.audit { MessageView::Audit } else { MessageView::Display }.into(),
-        page_size: 1000,
+
         ..Default::default()
     };
-    loop {
-        let page = remote.client.sessions().list_messages(request.clone()).await?.into_inner();
-        for message in &page.messages {
-            remote.output.item(message, message_text)?;
-        }
-        if page.next_page_token.is_empty() {
-            return Ok(());
-        }
-        request.page_token = page.next_page_token;
-    }
+    let fetch = async |page_size, page_token| {
+        let request = ListMessagesRequest { page_size, page_token, ..request.clone() };
+        let page = remote.client.sessions().list_messages(request).await?.into_inner();
+        Ok((page.messages, page.next_page_token))
+    };
+    remote.print_list(0, fetch, message_text).await.map(drop)
 }
 
 fn message_text(message: &Message) -> String {
-    let role = match message.role() {
-        Role::User => "user",
-        Role::Assistant => "assistant",
-        Role::Tool | Role::Unspecified => "tool",
-    };
+    let role = message.role().label();
     let marks = [
         (message.rewound, " [rewound]"),
         (message.visibility() == Visibility::ModelOnly, " [model only]"),

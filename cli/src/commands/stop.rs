@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     args::{ClientOptions, Place},
-    connect::{POLL_INTERVAL, dial},
+    connect::{NOT_READY, POLL_INTERVAL, dial},
     output::Output,
     settings,
 };
@@ -15,10 +15,7 @@ pub(crate) async fn run(place: &Place, options: ClientOptions) -> Result<()> {
     let output = Output { json: options.json };
     let local = data_dir.announcement().map(|running| running.address);
     let Some(address) = options.server.or(local.clone()) else {
-        ensure!(
-            !data_dir.has_server(),
-            "the server is starting or stopping; try again in a moment"
-        );
+        ensure!(!data_dir.has_server(), NOT_READY);
         return output.item(&StopServerResponse {}, |_| "No server is running.".to_owned());
     };
 

@@ -10,9 +10,12 @@ mod roles;
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
-use rustix::fs::Mode;
+use rustix::{
+    fs::Mode,
+    process::{Resource, getrlimit, setrlimit},
+};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 pub(crate) use self::credentials::worker_secret;
 use self::roles::Roles;
@@ -30,8 +33,8 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     let (data_dir, settings) = settings::load(place, Some(&flags))?;
     settings.check()?;
-    let filter = EnvFilter::try_new(settings.log.as_deref().unwrap_or("info"))
-        .context("`log` must be a level, or a list such as `info,afterword_worker=debug`")?;
+    raise_descriptor_limit();
+    let filter = log_filter(settings.log.as_deref().unwrap_or("info"))?;
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
@@ -65,4 +68,19 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
         () = signalled() => {}
     }
     outcome
+}
+
+fn log_filter(setting: &str) -> Result<EnvFilter> {
+    // The library takes a bare word for a module's name, so a mistyped level would silence the log.
+    let levels_parse =
+        setting.split(',').all(|item| item.contains('=') || item.parse::<LevelFilter>().is_ok());
+    let advice = "`log` must be error, warn, info, debug or trace, or a list such as `info,afterword_worker=debug`";
+    EnvFilter::try_new(setting).ok().filter(|_| levels_parse).context(advice)
+}
+
+/// Each client and each open profile takes descriptors, and the usual soft limit is only 1,024.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
 }

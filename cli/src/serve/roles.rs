@@ -13,7 +13,7 @@ use afterword_kit::{
 };
 use afterword_proto::{internal, v1};
 use afterword_session::SessionNode;
-use afterword_transcript::{Location, TranscriptStore};
+use afterword_transcript::{Location, Retention, TranscriptStore};
 use afterword_worker::ReviewWorker;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -52,10 +52,12 @@ impl Roles {
         detached: bool,
     ) -> Result<Self> {
         let credentials = Credentials::from_settings(&settings)?;
-        let (in_process, in_process_connections) = transport::in_memory();
+        // A connection each, so that deltas which an owner is slow to read cannot hold up its commits.
+        let (own_store, store_connections) = transport::in_memory();
+        let (own_worker, worker_connections) = transport::in_memory();
         let store_channel = match &settings.store {
             Some(address) if !settings.runs(Role::Transcript) => dial("store", address)?,
-            _ => in_process.clone(),
+            _ => own_store,
         };
         let worker =
             settings.runs(Role::Worker).then(|| worker(&settings, &store_channel, &credentials));
@@ -74,16 +76,21 @@ impl Roles {
 
         let mut store = None;
         if settings.runs(Role::Transcript) {
+            let retention = Retention {
+                events: settings.retention.events,
+                receipts: settings.retention.receipts,
+            };
             let files = || Location::Sqlite(data_dir.path().to_owned());
             let location = settings.database_url.clone().map_or_else(files, Location::Postgres);
             store = Some(
-                TranscriptStore::open(location)
+                TranscriptStore::open(location, retention)
                     .await
                     .context("cannot open the transcript store")?,
             );
         }
         let mut inner_port = inner_port(store.as_ref(), worker.as_ref(), &credentials).await?;
-        inner_port.serve(in_process_connections);
+        inner_port.serve(store_connections);
+        inner_port.serve(worker_connections);
         if let Some(address) = settings.internal_listen {
             let listener = bind(address).await?;
             tracing::info!(address = %listener.local_addr()?, "serving the other services");
@@ -94,7 +101,7 @@ impl Roles {
         match credentials.cluster.clone().filter(|_| settings.runs(Role::Session)) {
             Some(secret) => {
                 let mut workers = Vec::new();
-                workers.extend(worker.as_ref().map(|_| ("this process".to_owned(), in_process)));
+                workers.extend(worker.as_ref().map(|_| ("this process".to_owned(), own_worker)));
                 for address in &settings.workers {
                     workers.push((address.clone(), dial("workers", address)?));
                 }
@@ -191,15 +198,14 @@ fn dial(setting: &str, address: &str) -> Result<Channel> {
 }
 
 fn worker(settings: &Settings, store: &Channel, credentials: &Credentials) -> Result<ReviewWorker> {
-    let (models, default_model) = settings.models()?;
-    if models.is_empty() {
+    let catalog = settings.catalog()?;
+    if catalog.models.is_empty() {
         tracing::warn!(
             "no model is configured: history can be read and imported, but no turn can run"
         );
     }
     let options = afterword_worker::Options {
-        models,
-        default_model,
+        catalog,
         max_agents: settings.limits.live_agents,
         max_agent_bytes: settings.limits.live_agent_bytes,
         turn_steps: settings.limits.turn_steps,
@@ -221,6 +227,7 @@ fn session_options(settings: &Settings, data_dir: &DataDir) -> Result<afterword_
             import_bytes: limits.import_bytes,
             live_sessions: limits.live_sessions,
         },
+        auto_title: settings.auto_title.unwrap_or(true),
         worker_wait: timeouts.worker_wait,
         idle_release: timeouts.idle_release,
         shutdown_grace: timeouts.shutdown_grace,

@@ -13,6 +13,8 @@ use url::Url;
 
 pub(crate) use self::sources::{data_dir, load};
 
+const DAY: Duration = Duration::from_secs(86_400);
+
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {
@@ -50,9 +52,12 @@ pub(crate) struct Settings {
     review_mode: Option<ReviewMode>,
     context_window: Option<NonZero<u32>>,
     models: BTreeMap<String, models::Entry>,
+    moa: models::Moa,
+    pub(crate) auto_title: Option<bool>,
 
     pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
+    pub(crate) retention: Retention,
 }
 
 #[derive(Deserialize)]
@@ -103,6 +108,21 @@ impl Default for Timeouts {
             worker_wait: Duration::from_secs(5),
             idle_release: Duration::from_secs(300),
         }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retention {
+    #[serde(rename = "event_days", deserialize_with = "days")]
+    pub(crate) events: Duration,
+    #[serde(rename = "receipt_days", deserialize_with = "days")]
+    pub(crate) receipts: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { events: 30 * DAY, receipts: 7 * DAY }
     }
 }
 
@@ -184,10 +204,19 @@ fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    const YEAR: f64 = 365.0 * 86_400.0;
-    let seconds =
-        Some(f64::deserialize(deserializer)?).filter(|seconds| (0.0..=YEAR).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| serde::de::Error::custom("must be from 0 seconds to a year"))
+    duration(deserializer, Duration::from_secs(1))
+}
+
+fn days<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration(deserializer, DAY)
+}
+
+fn duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    unit: Duration,
+) -> Result<Duration, D::Error> {
+    let duration =
+        Duration::try_from_secs_f64(f64::deserialize(deserializer)? * unit.as_secs_f64()).ok();
+    let duration = duration.filter(|duration| *duration <= 36_500 * DAY);
+    duration.ok_or_else(|| serde::de::Error::custom("must be from 0 to a hundred years"))
 }

@@ -1,9 +1,9 @@
 //! Turns the model settings into what a worker needs. A key goes only to the URL that it was paired with.
 
-use std::{collections::BTreeMap, num::NonZero};
+use std::num::NonZero;
 
 use afterword_kit::Secret;
-use afterword_worker::{ModelOptions, ReviewMode};
+use afterword_worker::{Catalog, ModelOptions, ReviewMode};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use url::Url;
@@ -27,9 +27,17 @@ pub(super) struct Entry {
     retries: Option<u32>,
 }
 
+/// The `[moa]` table.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Moa {
+    #[serde(deserialize_with = "super::list")]
+    references: Vec<String>,
+    aggregator: Option<String>,
+}
+
 impl Settings {
-    /// The models by name, and the default one.
-    pub(crate) fn models(&self) -> Result<(BTreeMap<String, ModelOptions>, Option<String>)> {
+    pub(crate) fn catalog(&self) -> Result<Catalog> {
         let mut entries = self.models.clone();
         match (&self.model, &self.model_url) {
             (Some(name), Some(url)) => {
@@ -53,11 +61,23 @@ impl Settings {
             entry.context_window = self.context_window.or(entry.context_window);
         }
 
+        let Moa { references, aggregator } = &self.moa;
+        for name in references.iter().chain(aggregator) {
+            ensure!(
+                entries.contains_key(name),
+                "`moa` names `{name}`, which is no model; add [models.{name}]"
+            );
+        }
         let resolve = |(name, entry): (String, Entry)| {
             let options = entry.resolve(&name).map_err(|why| anyhow!("model `{name}`: {why}"))?;
             Ok((name, options))
         };
-        Ok((entries.into_iter().map(resolve).collect::<Result<_>>()?, default))
+        Ok(Catalog {
+            models: entries.into_iter().map(resolve).collect::<Result<_>>()?,
+            default,
+            moa_references: references.clone(),
+            moa_aggregator: aggregator.clone(),
+        })
     }
 }
 

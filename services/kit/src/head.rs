@@ -39,6 +39,16 @@ pub struct Head {
     pub commit_count: u64,
     pub revision: Revision,
     pub event_seq: EventSeq,
+    /// The latest revision that did more than add rows.
+    pub rewritten_at: Revision,
+}
+
+impl Head {
+    /// Whether the transcript here is the one at `earlier`, with nothing but rows added.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        self.instance_id == earlier.instance_id
+            && (self.rewritten_at..=self.revision).contains(&earlier.revision)
+    }
 }
 
 impl From<Option<wire::Head>> for Head {
@@ -51,6 +61,7 @@ impl From<Option<wire::Head>> for Head {
             commit_count: head.commit_count,
             revision: Revision(head.revision),
             event_seq: EventSeq(head.event_seq),
+            rewritten_at: Revision(head.rewritten_at),
         }
     }
 }
@@ -63,6 +74,7 @@ impl From<&Head> for wire::Head {
             commit_count: head.commit_count,
             revision: head.revision.0,
             event_seq: head.event_seq.0,
+            rewritten_at: head.rewritten_at.0,
         }
     }
 }

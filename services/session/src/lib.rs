@@ -13,6 +13,7 @@ mod present;
 mod receipt;
 mod route;
 mod rpc;
+mod session_list;
 mod store;
 mod workers;
 
@@ -28,6 +29,8 @@ pub struct Options {
     /// Outlives a restart. A node that starts under its old name takes its sessions back at once.
     pub node_name: String,
     pub limits: Limits,
+    /// Whether a session without a title gets one from its model, after its first turn.
+    pub auto_title: bool,
     /// How long a run waits for some worker to answer.
     pub worker_wait: Duration,
     /// How long an unwatched session without runs keeps its owner.
@@ -61,6 +64,7 @@ impl SessionNode {
     ) -> Result<Self> {
         let node = Node::start(options, store, workers).await?;
         let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&node).keep_up()));
+        node.reap().await;
         Ok(Self { node, upkeep })
     }
 

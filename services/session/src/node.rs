@@ -10,6 +10,7 @@ use tokio::{sync::watch, time::sleep};
 use crate::{
     Options,
     actor::Actors,
+    session_list::SessionLists,
     store::{ProfileStore, call},
     workers::Workers,
 };
@@ -24,6 +25,7 @@ pub(crate) struct Node {
     pub(crate) options: Options,
     pub(crate) workers: Workers,
     pub(crate) actors: Actors,
+    pub(crate) lists: SessionLists,
     store: StoreClient,
     stop: watch::Sender<Option<Result<()>>>,
 }
@@ -38,6 +40,7 @@ impl Node {
             id: new_id(),
             workers: Workers::new(workers, options.worker_wait),
             actors: Actors::default(),
+            lists: SessionLists::default(),
             options,
             store,
             stop: watch::Sender::new(None),
@@ -49,7 +52,6 @@ impl Node {
             }
             tracing::warn!(%error, "waiting for the transcript store");
         }
-        node.reap().await;
         Ok(node)
     }
 
@@ -100,7 +102,7 @@ impl Node {
         }
     }
 
-    async fn renew_lease(&self, supersede: bool) -> Result<()> {
+    pub(crate) async fn renew_lease(&self, supersede: bool) -> Result<()> {
         let request = RenewLeaseRequest {
             node_name: self.options.node_name.clone(),
             node_id: self.id.clone(),
@@ -111,7 +113,7 @@ impl Node {
     }
 
     /// Gives an actor to each session that has open runs and none. Loading it does the recovery.
-    async fn reap(self: &Arc<Self>) {
+    pub(crate) async fn reap(self: &Arc<Self>) {
         let request = ListOpenSessionsRequest { node_id: self.id.clone() };
         let open = match call!(self.store, list_open_sessions, request) {
             Ok(response) => response.sessions,

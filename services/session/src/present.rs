@@ -1,8 +1,8 @@
-//! Stored records as clients see them. Pure. Nothing made here exceeds a gRPC client's default limit.
+//! Stored records as clients see them. Pure. All but the `whole_` ones fit a gRPC client's default limit.
 
 use afterword_kit::{text::cut, timestamp};
 use afterword_proto::{
-    internal::v1::{EventEntry, MessageRecord, RunRecord, SessionRecord, event_record},
+    internal::v1::{EventEntry, MessageRecord, RunEntry, RunRecord, SessionRecord, event_record},
     v1::{self, Part, RunKind, SessionStatus, event, part::Kind},
 };
 
@@ -14,7 +14,9 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
     let head = record.head.unwrap_or_default();
     let detail = record.detail.unwrap_or_default();
     let activity = detail.activity.unwrap_or_default();
-    let displayed = detail.displayed.unwrap_or_default();
+    let standing = detail.standing.unwrap_or_default();
+    let usage = detail.usage.unwrap_or_default();
+    let zero_if_none = |usage: Option<v1::Usage>| Some(usage.unwrap_or_default());
     let idle = v1::Session {
         session_id: record.session_id,
         title: detail.title,
@@ -30,12 +32,19 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
         run_started_at: None,
         revision: head.revision,
         event_seq: head.event_seq,
-        message_count: displayed.user + displayed.assistant + displayed.tool,
+        message_count: standing.displayed.unwrap_or_default().total(),
         model: detail.policy.unwrap_or_default().model,
         usage: Some(v1::SessionUsage {
-            turns: Some(detail.turn_usage.unwrap_or_default()),
-            reviews: Some(detail.review_usage.unwrap_or_default()),
+            turns: zero_if_none(usage.turns),
+            reviews: zero_if_none(usage.reviews),
+            compactions: zero_if_none(usage.compactions),
+            side_runs: zero_if_none(usage.side_runs),
         }),
+        pinned: record.pinned,
+        archived: record.archived,
+        preview: standing.preview,
+        source_key: record.source_key.unwrap_or_default(),
+        origin_session_id: detail.origin_session_id,
     };
     // An open turn whose owner is dead is not running, whether or not anyone has noticed yet.
     if activity.turn_run_id.is_empty() || !record.owner_alive {
@@ -51,17 +60,22 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
 }
 
 pub(crate) fn message(record: MessageRecord) -> v1::Message {
-    let mut text = Part::joined_text(&record.parts);
-    let mut parts = record.parts;
+    let mut message =
+        v1::Message { text: Part::joined_text(&record.parts), ..whole_message(record) };
     let mut room = Room::new(PARTS_BYTES);
-    parts.iter_mut().for_each(|part| room.fit_part(part));
+    message.parts.iter_mut().for_each(|part| room.fit_part(part));
     room.left += CONTENT_BYTES - PARTS_BYTES;
-    room.fit(&mut text);
+    room.fit(&mut message.text);
+    v1::Message { truncated: room.exceeded, ..message }
+}
+
+/// Uncut, and without its derived `text`. It may be too large for one response.
+pub(crate) fn whole_message(record: MessageRecord) -> v1::Message {
     v1::Message {
         message_id: record.message_id,
         role: record.role,
-        parts,
-        text,
+        parts: record.parts,
+        text: String::new(),
         turn_id: record.turn_id,
         turn_ordinal: record.turn_ordinal,
         visibility: record.visibility,
@@ -69,18 +83,32 @@ pub(crate) fn message(record: MessageRecord) -> v1::Message {
         rewound: record.rewound_by.is_some(),
         created_at: Some(timestamp(record.created_at)),
         external_id: record.external_id.unwrap_or_default(),
-        truncated: room.exceeded,
+        truncated: false,
+        steering: record.steering,
+        origin_message_id: record.origin_message_id.unwrap_or_default(),
     }
 }
 
-pub(crate) fn run(session_id: &str, record: RunRecord, reply: Option<MessageRecord>) -> v1::Run {
-    let mut text = match (record.kind(), reply) {
-        (RunKind::Review, _) => record.summary,
-        (_, Some(reply)) => Part::joined_text(&reply.parts),
-        (_, None) => record.draft_text,
-    };
+pub(crate) fn prefill(prompt: &MessageRecord) -> String {
+    cut(&Part::joined_text(&prompt.parts), CONTENT_BYTES).to_owned()
+}
+
+pub(crate) fn run(session_id: &str, entry: RunEntry) -> v1::Run {
+    let mut run = whole_run(session_id, entry);
     let mut room = Room::new(CONTENT_BYTES);
-    room.fit(&mut text);
+    room.fit(&mut run.text);
+    room.fit(&mut run.prompt);
+    v1::Run { truncated: room.exceeded, ..run }
+}
+
+/// Uncut. It may be too large for one response.
+pub(crate) fn whole_run(session_id: &str, entry: RunEntry) -> v1::Run {
+    let record = entry.run.unwrap_or_default();
+    let text = match (record.kind(), entry.reply) {
+        (RunKind::Turn, Some(reply)) => Part::joined_text(&reply.parts),
+        (RunKind::Turn, None) => record.draft_text,
+        (_, _) => record.summary,
+    };
     v1::Run {
         run_id: record.run_id,
         session_id: session_id.to_owned(),
@@ -93,7 +121,9 @@ pub(crate) fn run(session_id: &str, record: RunRecord, reply: Option<MessageReco
         created_at: Some(timestamp(record.created_at)),
         started_at: record.started_at.map(timestamp),
         ended_at: record.ended_at.map(timestamp),
-        truncated: room.exceeded,
+        truncated: false,
+        prompt: Part::joined_text(&record.prompt),
+        steered_into_run_id: record.steered_into_run_id,
     }
 }
 
@@ -115,7 +145,11 @@ pub(crate) fn event(session_id: &str, entry: EventEntry) -> v1::Event {
         Stored::RunQueued(queued) => event::Kind::RunQueued(queued),
         Stored::RunStarted(started) => event::Kind::RunStarted(started),
         Stored::HistoryChanged(changed) => event::Kind::HistoryChanged(changed),
-        Stored::RunEnded(_) => event::Kind::RunEnded(run(session_id, about, entry.message)),
+        Stored::SessionUpdated(updated) => event::Kind::SessionUpdated(updated),
+        Stored::RunEnded(_) => event::Kind::RunEnded(run(
+            session_id,
+            RunEntry { run: Some(about), reply: entry.message },
+        )),
         Stored::MessageAdded(_) => {
             event::Kind::MessageAdded(message(entry.message.unwrap_or_default()))
         }

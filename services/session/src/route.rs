@@ -1,48 +1,76 @@
-//! The route table: what each operation on a session may do while a turn runs.
+//! The route table: what each operation on a session may do while a turn or a compaction runs.
 //!
-//! RPCs and slash commands reach the same operations, so they cannot disagree about this.
+//! RPCs and slash commands reach the same operations, so they cannot disagree about this. An actor takes
+//! no mutation without a route, and no route compiles without its row here.
 
 use afterword_kit::{Error, Reason, Result};
+use afterword_proto::v1::RouteClass;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     Submit,
     Cancel,
     Read,
+    Update,
     Close,
+    SideRun,
     Refine,
+    Compact,
     Append,
+    Undo,
+    Redo,
+    Edit,
+    Retry,
+    Fork,
+    Reset,
+    SetModel,
+    SetInstructions,
+    Delete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
-    /// Admitted by the request's own busy policy.
-    TurnPath,
-    /// Runs beside a turn.
-    Concurrent,
-    /// Needs a transcript that stands still.
-    IdleGated,
+/// What the worker that holds the session's agent is told, after the commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Notice {
+    /// Nothing; or the run that the operation starts goes to that worker anyway.
+    None,
+    Revise,
+    Drop,
 }
 
 impl Route {
-    pub(crate) const fn class(self) -> Class {
+    const fn row(self) -> (RouteClass, Notice) {
+        use RouteClass::{Concurrent, IdleGated, TurnPath};
         match self {
-            Self::Submit | Self::Cancel => Class::TurnPath,
-            Self::Read | Self::Close => Class::Concurrent,
-            Self::Refine | Self::Append => Class::IdleGated,
+            Self::Submit | Self::Cancel => (TurnPath, Notice::None),
+            Self::Read | Self::Update | Self::SideRun => (Concurrent, Notice::None),
+            Self::Close => (Concurrent, Notice::Drop),
+            Self::Refine | Self::Compact | Self::Append => (IdleGated, Notice::None),
+            Self::Undo
+            | Self::Redo
+            | Self::Edit
+            | Self::Retry
+            | Self::Fork
+            | Self::Reset
+            | Self::SetModel
+            | Self::SetInstructions => (IdleGated, Notice::Revise),
+            Self::Delete => (IdleGated, Notice::Drop),
         }
     }
 
+    pub(crate) const fn class(self) -> RouteClass {
+        self.row().0
+    }
+
+    pub(crate) const fn notice(self) -> Notice {
+        self.row().1
+    }
+
     pub(crate) fn admit(self, busy: bool) -> Result<()> {
-        match self.class() {
-            Class::IdleGated if busy => Err(session_busy()),
-            Class::IdleGated | Class::TurnPath | Class::Concurrent => Ok(()),
-        }
+        if busy && self.class() == RouteClass::IdleGated { Err(session_busy()) } else { Ok(()) }
     }
 }
 
 pub(crate) fn session_busy() -> Error {
-    let message =
-        "a turn is running in this session; wait for it to end or cancel it, then try again";
+    let message = "a turn or a compaction is running in this session; wait for it to end or cancel it, then try again";
     Error::new(Reason::SessionBusy, message)
 }

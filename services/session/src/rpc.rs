@@ -14,7 +14,10 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming, service::RoutesBuilder};
 
 use crate::{
-    api::{Call, commands, import, memories, messages, profiles, runs, sessions, watch},
+    api::{
+        Call, commands, export, history, import, list, memories, messages, profiles, runs,
+        sessions, watch,
+    },
     node::Node,
 };
 
@@ -42,12 +45,13 @@ macro_rules! identified {
     }};
 }
 
-/// Implements a service: `reads` and `mutations` name each handler's operation, and the rest is copied.
+/// Implements a service: the three lists name each handler's operation, and the rest is copied.
 macro_rules! service {
     (
         $service:ident;
         reads { $($read:ident($read_request:ty) -> $read_response:ty = $read_op:path;)* }
         mutations { $($write:ident($write_request:ty) -> $write_response:ty = $write_op:path;)* }
+        streams { $($stream:ident($stream_request:ty) -> $alias:ident<$item:ty> = $stream_op:path;)* }
         $($rest:tt)*
     ) => {
         #[tonic::async_trait]
@@ -62,6 +66,14 @@ macro_rules! service {
                 Ok(identified!(self, request).once($write_op, request).await?.into())
             })*
 
+            $(type $alias = BoxStream<'static, Result<$item, Status>>;
+
+            async fn $stream(&self, request: Request<$stream_request>) -> Reply<Self::$alias> {
+                let request = request.into_inner();
+                let items = $stream_op(Call::new(&self.0, &request.profile)?, request).await?;
+                Ok(items.err_into().boxed().into())
+            })*
+
             $($rest)*
         }
     };
@@ -71,11 +83,15 @@ service! {
     SessionService;
     reads {
         get_session(GetSessionRequest) -> GetSessionResponse = sessions::get;
-        list_sessions(ListSessionsRequest) -> ListSessionsResponse = sessions::list;
+        list_sessions(ListSessionsRequest) -> ListSessionsResponse = list::list;
         list_models(ListModelsRequest) -> ListModelsResponse = sessions::models;
         list_messages(ListMessagesRequest) -> ListMessagesResponse = messages::list;
         get_run(GetRunRequest) -> GetRunResponse = runs::get;
         wait_run(WaitRunRequest) -> WaitRunResponse = runs::wait;
+        list_runs(ListRunsRequest) -> ListRunsResponse = runs::list;
+        get_context(GetContextRequest) -> GetContextResponse = messages::context;
+        search(SearchRequest) -> SearchResponse = messages::search;
+        list_commands(ListCommandsRequest) -> ListCommandsResponse = commands::list;
     }
     mutations {
         create_session(CreateSessionRequest) -> CreateSessionResponse = sessions::create;
@@ -83,14 +99,25 @@ service! {
         submit(SubmitRequest) -> SubmitResponse = runs::submit;
         cancel(CancelRequest) -> CancelResponse = runs::cancel;
         refine(RefineRequest) -> RefineResponse = runs::refine;
+        resolve_session(ResolveSessionRequest) -> ResolveSessionResponse = sessions::resolve;
+        update_session(UpdateSessionRequest) -> UpdateSessionResponse = sessions::update;
+        delete_session(DeleteSessionRequest) -> DeleteSessionResponse = sessions::delete;
+        set_model(SetModelRequest) -> SetModelResponse = sessions::set_model;
+        set_instructions(SetInstructionsRequest) -> SetInstructionsResponse = sessions::set_instructions;
+        start_side_run(StartSideRunRequest) -> StartSideRunResponse = runs::start_side_run;
+        undo(UndoRequest) -> UndoResponse = history::undo;
+        redo(RedoRequest) -> RedoResponse = history::redo;
+        edit_turn(EditTurnRequest) -> EditTurnResponse = history::edit;
+        retry(RetryRequest) -> RetryResponse = history::retry;
+        fork(ForkRequest) -> ForkResponse = history::fork;
+        compact(CompactRequest) -> CompactResponse = history::compact;
+        reset(ResetRequest) -> ResetResponse = history::reset;
     }
-
-    type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
-
-    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        let request = request.into_inner();
-        let items = watch::watch(Call::new(&self.0, &request.profile)?, request).await?;
-        Ok(items.map_ok(|item| WatchResponse { item: Some(item) }).err_into().boxed().into())
+    streams {
+        watch(WatchRequest) -> WatchStream<WatchResponse> = watch::watch;
+        watch_sessions(WatchSessionsRequest) -> WatchSessionsStream<WatchSessionsResponse> = list::watch;
+        read_blob(ReadBlobRequest) -> ReadBlobStream<ReadBlobResponse> = messages::read_blob;
+        export_session(ExportSessionRequest) -> ExportSessionStream<ExportSessionResponse> = export::export;
     }
 
     async fn import_session(
@@ -118,6 +145,7 @@ service! {
         put_memory(PutMemoryRequest) -> PutMemoryResponse = memories::put;
         delete_memory(DeleteMemoryRequest) -> DeleteMemoryResponse = memories::delete;
     }
+    streams {}
 }
 
 service! {
@@ -129,6 +157,7 @@ service! {
         create_profile(CreateProfileRequest) -> CreateProfileResponse = profiles::create;
         delete_profile(DeleteProfileRequest) -> DeleteProfileResponse = profiles::delete;
     }
+    streams {}
 }
 
 service! {
@@ -137,4 +166,5 @@ service! {
         stop_server(StopServerRequest) -> StopServerResponse = profiles::stop_server;
     }
     mutations {}
+    streams {}
 }

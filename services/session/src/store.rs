@@ -1,7 +1,10 @@
 //! The transcript store, scoped to one profile. No method here can reach another's data.
 
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
-use afterword_proto::{internal::v1::*, v1::Memory};
+use afterword_proto::{
+    internal::v1::*,
+    v1::{Compaction, Memory},
+};
 
 /// Makes one of the store's calls that are safe to repeat.
 macro_rules! call {
@@ -86,7 +89,20 @@ impl ProfileStore {
     }
 
     pub(crate) async fn session(&self, session_id: &str) -> Result<SessionRecord> {
-        let request = GetSessionRequest { profile: self.profile(), session_id: session_id.into() };
+        let request = GetSessionRequest {
+            profile: self.profile(),
+            session_id: session_id.into(),
+            source_key: String::new(),
+        };
+        Ok(call!(self.client, get_session, request)?.session.unwrap_or_default())
+    }
+
+    pub(crate) async fn session_by_key(&self, source_key: &str) -> Result<SessionRecord> {
+        let request = GetSessionRequest {
+            profile: self.profile(),
+            session_id: String::new(),
+            source_key: source_key.into(),
+        };
         Ok(call!(self.client, get_session, request)?.session.unwrap_or_default())
     }
 
@@ -116,6 +132,67 @@ impl ProfileStore {
             list_messages,
             ListMessagesRequest { profile: self.profile(), ..request }
         )
+    }
+
+    pub(crate) async fn runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse> {
+        call!(self.client, list_runs, ListRunsRequest { profile: self.profile(), ..request })
+    }
+
+    pub(crate) async fn message(
+        &self,
+        session_id: &str,
+        message_id: &str,
+    ) -> Result<MessageRecord> {
+        let (session_id, message_id) = (session_id.into(), message_id.into());
+        let request = GetMessageRequest { profile: self.profile(), session_id, message_id };
+        Ok(call!(self.client, get_message, request)?.message.unwrap_or_default())
+    }
+
+    pub(crate) async fn user_message_ids(
+        &self,
+        session_id: &str,
+        before_position: u64,
+        limit: u32,
+    ) -> Result<Vec<String>> {
+        let session_id = session_id.into();
+        let request = ListUserMessageIdsRequest {
+            profile: self.profile(),
+            session_id,
+            before_position,
+            limit,
+        };
+        Ok(call!(self.client, list_user_message_ids, request)?.message_ids)
+    }
+
+    /// Those that are not void, newest first.
+    pub(crate) async fn compactions(
+        &self,
+        session_id: &str,
+        before_revision: Option<u64>,
+        limit: u32,
+    ) -> Result<ListCompactionsResponse> {
+        let session_id = session_id.into();
+        let request =
+            ListCompactionsRequest { profile: self.profile(), session_id, before_revision, limit };
+        call!(self.client, list_compactions, request)
+    }
+
+    /// Those that are not void, oldest first.
+    pub(crate) async fn all_compactions(&self, session_id: &str) -> Result<Vec<Compaction>> {
+        let mut all: Vec<CompactionRecord> = Vec::new();
+        loop {
+            let page = self
+                .compactions(session_id, all.last().map(|last| last.revision), u32::MAX)
+                .await?;
+            all.extend(page.compactions);
+            if !page.more {
+                return Ok(all.into_iter().rev().filter_map(|record| record.compaction).collect());
+            }
+        }
+    }
+
+    pub(crate) async fn search(&self, request: SearchRequest) -> Result<SearchResponse> {
+        call!(self.client, search, SearchRequest { profile: self.profile(), ..request })
     }
 
     pub(crate) async fn known_external_ids(

@@ -5,18 +5,21 @@
 
 use std::{
     cmp::Reverse,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use afterword_kit::{
-    Error, ProfileName, Reason, Result, describe,
+    Error, Head, ProfileName, Reason, Result, describe,
     transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, Start,
-        attempt_request::Item, review_worker_service_client::ReviewWorkerServiceClient,
+        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, ReviseAgentRequest,
+        Start, attempt_request::Item, review_worker_service_client::ReviewWorkerServiceClient,
     },
     v1::Model,
 };
@@ -34,10 +37,14 @@ type Client = ReviewWorkerServiceClient<Link>;
 /// How long a worker has to take a call, before the next one is asked.
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
 const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
+/// How long after this node's start its stored runs wait for the first worker to come up.
+const START_GRACE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Workers {
     workers: Vec<(String, Client)>,
     wait: Duration,
+    started: Instant,
+    any_answered: AtomicBool,
     catalog: Mutex<Option<(Instant, Arc<[Model]>)>>,
 }
 
@@ -51,7 +58,13 @@ impl Workers {
     pub(crate) fn new(links: Vec<(String, Link)>, wait: Duration) -> Self {
         let client = |link| Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
         let workers = links.into_iter().map(|(name, link)| (name, client(link))).collect();
-        Self { workers, wait, catalog: Mutex::default() }
+        Self {
+            workers,
+            wait,
+            started: Instant::now(),
+            any_answered: AtomicBool::new(false),
+            catalog: Mutex::default(),
+        }
     }
 
     /// Starts an attempt, waiting a while for a worker that is being replaced.
@@ -70,7 +83,17 @@ impl Workers {
         let pause =
             ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
         let attempt = || self.holder(&start.profile, &start.session_id, &open);
-        attempt.retry(pause).when(|_| Instant::now() < deadline).await
+        let is_starting =
+            || !self.any_answered.load(Ordering::Relaxed) && self.started.elapsed() < START_GRACE;
+        attempt.retry(pause).when(|_| Instant::now() < deadline || is_starting()).await
+    }
+
+    /// Forwards a mutator to the worker that holds the session's agent. Nothing depends on its being heard.
+    pub(crate) async fn revise_agent(&self, profile: &ProfileName, session_id: &str, head: &Head) {
+        let (session_id, head) = (session_id.to_owned(), Some(head.into()));
+        let request = &ReviseAgentRequest { profile: profile.to_string(), session_id, head };
+        let tell = |mut client: Client| async move { client.revise_agent(request.clone()).await };
+        let _ = self.holder(profile.as_str(), &request.session_id, &tell).await;
     }
 
     /// Tells the worker that holds a session's agent to drop it. Nothing depends on its being heard.
@@ -120,7 +143,10 @@ impl Workers {
         let mut cause = "none is configured".to_owned();
         for (name, client) in ranked {
             cause = match timeout(CALL_DEADLINE, rpc(client.clone())).await {
-                Ok(Ok(response)) => return Ok(response.into_inner()),
+                Ok(Ok(response)) => {
+                    self.any_answered.store(true, Ordering::Relaxed);
+                    return Ok(response.into_inner());
+                }
                 Ok(Err(status)) => format!("{name}: {}", describe(&status)),
                 Err(_) => format!("{name} did not answer in time"),
             };

@@ -44,6 +44,7 @@ mod tests {
                 commit_count: commits,
                 revision: Revision(revision),
                 event_seq: EventSeq(revision),
+                rewritten_at: Revision(0),
             }
         })
     }

@@ -8,13 +8,15 @@ mod fence;
 mod rpc;
 mod store;
 mod tables;
+mod terms;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use afterword_kit::transport::MAX_INTERNAL_MESSAGE_BYTES;
 use afterword_proto::internal::v1::transcript_store_service_server::{
     SERVICE_NAME, TranscriptStoreServiceServer,
 };
+use tokio_util::task::AbortOnDropHandle;
 use tonic::service::RoutesBuilder;
 
 use crate::store::Store;
@@ -27,34 +29,47 @@ pub enum Location {
     Postgres(String),
 }
 
+/// How long events and receipts are kept. Messages and runs are kept until their session is deleted.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    pub events: Duration,
+    pub receipts: Duration,
+}
+
 /// Why the store could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct OpenError(#[from] error::Error);
 
 /// An open store.
-pub struct TranscriptStore(Arc<Store>);
+pub struct TranscriptStore {
+    store: Arc<Store>,
+    upkeep: AbortOnDropHandle<()>,
+}
 
 impl TranscriptStore {
     /// Connects and migrates. Data from a newer release is refused.
-    pub async fn open(location: Location) -> Result<Self, OpenError> {
-        Ok(Self(Arc::new(Store::open(location).await?)))
+    pub async fn open(location: Location, retention: Retention) -> Result<Self, OpenError> {
+        let store = Arc::new(Store::open(location).await?);
+        let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up(retention)));
+        Ok(Self { store, upkeep })
     }
 
     /// Adds `TranscriptStoreService` to a server.
     pub fn add_routes(&self, routes: &mut RoutesBuilder) {
-        let service = TranscriptStoreServiceServer::new(rpc::Service(Arc::clone(&self.0)));
+        let service = TranscriptStoreServiceServer::new(rpc::Service(Arc::clone(&self.store)));
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
     /// Waits for the writes in progress, and closes every connection.
     pub async fn close(self) {
-        self.0.close().await;
+        drop(self.upkeep);
+        self.store.close().await;
     }
 }
 
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    matches!(method, Some("/ListMessages" | "/ListMemories"))
+    matches!(method, Some("/ListMessages" | "/ListMemories" | "/Search"))
 }

@@ -95,7 +95,7 @@ impl TranscriptStoreService for Service {
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
         let request = request.into_inner();
         let profile = self.0.profile(&request.profile).await?;
-        let session = profile.session(&request.session_id, &self.0.living_nodes().await?).await?;
+        let session = profile.session(&request, &self.0.living_nodes().await?).await?;
         Ok(GetSessionResponse { session: Some(session) }.into())
     }
 
@@ -119,6 +119,40 @@ impl TranscriptStoreService for Service {
     ) -> Reply<ListMessagesResponse> {
         let request = request.into_inner();
         Ok(self.0.profile(&request.profile).await?.messages(&request).await?.into())
+    }
+
+    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
+        let request = request.into_inner();
+        Ok(self.0.profile(&request.profile).await?.runs(&request).await?.into())
+    }
+
+    async fn get_message(&self, request: Request<GetMessageRequest>) -> Reply<GetMessageResponse> {
+        let request = request.into_inner();
+        let message = self.0.profile(&request.profile).await?.message(&request).await?;
+        Ok(GetMessageResponse { message: Some(message) }.into())
+    }
+
+    async fn list_user_message_ids(
+        &self,
+        request: Request<ListUserMessageIdsRequest>,
+    ) -> Reply<ListUserMessageIdsResponse> {
+        let request = request.into_inner();
+        let message_ids =
+            self.0.profile(&request.profile).await?.user_message_ids(&request).await?;
+        Ok(ListUserMessageIdsResponse { message_ids }.into())
+    }
+
+    async fn list_compactions(
+        &self,
+        request: Request<ListCompactionsRequest>,
+    ) -> Reply<ListCompactionsResponse> {
+        let request = request.into_inner();
+        Ok(self.0.profile(&request.profile).await?.compactions(&request).await?.into())
+    }
+
+    async fn search(&self, request: Request<SearchRequest>) -> Reply<SearchResponse> {
+        let request = request.into_inner();
+        Ok(self.0.profile(&request.profile).await?.search(&request).await?.into())
     }
 
     async fn find_external_ids(

@@ -6,24 +6,17 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
-use afterword_proto::{
-    internal::v1::{ListMessagesRequest, MessageRecord, Rows},
-    v1::Memory,
-};
+use afterword_proto::{internal::v1::Span, v1::Memory};
 use hashlink::LinkedHashMap;
 use prost::Message;
 
-use crate::conversation::Said;
+use crate::history::{History, SessionKey as Key};
 
-/// One session id may exist in two profiles.
-pub(crate) type Key = (ProfileName, String);
-
-/// A session's transcript and memories at one revision. Clones share them.
+/// A session's context and memories at one revision. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Agent {
     head: Head,
-    pub(crate) messages: Arc<Vec<Arc<MessageRecord>>>,
-    message_bytes: usize,
+    pub(crate) history: History,
     /// The snapshot that `memories` is of, and the profile's revision when it was read: a later one
     /// may have withdrawn something.
     knowledge: Option<(u64, u64)>,
@@ -31,12 +24,8 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn history(&self) -> impl Iterator<Item = Said<'_>> {
-        self.messages.iter().map(|message| Said::from(&**message))
-    }
-
     fn bytes(&self) -> usize {
-        self.message_bytes + self.memories.iter().map(Message::encoded_len).sum::<usize>()
+        self.history.bytes + self.memories.iter().map(Message::encoded_len).sum::<usize>()
     }
 }
 
@@ -53,14 +42,13 @@ impl Agents {
 
     /// The session's agent at exactly `head`, reading only what the cached one lacks.
     pub(crate) async fn current(&self, key: Key, head: Head, snapshot: u64) -> Result<Agent> {
-        let cached = self.cache().take(&key).filter(|agent| {
-            agent.head.instance_id == head.instance_id && agent.head.revision <= head.revision
-        });
+        let cached = self.cache().take(&key).filter(|agent| head.extends(&agent.head));
         tracing::debug!(profile = %key.0, session = key.1, warm = cached.is_some(), "loading an agent");
         let mut agent = cached.unwrap_or_default();
         agent.head = head;
 
-        let knowledge_revision = self.read_messages(&key, &mut agent).await?;
+        let knowledge_revision =
+            agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
         if agent.knowledge != Some((snapshot, knowledge_revision)) {
             let (revision, memories) = self.store.memories(&key.0, Some(snapshot)).await?;
             agent.knowledge = Some((snapshot, revision));
@@ -84,28 +72,14 @@ impl Agents {
         }
     }
 
-    /// Appends the rows after the agent's last, and returns the profile's knowledge revision.
-    async fn read_messages(&self, (profile, session_id): &Key, agent: &mut Agent) -> Result<u64> {
-        loop {
-            let request = ListMessagesRequest {
-                profile: profile.to_string(),
-                session_id: session_id.clone(),
-                rows: Rows::Model.into(),
-                after_position: agent.messages.last().map(|message| message.position),
-                newest_first: false,
-                limit: u32::MAX,
-                at: Some((&agent.head).into()),
-            };
-            let page = self
-                .store
-                .call(request, |mut c, r| async move { c.list_messages(r).await })
-                .await?;
-            let weigh = |message: &MessageRecord| size_of_val(message) + message.encoded_len();
-            agent.message_bytes += page.messages.iter().map(weigh).sum::<usize>();
-            Arc::make_mut(&mut agent.messages).extend(page.messages.into_iter().map(Arc::new));
-            if !page.more {
-                return Ok(page.knowledge_revision);
-            }
+    /// Frees a session's agent early if a mutator has outdated it. One that is already newer stays.
+    pub(crate) fn revise(&self, key: Key, head: &Head) {
+        let mut cache = self.cache();
+        let outdated =
+            cache.agents.get(&key).is_some_and(|agent| agent.head.revision < head.rewritten_at);
+        tracing::debug!(profile = %key.0, session = key.1, outdated, "revising an agent");
+        if outdated {
+            cache.take(&key);
         }
     }
 
@@ -151,8 +125,9 @@ mod tests {
     fn the_cache_keeps_the_most_recent_agents_that_fit_both_bounds() {
         let mut cache =
             Cache { agents: LinkedHashMap::new(), bytes: 0, max_agents: 3, max_bytes: 10 };
-        let mut put = |id: &str, message_bytes| {
-            let agent = Agent { message_bytes, ..Agent::default() };
+        let mut put = |id: &str, bytes| {
+            let agent =
+                Agent { history: History { bytes, ..History::default() }, ..Agent::default() };
             cache.put((ProfileName::default_profile(), id.to_owned()), agent);
             (cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), cache.bytes)
         };

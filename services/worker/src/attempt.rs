@@ -1,77 +1,64 @@
 //! One attempt at a run, from its start to the one item that ends it.
 
-use afterword_kit::{Error, ProfileName, Result};
-use afterword_proto::{
-    internal::v1::{Ended, LaunchPolicy, Start, start::Task},
-    v1::Memory,
-};
+use afterword_kit::{Error, Head, ProfileName, Result};
+use afterword_proto::internal::v1::{Ended, Span, Start, start::Task};
 
 use crate::{
     Worker,
-    agent::Agent,
-    conversation::{self, Said},
-    memory_tool,
-    model::{Model, Request},
+    compaction::{self, Occasion},
+    context::Context,
+    history::History,
+    moa,
     owner::Owner,
-    prompt, review, turn,
+    review, side, turn,
 };
 
-/// Everything that a model request is a function of.
-pub(crate) struct Context<'a> {
-    pub(crate) model: &'a Model,
-    pub(crate) agent: Agent,
-    policy: LaunchPolicy,
-    system: String,
-}
-
-impl Context<'_> {
-    /// The request for a history. Turns and reviews both build theirs here, so they share a prefix.
-    pub(crate) fn request<'a>(
-        &'a self,
-        history: impl IntoIterator<Item = Said<'a>>,
-    ) -> Request<'a> {
-        let offered = self.offers(memory_tool::NAME).then(memory_tool::definition);
-        Request {
-            system: &self.system,
-            entries: conversation::repair(history),
-            tools: offered.into_iter().collect(),
-            schema: None,
-        }
-    }
-
-    /// Whether the model is told of a tool, and so whether a call to it is dispatched.
-    pub(crate) fn offers(&self, tool: &str) -> bool {
-        self.model.options.tools && self.policy.tools.iter().any(|name| name == tool)
-    }
-
-    /// The memories that the system prompt was built from.
-    pub(crate) fn memories(&self) -> &[Memory] {
-        &self.agent.memories
-    }
-}
-
-pub(crate) async fn run(worker: &Worker, start: Start, mut owner: Owner) {
-    let ended = work(worker, start, &mut owner).await.unwrap_or_else(|error| {
+pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
+    let ended = work(worker, start, &owner).await.unwrap_or_else(|error| {
         tracing::warn!(reason = %error.reason, "the attempt failed");
         Ended { error: Some(error.into()), ..Ended::default() }
     });
     owner.end(ended).await;
 }
 
-async fn work(worker: &Worker, start: Start, owner: &mut Owner) -> Result<Ended> {
-    let profile = ProfileName::parse(&start.profile)?;
+async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
+    let session = (ProfileName::parse(&start.profile)?, start.session_id);
+    let (head, snapshot) = (Head::from(start.head), start.knowledge_snapshot);
     let policy = start.policy.unwrap_or_default();
     let model = worker.models.get(&policy.model)?;
-    let key = (profile.clone(), start.session_id);
-    let agent = worker.agents.current(key, start.head.into(), start.knowledge_snapshot).await?;
-    let system = prompt::system(&policy.instructions, &agent.memories, &model.options);
-    let context = Context { model, agent, policy, system };
+    let context = |memories| Context::new(worker, owner, session.clone(), model, memories, &policy);
+    let agent = || worker.agents.current(session.clone(), head.clone(), snapshot);
 
     match start.task {
-        Some(Task::Turn(_)) => turn::run(&context, owner, worker.turn_steps).await,
+        Some(Task::Turn(task)) => {
+            let agent = agent().await?;
+            let context = context(agent.memories);
+            match task.moa {
+                true => moa::run(&context, agent.history).await,
+                false => turn::run(&context, agent.history, None).await,
+            }
+        }
+        Some(Task::Compact(task)) => {
+            let agent = agent().await?;
+            let occasion = Occasion::Asked { focus: &task.focus };
+            let compaction =
+                compaction::make(&context(agent.memories), &agent.history, occasion).await?;
+            Ok(Ended { compaction, ..Ended::default() })
+        }
         Some(Task::Review(task)) => {
-            let (_, known) = worker.store.memories(&profile, None).await?;
-            review::run(&context, owner, &task.focus, &known, worker.review_steps).await
+            let agent = agent().await?;
+            let mut history = agent.history;
+            // A review reads the originals, also those behind a summary or a reset.
+            if !history.is_whole {
+                history = History::default();
+                history.read_on(&worker.store, &session, Span::Unspecified, Some(&head)).await?;
+            }
+            review::run(&context(agent.memories), &history.messages, &task.focus).await
+        }
+        // A turn may be moving the session on, so a side run leaves the live agent alone.
+        Some(Task::Side(task)) => {
+            let (_, memories) = worker.store.memories(&session.0, Some(snapshot)).await?;
+            side::run(&context(memories.into()), task).await
         }
         None => {
             Err(Error::invalid("task", "is not one that this worker knows; upgrade the worker"))

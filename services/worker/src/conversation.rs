@@ -11,6 +11,8 @@ use afterword_proto::{
     v1::{Part, Role, ToolCall, ToolResult, part::Kind},
 };
 
+use crate::model::BYTES_PER_ENTRY;
+
 const NO_PROMPT: &str = "(no message)";
 const NO_REPLY: &str = "(no reply)";
 
@@ -40,6 +42,12 @@ impl<'a> Said<'a> {
             parts => Part::joined_text(parts).into(),
         }
     }
+}
+
+/// About how much of a model's window a stored message takes.
+pub(crate) fn sent_bytes(message: &MessageRecord) -> usize {
+    let sent = message.parts.iter().filter(|part| !matches!(part.kind, Some(Kind::Reasoning(_))));
+    BYTES_PER_ENTRY + sent.map(prost::Message::encoded_len).sum::<usize>()
 }
 
 /// One message of a request, in no provider's dialect.

@@ -1,32 +1,36 @@
-//! The review worker: it holds live agents, talks to models, and runs turns and reviews.
+//! The review worker: it holds live agents, talks to models, and does every kind of run.
 //!
 //! It can only read the store. Whatever it makes goes up the attempt's stream to the session's owner,
 //! whose address it never learns.
 
 mod agent;
 mod attempt;
+mod compaction;
+mod context;
 mod conversation;
-mod memory_tool;
+mod history;
+mod moa;
 mod model;
 mod owner;
 mod prompt;
 mod review;
 mod rpc;
+mod side;
+mod tools;
 mod turn;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use afterword_kit::{StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
 use afterword_proto::internal::v1::review_worker_service_server::ReviewWorkerServiceServer;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::RoutesBuilder;
 
-pub use crate::model::{ModelOptions, ReviewMode};
+pub use crate::model::{Catalog, ModelOptions, ReviewMode};
 use crate::{agent::Agents, model::Models};
 
 pub struct Options {
-    pub models: BTreeMap<String, ModelOptions>,
-    pub default_model: Option<String>,
+    pub catalog: Catalog,
     /// Bounds on the cache of live agents.
     pub max_agents: usize,
     pub max_agent_bytes: usize,
@@ -55,7 +59,7 @@ impl ReviewWorker {
         Self(Arc::new(Worker {
             agents: Agents::new(store.clone(), options.max_agents, options.max_agent_bytes),
             store,
-            models: Models::new(options.models, options.default_model),
+            models: Models::new(options.catalog),
             turn_steps: options.turn_steps,
             review_steps: options.review_steps,
             attempts: TaskTracker::new(),

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use afterword_kit::{Error, Reason, Result};
-use afterword_proto::internal::v1::{
-    AttemptRequest, Ended, NewMessage, Proposal, Verdict, attempt_request::Item as Answer,
-    attempt_response::Item, verdict::Outcome,
+use afterword_proto::{
+    internal::v1::{
+        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Verdict,
+        attempt_request::Item as Answer, attempt_response::Item, verdict::Outcome,
+    },
+    v1::Compaction,
 };
 use futures::Stream;
 use tokio::{
-    sync::mpsc,
+    sync::{Mutex, mpsc},
     time::{Instant, timeout_at},
 };
 use tonic::Streaming;
@@ -21,14 +24,15 @@ const MAX_DELTA_BYTES: usize = 32 * 1024;
 /// The session's owner, as an attempt sees it.
 pub(crate) struct Owner {
     items: mpsc::Sender<Item>,
-    answers: Streaming<AttemptRequest>,
+    /// Held from a question to its answer.
+    answers: Mutex<Streaming<AttemptRequest>>,
 }
 
 impl Owner {
     /// Also returns the items to send up.
     pub(crate) fn new(answers: Streaming<AttemptRequest>) -> (Self, impl Stream<Item = Item>) {
         let (items, outgoing) = mpsc::channel(16);
-        (Self { items, answers }, merge_deltas(outgoing))
+        (Self { items, answers: Mutex::new(answers) }, merge_deltas(outgoing))
     }
 
     /// Resolves when the owner has dropped the call, which is how it cancels.
@@ -37,32 +41,41 @@ impl Owner {
         async move { items.closed().await }
     }
 
-    pub(crate) async fn send(&mut self, item: Item) -> Result<()> {
+    pub(crate) async fn send(&self, item: Item) -> Result<()> {
         self.items.send(item).await.map_err(|_| gone())
     }
 
-    /// Returns once the message is on disk.
-    pub(crate) async fn store(&mut self, message: NewMessage) -> Result<()> {
-        match self.ask(Item::Message(message)).await? {
-            Answer::Stored(_) => Ok(()),
+    /// Returns the message as it is on disk, followed by any steering that the owner put after it.
+    pub(crate) async fn store(&self, message: NewMessage) -> Result<Vec<MessageRecord>> {
+        self.stored(Item::Message(message)).await
+    }
+
+    pub(crate) async fn store_compaction(&self, compaction: Compaction) -> Result<()> {
+        self.stored(Item::Compaction(compaction)).await.map(drop)
+    }
+
+    async fn stored(&self, item: Item) -> Result<Vec<MessageRecord>> {
+        match self.ask(item).await? {
+            Answer::Stored(stored) => Ok(stored.messages),
             Answer::Start(_) | Answer::Verdict(_) => Err(gone()),
         }
     }
 
-    pub(crate) async fn propose(&mut self, proposal: Proposal) -> Result<Outcome> {
+    pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Outcome> {
         match self.ask(Item::Proposal(proposal)).await? {
             Answer::Verdict(Verdict { outcome: Some(outcome) }) => Ok(outcome),
             Answer::Verdict(_) | Answer::Start(_) | Answer::Stored(_) => Err(gone()),
         }
     }
 
-    pub(crate) async fn end(mut self, ended: Ended) {
+    pub(crate) async fn end(self, ended: Ended) {
         let _ = self.send(Item::Ended(ended)).await;
     }
 
-    async fn ask(&mut self, item: Item) -> Result<Answer> {
+    async fn ask(&self, item: Item) -> Result<Answer> {
+        let mut answers = self.answers.lock().await;
         self.send(item).await?;
-        self.answers.message().await.ok().flatten().and_then(|answer| answer.item).ok_or_else(gone)
+        answers.message().await.ok().flatten().and_then(|answer| answer.item).ok_or_else(gone)
     }
 }
 

@@ -47,6 +47,15 @@ impl ReviewWorkerService for Service {
         Ok(Response::new(items.map(|item| Ok(AttemptResponse { item: Some(item) })).boxed()))
     }
 
+    async fn revise_agent(
+        &self,
+        request: Request<ReviseAgentRequest>,
+    ) -> Reply<ReviseAgentResponse> {
+        let ReviseAgentRequest { profile, session_id, head } = request.into_inner();
+        self.0.agents.revise((ProfileName::parse(&profile)?, session_id), &head.into());
+        Ok(ReviseAgentResponse {}.into())
+    }
+
     async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
         let DropAgentsRequest { profile, session_id } = request.into_inner();
         let session_id = Some(session_id).filter(|id| !id.is_empty());

@@ -1,45 +1,95 @@
 //! A turn: ask the model, run its calls, and ask again until it answers.
 
 use afterword_kit::{Error, Reason, Result};
-use afterword_proto::{
-    internal::v1::{Ended, NewMessage},
-    v1::{Part, Role, ToolResult, part::Kind},
+use afterword_proto::{internal::v1::Ended, v1::Part};
+
+use crate::{
+    compaction::{self, Occasion},
+    context::Context,
+    conversation::Entry,
+    history::History,
+    model::{Deltas, Reply},
+    tools::{self, Tool},
 };
 
-use crate::{attempt::Context, conversation::Said, memory_tool, model::Deltas, owner::Owner};
-
-pub(crate) async fn run(context: &Context<'_>, owner: &mut Owner, steps: u32) -> Result<Ended> {
-    let mut made: Vec<NewMessage> = Vec::new();
-    for _ in 0..steps {
-        let request = context.request(context.agent.history().chain(made.iter().map(Said::from)));
-        let reply = context.model.complete(&request, owner, Deltas::Forward).await?.message;
-        let calls: Vec<_> = reply.parts.iter().filter_map(Part::as_tool_call).cloned().collect();
+/// `advice` is added to the turn's prompt in each request, and never stored.
+pub(crate) async fn run(
+    context: &Context<'_>,
+    history: History,
+    advice: Option<&str>,
+) -> Result<Ended> {
+    let mut turn = Turn { context, history, advice, compacts_early: true };
+    for _ in 0..context.worker.turn_steps {
+        let reply = turn.ask().await?;
+        reply.require_finished()?;
+        let calls: Vec<_> =
+            reply.message.parts.iter().filter_map(Part::as_tool_call).cloned().collect();
         if calls.is_empty() {
-            return Ok(Ended { reply: Some(reply), ..Ended::default() });
+            return Ok(Ended { reply: Some(reply.message), ..Ended::default() });
         }
 
         // A tool runs only after its call is on disk, so a crash can never hide that it may have run.
-        owner.store(reply.clone()).await?;
-        made.push(reply);
+        turn.history.extend(context.owner.store(reply.message).await?);
         for call in &calls {
-            let result =
-                result_message(match memory_tool::parse(context, call, context.memories()) {
-                    Ok(proposal) => memory_tool::submit(owner, call, proposal).await?,
-                    Err(undispatched) => undispatched.result(call),
-                });
-            owner.store(result.clone()).await?;
-            made.push(result);
+            let outcome = tools::dispatch(context, call, Tool::ALL, &context.memories).await?;
+            turn.history.extend(context.owner.store(outcome.into_message(call)).await?);
         }
     }
-    Err(Error::new(
-        Reason::BudgetSpent,
-        format!(
-            "the model was still calling tools after {steps} steps; send another message to go on, \
-             or raise `limits.turn_steps`"
-        ),
-    ))
+    Err(out_of_steps(context))
 }
 
-pub(crate) fn result_message(result: ToolResult) -> NewMessage {
-    NewMessage { role: Role::Tool.into(), parts: vec![Kind::ToolResult(result).into()] }
+pub(crate) fn out_of_steps(context: &Context<'_>) -> Error {
+    let message = format!(
+        "the model was still calling tools after {} steps; ask it to go on, or raise `limits.turn_steps`",
+        context.worker.turn_steps
+    );
+    Error::new(Reason::BudgetSpent, message)
+}
+
+struct Turn<'a> {
+    context: &'a Context<'a>,
+    history: History,
+    advice: Option<&'a str>,
+    /// Cleared once that has failed, so that it is not paid for at every step.
+    compacts_early: bool,
+}
+
+impl Turn<'_> {
+    /// One step's reply, with room made first if the window is nearly full, or once if it overflows.
+    async fn ask(&mut self) -> Result<Reply> {
+        let nearly_full = self.context.model.options.window_bytes() / 5 * 4;
+        if self.compacts_early && self.context.request(self.history.said()).len() > nearly_full {
+            // The estimate is cautious, so the request may still fit.
+            if let Err(error) = self.compact(Occasion::NearlyFull).await {
+                tracing::warn!(reason = %error.reason, "cannot compact; going on without");
+                self.compacts_early = false;
+            }
+        }
+        match self.request().await {
+            Err(failed) if failed.overflowed && self.compact(Occasion::Overflowed).await? => {
+                Ok(self.request().await?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn request(&self) -> Result<Reply, crate::model::Failed> {
+        let mut request = self.context.request(self.history.said());
+        let prompt = request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::User(_)));
+        if let (Some(Entry::User(prompt)), Some(advice)) = (prompt, self.advice) {
+            *prompt = format!("{prompt}\n\n{advice}").into();
+        }
+        self.context.model.complete(&request, self.context.owner, Deltas::Forward).await
+    }
+
+    /// Returns whether there was anything to compact.
+    async fn compact(&mut self, occasion: Occasion<'_>) -> Result<bool> {
+        let Some(compaction) = compaction::make(self.context, &self.history, occasion).await?
+        else {
+            return Ok(false);
+        };
+        self.context.owner.store_compaction(compaction.clone()).await?;
+        self.history.compact(compaction);
+        Ok(true)
+    }
 }

@@ -191,6 +191,44 @@ impl Chat {
         Watcher::new(call!(self, watch, WatchRequest { after_seq: after_seq }).unwrap())
     }
 
+    pub async fn undo(&self, turns: u32) -> UndoResponse {
+        call!(self, undo, UndoRequest { turns: turns }).unwrap()
+    }
+
+    pub async fn start_compaction(&self, focus: &str) -> String {
+        call!(self, compact, CompactRequest { focus: focus }).unwrap().run_id
+    }
+
+    /// Edits at the current revision.
+    pub async fn try_edit(&self, message_id: &str, text: &str) -> Result<EditTurnResponse, Status> {
+        let revision = self.get().await.revision;
+        call!(
+            self,
+            edit_turn,
+            EditTurnRequest { message_id: message_id, text: text, expected_revision: revision }
+        )
+    }
+
+    pub async fn fork(&self, message_id: &str) -> Self {
+        let fork = call!(self, fork, ForkRequest { message_id: message_id }).unwrap();
+        self.api.session(&fork.session.unwrap().session_id)
+    }
+
+    /// The snippets found in this session or, if its id is empty, in its profile.
+    pub async fn search(&self, query: &str) -> Vec<String> {
+        let hits = call!(self, search, SearchRequest { query: query }).unwrap().hits;
+        hits.into_iter().map(|hit| hit.snippet).collect()
+    }
+
+    /// The displayed messages' ids.
+    pub async fn ids(&self) -> Vec<String> {
+        self.messages(MessageView::Display)
+            .await
+            .into_iter()
+            .map(|message| message.message_id)
+            .collect()
+    }
+
     /// Every stored event.
     pub async fn events(&self) -> Vec<Event> {
         let mut watcher = self.watch(Some(0)).await;

@@ -1,6 +1,6 @@
 //! A test's own database, and a way to tamper with it.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use url::Url;
@@ -21,14 +21,36 @@ impl Database {
         Self::Postgres(url)
     }
 
-    /// Runs a statement where the default profile's data is.
-    pub(crate) async fn execute(&self, store_dir: &Path, sql: &str) {
+    /// `file` is where SQLite has the tables.
+    pub(crate) async fn execute(&self, file: &Path, sql: &str) {
         match self {
-            Self::Sqlite => {
-                execute(&format!("sqlite:{}/profiles/default.db", store_dir.display()), sql).await
-            }
+            Self::Sqlite => execute(&format!("sqlite:{}", file.display()), sql).await,
             Self::Postgres(url) => execute(url.as_str(), sql).await,
         }
+    }
+
+    pub(crate) async fn contains(&self, data_dir: &Path, text: &str) -> bool {
+        let Self::Postgres(url) = self else {
+            let files = [data_dir.to_owned(), data_dir.join("profiles")]
+                .map(|dir| fs::read_dir(dir).unwrap());
+            let mut contents =
+                files.into_iter().flatten().filter_map(|file| fs::read(file.unwrap().path()).ok());
+            return contents
+                .any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()));
+        };
+        let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
+        let tables =
+            sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
+        let tables: Vec<String> = tables.fetch_all(&mut connection).await.unwrap();
+        let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        for table in tables {
+            let rows = sqlx::query_scalar(AssertSqlSafe(format!("SELECT t::text FROM {table} t")));
+            let rows: Vec<String> = rows.fetch_all(&mut connection).await.unwrap();
+            if rows.iter().any(|row| row.contains(text) || row.contains(&hex)) {
+                return true;
+            }
+        }
+        false
     }
 }
 

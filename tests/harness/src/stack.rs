@@ -104,6 +104,8 @@ impl Stack {
             ("AFTERWORD_DATA_DIR", self.data_dir().to_str().unwrap()),
             ("AFTERWORD_LISTEN", "127.0.0.1:0"),
             ("AFTERWORD_LOG", "info,afterword=debug"),
+            // A title is a model request at a moment that no script can foresee.
+            ("AFTERWORD_AUTO_TITLE", "false"),
             ("AFTERWORD_MODELS__SCRIPTED__URL", self.model.url()),
         ]);
         if let Database::Postgres(url) = &self.database {
@@ -158,8 +160,24 @@ impl Stack {
         }
     }
 
+    /// Another session node on this stack's store.
+    pub async fn second_node(&mut self, node_name: &str, worker: &str) -> (Process, Api) {
+        let store = self.store().address.clone();
+        let mut command =
+            self.command(&["serve", "--role=session", "--no-auth", "--data-dir=second"]);
+        command.args(["--store", &store, "--workers", worker]);
+        command.env("AFTERWORD_CLUSTER_SECRET", SECRET).env("AFTERWORD_NODE_NAME", node_name);
+        let process = Process::spawn(command, self.root().join("second.log")).await;
+        let api = Api::new(Client::connect(&process.address, None).await.unwrap());
+        (process, api)
+    }
+
     pub async fn replace_store(&mut self) {
         self.replace(0).await;
+    }
+
+    pub async fn replace_session_node(&mut self) {
+        self.replace(self.processes.len() - 1).await;
     }
 
     pub async fn replace_worker(&mut self, number: usize) {
@@ -168,7 +186,17 @@ impl Stack {
 
     /// Runs a statement on the default profile's data, behind the store's back.
     pub async fn tamper(&self, sql: &str) {
-        self.database.execute(&self.data_dir(), sql).await;
+        self.database.execute(&self.data_dir().join("profiles/default.db"), sql).await;
+    }
+
+    /// Runs a statement where the leases are.
+    pub async fn tamper_with_control(&self, sql: &str) {
+        self.database.execute(&self.data_dir().join("control.db"), sql).await;
+    }
+
+    /// Whether these bytes are anywhere in the store: in its files, or on PostgreSQL in any row.
+    pub async fn stores(&self, text: &str) -> bool {
+        self.database.contains(&self.data_dir(), text).await
     }
 
     async fn replace(&mut self, place: usize) {

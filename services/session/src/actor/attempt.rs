@@ -3,15 +3,18 @@
 //! Whatever may be slow, finding a worker or searching for a quote, happens here, so that the actor
 //! is always free to take a Submit or a Cancel.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use afterword_kit::{Error, Reason, Result, describe};
 use afterword_proto::{
     internal::v1::{
-        Ended, Findings, NewMessage, Proposal, Retrying, RunRecord, Start, Stored, Verdict,
-        attempt_request::Item as Answer, attempt_response::Item, start, verdict::Outcome,
+        Ended, Findings, MessageRecord, NewMessage, Proposal, Retrying, RunRecord, Start, Stored,
+        Verdict, attempt_request::Item as Answer, attempt_response::Item, start, verdict::Outcome,
     },
-    v1::{RunError, RunKind, Usage},
+    v1::{Compaction, Part, RunError, RunKind, Usage},
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -29,19 +32,28 @@ pub(super) enum Progress {
     Reasoning(String),
     Usage(Usage),
     Retrying(Retrying),
-    /// To be answered once it is on disk.
-    Message(NewMessage, oneshot::Sender<()>),
+    /// Each is answered once it is on disk, with the rows that were added.
+    Message(NewMessage, oneshot::Sender<Vec<MessageRecord>>),
+    Compaction(Compaction, oneshot::Sender<Vec<MessageRecord>>),
     /// A turn's proposal, with its evidence found.
     Learn(Proposal, oneshot::Sender<Result<(), Refusal>>),
     /// A review's findings include those of its earlier passes.
-    Ended(Ended),
+    Ended(Box<Ended>),
     /// No worker took the attempt, or the one that did is gone.
     Lost(RunError),
 }
 
+/// Progress, and which run made it.
+pub(super) struct Report {
+    pub(super) run_id: String,
+    pub(super) kind: RunKind,
+    pub(super) progress: Progress,
+}
+
 /// Dropping it cancels the attempt, without waiting for the worker.
 pub(super) struct Attempt {
-    run_number: u64,
+    run_id: String,
+    kind: RunKind,
     attempt: u32,
     progress: mpsc::Receiver<Progress>,
     _task: AbortOnDropHandle<()>,
@@ -55,25 +67,31 @@ impl Attempt {
         run: &RunRecord,
     ) -> Self {
         let is_review = run.kind() == RunKind::Review;
-        let task = if is_review {
-            let focus = run.focuses.get(run.passes_done as usize).cloned().unwrap_or_default();
-            start::Task::Review(start::Review { focus })
-        } else {
-            start::Task::Turn(start::Turn {})
+        let focus = || run.focuses.get(run.passes_done as usize).cloned().unwrap_or_default();
+        let task = match run.kind() {
+            RunKind::Turn | RunKind::Unspecified => start::Task::Turn(start::Turn { moa: run.moa }),
+            RunKind::Review => start::Task::Review(start::Review { focus: focus() }),
+            RunKind::Compaction => start::Task::Compact(start::Compact { focus: focus() }),
+            RunKind::Background | RunKind::Aside | RunKind::Title => {
+                start::Task::Side(start::Side {
+                    kind: run.kind,
+                    text: Part::joined_text(&run.prompt),
+                })
+            }
         };
         let start = Start {
             profile: store.name().to_string(),
-            session_id: state.session_id.clone(),
+            session_id: state.session_id().to_owned(),
             run_id: run.run_id.clone(),
             head: Some((&state.head).into()),
-            knowledge_snapshot: state.knowledge_snapshot,
+            knowledge_snapshot: state.knowledge_snapshot(),
             policy: Some(state.policy()),
             task: Some(task),
         };
         let (actor, progress) = mpsc::channel(16);
         let driver = Driver {
             store: store.clone(),
-            session_id: state.session_id.clone(),
+            session_id: state.session_id().to_owned(),
             actor,
             review: is_review.then(|| Review {
                 findings: run.findings.clone().unwrap_or_default(),
@@ -83,7 +101,8 @@ impl Attempt {
         let span = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
         let task = tokio::spawn(driver.run(Arc::clone(node), start).instrument(span));
         Self {
-            run_number: run.number,
+            run_id: run.run_id.clone(),
+            kind: run.kind(),
             attempt: run.attempt,
             progress,
             _task: AbortOnDropHandle::new(task),
@@ -91,14 +110,16 @@ impl Attempt {
     }
 
     pub(super) fn is_for(&self, run: &RunRecord) -> bool {
-        (self.run_number, self.attempt) == (run.number, run.attempt)
+        (&self.run_id, self.attempt) == (&run.run_id, run.attempt)
     }
 
-    pub(super) async fn next(&mut self) -> Progress {
-        self.progress
-            .recv()
-            .await
-            .unwrap_or_else(|| Progress::Lost(lost("its stream was dropped").into()))
+    pub(super) fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<Report> {
+        self.progress.poll_recv(context).map(|progress| Report {
+            run_id: self.run_id.clone(),
+            kind: self.kind,
+            progress: progress
+                .unwrap_or_else(|| Progress::Lost(lost("its stream was dropped").into())),
+        })
     }
 }
 
@@ -118,14 +139,16 @@ struct Review {
 impl Driver {
     async fn run(mut self, node: Arc<Node>, start: Start) {
         let last = match self.drive(&node, start).await {
-            Ok(ended) => Progress::Ended(ended),
+            Ok(ended) => Progress::Ended(Box::new(ended)),
             Err(error)
                 if matches!(error.reason, Reason::WorkerLost | Reason::WorkerUnavailable) =>
             {
                 tracing::warn!(%error, "the attempt is lost");
                 Progress::Lost(error.into())
             }
-            Err(error) => Progress::Ended(Ended { error: Some(error.into()), ..Ended::default() }),
+            Err(error) => {
+                Progress::Ended(Box::new(Ended { error: Some(error.into()), ..Ended::default() }))
+            }
         };
         self.report(last).await;
     }
@@ -140,8 +163,13 @@ impl Driver {
                 Some(Item::Usage(usage)) => self.report(Progress::Usage(usage)).await,
                 Some(Item::Retrying(retrying)) => self.report(Progress::Retrying(retrying)).await,
                 Some(Item::Message(message)) => {
-                    self.ask(|stored| Progress::Message(message, stored)).await?;
-                    Some(Answer::Stored(Stored {}))
+                    let messages = self.ask(|stored| Progress::Message(message, stored)).await?;
+                    Some(Answer::Stored(Stored { messages }))
+                }
+                Some(Item::Compaction(compaction)) => {
+                    let messages =
+                        self.ask(|stored| Progress::Compaction(compaction, stored)).await?;
+                    Some(Answer::Stored(Stored { messages }))
                 }
                 Some(Item::Proposal(proposal)) => {
                     Some(Answer::Verdict(Verdict { outcome: Some(self.judge(proposal).await?) }))

@@ -9,9 +9,14 @@ mod feed;
 mod progress;
 mod registry;
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::{pending, poll_fn},
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
-use afterword_kit::{Error, Reason, Result, now_micros};
+use afterword_kit::{Error, Head, Reason, Result, now_micros};
 use afterword_proto::v1::watch_response::Item;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -19,16 +24,16 @@ use tokio::{
 };
 
 use self::{
-    attempt::{Attempt, Progress},
+    attempt::{Attempt, Report},
     feed::Feed,
 };
 pub(crate) use self::{
     feed::Subscription,
-    registry::{Actors, SessionHandle},
+    registry::{Actors, SessionHandle, shutting_down},
 };
 use crate::{
     node::Node,
-    plan::{Change, Ending, State},
+    plan::{Change, State},
     receipt::RequestKey,
     route::Route,
     store::ProfileStore,
@@ -46,7 +51,7 @@ enum Request {
         route: Route,
         key: Option<RequestKey>,
         plan: Plan,
-        reply: Reply<Vec<u8>>,
+        reply: Reply<(Vec<u8>, Head)>,
     },
     Subscribe(Reply<Subscription>),
     /// Asks for nothing but that the session has an actor.
@@ -68,7 +73,7 @@ impl Request {
 
 enum Input {
     Request(Request),
-    Progress(Progress),
+    Report(Report),
     CheckpointDue,
     IdleTooLong,
     ShutdownBegan,
@@ -81,24 +86,33 @@ struct Actor {
     state: State,
     feed: Feed,
     /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
-    attempt: Option<Attempt>,
+    attempts: Vec<Attempt>,
     /// Set while some of the draft is not on disk.
     checkpoint_at: Option<Instant>,
     /// Set once the node is shutting down. From then on nothing new starts.
     grace_ends_at: Option<Instant>,
+    erased: bool,
 }
 
 impl Actor {
     /// Claims the session, and closes whatever its last owner left open.
     async fn load(node: Arc<Node>, store: ProfileStore, session_id: &str) -> Result<Self> {
-        let claimed = store.claim(session_id, &node.id).await?;
+        let claimed = match store.claim(session_id, &node.id).await {
+            // It may be this node's own lease that has lapsed, as after a suspend.
+            Err(error) if error.reason == Reason::OwnerMoved => {
+                node.renew_lease(false).await?;
+                store.claim(session_id, &node.id).await?
+            }
+            claimed => claimed?,
+        };
         let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
         let mut actor = Self {
             node,
             store,
             state,
             feed: Feed::default(),
-            attempt: None,
+            attempts: Vec::new(),
+            erased: false,
             checkpoint_at: None,
             grace_ends_at: None,
         };
@@ -121,24 +135,22 @@ impl Actor {
                 }
                 Input::Request(Request::Wake(reply)) => drop(reply.send(Ok(()))),
                 Input::Request(Request::Evict) => return Ok(()),
-                Input::Progress(progress) => self.on_progress(progress).await?,
+                Input::Report(report) => self.on_report(report).await?,
                 Input::CheckpointDue => {
                     self.checkpoint_at = None;
                     self.apply(Change::checkpoint).await?;
                 }
                 Input::IdleTooLong if self.feed.is_watched() => {}
                 Input::IdleTooLong => {
-                    return self.store.release(&self.state.session_id, &self.state.head).await;
+                    return self.store.release(self.state.session_id(), &self.state.head).await;
                 }
                 Input::ShutdownBegan => {
                     self.grace_ends_at = Some(Instant::now() + self.node.options.shutdown_grace);
                     self.apply(Change::review_gives_way).await?;
                 }
-                Input::GraceEnded => {
-                    self.apply(|change| change.end_turn(Ending::Interrupted)).await?
-                }
+                Input::GraceEnded => self.apply(Change::interrupt_all).await?,
             }
-            if self.grace_ends_at.is_some() && self.attempt.is_none() {
+            if self.erased || (self.grace_ends_at.is_some() && self.attempts.is_empty()) {
                 return Ok(());
             }
             input = self.next_input(mailbox).await;
@@ -153,18 +165,19 @@ impl Actor {
             }
         };
         let idle_at =
-            self.attempt.is_none().then(|| Instant::now() + self.node.options.idle_release);
-        let progress = async {
-            match &mut self.attempt {
-                Some(attempt) => attempt.next().await,
-                None => pending().await,
-            }
-        };
+            self.attempts.is_empty().then(|| Instant::now() + self.node.options.idle_release);
+        let report = poll_fn(|context| {
+            // Taking turns at being asked first keeps one fast stream from starving the others.
+            let first = self.attempts.len().min(1);
+            self.attempts.rotate_left(first);
+            let mut reports = self.attempts.iter_mut().map(|attempt| attempt.poll_report(context));
+            reports.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
         let running = self.grace_ends_at.is_none();
         tokio::select! {
             () = self.node.actors.shutting_down(), if running => Input::ShutdownBegan,
             Some(request) = mailbox.recv(), if running => Input::Request(request),
-            progress = progress => Input::Progress(progress),
+            report = report => Input::Report(report),
             () = at(self.checkpoint_at) => Input::CheckpointDue,
             () = at(self.grace_ends_at) => Input::GraceEnded,
             () = at(idle_at) => Input::IdleTooLong,
@@ -177,7 +190,7 @@ impl Actor {
         route: Route,
         key: Option<RequestKey>,
         plan: Plan,
-        reply: Reply<Vec<u8>>,
+        reply: Reply<(Vec<u8>, Head)>,
     ) -> Result<()> {
         let mut change = self.change();
         let response = route.admit(self.state.is_busy()).and_then(|()| plan(&mut change));
@@ -188,7 +201,9 @@ impl Actor {
             }
             Err(_) => Ok(()),
         };
-        let _ = reply.send(committed.clone().and(response));
+        let _ = reply.send(
+            committed.clone().and(response).map(|response| (response, self.state.head.clone())),
+        );
         committed
     }
 
@@ -210,25 +225,30 @@ impl Actor {
             return Ok(());
         }
         let events = if self.feed.is_watched() { change.events() } else { Vec::new() };
+        let listed = change.listed();
         let (commit, mut state) = change.into_commit();
-        state.knowledge_snapshot = self.store.commit(commit).await?.knowledge_snapshot;
-        self.state = state;
+        let erases = commit.erase;
+        state.set_knowledge_snapshot(self.store.commit(commit).await?.knowledge_snapshot);
+        (self.state, self.erased) = (state, erases);
 
         for event in events {
             self.feed.publish(Item::Event(event));
         }
-        self.align_attempt();
+        if !listed.is_empty() {
+            self.node.lists.changed(self.store.name(), &listed);
+        }
+        self.align_attempts();
         Ok(())
     }
 
-    /// Makes the attempt on the worker the one that the stored state calls for.
-    fn align_attempt(&mut self) {
-        let wanted = self.state.running();
-        let current = self.attempt.as_ref();
-        if !wanted.zip(current).is_some_and(|(run, attempt)| attempt.is_for(run)) {
-            self.checkpoint_at = None;
-            self.attempt =
-                wanted.map(|run| Attempt::start(&self.node, &self.store, &self.state, run));
+    /// Makes the attempts on the workers the ones that the stored state calls for.
+    fn align_attempts(&mut self) {
+        let Self { node, store, state, attempts, .. } = self;
+        attempts.retain(|attempt| state.running().any(|run| attempt.is_for(run)));
+        for run in state.running() {
+            if !attempts.iter().any(|attempt| attempt.is_for(run)) {
+                attempts.push(Attempt::start(node, store, state, run));
+            }
         }
     }
 }

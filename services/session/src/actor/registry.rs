@@ -18,7 +18,7 @@ use crate::{
     node::Node,
     plan::Change,
     receipt::{self, RequestKey},
-    route::Route,
+    route::{Notice, Route},
 };
 
 const MAILBOX: usize = 1024;
@@ -38,6 +38,11 @@ impl Actors {
     pub(crate) async fn drain(&self) {
         self.shutdown.cancel();
         self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Resolves once `drain` has seen the last actor end.
+    pub(crate) async fn drained(&self) {
         self.tasks.wait().await;
     }
 
@@ -80,7 +85,8 @@ pub(crate) struct SessionHandle {
 }
 
 impl SessionHandle {
-    /// Has the actor admit, plan and commit a mutation. The response is on disk with it, if `key` is given.
+    /// Has the actor admit, plan and commit a mutation, and then tells the agent's worker what its route says.
+    /// The response is on disk with it, if `key` is given.
     pub(crate) async fn mutate<R: Message + Default>(
         &self,
         route: Route,
@@ -88,7 +94,15 @@ impl SessionHandle {
         plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         let plan: Plan = Box::new(|change| plan(change).map(|response| response.encode_to_vec()));
-        receipt::decode(&self.ask(|reply| Request::Mutate { route, key, plan, reply }).await?)
+        let (response, head) =
+            self.ask(|reply| Request::Mutate { route, key, plan, reply }).await?;
+        let (profile, session_id) = &self.key;
+        match route.notice() {
+            Notice::None => {}
+            Notice::Revise => self.node.workers.revise_agent(profile, session_id, &head).await,
+            Notice::Drop => self.node.workers.drop_agent(profile, session_id).await,
+        }
+        receipt::decode(&response)
     }
 
     pub(crate) async fn subscribe(&self) -> Result<Subscription> {
@@ -164,7 +178,7 @@ async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Reques
     }
 }
 
-fn shutting_down() -> Error {
+pub(crate) fn shutting_down() -> Error {
     moved("the server is shutting down")
 }
 

@@ -1,21 +1,25 @@
 //! Reading the transcript. Always from the store, so no answer depends on a live agent.
 
-use afterword_kit::Result;
+use afterword_kit::{Error, Reason, Result, transport::PAGE_BYTES};
 use afterword_proto::{
-    internal::v1::{self as internal, Rows},
-    v1::{ListMessagesRequest, ListMessagesResponse, MessageView},
+    internal::v1::{self as internal, Rows, Span},
+    v1::{part::Kind, *},
 };
 
 use super::{
     Call, input,
     paging::{self, List},
+    stream::{Items, produce},
 };
 use crate::present;
 
+const MAX_QUERY_BYTES: usize = 4000;
+const COMPACTIONS_SHOWN: u32 = 20;
+
 pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<ListMessagesResponse> {
-    let rows = match input::choice("view", request.view)? {
-        MessageView::Unspecified | MessageView::Display => Rows::Display,
-        MessageView::Audit => Rows::All,
+    let (rows, span) = match input::choice("view", request.view)? {
+        MessageView::Unspecified | MessageView::Display => (Rows::Normal, Span::SinceReset),
+        MessageView::Audit => (Rows::All, Span::Unspecified),
     };
     let order = if request.newest_first { "newest" } else { "oldest" };
     let session_id = input::id("session_id", &request.session_id)?;
@@ -23,6 +27,7 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
     let query = internal::ListMessagesRequest {
         session_id: session_id.to_owned(),
         rows: rows.into(),
+        span: span.into(),
         after_position: list.cursor(&request.page_token)?,
         newest_first: request.newest_first,
         limit: paging::limit(request.page_size)?,
@@ -37,4 +42,84 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         revision: head.revision,
         event_seq: head.event_seq,
     })
+}
+
+pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchResponse> {
+    let session_id = input::label("session_id", &request.session_id)?;
+    // Any string is a query. Only its first words count, so the rest need not travel.
+    let query = afterword_kit::text::cut(&request.query, MAX_QUERY_BYTES);
+    let list = List::new(&call, &["search", session_id, query]);
+    let search = internal::SearchRequest {
+        session_id: session_id.to_owned(),
+        query: query.to_owned(),
+        cursor: list.cursor(&request.page_token)?,
+        limit: paging::limit(request.page_size)?,
+        ..Default::default()
+    };
+    let page = call.store.search(search).await?;
+    Ok(SearchResponse { next_page_token: list.token(true, page.cursor), hits: page.hits })
+}
+
+pub(crate) async fn context(call: Call, request: GetContextRequest) -> Result<GetContextResponse> {
+    let session = call.store.session(input::id("session_id", &request.session_id)?).await?;
+    let records =
+        call.store.compactions(&request.session_id, None, COMPACTIONS_SHOWN).await?.compactions;
+    let compactions = records.into_iter().filter_map(|record| record.compaction);
+    let detail = session.detail.unwrap_or_default();
+    let (policy, standing) =
+        (detail.policy.unwrap_or_default(), detail.standing.unwrap_or_default());
+    let models = call.models().await.unwrap_or_default();
+    Ok(GetContextResponse {
+        counts: Some(standing.displayed.unwrap_or_default()),
+        tokens_used: standing.context_tokens,
+        context_window: models
+            .iter()
+            .find(|m| m.name == policy.model)
+            .map_or(0, |m| m.context_window),
+        compactions: compactions.filter(|c| c.through_position > session.reset_after).collect(),
+        model: policy.model,
+        instructions: policy.instructions,
+    })
+}
+
+pub(crate) async fn read_blob(
+    call: Call,
+    request: ReadBlobRequest,
+) -> Result<Items<ReadBlobResponse>> {
+    let text = blob(&call, &request).await?.ok_or_else(|| {
+        let message = "the session has no such message, part or run; check `blob_id` and `part`";
+        Error::new(Reason::BlobNotFound, message)
+    })?;
+    Ok(produce(|client| async move {
+        for data in text.as_bytes().chunks(PAGE_BYTES) {
+            client.send(ReadBlobResponse { data: data.to_vec() }).await;
+        }
+        Ok(())
+    }))
+}
+
+async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<String>> {
+    let session_id = input::id("session_id", &request.session_id)?;
+    let blob_id = input::id("blob_id", &request.blob_id)?;
+    match (call.store.message(session_id, blob_id).await, request.part) {
+        (Ok(message), None) => Ok(Some(Part::joined_text(&message.parts))),
+        (Ok(message), Some(index)) => {
+            let kind = message.parts.into_iter().nth(index as usize).and_then(|part| part.kind);
+            Ok(kind.map(|kind| match kind {
+                Kind::Text(text)
+                | Kind::Reasoning(text)
+                | Kind::ToolResult(ToolResult { text, .. }) => text,
+                Kind::ToolCall(call) => call.arguments,
+            }))
+        }
+        (Err(error), _) if error.reason != Reason::MessageNotFound => Err(error),
+        (Err(_), Some(_)) => Ok(None),
+        (Err(_), None) => match call.store.run(session_id, blob_id).await {
+            Err(error) if error.reason == Reason::RunNotFound => Ok(None),
+            found => {
+                let run = present::whole_run(session_id, found?.entry.unwrap_or_default());
+                Ok(Some(if run.text.is_empty() { run.prompt } else { run.text }))
+            }
+        },
+    }
 }

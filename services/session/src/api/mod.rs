@@ -2,14 +2,18 @@
 //! call these functions.
 
 pub(crate) mod commands;
+pub(crate) mod export;
+pub(crate) mod history;
 pub(crate) mod import;
 mod input;
+pub(crate) mod list;
 pub(crate) mod memories;
 pub(crate) mod messages;
 mod paging;
 pub(crate) mod profiles;
 pub(crate) mod runs;
 pub(crate) mod sessions;
+pub(crate) mod stream;
 pub(crate) mod watch;
 
 use std::sync::Arc;
@@ -19,7 +23,11 @@ use afterword_proto::internal::v1::Receipt;
 use prost::{Message, Name};
 
 use crate::{
-    actor::SessionHandle, node::Node, plan::Change, receipt::RequestKey, route::Route,
+    actor::SessionHandle,
+    node::Node,
+    plan::{Catalog, Change},
+    receipt::RequestKey,
+    route::Route,
     store::ProfileStore,
 };
 
@@ -65,6 +73,10 @@ impl Call {
         }
     }
 
+    async fn models(&self) -> Catalog {
+        self.node.workers.models().await
+    }
+
     fn receipt(&self, response: &impl Message) -> Option<Receipt> {
         self.key.as_ref().map(|key| key.receipt(response.encode_to_vec()))
     }
@@ -81,4 +93,9 @@ impl Call {
     ) -> Result<R> {
         self.session(session_id)?.mutate(route, self.key.clone(), plan).await
     }
+}
+
+/// Finishes `work` even if the client hangs up, for a write that others must then be told of.
+async fn to_the_end(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    tokio::spawn(work).await.unwrap_or_else(|_| Err(crate::actor::shutting_down()))
 }

@@ -29,9 +29,15 @@ pub(crate) async fn list(call: Call, request: ListProfilesRequest) -> Result<Lis
 
 pub(crate) async fn delete(call: Call, _: DeleteProfileRequest) -> Result<DeleteProfileResponse> {
     let response = DeleteProfileResponse {};
-    call.store.delete(call.receipt(&response)).await?;
-    call.node.actors.evict(call.store.name());
-    call.node.workers.drop_profile(call.store.name()).await;
+    super::to_the_end(async move {
+        call.store.delete(call.receipt(&response)).await?;
+        let (node, profile) = (&call.node, call.store.name());
+        node.actors.evict(profile);
+        node.lists.erased(profile);
+        node.workers.drop_profile(profile).await;
+        Ok(())
+    })
+    .await?;
     Ok(response)
 }
 

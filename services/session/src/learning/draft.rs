@@ -94,8 +94,11 @@ impl Draft {
                 if memory.author() == Author::User {
                     return Err(Refusal::UsersOwn);
                 }
-                // No version means that the model learned the id by making the memory itself.
-                if ![0, memory.version].contains(&proposal.base_version) {
+                // A session may correct what it taught itself, even if its prompt has an older version.
+                let cites = |quoted: &Evidence| {
+                    evidence.iter().any(|own| own.session_id == quoted.session_id)
+                };
+                if proposal.base_version != memory.version && !memory.evidence.iter().any(cites) {
                     return Err(Refusal::Stale);
                 }
             }
@@ -213,6 +216,22 @@ mod tests {
         check(Action::Replace, "other", 0, "Lives in Bodø.", Err(Refusal::NoSuchMemory));
         check(Action::Remove, "learned", 2, "", Ok(()));
         check(Action::Remove, "mine", 1, "", Err(Refusal::UsersOwn));
+    }
+
+    #[test]
+    fn only_the_session_that_last_changed_a_memory_may_change_it_unseen() {
+        let mut draft = draft();
+        let mut replace = |session: &str, version, content| {
+            let evidence = Some(Evidence { session_id: session.into(), ..Evidence::default() });
+            draft.propose(&Proposal {
+                evidence,
+                ..proposal(Action::Replace, "learned", version, content)
+            })
+        };
+        assert_eq!(replace("a", 0, "In Rome."), Err(Refusal::Stale));
+        assert_eq!(replace("a", 2, "In Rome."), Ok(()));
+        assert_eq!(replace("a", 2, "In Pisa."), Ok(()));
+        assert_eq!(replace("b", 2, "In Bari."), Err(Refusal::Stale));
     }
 
     proptest! {

@@ -46,30 +46,33 @@ pub(crate) async fn ground(
     };
     let mut request = ListMessagesRequest {
         session_id: session_id.to_owned(),
-        rows: Rows::Display.into(),
+        rows: Rows::Normal.into(),
         newest_first: true,
         limit: 500,
         ..ListMessagesRequest::default()
     };
     loop {
         let page = store.messages(request.clone()).await?;
-        for message in page.messages.iter().filter(|message| message.role() == Role::User) {
-            if let Some(words) = quote.find_in(&Part::joined_text(&message.parts)) {
-                proposal.evidence = Some(Evidence {
-                    session_id: request.session_id,
-                    message_id: message.message_id.clone(),
-                    quote: words.to_owned(),
-                });
-                if proposal.action() == Action::Add {
-                    proposal.memory_id = new_id();
-                }
-                return Ok(Ok(proposal));
+        request.after_position = page.messages.last().map(|message| message.position);
+        let quote = quote.clone();
+        let search = move || {
+            let mut said = page.messages.into_iter().filter(|message| message.role() == Role::User);
+            said.find_map(|m| {
+                Some((m.message_id, quote.find_in(&Part::joined_text(&m.parts))?.to_owned()))
+            })
+        };
+        // A page can hold one very large message.
+        if let Ok(Some((message_id, quote))) = tokio::task::spawn_blocking(search).await {
+            proposal.evidence =
+                Some(Evidence { session_id: request.session_id, message_id, quote });
+            if proposal.action() == Action::Add {
+                proposal.memory_id = new_id();
             }
+            return Ok(Ok(proposal));
         }
         if !page.more {
             return Ok(Err(Refusal::NotSaid));
         }
-        request.after_position = page.messages.last().map(|message| message.position);
     }
 }
 

@@ -10,6 +10,7 @@ use super::Refusal;
 const MIN_LETTERS: usize = 3;
 const MAX_BYTES: usize = 2000;
 
+#[derive(Clone)]
 pub(super) struct Quote(String);
 
 impl Quote {
@@ -25,22 +26,23 @@ impl Quote {
 
     /// The quoted words as `text` has them.
     pub(super) fn find_in<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let mut folded = String::with_capacity(text.len());
-        let mut sources = Vec::with_capacity(text.len());
-        fold_each(text, |character, source| {
-            folded.push(character);
-            sources.resize(folded.len(), source);
-        });
+        let folded = fold(text);
         // Models put marks around a quote, and end it with a full stop that the user never typed.
         let bare = self.0.trim_matches([' ', '"', '\'', '.', ',', '!']);
-        [self.0.trim(), bare].into_iter().find_map(|wanted| {
+        let span = [self.0.trim(), bare].into_iter().find_map(|wanted| {
             let mut found =
                 folded.match_indices(wanted).map(|(start, _)| start..start + wanted.len());
-            let span = found.find(|span| {
-                !splits_word(&folded, span.start) && !splits_word(&folded, span.end)
-            })?;
-            text.get(sources.get(span.start)?.start..sources.get(span.end.checked_sub(1)?)?.end)
-        })
+            found.find(|span| !splits_word(&folded, span.start) && !splits_word(&folded, span.end))
+        })?;
+
+        let (mut offset, mut original) = (0, None::<Range<usize>>);
+        fold_each(text, |character, source| {
+            if span.contains(&offset) {
+                original.get_or_insert(source.clone()).end = source.end;
+            }
+            offset += character.len_utf8();
+        });
+        text.get(original?)
     }
 }
 
@@ -79,15 +81,17 @@ fn fold_each(text: &str, mut emit: impl FnMut(char, Range<usize>)) {
     }
 }
 
-/// "able to eat nuts" is not a quote from "unable to eat nuts". Scripts without spaces have no such test.
+/// "able to eat nuts" is not a quote from "unable to eat nuts", nor "I can" from "I can't". Scripts without
+/// spaces have no such test.
 fn splits_word(text: &str, at: usize) -> bool {
-    let is_spaced_letter = |c: char| c.is_alphanumeric() && c < '\u{0E00}';
-    let (before, after) = (text[..at].chars().next_back(), text[at..].chars().next());
-    after.is_some_and(|after| {
-        let continues =
-            before.is_some_and(|c| is_spaced_letter(c) || is_combining_mark(c) && c < '\u{0E00}');
-        is_combining_mark(after) || continues && is_spaced_letter(after)
-    })
+    // Past one apostrophe, if a letter follows it.
+    fn is_word(mut characters: impl Iterator<Item = char>) -> bool {
+        let next =
+            characters.next().and_then(|c| if c == '\'' { characters.next() } else { Some(c) });
+        next.is_some_and(|c| (c.is_alphanumeric() || is_combining_mark(c)) && c < '\u{0E00}')
+    }
+    let (before, after) = text.split_at(at);
+    after.starts_with(is_combining_mark) || is_word(before.chars().rev()) && is_word(after.chars())
 }
 
 #[cfg(test)]
@@ -113,6 +117,7 @@ mod tests {
     #[test]
     fn fragments_and_inventions_are_not_found() {
         check("able to eat nuts", "I am unable to eat nuts", None);
+        check("I can", "I can’t eat nuts", None);
         check("cafe", "un café", None);
         check("I like tea", "I like coffee", None);
         check("a", "a b c", None);

@@ -1,14 +1,55 @@
-//! Adds messages from elsewhere to a transcript, and sorts them into turns.
+//! Adds messages from elsewhere to a transcript: an import's, or a fork's.
 
 use afterword_kit::new_id;
 use afterword_proto::{
-    internal::v1::{MessageRecord, event_record::Kind as Event},
-    v1::{HistoryChanged, Role, Visibility},
+    internal::v1::{MessageRecord, SessionRecord},
+    v1::{self, Compaction, HistoryCause, SessionUsage},
 };
 
-use super::Change;
+use super::{Change, State};
+
+/// Messages, and what goes with them in a new session. Positions are places in `messages`, from 1.
+#[derive(Clone, Default)]
+pub(crate) struct Transcript {
+    pub(crate) messages: Vec<MessageRecord>,
+    /// Oldest first.
+    pub(crate) compactions: Vec<Compaction>,
+    pub(crate) reset_after: u64,
+    pub(crate) reviewed_through: u64,
+    pub(crate) created_at: Option<i64>,
+    pub(crate) updated_at: Option<i64>,
+    pub(crate) pinned: bool,
+    pub(crate) archived: bool,
+    pub(crate) usage: Option<SessionUsage>,
+    pub(crate) origin_session_id: String,
+}
 
 impl Change {
+    /// Fills a new session.
+    pub(crate) fn fill(&mut self, transcript: Transcript) {
+        let mut before_reset = transcript.messages;
+        let boundary =
+            usize::try_from(transcript.reset_after).unwrap_or(usize::MAX).min(before_reset.len());
+        let since_reset = before_reset.split_off(boundary);
+        if !before_reset.is_empty() {
+            self.import(before_reset);
+            self.draw_boundary();
+        }
+        self.import(since_reset);
+        transcript
+            .compactions
+            .into_iter()
+            .for_each(|compaction| self.record_compaction(compaction));
+
+        let State { row, detail, standing, .. } = &mut self.state;
+        standing.reviewed_through = transcript.reviewed_through;
+        detail.created_at = transcript.created_at.unwrap_or(self.now);
+        row.updated_at = transcript.updated_at.unwrap_or(self.now);
+        (row.pinned, row.archived) = (transcript.pinned, transcript.archived);
+        (detail.usage, detail.origin_session_id) = (transcript.usage, transcript.origin_session_id);
+    }
+
+    /// Appends messages, and sorts those that name no turn into turns.
     pub(crate) fn import(&mut self, messages: Vec<MessageRecord>) {
         if messages.is_empty() {
             return;
@@ -17,24 +58,32 @@ impl Change {
         // A turn that was undone before the import has its own id, and leaves its ordinal to the next.
         let mut rewound_turn = None;
         for message in messages {
-            let detail = &mut self.state.detail;
-            let starts_turn =
-                (message.role(), message.visibility()) == (Role::User, Visibility::Normal);
-            match (starts_turn, message.rewound_by.is_some()) {
-                (true, true) => rewound_turn = Some((new_id(), detail.turn_ordinal + 1)),
-                (true, false) => {
-                    (detail.turn_id, detail.turn_ordinal) = (new_id(), detail.turn_ordinal + 1)
-                }
-                (false, _) => {}
-            }
-            if message.rewound_by.is_none() {
-                rewound_turn = None;
-            }
-            let (turn_id, turn_ordinal) = rewound_turn
-                .clone()
-                .unwrap_or_else(|| (detail.turn_id.clone(), detail.turn_ordinal));
+            let standing = &self.state.standing;
+            let (turn_id, turn_ordinal) = match &rewound_turn {
+                _ if !message.turn_id.is_empty() => (message.turn_id.clone(), message.turn_ordinal),
+                _ if message.starts_turn() => (new_id(), standing.turn_ordinal.saturating_add(1)),
+                Some(turn) if message.rewound_by.is_some() => Clone::clone(turn),
+                _ => (standing.turn_id.clone(), standing.turn_ordinal),
+            };
+            rewound_turn = message.rewound_by.as_ref().map(|_| (turn_id.clone(), turn_ordinal));
             self.append(MessageRecord { turn_id, turn_ordinal, ..message });
         }
-        self.emit(Event::HistoryChanged(HistoryChanged { revision: self.state.head.revision.0 }));
+        self.announce(HistoryCause::Import);
+    }
+
+    /// Creates a session with this one's launch policy, in this one's commit.
+    pub(crate) fn fork(&mut self, title: String, transcript: Transcript) -> v1::Session {
+        let state = &self.state;
+        let row = SessionRecord {
+            session_id: new_id(),
+            source: state.row.source.clone(),
+            ..Default::default()
+        };
+        let title = if title.is_empty() { state.detail.title.clone() } else { title };
+        let mut fork = Self::create(State::new(row, title, state.policy(), self.now), self.now);
+        fork.fill(Transcript { origin_session_id: state.session_id().to_owned(), ..transcript });
+        let session = fork.session();
+        self.commit.fork = Some(Box::new(fork.into_commit().0));
+        session
     }
 }

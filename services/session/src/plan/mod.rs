@@ -3,10 +3,15 @@
 //! A [`Change`] starts as a copy of the [`State`] and gathers what must be written for it to become the
 //! next one. If its commit fails, it is dropped and nothing has happened.
 
+mod compaction;
+mod history;
 mod import;
 mod policy;
 mod review;
+mod runs;
+mod side;
 mod state;
+mod tail;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -17,49 +22,45 @@ use afterword_proto::{
         Changeset, CommitRequest, EventEntry, EventRecord, MessageRecord, Receipt, RunRecord,
         event_record::Kind as Event,
     },
-    v1::{self, Role, RunError, RunKind, RunStarted, RunState, Visibility},
+    v1::{self, HistoryCause, HistoryChanged, Role, Visibility},
 };
 
-pub(crate) use self::{policy::launch_policy, state::State, turn::Ending};
+pub(crate) use self::{
+    import::Transcript,
+    policy::{Catalog, launch_policy},
+    runs::Ending,
+    state::State,
+    tail::{Reach, Survey, Tail},
+};
 use crate::present;
 
 pub(crate) struct Change {
-    /// `None` creates the session.
-    base: Option<Head>,
     state: State,
     now: i64,
-    messages: Vec<MessageRecord>,
+    /// The write so far, but for the session's row and its runs. Without a `base` it creates the session.
+    commit: CommitRequest,
     /// By number, each as it was last saved.
     runs: BTreeMap<u64, RunRecord>,
-    events: Vec<EventRecord>,
-    changeset: Option<Changeset>,
-    refresh_knowledge: bool,
-    receipt: Option<Receipt>,
 }
 
 impl Change {
     pub(crate) fn new(state: &State, now: i64) -> Self {
-        Self { base: Some(state.head.clone()), ..Self::blank(state.clone(), now) }
+        let base = Some((&state.head).into());
+        Self::with(state.clone(), now, CommitRequest { base, ..CommitRequest::default() })
     }
 
     /// Stores a new session, with the knowledge of this moment.
     pub(crate) fn create(state: State, now: i64) -> Self {
-        Self { refresh_knowledge: true, ..Self::blank(state, now) }
-    }
-
-    fn blank(mut state: State, now: i64) -> Self {
-        state.head.commit_count += 1;
-        Self {
-            base: None,
+        Self::with(
             state,
             now,
-            messages: Vec::new(),
-            runs: BTreeMap::new(),
-            events: Vec::new(),
-            changeset: None,
-            refresh_knowledge: false,
-            receipt: None,
-        }
+            CommitRequest { refresh_knowledge: true, ..CommitRequest::default() },
+        )
+    }
+
+    fn with(mut state: State, now: i64, commit: CommitRequest) -> Self {
+        state.head.commit_count += 1;
+        Self { state, now, commit, runs: BTreeMap::new() }
     }
 
     /// The state as it will be.
@@ -73,70 +74,52 @@ impl Change {
         present::session(self.state.record())
     }
 
+    /// The rows that this change adds.
+    pub(crate) fn messages(&self) -> &[MessageRecord] {
+        &self.commit.messages
+    }
+
     pub(crate) fn set_receipt(&mut self, receipt: Option<Receipt>) {
-        self.receipt = receipt;
+        self.commit.receipt = receipt;
     }
 
     pub(crate) fn set_changeset(&mut self, changeset: Option<Changeset>) {
-        self.changeset = changeset;
+        self.commit.changeset = changeset;
     }
 
-    /// For a mutation that was planned on a read of the transcript.
-    pub(crate) fn require_unchanged_since(&self, read_at: &Head) -> Result<()> {
-        let head = &self.state.head;
-        if (&head.instance_id, head.revision) != (&read_at.instance_id, read_at.revision) {
-            let message = "the conversation changed meanwhile; look at it again, then try again";
-            return Err(Error::new(Reason::RevisionConflict, message));
+    /// For a client that names the revision which it saw.
+    pub(crate) fn require_revision(&self, expected: Option<u64>) -> Result<()> {
+        if expected.is_some_and(|expected| expected != self.state.head.revision.0) {
+            return Err(revision_conflict());
         }
         Ok(())
     }
 
+    /// For a mutation that was planned on a read of the transcript.
+    pub(crate) fn require_unchanged_since(&self, read_at: &Head) -> Result<()> {
+        if self.state.head.instance_id != read_at.instance_id {
+            return Err(revision_conflict());
+        }
+        self.require_revision(Some(read_at.revision.0))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.events.is_empty()
-            && self.runs.is_empty()
-            && self.changeset.is_none()
-            && self.receipt.is_none()
+        let CommitRequest { changeset, receipt, .. } = &self.commit;
+        self.listed().is_empty() && self.runs.is_empty() && changeset.is_none() && receipt.is_none()
     }
 
-    /// Starts whatever can run now. Turns come before the review, which steps aside for them.
-    pub(crate) fn schedule(&mut self) {
-        if self.state.turn.is_some() {
-            return;
-        }
-        if let Some(next) = self.state.queue.pop_front() {
-            self.review_gives_way();
-            self.start_turn(std::sync::Arc::unwrap_or_clone(next));
-        } else {
-            self.start_review();
-        }
-    }
-
-    /// Closes what a dead owner left open.
-    pub(crate) fn recover(&mut self) {
-        self.end_turn(Ending::Interrupted);
-        self.lose_review_attempt(review::owner_lost());
-    }
-
-    /// Ends the named run if it is open; without a name, the running turn or else the review.
-    pub(crate) fn cancel(&mut self, run_id: Option<&str>) -> Option<String> {
-        let state = &self.state;
-        let run = match run_id {
-            Some(run_id) => state.open_runs().find(|run| run.run_id == run_id),
-            None => state.turn.as_ref().or(state.review.as_ref()),
-        }?;
-        let run_id = run.run_id.clone();
-        match (run.kind(), run.state()) {
-            (RunKind::Review, _) => self.cancel_review(),
-            (_, RunState::Running) => self.end_turn(Ending::Cancelled),
-            (_, _) => self.cancel_queued(&run_id),
-        }
-        Some(run_id)
+    /// The sessions whose rows in a list this changes.
+    pub(crate) fn listed(&self) -> Vec<String> {
+        let CommitRequest { base, events, erase, fork, .. } = &self.commit;
+        let own = (base.is_none() || *erase || !events.is_empty()).then_some(&self.state.row);
+        let fork = fork.as_ref().and_then(|fork| fork.session.as_ref());
+        own.into_iter().chain(fork).map(|row| row.session_id.clone()).collect()
     }
 
     /// The events, as watchers will get them once the change is on disk.
     pub(crate) fn events(&self) -> Vec<v1::Event> {
         let message =
-            |position| self.messages.iter().find(|m| Some(m.position) == position).cloned();
+            |position| self.messages().iter().find(|m| Some(m.position) == position).cloned();
         let entry = |event: &EventRecord| {
             let (run, position) = match &event.kind {
                 Some(Event::MessageAdded(position)) => (None, Some(*position)),
@@ -148,99 +131,91 @@ impl Change {
             };
             EventEntry { event: Some(event.clone()), run, message: message(position) }
         };
-        self.events
+        self.commit
+            .events
             .iter()
-            .map(|event| present::event(&self.state.session_id, entry(event)))
+            .map(|event| present::event(self.state.session_id(), entry(event)))
             .collect()
     }
 
     /// The write, and the state that holds once it has landed.
     pub(crate) fn into_commit(self) -> (CommitRequest, State) {
-        let commit = CommitRequest {
-            profile: String::new(),
-            base: self.base.as_ref().map(Into::into),
-            session: Some(self.state.record()),
-            messages: self.messages,
-            runs: self.runs.into_values().collect(),
-            events: self.events,
-            changeset: self.changeset,
-            refresh_knowledge: self.refresh_knowledge,
-            receipt: self.receipt,
-        };
-        (commit, self.state)
+        let (session, runs) = (Some(self.state.record()), self.runs.into_values().collect());
+        (CommitRequest { session, runs, ..self.commit }, self.state)
     }
 
     fn emit(&mut self, kind: Event) {
+        // Renaming or pinning must not move a session in the list.
+        if !matches!(kind, Event::SessionUpdated(_)) {
+            self.state.row.updated_at = self.now;
+        }
         let head = &mut self.state.head;
         head.event_seq = head.event_seq.next();
-        self.state.updated_at = self.now;
-        self.events.push(EventRecord {
+        self.commit.events.push(EventRecord {
             seq: head.event_seq.0,
             created_at: self.now,
             kind: Some(kind),
         });
     }
 
-    /// Appends a row, under a new id and the next position.
+    /// Appends a row at the next position, under a new id unless it has one.
     fn append(&mut self, message: MessageRecord) -> u64 {
-        let detail = &mut self.state.detail;
-        detail.last_position += 1;
+        let State { head, row, detail, .. } = &mut self.state;
+        head.revision = head.revision.next();
+        row.last_position += 1;
         detail.last_message_at = detail.last_message_at.max(Some(message.created_at));
-        if message.rewound_by.is_none() && message.visibility() != Visibility::AuditOnly {
-            detail.reviewable_count += 1;
-        }
-        if message.rewound_by.is_none() && message.visibility() == Visibility::Normal {
-            let displayed = detail.displayed.get_or_insert_default();
-            match message.role() {
-                Role::User => displayed.user += 1,
-                Role::Assistant => displayed.assistant += 1,
-                Role::Tool | Role::Unspecified => displayed.tool += 1,
-            }
-        }
-        self.state.head.revision = self.state.head.revision.next();
-        let position = detail.last_position;
-        self.messages.push(MessageRecord { position, message_id: new_id(), ..message });
+        // What an undo hid could no longer come back at the end.
+        detail.undone.clear();
+        let position = row.last_position;
+        self.count(&message);
+        let message_id =
+            Some(message.message_id).filter(|id| !id.is_empty()).unwrap_or_else(new_id);
+        self.commit.messages.push(MessageRecord { position, message_id, ..message });
         position
     }
 
-    fn new_run(&mut self, kind: RunKind) -> RunRecord {
-        self.state.detail.run_count += 1;
-        RunRecord {
-            run_id: new_id(),
-            number: self.state.detail.run_count,
-            kind: kind.into(),
-            state: RunState::Queued.into(),
-            created_at: self.now,
-            ..RunRecord::default()
+    /// Takes the newest active row into the session's standing.
+    fn count(&mut self, message: &MessageRecord) {
+        let standing = &mut self.state.standing;
+        if message.rewound_by.is_some() {
+            return;
+        }
+        standing.turn_id.clone_from(&message.turn_id);
+        standing.turn_ordinal = message.turn_ordinal;
+        standing.reviewable_count += u64::from(message.visibility() != Visibility::AuditOnly);
+        if message.visibility() == Visibility::Normal {
+            *standing.displayed.get_or_insert_default().of(message.role()) += 1;
+        }
+        if let Some(preview) = list_preview(message) {
+            standing.preview = preview;
         }
     }
 
-    fn save(&mut self, run: &RunRecord) {
-        self.runs.insert(run.number, run.clone());
+    /// Raises the revision for a change that no copy of the transcript can follow by reading on.
+    fn rewrite(&mut self) {
+        let head = &mut self.state.head;
+        head.revision = head.revision.next();
+        head.rewritten_at = head.revision;
+        self.state.standing.context_tokens = 0;
+        self.review_gives_way();
     }
 
-    fn start_attempt(&mut self, run: &mut RunRecord) {
-        run.set_state(RunState::Running);
-        run.attempt += 1;
-        run.started_at.get_or_insert(self.now);
-        let (run_id, kind, attempt) = (run.run_id.clone(), run.kind, run.attempt);
-        self.emit(Event::RunStarted(RunStarted { run_id, kind, attempt }));
-        self.save(run);
+    fn announce(&mut self, cause: HistoryCause) {
+        let changed = HistoryChanged { revision: self.state.head.revision.0, cause: cause.into() };
+        self.emit(Event::HistoryChanged(changed));
     }
+}
 
-    /// The one way in which a run ends. It takes the run, so that nothing can end it again.
-    fn end(&mut self, mut run: RunRecord, state: RunState, error: Option<RunError>) {
-        let total = match run.kind() {
-            RunKind::Review => &mut self.state.detail.review_usage,
-            RunKind::Turn | RunKind::Unspecified => &mut self.state.detail.turn_usage,
-        };
-        *total.get_or_insert_default() += run.usage.unwrap_or_default();
-        run.set_state(state);
-        run.error = error;
-        run.ended_at = Some(self.now);
-        self.emit(Event::RunEnded(run.number));
-        self.runs.insert(run.number, run);
-    }
+/// What a list shows for a session that ends with this message, if it is one to show.
+fn list_preview(message: &MessageRecord) -> Option<String> {
+    let is_shown = message.visibility() == Visibility::Normal && message.role() != Role::Tool;
+    is_shown.then(|| state::preview_of(&message.parts)).filter(|preview| !preview.is_empty())
+}
+
+fn revision_conflict() -> Error {
+    let message =
+        "the conversation has changed since it was read; look at it again, then try again";
+    Error::new(Reason::RevisionConflict, message)
 }
 
 #[cfg(test)]

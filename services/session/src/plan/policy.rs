@@ -1,16 +1,20 @@
-//! The launch policy: what a session's agent is built from, frozen when the session is created.
+//! The launch policy: what a session's agent is built from, frozen until a mutator changes it; and the
+//! session's other settings.
 
 use std::sync::Arc;
 
 use afterword_kit::{Error, Reason, Result};
-use afterword_proto::{internal::v1::LaunchPolicy, v1::Model};
+use afterword_proto::{
+    internal::v1::{LaunchPolicy, event_record::Kind as Event},
+    v1::{Model, SessionUpdated},
+};
 
-use super::Change;
+use super::{Change, State};
 
-const BUILT_IN_TOOLS: &[&str] = &["memory"];
+const BUILT_IN_TOOLS: &[&str] = &["memory", "session_search"];
 
 /// The configured models, or why no worker could say.
-type Catalog = Result<Arc<[Model]>>;
+pub(crate) type Catalog = Result<Arc<[Model]>>;
 
 /// A session can be stored, and history imported, before any model is configured.
 pub(crate) fn launch_policy(
@@ -30,6 +34,52 @@ pub(crate) fn launch_policy(
 }
 
 impl Change {
+    pub(crate) fn set_model(&mut self, name: &str, catalog: &Catalog) -> Result<()> {
+        self.state.detail.policy.get_or_insert_default().model = choose(name, catalog)?;
+        self.policy_changed();
+        Ok(())
+    }
+
+    pub(crate) fn set_instructions(&mut self, instructions: String) {
+        self.state.detail.policy.get_or_insert_default().instructions = instructions;
+        self.policy_changed();
+    }
+
+    fn policy_changed(&mut self) {
+        self.review_gives_way();
+        self.announce_update();
+    }
+
+    /// Changes those that are given.
+    pub(crate) fn update(
+        &mut self,
+        title: Option<String>,
+        pinned: Option<bool>,
+        archived: Option<bool>,
+    ) {
+        if (&title, pinned, archived) == (&None, None, None) {
+            return;
+        }
+        let State { row, detail, .. } = &mut self.state;
+        (row.pinned, row.archived) =
+            (pinned.unwrap_or(row.pinned), archived.unwrap_or(row.archived));
+        if let Some(title) = title {
+            (detail.title, detail.titled) = (title, true);
+        }
+        self.announce_update();
+    }
+
+    fn announce_update(&mut self) {
+        let State { row, detail, .. } = &self.state;
+        let (title, model) = (detail.title.clone(), self.state.policy().model);
+        self.emit(Event::SessionUpdated(SessionUpdated {
+            title,
+            pinned: row.pinned,
+            archived: row.archived,
+            model,
+        }));
+    }
+
     /// Refuses a run that could only fail, and freezes the default into a session without a model.
     pub(crate) fn require_model(&mut self, catalog: &Catalog) -> Result<()> {
         let policy = self.state.detail.policy.get_or_insert_default();
@@ -56,9 +106,7 @@ fn choose(name: &str, catalog: &Catalog) -> Result<String> {
         ("", "") => format!("no model is configured; {how}"),
         ("", _) => format!("no model is the default; set `model` to one of {names}"),
         (_, "") => format!("model `{name}` is not configured, nor is any other; {how}"),
-        _ => format!(
-            "model `{name}` is not configured; add it, or use a session with one of {names}"
-        ),
+        _ => format!("model `{name}` is not configured; add it, or choose one of {names}"),
     };
     Err(Error::new(Reason::ModelNotConfigured, message))
 }

@@ -24,7 +24,7 @@ impl State {
 impl Change {
     /// Queues a review, or joins the open one. An empty `focus` is a review of everything.
     pub(crate) fn refine(&mut self, focus: String) -> Result<RefineResponse> {
-        if self.state.detail.reviewable_count == 0 {
+        if self.state.standing.reviewable_count == 0 {
             let message =
                 "the stored conversation is empty; send a message or import some, then refine";
             return Err(Error::new(Reason::NothingToRefine, message));
@@ -86,11 +86,11 @@ impl Change {
     pub(crate) fn finish_review(&mut self, lesson: Lesson) {
         let Some(mut run) = self.state.review.take() else { return };
         if !lesson.budget_spent && run.focuses.iter().any(String::is_empty) {
-            self.state.detail.reviewed_through = self.state.detail.last_position;
+            self.state.standing.reviewed_through = self.state.row.last_position;
         }
         run.changeset_id = lesson.changeset.iter().map(|c| c.changeset_id.as_str()).collect();
-        self.changeset = lesson.changeset;
-        self.refresh_knowledge = true;
+        self.commit.changeset = lesson.changeset;
+        self.commit.refresh_knowledge = true;
         let error = lesson.budget_spent.then(|| {
             let message = "the model was still calling tools when the review's steps ran out; \
                            refine with a focus, or raise `limits.review_steps`";

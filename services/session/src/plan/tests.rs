@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use afterword_proto::{
-    internal::v1::{Findings, LaunchPolicy, NewMessage, SessionRecord},
-    v1::{Part, ToolCall, WhenBusy, part::Kind},
+    internal::v1::{Ended, Findings, LaunchPolicy, NewMessage, SessionRecord},
+    v1::{Part, RunError, RunKind, ToolCall, ToolResult, WhenBusy, part::Kind},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
@@ -13,8 +13,11 @@ use crate::learning::Lesson;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    Submit,
+    Submit(WhenBusy),
     Refine(&'static str),
+    Compact,
+    SideRun,
+    ToolAnswers,
     Cancel,
     CancelLast,
     CallTool,
@@ -59,8 +62,20 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
     let mut change = Change::new(state, 0);
     let assistant = |part| NewMessage { role: Role::Assistant.into(), parts: vec![part] };
     match step {
-        Step::Submit => drop(change.submit("hi".into(), WhenBusy::Queue, 2)),
-        Step::Refine(_) if state.is_busy() => {}
+        Step::Submit(when_busy) => {
+            if change.submit("hi".into(), when_busy, false, 2).is_err() {
+                return state.clone();
+            }
+        }
+        Step::SideRun => drop(change.start_side_run(RunKind::Aside, "hm".into())),
+        Step::ToolAnswers => {
+            if let Some(call_id) = state.active.as_ref().and_then(|run| run.open_call_ids.first()) {
+                let parts = vec![Kind::ToolResult(ToolResult::unknown(call_id.clone())).into()];
+                change.add_step(NewMessage { role: Role::Tool.into(), parts });
+            }
+        }
+        Step::Refine(_) | Step::Compact if state.is_busy() => {}
+        Step::Compact => drop(change.compact(String::new())),
         Step::Refine(focus) => drop(change.refine(focus.into())),
         Step::Cancel => drop(change.cancel(None)),
         Step::CancelLast => drop(change.cancel(state.open_runs().last().map(|run| &*run.run_id))),
@@ -68,12 +83,13 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
             let call = ToolCall { call_id: new_id(), ..Default::default() };
             change.add_step(assistant(Kind::ToolCall(call).into()));
         }
-        Step::Succeed if state.is_busy() => {
-            change.end_turn(Ending::Completed(assistant(Part::text("ok"))))
+        Step::Succeed if state.is_busy() => change.end_active(Ended::default().into()),
+        Step::Succeed if !state.side.is_empty() => {
+            change.end_side_run(&state.side[0].run_id, Ended::default().into())
         }
         Step::Succeed if state.is_last_pass() => change.finish_review(Lesson::default()),
         Step::Succeed => change.finish_pass(Findings::default()),
-        Step::Lose if state.is_busy() => change.end_turn(Ending::Failed(RunError::default())),
+        Step::Lose if state.is_busy() => change.end_active(Ending::Failed(RunError::default())),
         Step::Lose => change.lose_review_attempt(RunError::default()),
         Step::Crash => {
             change = Change::new(&disk.load(), 0);
@@ -88,19 +104,21 @@ proptest! {
 
     #[test]
     fn every_run_ends_once_and_memory_agrees_with_the_disk(steps in vec(select(&[
-        Step::Submit, Step::Refine(""), Step::Refine("tools"), Step::Cancel, Step::CancelLast,
+        Step::Submit(WhenBusy::Queue), Step::Submit(WhenBusy::Steer), Step::Submit(WhenBusy::Interrupt),
+        Step::Compact, Step::SideRun, Step::ToolAnswers,
+        Step::Refine(""), Step::Refine("tools"), Step::Cancel, Step::CancelLast,
         Step::CallTool, Step::Succeed, Step::Lose, Step::Crash,
     ][..]), 0..40)) {
         let mut disk = Disk::default();
-        let new = State::new("s".into(), String::new(), String::new(), LaunchPolicy::default(), 0);
+        let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
         let mut state = disk.commit(Change::create(new, 0));
         for step in steps {
             state = take_step(&mut disk, &state, step);
             prop_assert!(state.open_runs().eq(disk.load().open_runs()));
-            let running = state.open_runs().filter(|run| run.state() == RunState::Running).count();
-            prop_assert_eq!(running, usize::from(state.open_runs().next().is_some()));
+            let has_work = state.open_runs().count() > state.side.len();
+            prop_assert_eq!(state.running().count() - state.side.len(), usize::from(has_work));
         }
-        for _ in 0..8 {
+        for _ in 0..20 {
             state = take_step(&mut disk, &state, Step::Succeed);
         }
 
@@ -119,16 +137,31 @@ proptest! {
 
 #[test]
 fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
-    let new = State::new("s".into(), String::new(), String::new(), LaunchPolicy::default(), 0);
+    let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
     let mut state = Change::create(new, 0).into_commit().1;
     let mut refreshes_at = |minute: i64| {
         let mut change = Change::new(&state, minute * 60_000_000);
-        change.submit("hi".into(), WhenBusy::Queue, 1).unwrap();
+        change.submit("hi".into(), WhenBusy::Queue, false, 1).unwrap();
         change.schedule();
-        change.end_turn(Ending::Cancelled);
+        change.end_active(Ending::Cancelled);
         let commit;
         (commit, state) = change.into_commit();
         commit.refresh_knowledge
     };
     assert_eq!([1, 2, 61, 122].map(&mut refreshes_at), [true, false, false, true]);
+}
+
+#[test]
+fn a_message_that_lands_between_a_read_and_its_write_is_a_conflict() {
+    let mut disk = Disk::default();
+    let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
+    let state = disk.commit(Change::create(new, 0));
+    let read = take_step(&mut disk, &state, Step::Submit(WhenBusy::Queue));
+    assert_eq!(Change::new(&read, 0).require_unchanged_since(&read.head), Ok(()));
+
+    let later = take_step(&mut disk, &read, Step::Succeed);
+    assert_eq!(
+        Change::new(&later, 0).require_unchanged_since(&read.head),
+        Err(revision_conflict())
+    );
 }

@@ -5,74 +5,69 @@ use std::{mem::take, sync::Arc};
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{MessageRecord, NewMessage, RunRecord, event_record::Kind as Event},
-    v1::{Part, Role, RunError, RunKind, RunState, ToolResult, Visibility, WhenBusy, part::Kind},
+    v1::{Part, Role, RunKind, RunState, ToolResult, Visibility, WhenBusy, part::Kind},
 };
 
-use super::{Change, state};
+use super::{Change, Ending, state};
 use crate::route::session_busy;
 
 /// After this long no provider's cache is warm, so the prompt may take in what was learned meanwhile.
 const KNOWLEDGE_REFRESH_MICROS: i64 = 3600 * 1_000_000;
 
-pub(crate) enum Ending {
-    Completed(NewMessage),
-    Failed(RunError),
-    Cancelled,
-    Interrupted,
-}
-
 impl Change {
-    /// Queues a prompt, which starts in this same change if the session is idle.
     pub(crate) fn submit(
         &mut self,
         text: String,
         when_busy: WhenBusy,
+        moa: bool,
         max_queued: usize,
     ) -> Result<String> {
-        let busy = self.state.is_busy();
-        match when_busy {
-            WhenBusy::Reject if busy => return Err(session_busy()),
-            WhenBusy::Reject | WhenBusy::Queue | WhenBusy::Unspecified => {}
-        }
-        if busy && self.state.queue.len() >= max_queued {
-            let advice = "wait for a turn to end, or cancel a queued one";
-            let message = format!("the session has {max_queued} prompts waiting; {advice}");
-            return Err(Error::new(Reason::QueueFull, message));
-        }
-        let run = RunRecord { prompt: vec![Part::text(text)], ..self.new_run(RunKind::Turn) };
-        if busy {
-            self.emit(Event::RunQueued(state::queued(&run)));
-            self.save(&run);
-        }
+        let run = RunRecord { prompt: vec![Part::text(text)], moa, ..self.new_run(RunKind::Turn) };
         let run_id = run.run_id.clone();
-        self.state.queue.push_back(Arc::new(run));
+        match when_busy {
+            _ if !self.state.is_busy() => self.start_turn(run),
+            WhenBusy::Reject => return Err(session_busy()),
+            WhenBusy::Interrupt => {
+                self.end_active(Ending::Interrupted);
+                self.start_turn(run);
+            }
+            _ if self.state.queue.len() + self.state.steered.len() >= max_queued => {
+                let advice = "wait for a turn to end, or cancel a queued one";
+                let message = format!("the session has {max_queued} prompts waiting; {advice}");
+                return Err(Error::new(Reason::QueueFull, message));
+            }
+            WhenBusy::Queue | WhenBusy::Steer | WhenBusy::Unspecified => {
+                let run = RunRecord { steers: when_busy == WhenBusy::Steer, ..run };
+                self.emit(Event::RunQueued(state::queued(&run)));
+                self.save(&run);
+                self.state.enqueue(run);
+            }
+        }
         Ok(run_id)
     }
 
     pub(super) fn start_turn(&mut self, mut run: RunRecord) {
-        let detail = &mut self.state.detail;
         let is_cold = |last: i64| self.now.saturating_sub(last) > KNOWLEDGE_REFRESH_MICROS;
-        self.refresh_knowledge |= detail.last_message_at.is_none_or(is_cold);
-        detail.turn_id.clone_from(&run.run_id);
-        detail.turn_ordinal += 1;
-        detail.activity.get_or_insert_default().turn_preview = state::prompt_preview(&run.prompt);
+        self.commit.refresh_knowledge |= self.state.detail.last_message_at.is_none_or(is_cold);
+        let standing = &mut self.state.standing;
+        standing.turn_id.clone_from(&run.run_id);
+        standing.turn_ordinal = standing.turn_ordinal.saturating_add(1);
 
         let prompt = take(&mut run.prompt);
-        self.start_attempt(&mut run);
-        self.say(Role::User, prompt, false);
-        self.state.turn = Some(run);
+        self.activate(run, state::preview_of(&prompt));
+        self.say(said(Role::User, prompt));
     }
 
     /// Stores the running turn's draft, so that a crash keeps what the user has seen.
     pub(crate) fn checkpoint(&mut self) {
-        if let Some(turn) = &self.state.turn {
+        if let Some(turn) = &self.state.active {
             self.runs.insert(turn.number, turn.clone());
         }
     }
 
     /// A finished message in mid-turn. It replaces the draft.
     pub(crate) fn add_step(&mut self, message: NewMessage) {
-        let Some(turn) = &mut self.state.turn else { return };
+        let Some(turn) = self.state.turn_mut() else { return };
         turn.draft_text.clear();
         turn.draft_reasoning.clear();
         for part in &message.parts {
@@ -84,21 +79,34 @@ impl Change {
                 _ => {}
             }
         }
+        let between_steps = turn.open_call_ids.is_empty().then(|| turn.run_id.clone());
         // A worker speaks for the agent and its tools, and never for the user.
         let role = if message.role() == Role::Tool { Role::Tool } else { Role::Assistant };
-        self.say(role, message.parts, false);
+        self.say(said(role, message.parts));
         self.checkpoint();
+        if let Some(turn_run_id) = between_steps {
+            self.take_steering(&turn_run_id);
+        }
     }
 
-    /// Ends the running turn, if there is one. Text that has streamed is kept, and open calls are closed.
-    pub(crate) fn end_turn(&mut self, ending: Ending) {
-        let Some(mut run) = self.state.turn.take() else { return };
+    /// Steering that comes too late for this stays at the front of the queue, and is the next turn.
+    fn take_steering(&mut self, turn_run_id: &str) {
+        while let Some(run) = self.state.queue.pop_front_if(|run| run.steers) {
+            let mut run = RunRecord {
+                steered_into_run_id: turn_run_id.to_owned(),
+                ..Arc::unwrap_or_clone(run)
+            };
+            let prompt = take(&mut run.prompt);
+            self.start_attempt(&mut run);
+            self.say(MessageRecord { steering: true, ..said(Role::User, prompt) });
+            self.state.steered.push(run);
+        }
+    }
+
+    /// Text that has streamed is kept, and open calls are closed.
+    pub(super) fn end_turn(&mut self, mut run: RunRecord, ending: Ending) {
         for call_id in take(&mut run.open_call_ids) {
-            self.say(
-                Role::Tool,
-                vec![Kind::ToolResult(ToolResult::unknown(call_id)).into()],
-                false,
-            );
+            self.say(said(Role::Tool, vec![Kind::ToolResult(ToolResult::unknown(call_id)).into()]));
         }
         let draft = [
             Some(take(&mut run.draft_reasoning))
@@ -108,17 +116,16 @@ impl Change {
         ];
         let draft: Vec<Part> = draft.into_iter().flatten().map(Part::from).collect();
 
-        let (state, error, parts) = match ending {
-            Ending::Completed(reply) => (RunState::Completed, None, reply.parts),
-            Ending::Failed(error) => (RunState::Failed, Some(error), draft),
-            Ending::Cancelled => (RunState::Cancelled, None, draft),
-            Ending::Interrupted => (RunState::Interrupted, None, draft),
+        let (state, error, made) = ending.split();
+        let reply = match made {
+            Some(made) => Some(said(Role::Assistant, made.reply.unwrap_or_default().parts)),
+            None if draft.is_empty() => None,
+            None => Some(MessageRecord { interrupted: true, ..said(Role::Assistant, draft) }),
         };
-        let completed = state == RunState::Completed;
-        if completed || !parts.is_empty() {
-            run.reply_position = Some(self.say(Role::Assistant, parts, !completed));
+        let reply_position = reply.map(|reply| self.say(reply));
+        for run in [run].into_iter().chain(take(&mut self.state.steered)) {
+            self.end(RunRecord { reply_position, ..run }, state, error.clone());
         }
-        self.end(run, state, error);
     }
 
     /// The prompt stays on the run, and never enters the transcript.
@@ -130,18 +137,23 @@ impl Change {
     }
 
     /// Adds a message to the newest turn.
-    fn say(&mut self, role: Role, parts: Vec<Part>, interrupted: bool) -> u64 {
+    fn say(&mut self, message: MessageRecord) -> u64 {
         let position = self.append(MessageRecord {
-            role: role.into(),
-            parts,
-            turn_id: self.state.detail.turn_id.clone(),
-            turn_ordinal: self.state.detail.turn_ordinal,
-            visibility: Visibility::Normal.into(),
-            interrupted,
+            turn_id: self.state.standing.turn_id.clone(),
+            turn_ordinal: self.state.standing.turn_ordinal,
             created_at: self.now,
-            ..MessageRecord::default()
+            ..message
         });
         self.emit(Event::MessageAdded(position));
         position
+    }
+}
+
+fn said(role: Role, parts: Vec<Part>) -> MessageRecord {
+    MessageRecord {
+        role: role.into(),
+        parts,
+        visibility: Visibility::Normal.into(),
+        ..MessageRecord::default()
     }
 }

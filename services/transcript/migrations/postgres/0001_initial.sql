@@ -16,6 +16,7 @@ CREATE TABLE profile_receipts (
     fingerprint BYTEA NOT NULL,
     response    BYTEA NOT NULL,
     created_at  BIGINT NOT NULL,
+    session_key BIGINT, -- always NULL: the two tables of receipts have one shape
     PRIMARY KEY (profile, request_id)
 );
 
@@ -35,17 +36,28 @@ CREATE TABLE sessions (
     commit_count       BIGINT NOT NULL,
     revision           BIGINT NOT NULL,
     event_seq          BIGINT NOT NULL,
+    rewritten_at       BIGINT NOT NULL,
+    last_position      BIGINT NOT NULL,
+    reset_after        BIGINT NOT NULL,
+    indexed_through    BIGINT NOT NULL DEFAULT 0,
     knowledge_snapshot BIGINT NOT NULL,
     has_open_runs      BIGINT NOT NULL,
     source             TEXT NOT NULL,
+    source_key         TEXT,
+    pinned             BIGINT NOT NULL,
+    archived           BIGINT NOT NULL,
     updated_at         BIGINT NOT NULL,
     detail             BYTEA NOT NULL, -- SessionDetail
     UNIQUE (profile, session_id)
 );
 CREATE INDEX sessions_by_activity ON sessions (profile, updated_at, session_id);
 CREATE INDEX sessions_with_open_runs ON sessions (profile) WHERE has_open_runs = 1;
+CREATE INDEX sessions_to_index ON sessions (profile) WHERE indexed_through < last_position;
+CREATE UNIQUE INDEX sessions_by_source_key ON sessions (profile, source_key)
+    WHERE source_key IS NOT NULL;
 
 CREATE TABLE messages (
+    message_key  BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     session_key  BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     position     BIGINT NOT NULL,
     message_id   TEXT NOT NULL,
@@ -54,14 +66,25 @@ CREATE TABLE messages (
     turn_ordinal BIGINT NOT NULL,
     visibility   BIGINT NOT NULL,
     interrupted  BIGINT NOT NULL,
+    steering     BIGINT NOT NULL,
     rewound_by   TEXT,
     created_at   BIGINT NOT NULL,
     external_id  TEXT,
+    origin_id    TEXT,
     parts        BYTEA NOT NULL, -- Parts
-    PRIMARY KEY (session_key, position)
+    UNIQUE (session_key, position)
 );
 CREATE UNIQUE INDEX messages_by_external_id ON messages (session_key, external_id)
     WHERE external_id IS NOT NULL;
+
+CREATE TABLE compactions (
+    session_key      BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    revision         BIGINT NOT NULL,
+    through_position BIGINT NOT NULL,
+    rewound_by       TEXT,
+    record           BYTEA NOT NULL, -- CompactionRecord
+    PRIMARY KEY (session_key, revision)
+);
 
 CREATE TABLE runs (
     session_key BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -77,6 +100,7 @@ CREATE INDEX open_runs ON runs (session_key, number) WHERE is_open = 1;
 CREATE TABLE events (
     session_key BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq         BIGINT NOT NULL,
+    created_at  BIGINT NOT NULL,
     record      BYTEA NOT NULL, -- EventRecord
     PRIMARY KEY (session_key, seq)
 );
@@ -87,6 +111,8 @@ CREATE TABLE receipts (
     fingerprint BYTEA NOT NULL,
     response    BYTEA NOT NULL,
     created_at  BIGINT NOT NULL,
+    -- A response may hold a session's text, so it is erased with that session.
+    session_key BIGINT,
     PRIMARY KEY (profile, request_id)
 );
 
@@ -110,3 +136,10 @@ CREATE TABLE memory_versions (
     record         BYTEA NOT NULL, -- afterword.v1.Memory
     PRIMARY KEY (profile, memory_id, version)
 );
+
+-- The search index: each message's terms, under its message_key. It is derived, and no commit touches it.
+CREATE TABLE message_terms (
+    message_key BIGINT PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    terms       TEXT[] COLLATE "C" NOT NULL
+);
+CREATE INDEX messages_by_term ON message_terms USING gin (terms);

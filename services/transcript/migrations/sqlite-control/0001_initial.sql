@@ -14,6 +14,7 @@ CREATE TABLE profile_receipts (
     fingerprint BLOB NOT NULL,
     response    BLOB NOT NULL,
     created_at  INTEGER NOT NULL,
+    session_key INTEGER, -- always NULL: the two tables of receipts have one shape
     PRIMARY KEY (profile, request_id)
 ) STRICT;
 

@@ -12,17 +12,28 @@ CREATE TABLE sessions (
     commit_count       INTEGER NOT NULL,
     revision           INTEGER NOT NULL,
     event_seq          INTEGER NOT NULL,
+    rewritten_at       INTEGER NOT NULL,
+    last_position      INTEGER NOT NULL,
+    reset_after        INTEGER NOT NULL,
+    indexed_through    INTEGER NOT NULL DEFAULT 0,
     knowledge_snapshot INTEGER NOT NULL,
     has_open_runs      INTEGER NOT NULL,
     source             TEXT NOT NULL,
+    source_key         TEXT,
+    pinned             INTEGER NOT NULL,
+    archived           INTEGER NOT NULL,
     updated_at         INTEGER NOT NULL,
     detail             BLOB NOT NULL, -- SessionDetail
     UNIQUE (profile, session_id)
 ) STRICT;
 CREATE INDEX sessions_by_activity ON sessions (profile, updated_at, session_id);
 CREATE INDEX sessions_with_open_runs ON sessions (profile) WHERE has_open_runs = 1;
+CREATE INDEX sessions_to_index ON sessions (profile) WHERE indexed_through < last_position;
+CREATE UNIQUE INDEX sessions_by_source_key ON sessions (profile, source_key)
+    WHERE source_key IS NOT NULL;
 
 CREATE TABLE messages (
+    message_key  INTEGER PRIMARY KEY,
     session_key  INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     position     INTEGER NOT NULL,
     message_id   TEXT NOT NULL,
@@ -31,14 +42,25 @@ CREATE TABLE messages (
     turn_ordinal INTEGER NOT NULL,
     visibility   INTEGER NOT NULL,
     interrupted  INTEGER NOT NULL,
+    steering     INTEGER NOT NULL,
     rewound_by   TEXT,
     created_at   INTEGER NOT NULL,
     external_id  TEXT,
+    origin_id    TEXT,
     parts        BLOB NOT NULL, -- Parts
-    PRIMARY KEY (session_key, position)
+    UNIQUE (session_key, position)
 ) STRICT;
 CREATE UNIQUE INDEX messages_by_external_id ON messages (session_key, external_id)
     WHERE external_id IS NOT NULL;
+
+CREATE TABLE compactions (
+    session_key      INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    revision         INTEGER NOT NULL,
+    through_position INTEGER NOT NULL,
+    rewound_by       TEXT,
+    record           BLOB NOT NULL, -- CompactionRecord
+    PRIMARY KEY (session_key, revision)
+) STRICT;
 
 CREATE TABLE runs (
     session_key INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -54,6 +76,7 @@ CREATE INDEX open_runs ON runs (session_key, number) WHERE is_open = 1;
 CREATE TABLE events (
     session_key INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq         INTEGER NOT NULL,
+    created_at  INTEGER NOT NULL,
     record      BLOB NOT NULL, -- EventRecord
     PRIMARY KEY (session_key, seq)
 ) STRICT, WITHOUT ROWID;
@@ -64,6 +87,8 @@ CREATE TABLE receipts (
     fingerprint BLOB NOT NULL,
     response    BLOB NOT NULL,
     created_at  INTEGER NOT NULL,
+    -- A response may hold a session's text, so it is erased with that session.
+    session_key INTEGER,
     PRIMARY KEY (profile, request_id)
 ) STRICT;
 
@@ -87,3 +112,8 @@ CREATE TABLE memory_versions (
     record         BLOB NOT NULL, -- afterword.v1.Memory
     PRIMARY KEY (profile, memory_id, version)
 ) STRICT;
+
+-- The search index: each message's terms, under its message_key. It is derived, and no commit touches it.
+CREATE VIRTUAL TABLE message_terms USING fts5 (
+    terms, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii'
+);

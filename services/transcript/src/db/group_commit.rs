@@ -7,7 +7,7 @@ use futures::{FutureExt, future::BoxFuture};
 use sqlx::{AnyPool, Connection as _};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Connection;
+use super::{Connection, Sql};
 use crate::error::{Error, Result};
 
 const MAX_GROUP: usize = 256;
@@ -48,6 +48,18 @@ impl Writer {
         self.jobs.send(Job { work, done }).await.map_err(|_| closed())?;
         committed.await.map_err(|_| closed())??;
         kept.await.map_err(|_| closed())
+    }
+
+    /// Folds the WAL into the file and empties it, so that no earlier version of a page is left.
+    pub(super) async fn truncate_log(&self) -> Result<()> {
+        let mut connection = self.pool.acquire().await?;
+        let row = Sql::new("PRAGMA wal_checkpoint(TRUNCATE)").one(&mut connection).await?;
+        if row.get("busy")? {
+            tracing::warn!(
+                "a reader kept the WAL from being emptied; erased text may stay in it for now"
+            );
+        }
+        Ok(())
     }
 
     pub(super) async fn close(&self) {

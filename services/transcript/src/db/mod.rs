@@ -14,6 +14,14 @@ pub(crate) use self::sql::{Page, Row, Sql};
 use crate::error::Result;
 
 pub(crate) type Connection = sqlx::AnyConnection;
+pub(crate) type Snapshot = Transaction<'static, Any>;
+
+/// For the few statements that differ.
+#[derive(Clone, Copy)]
+pub(crate) enum Engine {
+    Sqlite,
+    Postgres,
+}
 
 #[derive(Clone)]
 pub(crate) enum Database {
@@ -26,6 +34,21 @@ pub(crate) enum Database {
 }
 
 impl Database {
+    pub(crate) fn engine(&self) -> Engine {
+        match self {
+            Self::Sqlite { .. } => Engine::Sqlite,
+            Self::Postgres(_) => Engine::Postgres,
+        }
+    }
+
+    /// Removes what the engine still holds of deleted rows. On PostgreSQL that is the server's business.
+    pub(crate) async fn purge(&self) -> Result<()> {
+        match self {
+            Self::Sqlite { writer, .. } => writer.truncate_log().await,
+            Self::Postgres(_) => Ok(()),
+        }
+    }
+
     /// A connection for a read of one statement.
     pub(crate) async fn reader(&self) -> Result<PoolConnection<Any>> {
         let (Self::Sqlite { readers: pool, .. } | Self::Postgres(pool)) = self;
@@ -33,7 +56,7 @@ impl Database {
     }
 
     /// A connection on which several reads see one state.
-    pub(crate) async fn snapshot(&self) -> Result<Transaction<'static, Any>> {
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         Ok(match self {
             Self::Sqlite { readers, .. } => readers.begin().await?,
             Self::Postgres(pool) => {

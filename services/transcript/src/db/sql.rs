@@ -75,11 +75,23 @@ impl Sql {
         limit: u32,
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Page<T>> {
+        self.page_by(connection, limit, read, |item| item).await
+    }
+
+    /// As `page`, for items that are more than the `record` whose bytes count.
+    pub(crate) async fn page_by<T, M: Message>(
+        self,
+        connection: &mut Connection,
+        limit: u32,
+        read: impl Fn(&Row) -> Result<T>,
+        record: impl Fn(&T) -> &M,
+    ) -> Result<Page<T>> {
         let limit = limit.clamp(1, PAGE_ROWS);
         let mut page = Page::new(limit);
         let mut rows = self.bind(limit + 1).0.fetch(connection);
         while let Some(row) = rows.try_next().await? {
-            if !page.push(read(&Row(row))?) {
+            let item = read(&Row(row))?;
+            if !page.push_weighed(record(&item).encoded_len(), item) {
                 break;
             }
         }
@@ -96,14 +108,21 @@ pub(crate) struct Page<T> {
     bytes: usize,
 }
 
-impl<T: Message> Page<T> {
+impl<T> Page<T> {
     pub(crate) fn new(limit: u32) -> Self {
         Self { items: Vec::new(), more: false, limit: limit as usize, bytes: 0 }
     }
 
     /// Adds `item` if it fits. The first always does.
-    pub(crate) fn push(&mut self, item: T) -> bool {
-        self.bytes += item.encoded_len();
+    pub(crate) fn push(&mut self, item: T) -> bool
+    where
+        T: Message,
+    {
+        self.push_weighed(item.encoded_len(), item)
+    }
+
+    fn push_weighed(&mut self, bytes: usize, item: T) -> bool {
+        self.bytes += bytes;
         self.more =
             !self.items.is_empty() && (self.items.len() >= self.limit || self.bytes > PAGE_BYTES);
         if !self.more {
@@ -138,6 +157,7 @@ values! {
     &str => str::to_owned;
     &String => String::clone;
     &Option<String> => Option::<String>::clone;
+    Option<i64> => Option::<i64>::from;
     &ProfileName => ProfileName::to_string;
     &[u8] => <[u8]>::to_vec;
 }

@@ -23,11 +23,13 @@ use super::{
 use crate::error::{Error, Result};
 
 /// `fullfsync` is what makes a sync reach the disk on macOS; elsewhere it does nothing.
+/// `secure_delete` overwrites what is deleted, which would otherwise stay readable in free pages.
 const WRITER_SET_UP: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA foreign_keys = ON;
+    PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 16777216";
 const READER_SET_UP: &str = "PRAGMA query_only = ON";
 

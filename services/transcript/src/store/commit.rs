@@ -4,14 +4,15 @@ use afterword_kit::{Head, ProfileName, Reason};
 use afterword_proto::internal::v1::{CommitRequest, CommitResponse};
 
 use crate::{
-    db::Connection,
+    db::{Connection, Engine},
     error::{Error, Result},
     fence::{self, Mismatch},
-    tables::{events, knowledge, messages, receipts, runs, sessions},
+    tables::{compactions, events, knowledge, messages, receipts, runs, search, sessions},
 };
 
 pub(super) async fn apply(
     db: &mut Connection,
+    engine: Engine,
     profile: &ProfileName,
     commit: CommitRequest,
 ) -> Result<CommitResponse> {
@@ -30,8 +31,39 @@ pub(super) async fn apply(
         return explain(db, profile, &session.session_id, base.as_ref(), &next).await;
     };
 
-    receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref()).await?;
+    if commit.erase {
+        search::erase_session(db, engine, key).await?;
+        receipts::erase_session(db, profile, key).await?;
+        knowledge::erase_quotes(db, profile, &session.session_id).await?;
+        sessions::delete(db, key).await?;
+        receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), None).await?;
+        return Ok(CommitResponse { knowledge_snapshot });
+    }
+    match commit.fork {
+        Some(fork) => {
+            Box::pin(apply(
+                db,
+                engine,
+                profile,
+                CommitRequest { receipt: commit.receipt, ..*fork },
+            ))
+            .await?;
+        }
+        None => {
+            receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), Some(key)).await?
+        }
+    }
+
+    if let Some(rewind) = &commit.rewind {
+        messages::rewind(db, key, rewind).await?;
+    }
+    if let Some(rewind) = &commit.restore {
+        messages::restore(db, key, rewind).await?;
+    }
     messages::insert(db, key, commit.messages).await?;
+    for compaction in &commit.compactions {
+        compactions::insert(db, key, compaction).await?;
+    }
     for run in &commit.runs {
         runs::put(db, key, run).await?;
     }
@@ -61,18 +93,25 @@ async fn explain(
     base: Option<&Head>,
     next: &Head,
 ) -> Result<CommitResponse> {
-    let stored = sessions::locate(db, profile, id).await?;
-    let landed = CommitResponse { knowledge_snapshot: stored.knowledge_snapshot };
-    let Some(base) = base else {
-        if stored.head.instance_id == next.instance_id {
-            return Ok(landed);
+    let landed = |stored: &sessions::Located| CommitResponse {
+        knowledge_snapshot: stored.knowledge_snapshot,
+    };
+    let (stored, base) = match (sessions::locate(db, profile, id).await, base) {
+        (Ok(stored), None) if stored.head.instance_id == next.instance_id => {
+            return Ok(landed(&stored));
         }
-        let message =
-            format!("session `{id}` exists in profile `{profile}`; use it, or choose another id");
-        return Err(Error::refused(Reason::SessionExists, message));
+        // If it is not the id that is taken, it is the source key.
+        (Ok(_) | Err(Error::Refused(_)), None) => {
+            let message = format!(
+                "session `{id}` exists in profile `{profile}`; use it, or choose another id"
+            );
+            return Err(Error::refused(Reason::SessionExists, message));
+        }
+        (Ok(stored), Some(base)) => (stored, base),
+        (Err(error), _) => return Err(error),
     };
     match fence::explain(&stored.head, base, next) {
-        Mismatch::AlreadyLanded => Ok(landed),
+        Mismatch::AlreadyLanded => Ok(landed(&stored)),
         Mismatch::Replaced | Mismatch::Fenced => Err(owner_moved()),
         Mismatch::Stale => {
             let message = "the session changed after this write was planned; read it and try again";

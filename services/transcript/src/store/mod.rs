@@ -4,8 +4,10 @@
 
 mod commit;
 mod profile;
+mod quiet;
+mod upkeep;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::{
@@ -15,6 +17,7 @@ use afterword_proto::{
 use tokio::sync::Mutex;
 
 pub(crate) use self::profile::Profile;
+use self::quiet::{Quiet, Scan};
 use crate::{
     Location,
     db::{self, Database, Page, sqlite::ProfileFiles},
@@ -29,6 +32,7 @@ pub(crate) struct Store {
     files: Option<ProfileFiles>,
     /// Keeps a slow erase from removing the files of a new profile with the same name.
     erasing: Mutex<()>,
+    quiet: Arc<Quiet>,
 }
 
 impl Store {
@@ -45,7 +49,8 @@ impl Store {
         control
             .write(|db| Box::pin(async move { profiles::insert(db, &default, now_micros()).await }))
             .await?;
-        let store = Self { control, files, erasing: Mutex::new(()) };
+        let quiet = Arc::new(Quiet::new(files.is_some()));
+        let store = Self { control, files, erasing: Mutex::new(()), quiet };
         store.finish_erasing().await?;
         // A damaged or newer file should stop the start, not the first request.
         store.open_profile(ProfileName::default_profile()).await?;
@@ -69,7 +74,7 @@ impl Store {
             Some(files) => files.get(&name, exists).await?,
             None => exists.await.map(|()| self.control.clone())?,
         };
-        Ok(Profile::new(name, db))
+        Ok(Profile { name, db, quiet: Arc::clone(&self.quiet) })
     }
 
     pub(crate) async fn create_profile(
@@ -79,18 +84,27 @@ impl Store {
         receipt: Option<Receipt>,
     ) -> Result<()> {
         self.finish_erasing().await?;
+        let (profile, first) = (name.clone(), receipt.clone());
         self.control
             .write(move |db| {
                 Box::pin(async move {
-                    if !profiles::insert(db, &name, created_at).await? {
+                    if !profiles::insert(db, &profile, created_at).await? {
                         let message =
-                            format!("profile `{name}` exists; use it, or choose another name");
+                            format!("profile `{profile}` exists; use it, or choose another name");
                         return Err(Error::refused(Reason::ProfileExists, message));
                     }
-                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref()).await
+                    receipts::OF_PROFILES.insert(db, &profile, first.as_ref(), None).await
                 })
             })
-            .await
+            .await?;
+        // The id is now taken inside the profile too.
+        let Profile { name, db, .. } = self.open_profile(name).await?;
+        db.write(|db| {
+            Box::pin(async move {
+                receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref(), None).await
+            })
+        })
+        .await
     }
 
     pub(crate) async fn list_profiles(&self, after: &str, limit: u32) -> Result<Page<v1::Profile>> {
@@ -98,7 +112,7 @@ impl Store {
     }
 
     pub(crate) async fn delete_profile(
-        &self,
+        self: &Arc<Self>,
         name: ProfileName,
         receipt: Option<Receipt>,
     ) -> Result<()> {
@@ -106,15 +120,23 @@ impl Store {
             let advice = "cannot be `default`, which always exists; name another profile";
             return Err(afterword_kit::Error::invalid("profile", advice).into());
         }
-        self.control
-            .write(move |db| {
+        if let Some(receipt) = &receipt
+            && self.find_receipt(name.clone(), &receipt.request_id).await?.is_some()
+        {
+            return Err(receipts::taken());
+        }
+        // Once the mark is written the erase has to follow, even if the caller hangs up.
+        let store = Arc::clone(self);
+        let erase = async move {
+            let mark = store.control.write(move |db| {
                 Box::pin(async move {
                     profiles::mark_erasing(db, &name).await?;
-                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref()).await
+                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref(), None).await
                 })
-            })
-            .await?;
-        self.finish_erasing().await
+            });
+            mark.await.and(store.finish_erasing().await)
+        };
+        tokio::spawn(erase).await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 
     /// Removing a file cannot join a transaction, so a delete is marked first and finished here,
@@ -138,12 +160,13 @@ impl Store {
         name: ProfileName,
         id: &str,
     ) -> Result<Option<Receipt>> {
-        let found =
-            receipts::OF_PROFILES.find(&mut *self.control.reader().await?, &name, id).await?;
-        match found {
-            Some(receipt) => Ok(Some(receipt)),
-            None => self.open_profile(name).await?.find_receipt(id).await,
+        let within = async { self.open_profile(name.clone()).await?.find_receipt(id).await }.await;
+        if let Ok(Some(_)) = within {
+            return within;
         }
+        let of_profile =
+            receipts::OF_PROFILES.find(&mut *self.control.reader().await?, &name, id).await?;
+        of_profile.map_or(within, |receipt| Ok(Some(receipt)))
     }
 
     pub(crate) async fn renew_lease(&self, lease: RenewLeaseRequest) -> Result<()> {
@@ -168,13 +191,20 @@ impl Store {
         others.remove(node_id);
         let names = profiles::names(&mut *self.control.reader().await?, false).await?;
         let mut entries = Vec::new();
-        for name in names {
+        for name in names.into_iter().filter(|name| self.quiet.begin(Scan::OpenRuns, name)) {
             let found =
-                async { self.open_profile(name.clone()).await?.open_sessions(&others).await };
-            match found.await {
-                Ok(found) => entries.extend(found),
-                // One profile's trouble must not keep the others' runs from being recovered.
-                Err(error) => tracing::warn!(profile = %name, %error, "cannot look for open runs"),
+                async { self.open_profile(name.clone()).await?.open_sessions().await }.await;
+            if !found.as_ref().is_ok_and(Vec::is_empty) {
+                self.quiet.disturb(&name);
+            }
+            // One profile's trouble must not keep the others' runs from being recovered.
+            let found = found.inspect_err(
+                |error| tracing::warn!(profile = %name, %error, "cannot look for open runs"),
+            );
+            for (session_id, owner) in found.into_iter().flatten() {
+                if !owner.is_some_and(|owner| others.contains(&owner)) {
+                    entries.push(Entry { profile: name.to_string(), session_id });
+                }
             }
         }
         Ok(entries)

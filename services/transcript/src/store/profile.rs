@@ -1,40 +1,36 @@
 //! Operations on one profile's data.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use afterword_kit::{Head, ProfileName, Reason};
-use afterword_proto::internal::v1::{list_open_sessions_response::Entry, *};
+use afterword_proto::internal::v1::*;
 
-use super::commit;
+use super::{commit, quiet::Quiet};
 use crate::{
-    db::Database,
+    db::{Database, Snapshot},
     error::{Error, Result},
-    tables::{events, knowledge, messages, receipts, runs, sessions},
+    tables::{
+        compactions, events, knowledge,
+        messages::{self, Range},
+        receipts, runs, search, sessions,
+    },
 };
 
 /// A profile that exists.
 pub(crate) struct Profile {
-    name: ProfileName,
-    db: Database,
+    pub(super) name: ProfileName,
+    pub(super) db: Database,
+    pub(super) quiet: Arc<Quiet>,
 }
 
 impl Profile {
-    pub(super) fn new(name: ProfileName, db: Database) -> Self {
-        Self { name, db }
-    }
-
     pub(super) async fn find_receipt(&self, request_id: &str) -> Result<Option<Receipt>> {
         receipts::WITHIN_PROFILE.find(&mut *self.db.reader().await?, &self.name, request_id).await
     }
 
-    /// Sessions with open runs whose owner is not among `others`.
-    pub(super) async fn open_sessions(&self, others: &HashSet<String>) -> Result<Vec<Entry>> {
-        let open = sessions::with_open_runs(&mut *self.db.reader().await?, &self.name).await?;
-        Ok(open
-            .into_iter()
-            .filter(|(_, owner)| !owner.as_ref().is_some_and(|owner| others.contains(owner)))
-            .map(|(session_id, _)| Entry { profile: self.name.to_string(), session_id })
-            .collect())
+    /// Each with its owner.
+    pub(super) async fn open_sessions(&self) -> Result<Vec<(String, Option<String>)>> {
+        sessions::with_open_runs(&mut *self.db.reader().await?, &self.name).await
     }
 
     pub(crate) async fn claim(
@@ -42,7 +38,7 @@ impl Profile {
         request: ClaimSessionRequest,
         living: HashSet<String>,
     ) -> Result<ClaimSessionResponse> {
-        let Self { name, db } = self;
+        let Self { name, db, .. } = self;
         let ClaimSessionRequest { session_id, node_id, .. } = request;
         db.write(|db| {
             Box::pin(async move {
@@ -66,7 +62,7 @@ impl Profile {
     }
 
     pub(crate) async fn release(self, session_id: String, head: Head) -> Result<()> {
-        let Self { name, db } = self;
+        let Self { name, db, .. } = self;
         db.write(|db| {
             Box::pin(async move { sessions::release(db, &name, &session_id, &head).await })
         })
@@ -74,8 +70,23 @@ impl Profile {
     }
 
     pub(crate) async fn commit(self, request: CommitRequest) -> Result<CommitResponse> {
-        let Self { name, db } = self;
-        db.write(|db| Box::pin(async move { commit::apply(db, &name, request).await })).await
+        // What follows the write has to happen even if the caller hangs up.
+        let commit = async move {
+            let Self { name, db, quiet } = self;
+            let (engine, erases, profile) = (db.engine(), request.erase, name.clone());
+            let outcome = db
+                .write(move |db| {
+                    Box::pin(async move { commit::apply(db, engine, &name, request).await })
+                })
+                .await;
+            quiet.disturb(&profile);
+            // The session is gone whether or not this works, and the caller must be told so.
+            if erases && let Err(error) = db.purge().await {
+                tracing::warn!(%error, "cannot purge an erased session from the log");
+            }
+            outcome
+        };
+        tokio::spawn(commit).await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 
     pub(crate) async fn commit_changeset(
@@ -83,13 +94,13 @@ impl Profile {
         changeset: Changeset,
         receipt: Option<Receipt>,
     ) -> Result<()> {
-        let Self { name, db } = self;
+        let Self { name, db, .. } = self;
         db.write(|db| {
             Box::pin(async move {
                 if knowledge::has_landed(db, &name, &changeset).await? {
                     return Ok(());
                 }
-                receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref()).await?;
+                receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref(), None).await?;
                 knowledge::apply(db, &name, &changeset).await
             })
         })
@@ -98,10 +109,14 @@ impl Profile {
 
     pub(crate) async fn session(
         &self,
-        id: &str,
+        request: &GetSessionRequest,
         living: &HashSet<String>,
     ) -> Result<SessionRecord> {
-        sessions::get(&mut *self.db.reader().await?, &self.name, id, living).await
+        let mut db = self.db.reader().await?;
+        match request.source_key.as_str() {
+            "" => sessions::get(&mut db, &self.name, &request.session_id, living).await,
+            source_key => sessions::by_source_key(&mut db, &self.name, source_key, living).await,
+        }
     }
 
     pub(crate) async fn sessions(
@@ -133,8 +148,7 @@ impl Profile {
         &self,
         request: &ListMessagesRequest,
     ) -> Result<ListMessagesResponse> {
-        let mut db = self.db.snapshot().await?;
-        let session = sessions::locate(&mut db, &self.name, &request.session_id).await?;
+        let (mut db, session) = self.read(&request.session_id).await?;
         let head = &session.head;
         if let Some(at) = &request.at
             && (&at.instance_id, at.revision) != (&head.instance_id, head.revision.0)
@@ -142,28 +156,89 @@ impl Profile {
             let message = "the conversation changed while it was being read; try again";
             return Err(Error::refused(Reason::RevisionConflict, message));
         }
-        let page = messages::list(&mut db, session.key, request).await?;
+        let (reset_after, span) = (session.reset_after, request.span());
+        let mut compaction = None;
+        if span == Span::Context {
+            let latest = compactions::list(&mut db, session.key, None, 1).await?.items.pop();
+            compaction = latest
+                .and_then(|record| record.compaction)
+                .filter(|c| c.through_position > reset_after);
+        }
+        let range = match &compaction {
+            Some(compaction) => {
+                Range { floor: compaction.through_position, kept: compaction.kept_position }
+            }
+            None if span == Span::Unspecified => Range::default(),
+            None => Range { floor: reset_after, kept: None },
+        };
+        let page = messages::list(&mut db, self.db.engine(), session.key, range, request).await?;
         Ok(ListMessagesResponse {
             messages: page.items,
             more: page.more,
             head: Some(head.into()),
+            compaction,
+            reset_after,
             knowledge_revision: knowledge::revision(&mut db, &self.name).await?,
         })
+    }
+
+    pub(crate) async fn runs(&self, request: &ListRunsRequest) -> Result<ListRunsResponse> {
+        let (mut db, session) = self.read(&request.session_id).await?;
+        let page = runs::list(&mut db, session.key, request).await?;
+        Ok(ListRunsResponse { entries: page.items, more: page.more })
+    }
+
+    pub(crate) async fn message(&self, request: &GetMessageRequest) -> Result<MessageRecord> {
+        let (mut db, session) = self.read(&request.session_id).await?;
+        let missing = || Error::refused(Reason::MessageNotFound, "the session has no such message");
+        messages::by_id(&mut db, session.key, &request.message_id).await?.ok_or_else(missing)
+    }
+
+    pub(crate) async fn user_message_ids(
+        &self,
+        request: &ListUserMessageIdsRequest,
+    ) -> Result<Vec<String>> {
+        let (mut db, session) = self.read(&request.session_id).await?;
+        let between = (session.reset_after, request.before_position);
+        messages::user_ids(&mut db, session.key, between, request.limit).await
+    }
+
+    pub(crate) async fn compactions(
+        &self,
+        request: &ListCompactionsRequest,
+    ) -> Result<ListCompactionsResponse> {
+        let (mut db, session) = self.read(&request.session_id).await?;
+        let page =
+            compactions::list(&mut db, session.key, request.before_revision, request.limit).await?;
+        Ok(ListCompactionsResponse { compactions: page.items, more: page.more })
     }
 
     pub(crate) async fn external_ids(
         &self,
         request: &FindExternalIdsRequest,
     ) -> Result<Vec<String>> {
-        let mut db = self.db.snapshot().await?;
-        let session = sessions::locate(&mut db, &self.name, &request.session_id).await?;
+        let (mut db, session) = self.read(&request.session_id).await?;
         messages::find_external(&mut db, session.key, &request.external_ids).await
     }
 
     pub(crate) async fn events(&self, request: &ListEventsRequest) -> Result<Vec<EventEntry>> {
-        let mut db = self.db.snapshot().await?;
-        let session = sessions::locate(&mut db, &self.name, &request.session_id).await?;
+        let (mut db, session) = self.read(&request.session_id).await?;
         events::list(&mut db, session.key, request.after_seq, request.through_seq).await
+    }
+
+    pub(crate) async fn search(&self, request: &SearchRequest) -> Result<SearchResponse> {
+        if !request.session_id.is_empty() {
+            self.read(&request.session_id).await?;
+        }
+        self.update_index().await?;
+        search::find(&mut *self.db.reader().await?, self.db.engine(), &self.name, request).await
+    }
+
+    /// A snapshot, and a session in it.
+    async fn read(&self, session_id: &str) -> Result<(Snapshot, sessions::Located)> {
+        let mut db = self.db.snapshot().await?;
+        let session = sessions::locate(&mut db, &self.name, session_id).await?;
+        Ok((db, session))
     }
 
     pub(crate) async fn memories(

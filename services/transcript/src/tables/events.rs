@@ -1,8 +1,9 @@
 //! Stored events. They refer to messages and runs, which are joined in when they are read.
 
+use afterword_kit::ProfileName;
 use afterword_proto::internal::v1::{EventEntry, EventRecord, event_record::Kind};
 
-use super::{ROWS_PER_INSERT, messages, runs, sessions::SessionKey};
+use super::{ROWS_PER_INSERT, ROWS_PER_TRIM, messages, runs, sessions::SessionKey};
 use crate::{
     db::{Connection, Page, Sql},
     error::Result,
@@ -17,11 +18,11 @@ pub(crate) async fn insert(
 ) -> Result<()> {
     for chunk in events.chunks(ROWS_PER_INSERT) {
         let mut sql = Sql::new(format!(
-            "INSERT INTO events (session_key, seq, record) VALUES {}",
-            Sql::placeholders(0, chunk.len(), 3)
+            "INSERT INTO events (session_key, seq, created_at, record) VALUES {}",
+            Sql::placeholders(0, chunk.len(), 4)
         ));
         for event in chunk {
-            sql = sql.bind(key.get()).bind(event.seq).bind_record(event);
+            sql = sql.bind(key.get()).bind(event.seq).bind(event.created_at).bind_record(event);
         }
         sql.execute(db).await?;
     }
@@ -46,17 +47,32 @@ pub(crate) async fn list(
     Ok(page.items)
 }
 
+/// Deletes some of the events from before `cutoff`, and returns whether there were any.
+pub(crate) async fn trim(db: &mut Connection, profile: &ProfileName, cutoff: i64) -> Result<bool> {
+    // An old event can only be among a session's first, so the recent ones are never read.
+    let sql = "DELETE FROM events WHERE (session_key, seq) IN (
+                   SELECT e.session_key, e.seq FROM sessions s JOIN events e USING (session_key)
+                   WHERE s.profile = $1 AND e.created_at < $2 AND $2 > (
+                       SELECT created_at FROM events oldest WHERE oldest.session_key = s.session_key
+                       ORDER BY seq LIMIT 1)
+                   LIMIT $3)";
+    Ok(Sql::new(sql).bind(profile).bind(cutoff).bind(ROWS_PER_TRIM).execute(db).await? > 0)
+}
+
 async fn entry(db: &mut Connection, key: SessionKey, event: EventRecord) -> Result<EventEntry> {
     let (run, message) = match event.kind {
         Some(Kind::MessageAdded(position)) => (None, Some(messages::at(db, key, position).await?)),
         Some(Kind::RunEnded(number) | Kind::ReviewSummary(number)) => {
-            let run = runs::numbered(db, key, number).await?;
-            let reply = runs::reply(db, key, &run).await?;
-            (Some(run), reply)
+            let entry = runs::numbered(db, key, number).await?;
+            (entry.run, entry.reply)
         }
-        Some(Kind::RunQueued(_) | Kind::RunStarted(_) | Kind::HistoryChanged(_)) | None => {
-            (None, None)
-        }
+        Some(
+            Kind::RunQueued(_)
+            | Kind::RunStarted(_)
+            | Kind::HistoryChanged(_)
+            | Kind::SessionUpdated(_),
+        )
+        | None => (None, None),
     };
     Ok(EventEntry { event: Some(event), run, message })
 }

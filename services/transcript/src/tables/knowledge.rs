@@ -84,3 +84,42 @@ pub(crate) async fn memories(
     let sql = sql.bind(request.snapshot.unwrap_or(u64::MAX));
     sql.page(db, request.limit, |row| row.record("record")).await
 }
+
+/// Takes a session's words out of all evidence. What was learned from them stays.
+pub(crate) async fn erase_quotes(
+    db: &mut Connection,
+    profile: &ProfileName,
+    session_id: &str,
+) -> Result<()> {
+    let scrub =
+        |memory: &mut Memory| memory.evidence.retain(|quoted| quoted.session_id != session_id);
+
+    let sql = Sql::new("SELECT record FROM memory_versions WHERE profile = $1").bind(profile);
+    for row in sql.all(db).await? {
+        let stored: Memory = row.record("record")?;
+        let mut memory = stored.clone();
+        scrub(&mut memory);
+        if memory != stored {
+            let sql = "UPDATE memory_versions SET record = $4
+                       WHERE profile = $1 AND memory_id = $2 AND version = $3";
+            let sql = Sql::new(sql).bind(profile).bind(&memory.memory_id).bind(memory.version);
+            sql.bind_record(&memory).execute(db).await?;
+        }
+    }
+
+    let sql = Sql::new("SELECT record FROM changesets WHERE profile = $1").bind(profile);
+    for row in sql.all(db).await? {
+        let stored: Changeset = row.record("record")?;
+        let mut changeset = stored.clone();
+        for edit in &mut changeset.edits {
+            edit.before.iter_mut().chain(&mut edit.after).for_each(scrub);
+            edit.evidence.take_if(|quoted| quoted.session_id == session_id);
+        }
+        if changeset != stored {
+            let sql = "UPDATE changesets SET record = $3 WHERE profile = $1 AND revision = $2";
+            let sql = Sql::new(sql).bind(profile).bind(changeset.revision);
+            sql.bind_record(&changeset).execute(db).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,13 +1,14 @@
 //! The transcript's rows.
 
+use afterword_kit::transport::PAGE_BYTES;
 use afterword_proto::{
-    internal::v1::{ListMessagesRequest, MessageRecord, Parts, Rows},
-    v1::Visibility,
+    internal::v1::{ListMessagesRequest, MessageRecord, Parts, Rewind, Rows},
+    v1::{Role, Visibility},
 };
 
 use super::{ROWS_PER_INSERT, sessions::SessionKey};
 use crate::{
-    db::{Connection, Page, Row, Sql},
+    db::{Connection, Engine, Page, Row, Sql},
     error::Result,
 };
 
@@ -19,9 +20,9 @@ pub(crate) async fn insert(
     for chunk in messages.chunks_mut(ROWS_PER_INSERT) {
         let mut sql = Sql::new(format!(
             "INSERT INTO messages (session_key, position, message_id, role, turn_id, turn_ordinal,
-                 visibility, interrupted, rewound_by, created_at, external_id, parts)
+                 visibility, interrupted, rewound_by, created_at, external_id, steering, origin_id, parts)
              VALUES {}",
-            Sql::placeholders(0, chunk.len(), 12)
+            Sql::placeholders(0, chunk.len(), 14)
         ));
         for message in chunk {
             sql = sql
@@ -36,6 +37,8 @@ pub(crate) async fn insert(
                 .bind(&message.rewound_by)
                 .bind(message.created_at)
                 .bind(&message.external_id)
+                .bind(message.steering)
+                .bind(&message.origin_message_id)
                 .bind_record(&Parts { parts: std::mem::take(&mut message.parts) });
         }
         sql.execute(db).await?;
@@ -52,26 +55,108 @@ pub(crate) async fn at(
     record(&Sql::new(sql).bind(key.get()).bind(position).one(db).await?)
 }
 
-pub(crate) async fn list(
+/// Reads through the session, since no index is worth its space for so rare a question.
+pub(crate) async fn by_id(
     db: &mut Connection,
     key: SessionKey,
+    id: &str,
+) -> Result<Option<MessageRecord>> {
+    let sql = "SELECT * FROM messages WHERE session_key = $1 AND message_id = $2";
+    Sql::new(sql).bind(key.get()).bind(id).optional(db).await?.as_ref().map(record).transpose()
+}
+
+/// The part of a session to list: the rows after `floor`, and one `kept` row that is not.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Range {
+    pub(crate) floor: u64,
+    pub(crate) kept: Option<u64>,
+}
+
+pub(crate) async fn list(
+    db: &mut Connection,
+    engine: Engine,
+    key: SessionKey,
+    range: Range,
     request: &ListMessagesRequest,
 ) -> Result<Page<MessageRecord>> {
-    let (beyond, direction, start) =
-        if request.newest_first { ("<", "DESC", u64::MAX) } else { (">", "ASC", 0) };
+    let lowest = range.kept.map_or(range.floor, |kept| kept.saturating_sub(1));
+    let (direction, above, below) = match (request.newest_first, request.after_position) {
+        (true, cursor) => ("DESC", lowest, cursor.unwrap_or(u64::MAX)),
+        (false, cursor) => ("ASC", lowest.max(cursor.unwrap_or(0)), u64::MAX),
+    };
     let (with_rewound, most_hidden) = match request.rows() {
         Rows::All => (true, Visibility::AuditOnly),
+        Rows::Active => (false, Visibility::AuditOnly),
         Rows::Model => (false, Visibility::ModelOnly),
-        Rows::Display | Rows::Unspecified => (false, Visibility::Normal),
+        Rows::Normal | Rows::Unspecified => (false, Visibility::Normal),
     };
-    let sql = Sql::new(format!(
-        "SELECT * FROM messages
-         WHERE session_key = $1 AND position {beyond} $2
-             AND ($3 = 1 OR rewound_by IS NULL) AND visibility <= $4
-         ORDER BY position {direction} LIMIT $5"
-    ));
-    let sql = sql.bind(key.get()).bind(request.after_position.unwrap_or(start));
+    let rows = format!(
+"SELECT * FROM messages
+         WHERE session_key = $1 AND position > $2 AND position < $3 AND (position > $4 OR position = $5)
+             AND ($6 = 1 OR rewound_by IS NULL) AND visibility <= $7
+         ORDER BY position {direction} LIMIT $8"
+    );
+    let sql = Sql::new(match engine {
+        Engine::Sqlite => rows,
+        // PostgreSQL would send every row up to the limit, however early the page is full. This stops it
+        // one row later, which is what shows that there is more.
+        Engine::Postgres => format!(
+            "SELECT * FROM (
+                 SELECT *, SUM(LENGTH(parts)) OVER (ORDER BY position {direction}
+                     ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS earlier_bytes
+                 FROM ({rows}) candidates) weighed
+             WHERE COALESCE(earlier_bytes, 0) <= {PAGE_BYTES} ORDER BY position {direction}"
+        ),
+    });
+    let sql =
+        sql.bind(key.get()).bind(above).bind(below).bind(range.floor).bind(range.kept.unwrap_or(0));
     sql.bind(with_rewound).bind(i32::from(most_hidden)).page(db, request.limit, record).await
+}
+
+/// The last `limit` of the user's displayed messages between two positions, oldest first.
+pub(crate) async fn user_ids(
+    db: &mut Connection,
+    key: SessionKey,
+    (above, below): (u64, u64),
+    limit: u32,
+) -> Result<Vec<String>> {
+    let sql = "SELECT message_id FROM messages
+               WHERE session_key = $1 AND position > $2 AND position < $3
+                   AND role = $4 AND visibility = $5 AND rewound_by IS NULL
+               ORDER BY position DESC LIMIT $6";
+    let sql = Sql::new(sql).bind(key.get()).bind(above).bind(below);
+    let sql = sql.bind(i32::from(Role::User)).bind(i32::from(Visibility::Normal)).bind(limit);
+    sql.all(db).await?.iter().rev().map(|row| row.get("message_id")).collect()
+}
+
+/// Hides rows, and the compactions over them. With `restore`, this is all that can happen to a row.
+pub(crate) async fn rewind(db: &mut Connection, key: SessionKey, rewind: &Rewind) -> Result<()> {
+    mark(db, key, rewind, "rewound_by = $3", "rewound_by IS NULL").await
+}
+
+/// Brings back exactly what that rewind hid.
+pub(crate) async fn restore(db: &mut Connection, key: SessionKey, rewind: &Rewind) -> Result<()> {
+    mark(db, key, rewind, "rewound_by = NULL", "rewound_by = $3").await
+}
+
+async fn mark(
+    db: &mut Connection,
+    key: SessionKey,
+    rewind: &Rewind,
+    assignment: &'static str,
+    condition: &'static str,
+) -> Result<()> {
+    for (table, position) in [("messages", "position"), ("compactions", "through_position")] {
+        let sql = Sql::new(format!(
+            "UPDATE {table} SET {assignment} WHERE session_key = $1 AND {position} >= $2 AND {condition}"
+        ));
+        sql.bind(key.get())
+            .bind(rewind.from_position)
+            .bind(&rewind.operation_id)
+            .execute(db)
+            .await?;
+    }
+    Ok(())
 }
 
 /// Those of `external_ids` that the session has.
@@ -93,7 +178,7 @@ pub(crate) async fn find_external(
     Ok(found)
 }
 
-fn record(row: &Row) -> Result<MessageRecord> {
+pub(super) fn record(row: &Row) -> Result<MessageRecord> {
     Ok(MessageRecord {
         position: row.get("position")?,
         message_id: row.get("message_id")?,
@@ -106,5 +191,7 @@ fn record(row: &Row) -> Result<MessageRecord> {
         rewound_by: row.get("rewound_by")?,
         created_at: row.get("created_at")?,
         external_id: row.get("external_id")?,
+        steering: row.get("steering")?,
+        origin_message_id: row.get("origin_id")?,
     })
 }

@@ -3,6 +3,7 @@
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::internal::v1::Receipt;
 
+use super::{ROWS_PER_TRIM, sessions::SessionKey};
 use crate::{
     db::{Connection, Sql},
     error::{Error, Result},
@@ -24,18 +25,30 @@ impl Receipts {
         db: &mut Connection,
         profile: &ProfileName,
         receipt: Option<&Receipt>,
+        session: Option<SessionKey>,
     ) -> Result<()> {
         let Some(receipt) = receipt else { return Ok(()) };
         let sql = Sql::new(format!(
-            "INSERT INTO {} (profile, request_id, fingerprint, response, created_at)
-             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+            "INSERT INTO {} (profile, request_id, fingerprint, response, created_at, session_key)
+             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
             self.0
         ));
         let sql = sql.bind(profile).bind(&receipt.request_id).bind(&receipt.fingerprint[..]);
-        match sql.bind(&receipt.response[..]).bind(now_micros()).execute(db).await? {
-            0 => Err(Error::refused(Reason::RequestIdReused, "this `request_id` has a receipt")),
+        let sql = sql.bind(&receipt.response[..]).bind(now_micros());
+        match sql.bind(session.map(SessionKey::get)).execute(db).await? {
+            0 => Err(taken()),
             _ => Ok(()),
         }
+    }
+
+    /// Deletes some of the receipts from before `cutoff`, and returns whether there were any.
+    pub(crate) async fn trim(self, db: &mut Connection, cutoff: i64) -> Result<bool> {
+        let sql = Sql::new(format!(
+            "DELETE FROM {0} WHERE (profile, request_id) IN (
+                 SELECT profile, request_id FROM {0} WHERE created_at < $1 LIMIT $2)",
+            self.0
+        ));
+        Ok(sql.bind(cutoff).bind(ROWS_PER_TRIM).execute(db).await? > 0)
     }
 
     pub(crate) async fn find(
@@ -57,4 +70,17 @@ impl Receipts {
             response: row.get("response")?,
         }))
     }
+}
+
+pub(crate) fn taken() -> Error {
+    Error::refused(Reason::RequestIdReused, "this `request_id` has a receipt")
+}
+
+pub(crate) async fn erase_session(
+    db: &mut Connection,
+    profile: &ProfileName,
+    key: SessionKey,
+) -> Result<()> {
+    let sql = "DELETE FROM receipts WHERE profile = $1 AND session_key = $2";
+    Sql::new(sql).bind(profile).bind(key.get()).execute(db).await.map(drop)
 }

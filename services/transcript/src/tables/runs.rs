@@ -1,11 +1,11 @@
 //! Runs. One that has ended is never written again.
 
 use afterword_kit::{ProfileName, Reason};
-use afterword_proto::internal::v1::{GetRunResponse, MessageRecord, RunRecord};
+use afterword_proto::internal::v1::{GetRunResponse, ListRunsRequest, RunEntry, RunRecord};
 
 use super::{messages, sessions::SessionKey};
 use crate::{
-    db::{Connection, Sql},
+    db::{Connection, Page, Sql},
     error::{Error, Result},
 };
 
@@ -31,9 +31,10 @@ pub(crate) async fn numbered(
     db: &mut Connection,
     key: SessionKey,
     number: u64,
-) -> Result<RunRecord> {
+) -> Result<RunEntry> {
     let sql = "SELECT record FROM runs WHERE session_key = $1 AND number = $2";
-    Sql::new(sql).bind(key.get()).bind(number).one(db).await?.record("record")
+    let run = Sql::new(sql).bind(key.get()).bind(number).one(db).await?.record("record")?;
+    with_reply(db, key, run).await
 }
 
 pub(crate) async fn find(
@@ -46,19 +47,36 @@ pub(crate) async fn find(
     let Some(row) = Sql::new(sql).bind(run_id).bind(profile).optional(db).await? else {
         return Ok(None);
     };
-    let run = row.record("record")?;
-    let reply = reply(db, SessionKey::read(&row)?, &run).await?;
-    Ok(Some(GetRunResponse { session_id: row.get("session_id")?, run: Some(run), reply }))
+    let entry = with_reply(db, SessionKey::read(&row)?, row.record("record")?).await?;
+    Ok(Some(GetRunResponse { session_id: row.get("session_id")?, entry: Some(entry) }))
 }
 
-/// The message that ended a turn.
-pub(crate) async fn reply(
+pub(crate) async fn list(
     db: &mut Connection,
     key: SessionKey,
-    run: &RunRecord,
-) -> Result<Option<MessageRecord>> {
-    match run.reply_position {
-        Some(position) => messages::at(db, key, position).await.map(Some),
-        None => Ok(None),
+    request: &ListRunsRequest,
+) -> Result<Page<RunEntry>> {
+    let only_open = if request.open_only { "AND is_open = 1" } else { "" };
+    let sql = Sql::new(format!(
+        "SELECT record FROM runs WHERE session_key = $1 AND number < $2 {only_open}
+         ORDER BY number DESC LIMIT $3"
+    ));
+    let sql = sql.bind(key.get()).bind(request.before_number.unwrap_or(u64::MAX));
+    let runs: Page<RunRecord> = sql.page(db, request.limit, |row| row.record("record")).await?;
+    let mut page = Page::new(request.limit);
+    for run in runs.items {
+        if !page.push(with_reply(db, key, run).await?) {
+            break;
+        }
     }
+    page.more |= runs.more;
+    Ok(page)
+}
+
+async fn with_reply(db: &mut Connection, key: SessionKey, run: RunRecord) -> Result<RunEntry> {
+    let reply = match run.reply_position {
+        Some(position) => Some(messages::at(db, key, position).await?),
+        None => None,
+    };
+    Ok(RunEntry { run: Some(run), reply })
 }

@@ -31,6 +31,7 @@ pub(crate) struct Located {
     pub(crate) head: Head,
     pub(crate) owner: Option<String>,
     pub(crate) knowledge_snapshot: u64,
+    pub(crate) reset_after: u64,
 }
 
 pub(crate) async fn locate(
@@ -38,8 +39,9 @@ pub(crate) async fn locate(
     profile: &ProfileName,
     id: &str,
 ) -> Result<Located> {
-    let sql = "SELECT session_key, instance_id, epoch, commit_count, revision, event_seq, owner,
-                      knowledge_snapshot
+    let sql =
+        "SELECT session_key, instance_id, epoch, commit_count, revision, event_seq, rewritten_at,
+                      owner, knowledge_snapshot, reset_after
                FROM sessions WHERE profile = $1 AND session_id = $2";
     let row = Sql::new(sql).bind(profile).bind(id).optional(db).await?;
     let row = row.ok_or_else(|| Error::no_session(profile, id))?;
@@ -47,6 +49,7 @@ pub(crate) async fn locate(
         key: SessionKey::read(&row)?,
         head: head(&row)?,
         owner: row.get("owner")?,
+        reset_after: row.get("reset_after")?,
         knowledge_snapshot: row.get("knowledge_snapshot")?,
     })
 }
@@ -62,6 +65,17 @@ pub(crate) async fn get(
     record(&row.ok_or_else(|| Error::no_session(profile, id))?, living)
 }
 
+pub(crate) async fn by_source_key(
+    db: &mut Connection,
+    profile: &ProfileName,
+    source_key: &str,
+    living: &HashSet<String>,
+) -> Result<SessionRecord> {
+    let sql = "SELECT * FROM sessions WHERE profile = $1 AND source_key = $2";
+    let row = Sql::new(sql).bind(profile).bind(source_key).optional(db).await?;
+    record(&row.ok_or_else(|| Error::no_session(profile, source_key))?, living)
+}
+
 pub(crate) async fn list(
     db: &mut Connection,
     profile: &ProfileName,
@@ -70,12 +84,14 @@ pub(crate) async fn list(
 ) -> Result<Page<SessionRecord>> {
     let sql = "SELECT * FROM sessions
                WHERE profile = $1 AND (updated_at, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
-               ORDER BY updated_at DESC, session_id DESC LIMIT $5";
+                   AND archived <= $5 AND pinned >= $6
+               ORDER BY updated_at DESC, session_id DESC LIMIT $7";
     let (updated_at, id) = match &request.after {
         Some(cursor) => (cursor.updated_at, cursor.session_id.as_str()),
         None => (i64::MAX, ""),
     };
     let sql = Sql::new(sql).bind(profile).bind(updated_at).bind(id).bind(&request.source);
+    let sql = sql.bind(request.include_archived).bind(request.pinned_only);
     sql.page(db, request.limit, |row| record(row, living)).await
 }
 
@@ -89,7 +105,7 @@ pub(crate) async fn with_open_runs(
     rows.iter().map(|row| Ok((row.get("session_id")?, row.get("owner")?))).collect()
 }
 
-/// Adds an unowned session, unless the id is taken.
+/// Adds an unowned session, unless its id or its source key is taken.
 pub(crate) async fn insert(
     db: &mut Connection,
     profile: &ProfileName,
@@ -97,10 +113,16 @@ pub(crate) async fn insert(
 ) -> Result<Option<(SessionKey, u64)>> {
     let sql =
         "INSERT INTO sessions (profile, session_id, instance_id, epoch, commit_count, revision,
-                   event_seq, has_open_runs, source, updated_at, detail, knowledge_snapshot)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0)
+                   event_seq, has_open_runs, source, updated_at, detail, rewritten_at, last_position,
+                   reset_after, pinned, archived, source_key, knowledge_snapshot)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, 0)
                ON CONFLICT DO NOTHING RETURNING session_key, knowledge_snapshot";
-    written(bind_session(Sql::new(sql), profile, session).optional(db).await?)
+    written(
+        bind_session(Sql::new(sql), profile, session)
+            .bind(&session.source_key)
+            .optional(db)
+            .await?,
+    )
 }
 
 /// Replaces a session's row, if it is still at `base`. This is the guard of every commit.
@@ -111,9 +133,10 @@ pub(crate) async fn advance(
     session: &SessionRecord,
 ) -> Result<Option<(SessionKey, u64)>> {
     let sql = "UPDATE sessions SET commit_count = $5, revision = $6, event_seq = $7,
-                   has_open_runs = $8, source = $9, updated_at = $10, detail = $11
+                   has_open_runs = $8, source = $9, updated_at = $10, detail = $11, rewritten_at = $12,
+                   last_position = $13, reset_after = $14, pinned = $15, archived = $16
                WHERE profile = $1 AND session_id = $2 AND instance_id = $3 AND epoch = $4
-                   AND commit_count = $12 AND revision = $13 AND event_seq = $14
+                   AND commit_count = $17 AND revision = $18 AND event_seq = $19
                RETURNING session_key, knowledge_snapshot";
     let sql = bind_session(Sql::new(sql), profile, session);
     let sql = sql.bind(base.commit_count).bind(base.revision.0).bind(base.event_seq.0);
@@ -149,7 +172,12 @@ pub(crate) async fn release(
     sql.execute(db).await.map(drop)
 }
 
-/// Binds `$1` to `$11`.
+/// This cascades to the session's messages, compactions, runs and events.
+pub(crate) async fn delete(db: &mut Connection, key: SessionKey) -> Result<()> {
+    Sql::new("DELETE FROM sessions WHERE session_key = $1").bind(key.0).execute(db).await.map(drop)
+}
+
+/// Binds `$1` to `$16`.
 fn bind_session(sql: Sql, profile: &ProfileName, session: &SessionRecord) -> Sql {
     let head = Head::from(session.head.clone());
     sql.bind(profile)
@@ -163,6 +191,11 @@ fn bind_session(sql: Sql, profile: &ProfileName, session: &SessionRecord) -> Sql
         .bind(&session.source)
         .bind(session.updated_at)
         .bind_record(&session.detail.clone().unwrap_or_default())
+        .bind(head.rewritten_at.0)
+        .bind(session.last_position)
+        .bind(session.reset_after)
+        .bind(session.pinned)
+        .bind(session.archived)
 }
 
 fn written(row: Option<Row>) -> Result<Option<(SessionKey, u64)>> {
@@ -176,6 +209,7 @@ fn head(row: &Row) -> Result<Head> {
         commit_count: row.get("commit_count")?,
         revision: Revision(row.get("revision")?),
         event_seq: EventSeq(row.get("event_seq")?),
+        rewritten_at: Revision(row.get("rewritten_at")?),
     })
 }
 
@@ -190,5 +224,10 @@ fn record(row: &Row, living: &HashSet<String>) -> Result<SessionRecord> {
         owner_alive: owner.is_some_and(|owner| living.contains(&owner)),
         has_open_runs: row.get("has_open_runs")?,
         detail: Some(row.record("detail")?),
+        last_position: row.get("last_position")?,
+        reset_after: row.get("reset_after")?,
+        pinned: row.get("pinned")?,
+        archived: row.get("archived")?,
+        source_key: row.get("source_key")?,
     })
 }

@@ -10,6 +10,16 @@ use super::ModelOptions;
 /// A longer wait is not sat out: the run fails, and says when to come back.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
+/// Providers share no code for a request that exceeds the window, so their words have to do.
+const OVERFLOW_MARKS: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "maximum context length",
+    "exceeds the context window",
+    "prompt is too long",
+    "exceeds the maximum number of tokens",
+];
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Failure {
     pub(super) reason: Reason,
@@ -23,6 +33,8 @@ pub(super) enum Retry {
     Never,
     Soon,
     After(Duration),
+    /// Only a shorter request could succeed.
+    Shorter,
 }
 
 impl Failure {
@@ -47,14 +59,15 @@ impl Failure {
             .find_map(|pointer| json.pointer(pointer)?.as_str());
         let mut detail = format!("HTTP {status}: {}", words.unwrap_or(body));
         // Some servers report a permanent fault under a status that invites a retry.
-        let permanent = ["exceed_context_size_error", "insufficient_quota"]
-            .into_iter()
-            .any(|kind| json["error"]["type"] == kind);
+        let permanent = json["error"]["type"] == "insufficient_quota";
+        let lower = body.to_lowercase();
+        let overflowed = status == 413 || OVERFLOW_MARKS.iter().any(|mark| lower.contains(mark));
 
         let (reason, retry) = match status {
             401 | 403 => (Reason::ModelAuth, Retry::Never),
             _ if permanent => (Reason::ModelRejected, Retry::Never),
             429 => (Reason::ModelRateLimited, Retry::Soon),
+            _ if overflowed => (Reason::ModelRejected, Retry::Shorter),
             408 | 500.. => (Reason::ModelUnreachable, Retry::Soon),
             _ => (Reason::ModelRejected, Retry::Never),
         };
@@ -78,6 +91,9 @@ impl Failure {
             Reason::ModelAuth => ("refused the key", "check the key that is configured for it"),
             Reason::ModelRateLimited => ("is rate-limited", "try again later"),
             Reason::ModelStreamCut => ("broke off its answer", "try again"),
+            _ if self.retry == Retry::Shorter => {
+                ("cannot take this much", "send less, or use a model with a larger window")
+            }
             _ => ("rejected the request", "check the model's URL, name and context window"),
         };
         // Providers echo a wrong key, and a URL can hold one too.
@@ -106,7 +122,7 @@ mod tests {
         check(404, None, "<html>", Reason::ModelRejected, Retry::Never);
         check(307, None, "", Reason::ModelRejected, Retry::Never);
         check(503, None, "[]", Reason::ModelUnreachable, Retry::Soon);
-        check(500, None, overflow, Reason::ModelRejected, Retry::Never);
+        check(500, None, overflow, Reason::ModelRejected, Retry::Shorter);
         check(429, Some(2), "", Reason::ModelRateLimited, Retry::After(Duration::from_secs(2)));
         check(429, Some(18_000), "", Reason::ModelRateLimited, Retry::Never);
     }

@@ -61,17 +61,39 @@ pub enum ReviewMode {
     Structured,
 }
 
+/// The configured models. Each name elsewhere in it must be a key of `models`.
+#[derive(Default)]
+pub struct Catalog {
+    pub models: BTreeMap<String, ModelOptions>,
+    pub default: Option<String>,
+    pub moa_references: Vec<String>,
+    /// `None` leaves the answer to the session's own model.
+    pub moa_aggregator: Option<String>,
+}
+
 pub(crate) struct Models {
     models: BTreeMap<String, Model>,
-    default: Option<String>,
+    /// Without its models.
+    roles: Catalog,
 }
 
 impl Models {
-    pub(crate) fn new(options: BTreeMap<String, ModelOptions>, default: Option<String>) -> Self {
+    pub(crate) fn new(mut catalog: Catalog) -> Self {
         let model = |(name, options): (String, _)| {
             (name.clone(), Model { name, options, http: OnceCell::new() })
         };
-        Self { models: options.into_iter().map(model).collect(), default }
+        Self {
+            models: std::mem::take(&mut catalog.models).into_iter().map(model).collect(),
+            roles: catalog,
+        }
+    }
+
+    pub(crate) fn moa_references(&self) -> impl Iterator<Item = &Model> {
+        self.roles.moa_references.iter().filter_map(|name| self.models.get(name))
+    }
+
+    pub(crate) fn moa_aggregator(&self) -> Option<&Model> {
+        self.models.get(self.roles.moa_aggregator.as_ref()?)
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Model> {
@@ -85,7 +107,9 @@ impl Models {
         let describe = |model: &Model| v1::Model {
             name: model.name.clone(),
             context_window: model.options.context_window,
-            is_default: self.default.as_ref() == Some(&model.name),
+            is_default: self.roles.default.as_ref() == Some(&model.name),
+            is_moa_reference: self.roles.moa_references.contains(&model.name),
+            is_moa_aggregator: self.roles.moa_aggregator.as_ref() == Some(&model.name),
         };
         self.models.values().map(describe).collect()
     }
@@ -101,7 +125,12 @@ pub(crate) struct Request<'a> {
     pub(crate) schema: Option<&'a str>,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// One question, outside any conversation.
+    pub(crate) fn plain(system: &'a str, prompt: String) -> Self {
+        Self { system, entries: vec![Entry::User(prompt.into())], tools: Vec::new(), schema: None }
+    }
+
     /// About how many bytes of the model's window this takes.
     pub(crate) fn len(&self) -> usize {
         let entries = self.entries.iter().map(|entry| entry.len() + BYTES_PER_ENTRY);
@@ -114,18 +143,44 @@ impl Request<'_> {
 pub(crate) struct Reply {
     pub(crate) message: NewMessage,
     usage: v1::Usage,
-    /// Why the model stopped before it was done, if it did.
+    /// Why the model was stopped before it was done, if it was.
     stopped_early: Option<&'static str>,
+    refused: bool,
 }
 
 impl Reply {
-    /// For work in which half an answer is worse than none.
+    /// A reply that was stopped must not pass for a whole one.
+    pub(crate) fn require_finished(&self) -> Result<()> {
+        self.stopped_early.map_or(Ok(()), |why| Err(unfinished(why)))
+    }
+
+    /// For work whose result nobody reads as it comes, where a refusal is no result either.
     pub(crate) fn require_whole(&self) -> Result<()> {
-        self.stopped_early.map_or(Ok(()), |why| {
-            let message =
-                format!("the model did not finish: {why}; try again, or use another model");
-            Err(Error::new(Reason::ModelRejected, message))
-        })
+        if self.refused { Err(unfinished("it refused")) } else { self.require_finished() }
+    }
+}
+
+fn unfinished(why: &str) -> Error {
+    let message = format!("the model did not finish: {why}; try again, or use another model");
+    Error::new(Reason::ModelRejected, message)
+}
+
+/// A request that failed for good.
+pub(crate) struct Failed {
+    error: Error,
+    /// It did not fit the model's window, and no text of it was shown.
+    pub(crate) overflowed: bool,
+}
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        Self { error, overflowed: false }
+    }
+}
+
+impl From<Failed> for Error {
+    fn from(failed: Failed) -> Self {
+        failed.error
     }
 }
 
@@ -148,9 +203,9 @@ impl Model {
     pub(crate) async fn complete(
         &self,
         request: &Request<'_>,
-        owner: &mut Owner,
+        owner: &Owner,
         deltas: Deltas,
-    ) -> Result<Reply> {
+    ) -> Result<Reply, Failed> {
         let mut backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))
             .with_max_times(self.options.retries as usize)
@@ -166,7 +221,8 @@ impl Model {
             };
             let error = failure.to_error(&self.name, &self.options);
             let wait = match (failure.retry, backoff.next()) {
-                (Retry::Never, _) | (_, None) => return Err(error),
+                (Retry::Shorter, _) => return Err(Failed { error, overflowed: true }),
+                (Retry::Never, _) | (_, None) => return Err(error.into()),
                 (Retry::Soon, Some(wait)) => wait,
                 (Retry::After(asked), Some(wait)) => asked.max(wait),
             };
@@ -179,7 +235,7 @@ impl Model {
     async fn try_once(
         &self,
         request: &Request<'_>,
-        owner: &mut Owner,
+        owner: &Owner,
         deltas: Deltas,
     ) -> Result<Reply, Failure> {
         let http = self.http.get_or_try_init(|| async { http_client(&self.options.url) }).await?;

@@ -1,27 +1,27 @@
 //! One pass of a review. It reads the transcript and proposes; it adds nothing to the conversation.
 
+mod sentences;
 mod structured;
 mod tools;
 mod windows;
 
-use afterword_kit::Result;
-use afterword_proto::{internal::v1::Ended, v1::Memory};
+use std::sync::Arc;
 
-use crate::{ReviewMode, attempt::Context, owner::Owner};
+use afterword_kit::Result;
+use afterword_proto::internal::v1::{Ended, MessageRecord};
+
+use crate::{ReviewMode, context::Context};
 
 const FOCUS: &str = include_str!("../../prompts/review_focus.md");
 
-/// `known` is the profile's memories now, which may be newer than those in the system prompt.
 pub(crate) async fn run(
     context: &Context<'_>,
-    owner: &mut Owner,
+    messages: &[Arc<MessageRecord>],
     focus: &str,
-    known: &[Memory],
-    steps: u32,
 ) -> Result<Ended> {
     let findings = match context.model.options.review_mode {
-        ReviewMode::Tools => tools::review(context, owner, focus, known, steps).await?,
-        ReviewMode::Structured => structured::review(context, owner, focus).await?,
+        ReviewMode::Tools => tools::review(context, messages, focus).await?,
+        ReviewMode::Structured => structured::review(context, messages, focus).await?,
     };
     Ok(Ended { findings: Some(findings), ..Ended::default() })
 }

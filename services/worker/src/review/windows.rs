@@ -7,9 +7,8 @@ use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Role, ToolResult, part::Kind},
 };
-use prost::Message;
 
-use crate::model::BYTES_PER_ENTRY;
+use crate::conversation::sent_bytes;
 
 /// Below this a window shows too little to be worth a request; the provider may still take it.
 const MIN_ROOM: usize = 1024;
@@ -23,14 +22,14 @@ pub(super) fn split(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Vec<Arc
     let mut used = 0;
     for turn in messages.chunk_by(|_, next| next.role() != Role::User) {
         let turn: Vec<_> = turn.iter().map(|message| fit(message, room)).collect();
-        let mut upcoming: usize = turn.iter().map(|message| size(message)).sum();
+        let mut upcoming: usize = turn.iter().map(|message| sent_bytes(message)).sum();
         for message in turn {
-            if used + upcoming.max(size(&message)) > room && !window.is_empty() {
+            if used + upcoming.max(sent_bytes(&message)) > room && !window.is_empty() {
                 windows.push(std::mem::take(&mut window));
                 used = 0;
             }
             upcoming = 0;
-            used += size(&message);
+            used += sent_bytes(&message);
             window.push(message);
         }
     }
@@ -38,13 +37,8 @@ pub(super) fn split(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Vec<Arc
     windows
 }
 
-fn size(message: &MessageRecord) -> usize {
-    let sent = message.parts.iter().filter(|part| !matches!(part.kind, Some(Kind::Reasoning(_))));
-    BYTES_PER_ENTRY + sent.map(Message::encoded_len).sum::<usize>()
-}
-
 fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
-    if size(message) <= room {
+    if sent_bytes(message) <= room {
         return Arc::clone(message);
     }
     let mut message = MessageRecord::clone(message);
@@ -89,9 +83,9 @@ mod tests {
             let windows = split(&messages, room);
             prop_assert!(windows.iter().flatten().map(|m| m.position).eq(1..=messages.len() as u64));
             for window in &windows {
-                prop_assert!(window.iter().map(|m| size(m)).sum::<usize>() <= room);
+                prop_assert!(window.iter().map(|m| sent_bytes(m)).sum::<usize>() <= room);
             }
-            if messages.iter().map(|m| size(m)).sum::<usize>() <= room {
+            if messages.iter().map(|m| sent_bytes(m)).sum::<usize>() <= room {
                 prop_assert_eq!(windows.concat(), messages);
                 prop_assert!(windows.len() <= 1);
             }

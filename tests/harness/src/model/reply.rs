@@ -71,6 +71,13 @@ impl Reply {
         Self { failure: Some((status, json!({"error": {"message": message}}))), ..Self::default() }
     }
 
+    /// llama.cpp's answer to a request that exceeds its window.
+    pub fn overflow() -> Self {
+        let error =
+            json!({"error": {"message": "too many tokens", "type": "exceed_context_size_error"}});
+        Self { failure: Some((400, error)), ..Self::default() }
+    }
+
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
         self.headers.push((name, value.to_owned()));
         self

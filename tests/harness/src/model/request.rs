@@ -41,6 +41,11 @@ impl Request {
         self.messages().last().map_or("", text)
     }
 
+    /// Whether this asks for a compaction's summary.
+    pub fn is_for_summary(&self) -> bool {
+        self.system().starts_with("You write the notes")
+    }
+
     /// Whether the model is being shown the results of its calls.
     pub fn follows_calls(&self) -> bool {
         self.messages().last().is_some_and(|message| message["role"] == "tool")

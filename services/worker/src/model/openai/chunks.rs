@@ -204,7 +204,6 @@ impl Assembler {
             parts.push(Kind::ToolCall(call).into());
         }
         let stopped_early = match self.finish_reason.as_deref() {
-            _ if self.refused => Some("it refused"),
             Some("length") => Some("it reached its token limit"),
             Some("content_filter") => Some("the provider filtered its answer"),
             _ => None,
@@ -213,6 +212,7 @@ impl Assembler {
             message: NewMessage { role: Role::Assistant.into(), parts },
             usage: Usage { requests: 1, ..self.usage },
             stopped_early,
+            refused: self.refused,
         })
     }
 }

@@ -19,7 +19,7 @@ use reqwest::{Response, header};
 use sse_stream::{Sse, SseByteStream};
 
 use self::chunks::Assembler;
-use super::{Failure, ModelOptions, Reply, Request};
+use super::{Failure, ModelOptions, Reply, Request, Retry};
 
 /// The event parser has no limit of its own.
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -102,7 +102,18 @@ async fn refusal(mut response: Response) -> Failure {
     {
         body.extend_from_slice(&bytes);
     }
-    Failure::from_response(response.status().as_u16(), retry_after, &String::from_utf8_lossy(&body))
+    let failure = Failure::from_response(
+        response.status().as_u16(),
+        retry_after,
+        &String::from_utf8_lossy(&body),
+    );
+    if response.status().is_success() && failure.retry == Retry::Never {
+        return Failure::malformed(format!(
+            "it has to stream its answer, and did not; {}",
+            failure.detail
+        ));
+    }
+    failure
 }
 
 fn text_header(response: &Response, name: header::HeaderName) -> Option<&str> {

@@ -1,0 +1,99 @@
+//! `afterword export`: JSONL that ImportSession takes back, or Markdown to read.
+
+use afterword_client::v1::{part::Kind, *};
+use afterword_kit::text::preview;
+use anyhow::{Context, Result, ensure};
+use prost::Message as _;
+
+use super::Remote;
+use crate::{
+    args::{Export, Format},
+    output::{self, Output},
+};
+
+pub(super) async fn run(remote: &Remote, args: Export) -> Result<()> {
+    ensure!(
+        !remote.output.json || args.format == Format::Jsonl,
+        "--json cannot go with --format markdown"
+    );
+    let session_id = remote.session_or_latest(args.session).await?;
+    let request = ExportSessionRequest { profile: remote.profile(), session_id };
+    let mut responses = remote.client.sessions().export_session(request).await?.into_inner();
+    let mut document = Markdown::default();
+    while let Some(response) = responses.message().await? {
+        match args.format {
+            Format::Jsonl => Output::compact_json(&response)?,
+            Format::Markdown => document.add(response)?,
+        }
+    }
+    Ok(())
+}
+
+/// Prints the active messages. Every text is fenced or escaped, so none can become markup.
+#[derive(Default)]
+struct Markdown {
+    position: u64,
+    reset_after: u64,
+    fragments: Vec<u8>,
+}
+
+impl Markdown {
+    fn add(&mut self, mut response: ExportSessionResponse) -> Result<()> {
+        if let Some(extras) = response.extras {
+            self.reset_after = extras.reset_after_position;
+            let title =
+                if response.title.is_empty() { &response.session_id } else { &response.title };
+            output::line(&format!("# {}", escaped(title)))?;
+        }
+        if let Some(Fragment { data, last }) = response.fragment {
+            self.fragments.extend(data);
+            if last {
+                let whole = Message::decode(&*std::mem::take(&mut self.fragments));
+                response.messages.push(whole.context("the server sent a broken message")?);
+            }
+        }
+        for message in &response.messages {
+            if !message.rewound && message.visibility() == Visibility::Normal {
+                output::line(&section(message))?;
+            }
+            self.position += 1;
+            if self.position == self.reset_after {
+                output::line("\n---\n\n*The conversation was reset here.*")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn section(message: &Message) -> String {
+    let mark = if message.interrupted { " (interrupted)" } else { "" };
+    let mut blocks = vec![format!("\n## {}{mark}", message.role().label())];
+    for kind in message.parts.iter().filter_map(|part| part.kind.as_ref()) {
+        match kind {
+            Kind::Text(text) | Kind::ToolResult(ToolResult { text, .. }) => {
+                blocks.push(fenced(text))
+            }
+            Kind::ToolCall(call) => blocks.push(format!(
+                "Calls {}:\n\n{}",
+                escaped(&call.name),
+                fenced(&call.arguments)
+            )),
+            Kind::Reasoning(_) => {}
+        }
+    }
+    blocks.join("\n\n")
+}
+
+/// In a fence that is longer than any inside it.
+fn fenced(text: &str) -> String {
+    // A carriage return is never printed, so it must not count as parting two runs of backticks.
+    let text = text.replace('\r', "");
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{text}\n{fence}")
+}
+
+fn escaped(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>#&!|~$".contains(c).then_some('\\').into_iter().chain([c]);
+    preview(text, usize::MAX).chars().flat_map(escape).collect()
+}

@@ -1,0 +1,42 @@
+//! `afterword undo` and `redo`.
+
+use afterword_client::v1::{RedoRequest, UndoRequest};
+use afterword_kit::text::counted;
+use anyhow::Result;
+
+use super::Remote;
+use crate::{
+    args::{Redo, Undo},
+    output::indented,
+};
+
+pub(super) async fn undo(remote: &Remote, args: Undo) -> Result<()> {
+    let session_id = remote.session_or_latest(args.session).await?;
+    let request = UndoRequest {
+        profile: remote.profile(),
+        session_id: session_id.clone(),
+        turns: args.turns.get(),
+        ..Default::default()
+    };
+    let undone = remote.client.sessions().undo(request).await?.into_inner();
+    remote.output.item(&undone, |undone| {
+        let turns = counted(undone.turns_undone, "turn", "turns");
+        format!("Undid {turns} in session {session_id}, from:\n    {}", indented(&undone.prefill))
+    })
+}
+
+pub(super) async fn redo(remote: &Remote, args: Redo) -> Result<()> {
+    let session_id = remote.session_or_latest(args.session).await?;
+    let request = RedoRequest {
+        profile: remote.profile(),
+        session_id: session_id.clone(),
+        ..Default::default()
+    };
+    let redone = remote.client.sessions().redo(request).await?.into_inner();
+    remote.output.item(&redone, |redone| {
+        format!(
+            "Restored {} in session {session_id}.",
+            counted(redone.turns_restored, "turn", "turns")
+        )
+    })
+}

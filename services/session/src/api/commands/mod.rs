@@ -1,0 +1,170 @@
+//! Slash commands. Each is a thin call to the operation behind its RPC.
+
+mod table;
+mod words;
+
+use afterword_kit::Result;
+use afterword_proto::v1::*;
+
+use self::table::{COMMANDS, Command};
+use super::{Call, history, input, memories, messages, runs, sessions};
+
+const HISTORY_MESSAGES: u32 = 200;
+const SEARCH_HITS: i32 = 20;
+
+pub(crate) async fn list(call: Call, _: ListCommandsRequest) -> Result<ListCommandsResponse> {
+    call.store.require().await?;
+    Ok(ListCommandsResponse { commands: described() })
+}
+
+fn described() -> Vec<afterword_proto::v1::Command> {
+    let describe = |entry: &table::Entry| {
+        let mut names = entry.names.iter().map(|&name| name.to_owned());
+        afterword_proto::v1::Command {
+            name: names.next().unwrap_or_default(),
+            aliases: names.collect(),
+            arguments: entry.arguments.to_owned(),
+            help: entry.help.to_owned(),
+            route_class: entry.route.class().into(),
+        }
+    };
+    COMMANDS.iter().map(describe).collect()
+}
+
+pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecResponse> {
+    let session_id = input::id("session_id", &request.session_id)?;
+    let (command, argument) = table::parse(&request.command)?;
+
+    // The request of an operation on this session.
+    macro_rules! of {
+        ($request:ident { $($field:ident: $value:expr),* }) => {
+            $request { session_id: session_id.to_owned(), $($field: $value.into(),)* ..Default::default() }
+        };
+    }
+    let said = |output: String| ExecResponse { output, ..ExecResponse::default() };
+    let started = |output: &str, run_id| ExecResponse { run_id, ..said(output.to_owned()) };
+    let session = async || {
+        Ok::<_, afterword_kit::Error>(
+            sessions::get(call.clone(), of!(GetSessionRequest {}))
+                .await?
+                .session
+                .unwrap_or_default(),
+        )
+    };
+    let context = async || messages::context(call.clone(), of!(GetContextRequest {})).await;
+
+    Ok(match (command, argument) {
+        (Command::Refine, focus) => {
+            let done = call.once(runs::refine, of!(RefineRequest { focus: focus })).await?;
+            started(
+                if done.joined {
+                    "Joined the review in progress."
+                } else {
+                    "Reviewing the conversation."
+                },
+                done.run_id,
+            )
+        }
+        (Command::Undo, turns) => {
+            let done = call
+                .once(history::undo, of!(UndoRequest { turns: table::count(turns, 1)? }))
+                .await?;
+            ExecResponse { prefill: done.prefill, ..said(words::turns("Undid", done.turns_undone)) }
+        }
+        (Command::Redo, _) => said(words::turns(
+            "Restored",
+            call.once(history::redo, of!(RedoRequest {})).await?.turns_restored,
+        )),
+        (Command::Retry, _) => started(
+            "Answering again.",
+            call.once(history::retry, of!(RetryRequest {})).await?.run_id,
+        ),
+        (Command::Branch, title) => {
+            let fork = call.once(history::fork, of!(ForkRequest { title: title })).await?;
+            let session_id = fork.session.unwrap_or_default().session_id;
+            ExecResponse {
+                session_id: session_id.clone(),
+                ..said(format!("Branched into session {session_id}."))
+            }
+        }
+        (Command::Compact, focus) => started(
+            "Compacting.",
+            call.once(history::compact, of!(CompactRequest { focus: focus })).await?.run_id,
+        ),
+        (Command::Reset, _) => {
+            call.once(history::reset, of!(ResetRequest {})).await?;
+            said("Starting afresh. What was said can still be searched and refined.".into())
+        }
+        (Command::Model, "") => {
+            said(words::models(&session().await?, &call.models().await.unwrap_or_default()))
+        }
+        (Command::Model, model) => {
+            call.once(sessions::set_model, of!(SetModelRequest { model: model })).await?;
+            said(format!("The model is now {model}."))
+        }
+        (Command::Prompt, "") => {
+            said(words::or(context().await?.instructions, "The instructions are the default ones."))
+        }
+        (Command::Prompt, text) => {
+            let instructions = if text == "-" { "" } else { text };
+            call.once(
+                sessions::set_instructions,
+                of!(SetInstructionsRequest { instructions: instructions }),
+            )
+            .await?;
+            said("The instructions are changed.".into())
+        }
+        (Command::Queue, "") => said(words::queue(
+            runs::list(call, of!(ListRunsRequest { open_only: true, page_size: 1000 })).await?.runs,
+        )),
+        (Command::Queue | Command::Steer | Command::Moa, text) => {
+            let when_busy =
+                if command == Command::Steer { WhenBusy::Steer } else { WhenBusy::Queue };
+            let submit = of!(SubmitRequest {
+                text: text,
+                when_busy: when_busy,
+                moa: command == Command::Moa
+            });
+            started("Sent.", call.once(runs::submit, submit).await?.run_id)
+        }
+        (Command::Bg | Command::Btw, text) => {
+            let kind =
+                if command == Command::Btw { SideRunKind::Aside } else { SideRunKind::Background };
+            let start = of!(StartSideRunRequest { text: text, kind: kind });
+            started(
+                "Started beside the conversation.",
+                call.once(runs::start_side_run, start).await?.run_id,
+            )
+        }
+        (Command::Title, "") => said(words::or(session().await?.title, "There is no title yet.")),
+        (Command::Title, title) => {
+            call.once(sessions::update, of!(UpdateSessionRequest { title: title.to_owned() }))
+                .await?;
+            said("The title is changed.".into())
+        }
+        (Command::History, count) => {
+            let page_size =
+                i32::try_from(table::count(count, HISTORY_MESSAGES)?).unwrap_or(i32::MAX);
+            let newest = of!(ListMessagesRequest { page_size: page_size, newest_first: true });
+            said(words::history(&messages::list(call, newest).await?))
+        }
+        (Command::Context, _) => said(words::context(&context().await?)),
+        (Command::Usage, _) => said(words::usage(session().await?.usage.unwrap_or_default())),
+        (Command::Status, _) => said(words::status(&session().await?)),
+        (Command::Search, query) => {
+            session().await?;
+            let search = SearchRequest {
+                query: query.to_owned(),
+                page_size: SEARCH_HITS,
+                ..Default::default()
+            };
+            said(words::hits(&messages::search(call, search).await?))
+        }
+        (Command::Memory, _) => {
+            session().await?;
+            let all = ListMemoriesRequest { page_size: 1000, ..Default::default() };
+            said(words::memories(&memories::list(call, all).await?))
+        }
+        (Command::Help, _) => session().await.map(|_| said(words::help(&described())))?,
+    })
+}

@@ -1,0 +1,123 @@
+//! The slash commands, and how a line is read as one. Pure.
+
+use afterword_kit::{Error, Reason, Result, text::preview};
+
+use crate::route::Route;
+
+pub(super) struct Entry {
+    pub(super) command: Command,
+    /// The name, then any aliases.
+    pub(super) names: &'static [&'static str],
+    /// In brackets if it may be left out.
+    pub(super) arguments: &'static str,
+    pub(super) route: Route,
+    pub(super) help: &'static str,
+}
+
+macro_rules! commands {
+    ($($command:ident $names:tt $arguments:literal $route:ident $help:literal)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum Command {
+            $($command,)+
+        }
+
+        pub(super) const COMMANDS: &[Entry] = &[$(Entry {
+            command: Command::$command,
+            names: &$names,
+            arguments: $arguments,
+            route: Route::$route,
+            help: $help,
+        },)+];
+    };
+}
+
+commands! {
+    Refine  ["refine"]              "[focus]"  Refine          "Review the conversation, and save what is worth keeping"
+    Undo    ["undo"]                "[N]"      Undo            "Hide the last N turns"
+    Redo    ["redo"]                ""         Redo            "Take back the last undo"
+    Retry   ["retry"]               ""         Retry           "Answer the last prompt again"
+    Branch  ["branch"]              "[title]"  Fork            "Copy the conversation into a new session"
+    Compact ["compact", "compress"] "[focus]"  Compact         "Summarise the earlier turns for the model"
+    Reset   ["reset"]               ""         Reset           "Start afresh; what was said can still be searched"
+    Model   ["model"]               "[name]"   SetModel        "Show the models, or change to one"
+    Prompt  ["prompt"]              "[text]"   SetInstructions "Show or set the instructions; `-` restores the default"
+    Moa     ["moa"]                 "text"     Submit          "Have several models draft, and one answer"
+    Queue   ["queue"]               "[text]"   Submit          "Show the waiting prompts, or add one"
+    Steer   ["steer"]               "text"     Submit          "Send a message into the running turn"
+    Bg      ["bg"]                  "text"     SideRun         "Give a task to a fresh agent, beside the conversation"
+    Btw     ["btw"]                 "text"     SideRun         "Ask about the conversation without adding to it"
+    Title   ["title"]               "[text]"   Update          "Show or set the title"
+    History ["history"]             "[N]"      Read            "Show the last N messages"
+    Context ["context"]             ""         Read            "Count the messages, and the tokens that they take"
+    Usage   ["usage"]               ""         Read            "Show the tokens used, by kind of run"
+    Status  ["status"]              ""         Read            "Show what the session is doing"
+    Search  ["search"]              "words"    Read            "Search this profile's conversations"
+    Memory  ["memory"]              ""         Read            "List this profile's memories"
+    Help    ["help"]                ""         Read            "List the commands"
+}
+
+pub(super) fn parse(line: &str) -> Result<(Command, &str)> {
+    let line = line.trim();
+    if line.is_empty() {
+        return Err(Error::invalid("command", "is empty; `/help` lists the commands"));
+    }
+    let (word, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let name = word.strip_prefix('/').unwrap_or(word);
+    let is_named =
+        |entry: &&Entry| entry.names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let Some(entry) = COMMANDS.iter().find(is_named) else {
+        let message = format!("there is no command `{}`; `/help` lists them", preview(word, 40));
+        return Err(Error::new(Reason::UnknownCommand, message));
+    };
+    match (entry.arguments, argument) {
+        (wanted, "") if !wanted.is_empty() && !wanted.starts_with('[') => {
+            Err(Error::invalid("command", format!("needs more: /{name} {wanted}")))
+        }
+        ("", given) if !given.is_empty() => {
+            Err(Error::invalid("command", format!("has an argument, and /{name} takes none")))
+        }
+        _ => Ok((entry.command, argument.trim_start())),
+    }
+}
+
+/// A count, or `default` for none. Anything else is an error, never a guess: `/undo all` must not undo one.
+pub(super) fn count(argument: &str, default: u32) -> Result<u32> {
+    let is_positive =
+        argument.bytes().all(|b| b.is_ascii_digit()) && argument.bytes().any(|b| b != b'0');
+    match argument {
+        "" => Ok(default),
+        _ if is_positive => Ok(argument.parse().unwrap_or(u32::MAX)),
+        _ => Err(Error::invalid("command", "takes a number from 1 up, or nothing, after its name")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_focus_is_kept_whole_however_the_command_is_typed(
+            command in " ?/?(refine|Refine|REFINE)[ \t\n]{1,2}",
+            focus in any::<String>(),
+        ) {
+            let line = format!("{command}{focus}");
+            prop_assert_eq!(parse(&line), Ok((Command::Refine, focus.trim())));
+        }
+
+        #[test]
+        fn a_near_miss_is_an_unknown_command(line in "/(refine|help)[^\\s]{1,5}") {
+            prop_assert_eq!(parse(&line).map_err(|error| error.reason), Err(Reason::UnknownCommand));
+        }
+
+        #[test]
+        fn only_a_positive_number_is_a_count(argument in "[-+0-9a. ]{1,12}") {
+            let number = argument.parse::<u64>().ok().filter(|n| *n > 0 && !argument.starts_with('+'));
+            prop_assert_eq!(count(&argument, 1).ok(), number.map(|n| n.try_into().unwrap_or(u32::MAX)));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What slash commands say. Pure. Each item is one line, or indented, so no text can pass for another item.
+
+use afterword_kit::text::{counted, cut, preview};
+use afterword_proto::v1::*;
+
+const HISTORY_BYTES_EACH: usize = 1000;
+const LINE_CHARS: usize = 200;
+
+pub(super) fn or(text: String, if_empty: &str) -> String {
+    if text.is_empty() { if_empty.to_owned() } else { text }
+}
+
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().collect::<Vec<_>>().join("\n")
+}
+
+fn more(next_page_token: &str, what: &str) -> Option<String> {
+    (!next_page_token.is_empty()).then(|| format!("({what} are left out)"))
+}
+
+pub(super) fn turns(verb: &str, count: u32) -> String {
+    format!("{verb} {}.", counted(count, "turn", "turns"))
+}
+
+/// `page` is newest first.
+pub(super) fn history(page: &ListMessagesResponse) -> String {
+    let entries = page.messages.iter().rev().map(history_entry);
+    or(
+        lines(more(&page.next_page_token, "earlier messages").into_iter().chain(entries)),
+        "No messages yet.",
+    )
+}
+
+fn history_entry(message: &Message) -> String {
+    let calls = message.parts.iter().filter_map(Part::as_tool_call);
+    let pieces = [message.text.clone()]
+        .into_iter()
+        .chain(calls.map(|call| format!("[calls {}]", call.name)));
+    let whole = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ");
+    let shown = cut(&whole, HISTORY_BYTES_EACH);
+    let ellipsis = if shown.len() < whole.len() { "…" } else { "" };
+    let mark = if message.interrupted { " [interrupted]" } else { "" };
+    format!("{}: {}{ellipsis}{mark}", message.role().label(), shown.replace('\n', "\n  "))
+}
+
+pub(super) fn context(context: &GetContextResponse) -> String {
+    let GetContextResponse { model, context_window, tokens_used, compactions, .. } = context;
+    let counts = context.counts.unwrap_or_default();
+    let tools = if counts.tool > 0 { format!(", tool: {}", counts.tool) } else { String::new() };
+    let all = [
+        Some(format!("Conversation: {}", counted(counts.total(), "message", "messages"))),
+        Some(format!("user: {}, assistant: {}{tools}", counts.user, counts.assistant)),
+        (*context_window > 0)
+            .then(|| format!("Model: {model}, with a window of {context_window} tokens")),
+        (*tokens_used > 0).then(|| format!("Used by the last turn: {tokens_used} tokens")),
+        (!compactions.is_empty()).then(|| "The earlier turns are sent as a summary.".to_owned()),
+    ];
+    lines(all.into_iter().flatten())
+}
+
+pub(super) fn models(session: &Session, models: &[Model]) -> String {
+    let others =
+        models.iter().filter(|model| model.name != session.model).map(|m| format!("  {}", m.name));
+    lines([format!("* {}", or(session.model.clone(), "(none yet)"))].into_iter().chain(others))
+}
+
+/// `open` is newest first.
+pub(super) fn queue(open: Vec<Run>) -> String {
+    let waiting = open
+        .into_iter()
+        .rev()
+        .filter(|run| (run.kind(), run.state()) == (RunKind::Turn, RunState::Queued));
+    or(
+        lines(waiting.map(|run| format!("{}  {}", run.run_id, preview(&run.prompt, LINE_CHARS)))),
+        "No prompt is waiting.",
+    )
+}
+
+pub(super) fn usage(usage: SessionUsage) -> String {
+    let kinds = [
+        ("Turns", usage.turns),
+        ("Reviews", usage.reviews),
+        ("Compactions", usage.compactions),
+        ("Side runs", usage.side_runs),
+    ];
+    lines(kinds.map(|(kind, usage)| {
+        let Usage { input_tokens, output_tokens, cached_input_tokens, requests } = usage.unwrap_or_default();
+        let requests = counted(requests, "request", "requests");
+        format!("{kind}: {requests}, {input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out")
+    }))
+}
+
+pub(super) fn status(session: &Session) -> String {
+    let doing = match session.status() {
+        SessionStatus::Running => format!("running (run {})", session.active_run_id),
+        _ => "idle".to_owned(),
+    };
+    let field = |name: &str, value: &str| {
+        (!value.is_empty()).then(|| format!("{name}: {}", preview(value, LINE_CHARS)))
+    };
+    let all = [
+        field("Session", &session.session_id),
+        field("Title", &session.title),
+        field("Status", &doing),
+        field("Review", &session.active_review_id),
+        field("Model", &session.model),
+        Some(format!(
+            "Messages: {}, waiting prompts: {}",
+            session.message_count, session.queued_count
+        )),
+    ];
+    lines(all.into_iter().flatten())
+}
+
+pub(super) fn hits(page: &SearchResponse) -> String {
+    let hits = page
+        .hits
+        .iter()
+        .map(|hit| format!("{}  {}: {}", hit.session_id, hit.role().label(), hit.snippet));
+    or(
+        lines(hits.chain(more(&page.next_page_token, "earlier matches"))),
+        "No message has all of those words.",
+    )
+}
+
+pub(super) fn memories(page: &ListMemoriesResponse) -> String {
+    let entries = page
+        .memories
+        .iter()
+        .map(|m| format!("{}  {}", m.memory_id, preview(&m.content, usize::MAX)));
+    or(lines(entries.chain(more(&page.next_page_token, "later memories"))), "No memories yet.")
+}
+
+pub(super) fn help(commands: &[Command]) -> String {
+    lines(commands.iter().map(|command| {
+        let gate =
+            if command.route_class() == RouteClass::IdleGated { " (between turns)" } else { "" };
+        format!("{:<18}{}{gate}", format!("/{} {}", command.name, command.arguments), command.help)
+    }))
+}

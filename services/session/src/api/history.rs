@@ -1,0 +1,219 @@
+//! The mutators of history.
+//!
+//! Those that depend on messages read them first, away from the actor, and then commit only if the
+//! revision is still the one that they read. What the read found wrong is reported last, so that a busy
+//! or changed session says so rather than, say, that there is nothing to undo.
+
+use afterword_kit::{Error, Head, Reason, Result};
+use afterword_proto::{
+    internal::v1::{self as internal, MessageRecord, Rows, SessionRecord, Span},
+    v1::*,
+};
+use prost::Message as _;
+
+use super::{Call, input, runs::MAX_FOCUS_BYTES, sessions::MAX_TITLE_BYTES};
+use crate::{
+    plan::{Change, Reach, Survey, Tail, Transcript},
+    route::Route,
+};
+
+const MAX_SURVIVING_IDS: u32 = 10_000;
+
+/// Something that was worked out from the transcript at one revision.
+struct Read<T> {
+    at: Head,
+    found: Result<T>,
+}
+
+impl<T> Read<T> {
+    fn verify(self, change: &Change, expected_revision: Option<u64>) -> Result<T> {
+        change.require_revision(expected_revision)?;
+        change.require_unchanged_since(&self.at)?;
+        self.found
+    }
+}
+
+pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoResponse> {
+    let reach = match (request.turns, input::label("message_id", &request.message_id)?) {
+        (turns, "") => Reach::Turns(turns),
+        (0, message_id) => Reach::Message(message_id.to_owned()),
+        _ => return Err(Error::invalid("turns", "cannot go with `message_id`; give one of them")),
+    };
+    let tail = survey(&call, &request.session_id, reach).await?;
+    call.mutate(&request.session_id, Route::Undo, move |change| {
+        let tail = tail.verify(change, request.expected_revision)?;
+        Ok(change.undo(&tail))
+    })
+    .await
+}
+
+pub(crate) async fn redo(call: Call, request: RedoRequest) -> Result<RedoResponse> {
+    call.mutate(&request.session_id, Route::Redo, move |change| {
+        change.require_revision(request.expected_revision)?;
+        change.redo()
+    })
+    .await
+}
+
+pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTurnResponse> {
+    let EditTurnRequest {
+        session_id, message_id, text, expected_revision, expected_ordinal, ..
+    } = request;
+    input::id("message_id", &message_id)?;
+    input::required_text("text", &text, call.node.options.limits.prompt_bytes)?;
+    if expected_revision.is_none() {
+        return Err(Error::invalid(
+            "expected_revision",
+            "is required; give the revision that is on screen",
+        ));
+    }
+    let tail = survey(&call, &session_id, Reach::Message(message_id.clone())).await?;
+    let before = tail.found.as_ref().map_or(0, |tail| tail.prompt.position);
+    let surviving_user_message_ids =
+        call.store.user_message_ids(&session_id, before, MAX_SURVIVING_IDS).await?;
+    let models = call.models().await;
+
+    call.mutate(&session_id, Route::Edit, move |change| {
+        let tail = tail.verify(change, expected_revision)?;
+        if tail.prompt.message_id != message_id {
+            return Err(Error::invalid(
+                "message_id",
+                "is not the prompt that starts a turn; name that one",
+            ));
+        }
+        let ordinal = tail.prompt.turn_ordinal;
+        if expected_ordinal.is_some_and(|expected| expected != ordinal) {
+            let message =
+                format!("that message starts turn {ordinal}; list the messages again, then edit");
+            return Err(Error::new(Reason::RevisionConflict, message));
+        }
+        change.require_model(&models)?;
+        Ok(EditTurnResponse { run_id: change.edit(&tail, text), surviving_user_message_ids })
+    })
+    .await
+}
+
+pub(crate) async fn retry(call: Call, request: RetryRequest) -> Result<RetryResponse> {
+    let tail = survey(&call, &request.session_id, Reach::Turns(1)).await?;
+    let models = call.models().await;
+    call.mutate(&request.session_id, Route::Retry, move |change| {
+        let tail = tail.verify(change, request.expected_revision)?;
+        change.require_model(&models)?;
+        Ok(RetryResponse { run_id: change.retry(&tail) })
+    })
+    .await
+}
+
+pub(crate) async fn compact(call: Call, request: CompactRequest) -> Result<CompactResponse> {
+    input::text("focus", &request.focus, MAX_FOCUS_BYTES)?;
+    let models = call.models().await;
+    call.mutate(&request.session_id, Route::Compact, move |change| {
+        change.require_revision(request.expected_revision)?;
+        change.require_model(&models)?;
+        Ok(CompactResponse { run_id: change.compact(request.focus.trim().to_owned()) })
+    })
+    .await
+}
+
+pub(crate) async fn reset(call: Call, request: ResetRequest) -> Result<ResetResponse> {
+    call.mutate(&request.session_id, Route::Reset, move |change| {
+        change.require_revision(request.expected_revision)?;
+        change.reset();
+        Ok(ResetResponse { session: Some(change.session()) })
+    })
+    .await
+}
+
+pub(crate) async fn fork(call: Call, request: ForkRequest) -> Result<ForkResponse> {
+    input::label("message_id", &request.message_id)?;
+    input::text("title", &request.title, MAX_TITLE_BYTES)?;
+    let session = call.store.session(input::id("session_id", &request.session_id)?).await?;
+    let copy = Read {
+        at: session.head.clone().into(),
+        found: copy(&call, &session, &request.message_id).await,
+    };
+    call.mutate(&request.session_id, Route::Fork, move |change| {
+        let transcript = copy.verify(change, request.expected_revision)?;
+        Ok(ForkResponse { session: Some(change.fork(request.title, transcript)) })
+    })
+    .await
+}
+
+/// Reads back from the newest row, in pages that grow, so that an undo costs what it hides.
+async fn survey(call: &Call, session_id: &str, reach: Reach) -> Result<Read<Tail>> {
+    let mut request = internal::ListMessagesRequest {
+        session_id: input::id("session_id", session_id)?.to_owned(),
+        rows: Rows::Active.into(),
+        span: Span::SinceReset.into(),
+        newest_first: true,
+        limit: 8,
+        ..Default::default()
+    };
+    let (mut survey, mut at) = (Survey::new(reach), None);
+    loop {
+        let page = call.store.messages(request.clone()).await?;
+        // If a later page is of another revision, the commit will find that the first one's is gone.
+        let at = at.get_or_insert_with(|| Head::from(page.head)).clone();
+        request.after_position = page.messages.last().map(|message| message.position);
+        request.limit = request.limit.saturating_mul(8);
+        if !(page.messages.into_iter().all(|message| survey.push(message)) && page.more) {
+            return Ok(Read { at, found: survey.finish() });
+        }
+    }
+}
+
+/// The active rows up to a message, and up to the end of any tool results that follow it.
+async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Transcript> {
+    let max_bytes = call.node.options.limits.import_bytes;
+    let mut request = internal::ListMessagesRequest {
+        session_id: session.session_id.clone(),
+        rows: Rows::Active.into(),
+        limit: u32::MAX,
+        ..Default::default()
+    };
+    let (mut rows, mut bytes, mut reached) = (Vec::<MessageRecord>::new(), 0, false);
+    'pages: loop {
+        let page = call.store.messages(request.clone()).await?;
+        for row in page.messages {
+            if reached && row.role() != Role::Tool {
+                break 'pages;
+            }
+            reached |= row.message_id == last_id && row.position > session.reset_after;
+            bytes += row.encoded_len();
+            rows.push(row);
+        }
+        if bytes > max_bytes {
+            let message =
+                format!("the fork would copy over {max_bytes} bytes; raise `limits.import_bytes`");
+            return Err(Error::new(Reason::TooLarge, message));
+        }
+        if !page.more {
+            break;
+        }
+        request.after_position = rows.last().map(|row| row.position);
+    }
+    if !reached && !last_id.is_empty() {
+        let message =
+            format!("message `{last_id}` is not on display; it may have been undone or reset");
+        return Err(Error::new(Reason::MessageNotFound, message));
+    }
+
+    let renumber = |position: u64| rows.partition_point(|row| row.position <= position) as u64;
+    let last_position = rows.last().map_or(0, |row| row.position);
+    let mut compactions = call.store.all_compactions(&session.session_id).await?;
+    compactions.retain(|compaction| compaction.through_position <= last_position);
+    for compaction in &mut compactions {
+        compaction.through_position = renumber(compaction.through_position);
+        compaction.kept_position = compaction.kept_position.map(renumber);
+    }
+    let standing = session.detail.clone().unwrap_or_default().standing.unwrap_or_default();
+    let (reset_after, reviewed_through) =
+        (renumber(session.reset_after), renumber(standing.reviewed_through));
+    let as_copy = |mut row: MessageRecord| {
+        row.origin_message_id = Some(std::mem::take(&mut row.message_id));
+        row.turn_id.clear();
+        row
+    };
+    let messages = rows.into_iter().map(as_copy).collect();
+    Ok(Transcript { messages, compactions, reset_after, reviewed_through, ..Transcript::default() })
+}

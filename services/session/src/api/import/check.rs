@@ -1,0 +1,181 @@
+//! Checks what an import brings. Order and pairing are not checked: requests are repaired, transcripts never.
+
+use std::{collections::HashSet, mem::take, ops::RangeInclusive};
+
+use afterword_kit::{Error, Result, new_id, now_micros};
+use afterword_proto::{
+    internal::v1::MessageRecord,
+    v1::{part::Kind, *},
+};
+use prost_types::Timestamp;
+
+use crate::{api::input, plan::Transcript};
+
+const MAX_PARTS: usize = 1000;
+const MAX_SUMMARY_BYTES: usize = 64 << 10;
+/// The years 1 to 9999, which is all that a protobuf timestamp may hold.
+const VALID_SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+
+/// Takes the transcript out of a request.
+pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcript> {
+    if request.append && (request.extras.is_some() || !request.compactions.is_empty()) {
+        return Err(Error::invalid(
+            "append",
+            "takes messages alone; leave out `extras` and `compactions`",
+        ));
+    }
+    let mut checker = Checker {
+        import_id: new_id(),
+        now: now_micros(),
+        keeps_ids: !request.append,
+        ids: HashSet::new(),
+    };
+    let messages = take(&mut request.messages).into_iter().enumerate();
+    let messages: Vec<_> =
+        messages.map(|(index, message)| checker.record(index, message)).collect::<Result<_>>()?;
+
+    let position = |field: &str, position: u64, allowed: RangeInclusive<u64>| {
+        let advice = || {
+            format!("must be from {} to {}, a place in `messages`", allowed.start(), allowed.end())
+        };
+        allowed
+            .contains(&position)
+            .then_some(position)
+            .ok_or_else(|| Error::invalid(field, advice()))
+    };
+    let count = messages.len() as u64;
+    for compaction in &request.compactions {
+        input::required_text("compactions.summary", &compaction.summary, MAX_SUMMARY_BYTES)?;
+        let through =
+            position("compactions.through_position", compaction.through_position, 1..=count)?;
+        position("compactions.kept_position", compaction.kept_position.unwrap_or(1), 1..=through)?;
+        micros("compactions.created_at", compaction.created_at)?;
+    }
+    let extras = request.extras.take().unwrap_or_default();
+    Ok(Transcript {
+        messages,
+        compactions: take(&mut request.compactions),
+        reset_after: position(
+            "extras.reset_after_position",
+            extras.reset_after_position,
+            0..=count,
+        )?,
+        reviewed_through: position(
+            "extras.reviewed_through_position",
+            extras.reviewed_through_position,
+            0..=count,
+        )?,
+        created_at: micros("extras.created_at", extras.created_at)?,
+        updated_at: micros("extras.updated_at", extras.updated_at)?,
+        pinned: extras.pinned,
+        archived: extras.archived,
+        usage: extras.usage,
+        origin_session_id: input::label("extras.origin_session_id", &extras.origin_session_id)?
+            .to_owned(),
+    })
+}
+
+struct Checker {
+    import_id: String,
+    now: i64,
+    /// In an existing session, a given id might be one that it has.
+    keeps_ids: bool,
+    /// Each with the name of its field.
+    ids: HashSet<(&'static str, String)>,
+}
+
+impl Checker {
+    fn record(&mut self, index: usize, mut message: Message) -> Result<MessageRecord> {
+        let field = |name: &str| format!("messages[{index}].{name}");
+        if message.truncated {
+            return Err(Error::invalid(&field("truncated"), "is set; import the whole message"));
+        }
+        if !self.keeps_ids {
+            (message.message_id, message.turn_id) = Default::default();
+        }
+        for (name, id) in
+            [("message_id", &message.message_id), ("external_id", &message.external_id)]
+        {
+            if !input::label(&field(name), id)?.is_empty() && !self.ids.insert((name, id.clone())) {
+                return Err(Error::invalid(
+                    &field(name),
+                    "repeats an earlier one; make each unique",
+                ));
+            }
+        }
+        input::label(&field("turn_id"), &message.turn_id)?;
+        input::label(&field("origin_message_id"), &message.origin_message_id)?;
+        let visibility = match input::choice(&field("visibility"), message.visibility)? {
+            Visibility::Unspecified => Visibility::Normal,
+            visibility => visibility,
+        };
+        let role: Role = input::choice(&field("role"), message.role)?;
+        if role == Role::Unspecified {
+            return Err(Error::invalid(
+                &field("role"),
+                "is missing; give ROLE_USER, _ASSISTANT or _TOOL",
+            ));
+        }
+        let present = |id: String| Some(id).filter(|id| !id.is_empty());
+        Ok(MessageRecord {
+            position: 0,
+            message_id: message.message_id,
+            role: role.into(),
+            parts: parts(role, message.parts, message.text)
+                .map_err(|why| Error::invalid(&field("parts"), why))?,
+            turn_id: message.turn_id,
+            turn_ordinal: message.turn_ordinal,
+            visibility: visibility.into(),
+            interrupted: message.interrupted,
+            steering: message.steering && role == Role::User,
+            rewound_by: message.rewound.then(|| self.import_id.clone()),
+            created_at: micros(&field("created_at"), message.created_at)?.unwrap_or(self.now),
+            external_id: present(message.external_id),
+            origin_message_id: present(message.origin_message_id),
+        })
+    }
+}
+
+fn micros(field: &str, time: Option<Timestamp>) -> Result<Option<i64>> {
+    match time {
+        Some(at)
+            if !VALID_SECONDS.contains(&at.seconds) || !(0..1_000_000_000).contains(&at.nanos) =>
+        {
+            Err(Error::invalid(field, "is not a valid time"))
+        }
+        time => Ok(time.map(|at| at.seconds * 1_000_000 + i64::from(at.nanos / 1000))),
+    }
+}
+
+fn parts(role: Role, parts: Vec<Part>, text: String) -> Result<Vec<Part>, String> {
+    if parts.is_empty() {
+        let part = match role {
+            Role::Tool => Kind::ToolResult(ToolResult { text, ..ToolResult::default() }),
+            _ => Kind::Text(text),
+        };
+        return Ok(vec![part.into()]);
+    }
+    if parts.len() > MAX_PARTS {
+        return Err(format!("has more than {MAX_PARTS} parts; split the message"));
+    }
+    for part in &parts {
+        match (role, &part.kind) {
+            (Role::Assistant, Some(Kind::ToolCall(call)))
+                if call.call_id.is_empty() || call.name.is_empty() =>
+            {
+                return Err("has a tool call without a `call_id` or a `name`; give both".into());
+            }
+            (Role::User, Some(Kind::Text(_)))
+            | (Role::Assistant, Some(Kind::Text(_) | Kind::Reasoning(_) | Kind::ToolCall(_)))
+            | (Role::Tool, Some(Kind::ToolResult(_))) => {}
+            _ => {
+                return Err(
+                    "does not suit the role; a user has text, an assistant also reasoning and \
+                            tool calls, and a tool has results"
+                        .into(),
+                );
+            }
+        }
+    }
+    Ok(parts)
+}

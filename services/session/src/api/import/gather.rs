@@ -1,0 +1,80 @@
+//! Joins an import's stream into one request, so that how it was split does not matter.
+
+use std::mem::take;
+
+use afterword_kit::{Error, Reason};
+use afterword_proto::{
+    internal::v1::MessageRecord,
+    v1::{ImportSessionRequest, Message},
+};
+use prost::Message as _;
+use tonic::{Status, Streaming};
+
+pub(crate) async fn gather(
+    mut stream: Streaming<ImportSessionRequest>,
+    max_bytes: usize,
+) -> Result<ImportSessionRequest, Status> {
+    let mut whole: Option<ImportSessionRequest> = None;
+    let (mut bytes, mut fragments) = (0, Vec::new());
+    while let Some(mut next) = stream.message().await? {
+        bytes += next.encoded_len() + next.messages.len() * size_of::<MessageRecord>();
+        if bytes > max_bytes {
+            let advice = "send it in several with `append`, or raise `limits.import_bytes`";
+            return Err(Error::new(
+                Reason::TooLarge,
+                format!("the import is over {max_bytes} bytes; {advice}"),
+            )
+            .into());
+        }
+        if let Some(fragment) = next.fragment.take() {
+            fragments.extend(fragment.data);
+            if fragment.last {
+                next.messages
+                    .push(Message::decode(&*take(&mut fragments)).map_err(|_| broken_fragments())?);
+            }
+        }
+        match &mut whole {
+            None => whole = Some(next),
+            Some(first) => {
+                require_same_description(first, &next)?;
+                first.messages.extend(next.messages);
+                first.compactions.extend(next.compactions);
+            }
+        }
+    }
+    if !fragments.is_empty() {
+        return Err(broken_fragments().into());
+    }
+    Ok(whole.ok_or_else(|| Error::invalid("messages", "never came; send at least one request"))?)
+}
+
+fn require_same_description(
+    first: &ImportSessionRequest,
+    next: &ImportSessionRequest,
+) -> Result<(), Error> {
+    let differs = |later: &String, first: &String| !later.is_empty() && later != first;
+    let changes = [
+        ("profile", differs(&next.profile, &first.profile)),
+        ("session_id", differs(&next.session_id, &first.session_id)),
+        ("request_id", differs(&next.request_id, &first.request_id)),
+        ("title", differs(&next.title, &first.title)),
+        ("source", differs(&next.source, &first.source)),
+        ("model", differs(&next.model, &first.model)),
+        ("instructions", differs(&next.instructions, &first.instructions)),
+        ("append", next.append && !first.append),
+        ("extras", next.extras.is_some() && next.extras != first.extras),
+    ];
+    match changes.into_iter().find(|(_, changed)| *changed) {
+        Some((field, _)) => {
+            Err(Error::invalid(field, "changed in mid-stream; set it in the first request"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn broken_fragments() -> Error {
+    Error::invalid(
+        "fragment",
+        "does not add up to a message; send an export's responses whole and in order",
+    )
+}

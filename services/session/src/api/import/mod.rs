@@ -1,0 +1,93 @@
+//! ImportSession: a conversation from elsewhere, checked whole and then stored in one commit.
+
+mod check;
+mod gather;
+
+use std::collections::HashSet;
+
+use afterword_kit::{Error, Head, Reason, Result};
+use afterword_proto::{internal::v1::MessageRecord, v1::*};
+
+pub(crate) use self::gather::gather;
+use super::{Call, input, sessions};
+use crate::{plan::Transcript, route::Route};
+
+/// An append is planned again this often if the session keeps changing under it.
+const APPEND_TRIES: usize = 5;
+
+pub(crate) async fn import(
+    call: Call,
+    mut request: ImportSessionRequest,
+) -> Result<ImportSessionResponse> {
+    let transcript = check::transcript(&mut request)?;
+    let ImportSessionRequest { session_id, title, source, model, instructions, append, .. } =
+        request;
+    let description = CreateSessionRequest {
+        session_id,
+        title,
+        source,
+        model,
+        instructions,
+        ..Default::default()
+    };
+    if !append {
+        return create(&call, description, transcript).await;
+    }
+
+    // Two appends may race to create the session, or to add the same message. The loser looks again.
+    let raced =
+        |error: &Error| matches!(error.reason, Reason::SessionExists | Reason::RevisionConflict);
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        let outcome = match add(&call, &description.session_id, &transcript.messages).await {
+            Err(error) if error.reason == Reason::SessionNotFound => {
+                create(&call, description.clone(), transcript.clone()).await
+            }
+            outcome => outcome,
+        };
+        if tries == APPEND_TRIES || !outcome.as_ref().is_err_and(raced) {
+            return outcome;
+        }
+    }
+}
+
+async fn create(
+    call: &Call,
+    description: CreateSessionRequest,
+    transcript: Transcript,
+) -> Result<ImportSessionResponse> {
+    let mut change = sessions::plan_new(call, description, None).await?;
+    let count = transcript.messages.len();
+    change.fill(transcript);
+    sessions::store_new(call, change, |session| response(session, count)).await
+}
+
+async fn add(
+    call: &Call,
+    session_id: &str,
+    messages: &[MessageRecord],
+) -> Result<ImportSessionResponse> {
+    let read_at = Head::from(call.store.session(input::id("session_id", session_id)?).await?.head);
+    let offered = messages.iter().filter_map(|message| message.external_id.clone()).collect();
+    let known: HashSet<_> =
+        call.store.known_external_ids(session_id, offered).await?.into_iter().collect();
+    let is_new = |message: &&MessageRecord| {
+        !message.external_id.as_ref().is_some_and(|id| known.contains(id))
+    };
+    let new: Vec<_> = messages.iter().filter(is_new).cloned().collect();
+    call.mutate(session_id, Route::Append, move |change| {
+        change.require_unchanged_since(&read_at)?;
+        let count = new.len();
+        change.import(new);
+        Ok(response(change.session(), count))
+    })
+    .await
+}
+
+fn response(session: Session, count: usize) -> ImportSessionResponse {
+    ImportSessionResponse {
+        session: Some(session),
+        imported_count: count.try_into().unwrap_or(u32::MAX),
+    }
+}

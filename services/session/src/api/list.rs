@@ -1,0 +1,97 @@
+//! The session list: read once, or watched.
+
+use afterword_kit::{Reason, Result};
+use afterword_proto::{
+    internal::v1::{self as internal, list_sessions_request::Cursor},
+    v1::{watch_sessions_response::Item, *},
+};
+
+use super::{
+    Call, input,
+    paging::{self, List},
+    stream::{Items, Sink, produce},
+};
+use crate::{
+    actor::shutting_down,
+    present,
+    session_list::{ListSubscription, Pending},
+};
+
+pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
+    let ListSessionsRequest { source, include_archived, pinned_only, .. } = request;
+    let filters = format!("{include_archived} {pinned_only}");
+    let list = List::new(&call, &["sessions", input::label("source", &source)?, &filters]);
+    let query = internal::ListSessionsRequest {
+        after: list.cursor(&request.page_token)?,
+        limit: paging::limit(request.page_size)?,
+        source,
+        include_archived,
+        pinned_only,
+        ..Default::default()
+    };
+    let page = call.store.sessions(query).await?;
+    let last = page.sessions.last();
+    let last = last.map(|s| Cursor { updated_at: s.updated_at, session_id: s.session_id.clone() });
+    Ok(ListSessionsResponse {
+        next_page_token: list.token(page.more, last),
+        sessions: page.sessions.into_iter().map(present::session).collect(),
+    })
+}
+
+pub(crate) async fn watch(
+    call: Call,
+    _: WatchSessionsRequest,
+) -> Result<Items<WatchSessionsResponse>> {
+    call.store.require().await?;
+    // A session that changes while the snapshot is being read is then sent again after it.
+    let subscription = call.node.lists.subscribe(call.store.name());
+    Ok(produce(|client| async move {
+        tokio::select! {
+            outcome = follow(&call, &subscription, &client) => outcome,
+            () = call.node.actors.drained() => Err(shutting_down()),
+        }
+    }))
+}
+
+async fn follow(
+    call: &Call,
+    subscription: &ListSubscription,
+    client: &Sink<WatchSessionsResponse>,
+) -> Result<()> {
+    let send = |item| client.send(WatchSessionsResponse { item: Some(item) });
+    let mut pending = Pending::Everything;
+    loop {
+        match pending {
+            Pending::Everything => {
+                let mut request = ListSessionsRequest {
+                    include_archived: true,
+                    page_size: 1000,
+                    ..Default::default()
+                };
+                loop {
+                    let page = list(call.clone(), request.clone()).await?;
+                    let (first, last) =
+                        (request.page_token.is_empty(), page.next_page_token.is_empty());
+                    send(Item::Snapshot(SessionsSnapshot { sessions: page.sessions, first, last }))
+                        .await;
+                    if last {
+                        break;
+                    }
+                    request.page_token = page.next_page_token;
+                }
+            }
+            Pending::Sessions(session_ids) => {
+                for session_id in session_ids {
+                    send(match call.store.session(&session_id).await {
+                        Err(error) if error.reason == Reason::SessionNotFound => {
+                            Item::RemovedSessionId(session_id)
+                        }
+                        record => Item::Changed(present::session(record?)),
+                    })
+                    .await;
+                }
+            }
+        }
+        pending = subscription.next().await;
+    }
+}

@@ -1,0 +1,107 @@
+//! Undo, redo, edit, retry and reset. None of them removes or alters a message.
+
+use afterword_kit::{Error, Reason, Result, new_id};
+use afterword_proto::{
+    internal::v1::{Rewind, RunRecord, Standing, Undone},
+    v1::{HistoryCause, Part, RedoResponse, RoleCounts, RunKind, UndoResponse},
+};
+
+use super::{Change, Tail, state};
+
+/// Undos in a row that can be taken back.
+const MAX_UNDONE: usize = 256;
+
+impl Change {
+    pub(crate) fn undo(&mut self, tail: &Tail) -> UndoResponse {
+        let before = Some(self.state.standing.clone());
+        let (turns, rows) = (tail.turns, tail.tally.rows);
+        let rewind = Some(self.rewind(tail, tail.prompt.position));
+        let undone = &mut self.state.detail.undone;
+        undone.push(Undone { rewind, before, turns, rows });
+        undone.drain(..undone.len().saturating_sub(MAX_UNDONE));
+        self.announce(HistoryCause::Undo);
+        UndoResponse {
+            turns_undone: turns,
+            rewound_count: rows,
+            prefill: crate::present::prefill(&tail.prompt),
+            revision: self.state.head.revision.0,
+        }
+    }
+
+    pub(crate) fn redo(&mut self) -> Result<RedoResponse> {
+        let message =
+            "there is no undo to take back; a new turn or a reset makes the earlier ones final";
+        let undone = self
+            .state
+            .detail
+            .undone
+            .pop()
+            .ok_or_else(|| Error::new(Reason::NothingToRedo, message))?;
+        self.commit.restore = undone.rewind;
+        self.state.standing = undone.before.unwrap_or_default();
+        self.rewrite();
+        self.announce(HistoryCause::Redo);
+        let revision = self.state.head.revision.0;
+        Ok(RedoResponse { turns_restored: undone.turns, restored_count: undone.rows, revision })
+    }
+
+    /// Hides the tail and starts a turn in its place.
+    pub(crate) fn edit(&mut self, tail: &Tail, text: String) -> String {
+        self.rewind(tail, tail.prompt.position);
+        self.announce(HistoryCause::Edit);
+        let run = RunRecord { prompt: vec![Part::text(text)], ..self.new_run(RunKind::Turn) };
+        let run_id = run.run_id.clone();
+        self.start_turn(run);
+        run_id
+    }
+
+    /// Hides all of the tail but its prompt, and answers that again.
+    pub(crate) fn retry(&mut self, tail: &Tail) -> String {
+        self.rewind(tail, tail.prompt.position + 1);
+        self.count(&tail.prompt);
+        self.state.detail.undone.clear();
+        self.announce(HistoryCause::Retry);
+        let run = self.new_run(RunKind::Turn);
+        let run_id = run.run_id.clone();
+        self.activate(run, state::preview_of(&tail.prompt.parts));
+        run_id
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.draw_boundary();
+        self.state.detail.undone.clear();
+        self.commit.refresh_knowledge = true;
+        self.announce(HistoryCause::Reset);
+    }
+
+    /// The display and the model start afresh. The rows before stay active, for search and review.
+    pub(super) fn draw_boundary(&mut self) {
+        let Standing { reviewable_count, reviewed_through, .. } = self.state.standing;
+        self.state.standing =
+            Standing { reviewable_count, reviewed_through, ..Standing::default() };
+        self.state.row.reset_after = self.state.row.last_position;
+        self.rewrite();
+    }
+
+    /// Hides the rows from a position on, and takes the whole tail out of the standing.
+    fn rewind(&mut self, tail: &Tail, from_position: u64) -> Rewind {
+        let standing = &self.state.standing;
+        let (shown, gone) = (standing.displayed.unwrap_or_default(), tail.tally.displayed);
+        let (turn_id, turn_ordinal) = tail.previous_turn.clone().unwrap_or_default();
+        self.state.standing = Standing {
+            turn_id,
+            turn_ordinal,
+            displayed: Some(RoleCounts {
+                user: shown.user.saturating_sub(gone.user),
+                assistant: shown.assistant.saturating_sub(gone.assistant),
+                tool: shown.tool.saturating_sub(gone.tool),
+            }),
+            reviewable_count: standing.reviewable_count.saturating_sub(tail.tally.reviewable),
+            reviewed_through: standing.reviewed_through.min(from_position - 1),
+            context_tokens: 0,
+            preview: tail.previous_preview.clone().unwrap_or_default(),
+        };
+        self.rewrite();
+        self.commit.rewind.insert(Rewind { operation_id: new_id(), from_position }).clone()
+    }
+}

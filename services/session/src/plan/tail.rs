@@ -1,0 +1,93 @@
+//! What an undo would hide, worked out from a session's active rows, read from the newest back.
+
+use afterword_kit::{Error, Reason, Result};
+use afterword_proto::{
+    internal::v1::MessageRecord,
+    v1::{RoleCounts, Visibility},
+};
+
+use super::list_preview;
+
+/// How far back to go. Only turns that the user started count, and a turn goes whole.
+pub(crate) enum Reach {
+    /// This many, or all if there are fewer.
+    Turns(u32),
+    /// The turn that holds this message.
+    Message(String),
+}
+
+/// Every active row from one prompt on.
+#[derive(Debug, Default)]
+pub(crate) struct Tail {
+    pub(crate) prompt: MessageRecord,
+    pub(super) turns: u32,
+    pub(super) tally: Tally,
+    /// Of the rows that stay: the last one's turn, and the last that a list would show.
+    pub(super) previous_turn: Option<(String, u32)>,
+    pub(super) previous_preview: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) rows: u32,
+    pub(super) reviewable: u64,
+    pub(super) displayed: RoleCounts,
+}
+
+pub(crate) struct Survey {
+    reach: Reach,
+    seen: Tally,
+    /// The message that `reach` names has been seen.
+    found: bool,
+    tail: Option<Tail>,
+    reached: bool,
+}
+
+impl Survey {
+    pub(crate) fn new(reach: Reach) -> Self {
+        Self { reach, seen: Tally::default(), found: false, tail: None, reached: false }
+    }
+
+    /// Takes the next older row, and returns whether the one before it is wanted too.
+    pub(crate) fn push(&mut self, message: MessageRecord) -> bool {
+        if let Some(tail) = &mut self.tail {
+            tail.previous_turn
+                .get_or_insert_with(|| (message.turn_id.clone(), message.turn_ordinal));
+            tail.previous_preview = tail.previous_preview.take().or_else(|| list_preview(&message));
+            if self.reached {
+                return tail.previous_preview.is_none();
+            }
+        }
+
+        self.seen.rows += 1;
+        self.seen.reviewable += u64::from(message.visibility() != Visibility::AuditOnly);
+        *self.seen.displayed.of(message.role()) +=
+            u32::from(message.visibility() == Visibility::Normal);
+        self.found |= matches!(&self.reach, Reach::Message(id) if *id == message.message_id);
+        if message.starts_turn() {
+            let turns = self.tail.as_ref().map_or(0, |tail| tail.turns) + 1;
+            self.reached =
+                self.found || matches!(self.reach, Reach::Turns(wanted) if turns >= wanted);
+            self.tail = Some(Tail { prompt: message, turns, tally: self.seen, ..Tail::default() });
+        }
+        true
+    }
+
+    pub(crate) fn finish(self) -> Result<Tail> {
+        match (self.reach, self.tail) {
+            (Reach::Message(_), Some(tail)) if self.reached => Ok(tail),
+            (Reach::Message(id), _) => {
+                let advice = "it may have been undone or reset; list the messages again";
+                Err(Error::new(
+                    Reason::MessageNotFound,
+                    format!("message `{id}` is in no turn on display; {advice}"),
+                ))
+            }
+            (Reach::Turns(_), Some(tail)) => Ok(tail),
+            (Reach::Turns(_), None) => Err(Error::new(
+                Reason::NothingToUndo,
+                "there is no turn on display; send a message first",
+            )),
+        }
+    }
+}

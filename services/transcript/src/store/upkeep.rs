@@ -1,0 +1,98 @@
+//! What the store does unasked: it keeps the search index close behind, and trims old events and receipts.
+//!
+//! All of it is in small writes that are safe to repeat, so any number of replicas may do it at once.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use super::{Profile, Scan, Store};
+use crate::{
+    Retention,
+    db::Database,
+    error::Result,
+    tables::{
+        events, profiles,
+        receipts::{self, Receipts},
+        search,
+    },
+};
+
+/// A search catches the index up by itself. This only keeps that short.
+const INDEX_INTERVAL: Duration = Duration::from_secs(10);
+const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
+
+impl Store {
+    pub(crate) async fn keep_up(self: Arc<Self>, retention: Retention) {
+        let index = async {
+            loop {
+                sleep(INDEX_INTERVAL).await;
+                self.in_each_profile(Some(Scan::Index), |profile| async move {
+                    profile.update_index().await
+                })
+                .await;
+            }
+        };
+        let trim = async {
+            loop {
+                if let Err(error) =
+                    trim_receipts(&self.control, receipts::OF_PROFILES, retention).await
+                {
+                    tracing::warn!(%error, "cannot trim the receipts of profiles");
+                }
+                self.in_each_profile(None, |profile| async move { profile.trim(retention).await })
+                    .await;
+                let shortest = retention.events.min(retention.receipts);
+                sleep(shortest.clamp(Duration::from_millis(100), TRIM_INTERVAL)).await;
+            }
+        };
+        tokio::join!(index, trim);
+    }
+
+    /// With a `scan`, only in those that have been written to since the last.
+    async fn in_each_profile<F>(&self, scan: Option<Scan>, work: impl Fn(Profile) -> F)
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let names = async { profiles::names(&mut *self.control.reader().await?, false).await };
+        let names = names.await.inspect_err(|error| tracing::warn!(%error, "upkeep failed"));
+        let is_due = |name: &_| scan.is_none_or(|scan| self.quiet.begin(scan, name));
+        for name in names.into_iter().flatten().filter(is_due) {
+            if let Err(error) = async { work(self.open_profile(name.clone()).await?).await }.await {
+                tracing::warn!(profile = %name, %error, "upkeep failed");
+            }
+        }
+    }
+}
+
+impl Profile {
+    /// Indexes every message that is stored by now.
+    pub(super) async fn update_index(&self) -> Result<()> {
+        let engine = self.db.engine();
+        let behind = search::behind(&mut *self.db.reader().await?, &self.name).await?;
+        for (key, last_position) in behind {
+            let step = || self.db.write(move |db| Box::pin(search::advance(db, engine, key)));
+            while step().await?.is_some_and(|reached| reached < last_position) {}
+        }
+        Ok(())
+    }
+
+    async fn trim(&self, retention: Retention) -> Result<()> {
+        let cutoff = cutoff(retention.events);
+        let step = |name| {
+            self.db.write(move |db| Box::pin(async move { events::trim(db, &name, cutoff).await }))
+        };
+        while step(self.name.clone()).await? {}
+        trim_receipts(&self.db, receipts::WITHIN_PROFILE, retention).await
+    }
+}
+
+async fn trim_receipts(db: &Database, table: Receipts, retention: Retention) -> Result<()> {
+    let cutoff = cutoff(retention.receipts);
+    while db.write(move |db| Box::pin(table.trim(db, cutoff))).await? {}
+    Ok(())
+}
+
+fn cutoff(age: Duration) -> i64 {
+    afterword_kit::now_micros().saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX))
+}

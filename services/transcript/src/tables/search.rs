@@ -1,0 +1,131 @@
+//! The search index: FTS5 on SQLite, a GIN index on PostgreSQL.
+//!
+//! Both hold the terms that `terms` makes, so both find the same. The index trails the messages by a
+//! mark on each session, and no conversation's commit touches it, so damage to it stops only searches.
+
+use afterword_kit::{ProfileName, timestamp};
+use afterword_proto::{
+    internal::v1::{SearchRequest, SearchResponse, SessionDetail},
+    v1::{Part, Role, SearchHit, Visibility},
+};
+
+use super::{messages, sessions::SessionKey};
+use crate::{
+    db::{Connection, Engine, Page, Row, Sql},
+    error::Result,
+    terms::{self, Query},
+};
+
+const MESSAGES_PER_WRITE: u32 = 256;
+
+/// The sessions that have messages which the index lacks, each with its last position.
+pub(crate) async fn behind(
+    db: &mut Connection,
+    profile: &ProfileName,
+) -> Result<Vec<(SessionKey, u64)>> {
+    let sql = "SELECT session_key, last_position FROM sessions
+               WHERE profile = $1 AND indexed_through < last_position";
+    let rows = Sql::new(sql).bind(profile).all(db).await?;
+    rows.iter().map(|row| Ok((SessionKey::read(row)?, row.get("last_position")?))).collect()
+}
+
+/// Indexes a session's next messages, and returns how far it has come; `None` if there were none.
+pub(crate) async fn advance(
+    db: &mut Connection,
+    engine: Engine,
+    key: SessionKey,
+) -> Result<Option<u64>> {
+    let sql = "SELECT * FROM messages WHERE session_key = $1
+                   AND position > (SELECT indexed_through FROM sessions WHERE session_key = $1)
+               ORDER BY position LIMIT $2";
+    let read = |row: &Row| Ok((row.get::<i64>("message_key")?, messages::record(row)?));
+    let page =
+        Sql::new(sql).bind(key.get()).page_by(db, MESSAGES_PER_WRITE, read, |(_, m)| m).await?;
+
+    let insert = match engine {
+        Engine::Sqlite => "INSERT INTO message_terms (rowid, terms) VALUES ($1, $2)",
+        Engine::Postgres => {
+            "INSERT INTO message_terms (message_key, terms) VALUES ($1, string_to_array($2, ' '))
+             ON CONFLICT DO NOTHING"
+        }
+    };
+    for (message_key, message) in &page.items {
+        // A tool's result may repeat a search, and would keep finding words that were undone or deleted.
+        if message.visibility() == Visibility::Normal && message.role() != Role::Tool {
+            let terms = terms::of_message(&Part::joined_text(&message.parts));
+            Sql::new(insert).bind(*message_key).bind(&terms).execute(db).await?;
+        }
+    }
+    let Some((_, last)) = page.items.last() else { return Ok(None) };
+    let sql =
+        "UPDATE sessions SET indexed_through = $2 WHERE session_key = $1 AND indexed_through < $2";
+    Sql::new(sql).bind(key.get()).bind(last.position).execute(db).await?;
+    Ok(Some(last.position))
+}
+
+pub(crate) async fn find(
+    db: &mut Connection,
+    engine: Engine,
+    profile: &ProfileName,
+    request: &SearchRequest,
+) -> Result<SearchResponse> {
+    let query = Query::new(&request.query);
+    if query.is_empty() {
+        return Ok(SearchResponse::default());
+    }
+    let (key, matches, terms) = match engine {
+        Engine::Sqlite => ("rowid", "message_terms MATCH $1", query.joined("\"")),
+        Engine::Postgres => ("message_key", "terms @> string_to_array($1, ' ')", query.joined("")),
+    };
+    // CROSS JOIN makes SQLite start from the index, and so stop as soon as the page is full.
+    let sql = Sql::new(format!(
+        "SELECT m.*, s.session_id, s.detail FROM message_terms CROSS JOIN messages m CROSS JOIN sessions s
+         WHERE {matches} AND message_terms.{key} < $2
+             AND m.message_key = message_terms.{key} AND s.session_key = m.session_key
+             AND m.rewound_by IS NULL AND s.profile = $3 AND ($4 = '' OR s.session_id = $4)
+         ORDER BY message_terms.{key} DESC LIMIT $5"
+    ));
+    let sql = sql
+        .bind(&terms)
+        .bind(request.cursor.unwrap_or(i64::MAX))
+        .bind(profile)
+        .bind(&request.session_id);
+    let read = |row: &Row| Ok((row.get::<i64>("message_key")?, hit(row, &query)?));
+    let Page { items, more, .. } = sql.page_by(db, request.limit, read, |(_, hit)| hit).await?;
+    let cursor = items.last().map(|(key, _)| *key).filter(|_| more);
+    Ok(SearchResponse { hits: items.into_iter().map(|(_, hit)| hit).collect(), cursor })
+}
+
+fn hit(row: &Row, query: &Query) -> Result<SearchHit> {
+    let message = messages::record(row)?;
+    let (snippet, highlights) = query.snippet(&Part::joined_text(&message.parts));
+    Ok(SearchHit {
+        session_id: row.get("session_id")?,
+        session_title: row.record::<SessionDetail>("detail")?.title,
+        message_id: message.message_id,
+        role: message.role,
+        created_at: Some(timestamp(message.created_at)),
+        snippet,
+        highlights,
+    })
+}
+
+/// Call it while the session's messages still exist.
+pub(crate) async fn erase_session(
+    db: &mut Connection,
+    engine: Engine,
+    key: SessionKey,
+) -> Result<()> {
+    match engine {
+        Engine::Sqlite => {
+            let sql = "DELETE FROM message_terms
+                       WHERE rowid IN (SELECT message_key FROM messages WHERE session_key = $1)";
+            Sql::new(sql).bind(key.get()).execute(db).await?;
+            // Deleting only marks the rows. Their terms stay in the index until it is rewritten.
+            let sql = "INSERT INTO message_terms (message_terms) VALUES ('optimize')";
+            Sql::new(sql).execute(db).await.map(drop)
+        }
+        // It goes with the messages, by a foreign key.
+        Engine::Postgres => Ok(()),
+    }
+}

@@ -1,0 +1,177 @@
+//! What search takes for a word, and the snippets that show one. Pure.
+//!
+//! A term is letters and digits, without case or Latin accents, or one emoji. So a query holds nothing
+//! that an engine could take for syntax. Scripts without spaces are indexed by single characters and by
+//! pairs, which finds any run of them without a dictionary.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use afterword_kit::text::{cut, preview};
+use afterword_proto::v1::search_hit::Highlight;
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+const MAX_TERM_BYTES: usize = 64;
+const MAX_QUERY_TERMS: usize = 64;
+const SNIPPET_BYTES: usize = 240;
+const BYTES_BEFORE_MATCH: usize = 60;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Gap,
+    Spaced,
+    Unspaced,
+    Emoji,
+}
+
+fn classify(character: char) -> Class {
+    match character {
+        '\u{2600}'..='\u{27BF}' | '\u{1F000}'..='\u{1FAFF}' => Class::Emoji,
+        _ if !character.is_alphanumeric() => Class::Gap,
+        // Thai and its neighbours; then Hangul, whose words take endings, kana and Han.
+        '\u{0E00}'..='\u{11FF}' | '\u{1780}'..='\u{17FF}' => Class::Unspaced,
+        '\u{2E80}'..='\u{9FFF}'
+        | '\u{AC00}'..='\u{FAFF}'
+        | '\u{FF66}'..='\u{FFDC}'
+        | '\u{20000}'.. => Class::Unspaced,
+        _ => Class::Spaced,
+    }
+}
+
+/// Words, and single characters of the other classes, each with its combining marks.
+fn units(text: &str) -> Vec<(Class, Range<usize>)> {
+    let mut units: Vec<(Class, Range<usize>)> = Vec::new();
+    for (start, character) in text.char_indices() {
+        let (class, end) = (classify(character), start + character.len_utf8());
+        let joins = |last: Class| {
+            last != Class::Emoji && is_combining_mark(character)
+                || (last, class) == (Class::Spaced, Class::Spaced)
+        };
+        match units.last_mut() {
+            Some((last, span)) if span.end == start && joins(*last) => span.end = end,
+            _ if class == Class::Gap => {}
+            _ => units.push((class, start..end)),
+        }
+    }
+    units
+}
+
+/// Where each term is. A query needs no single character that one of its pairs holds.
+fn spans(text: &str, for_query: bool) -> Vec<Range<usize>> {
+    let units = units(text);
+    let pair = |first: usize| match units.get(first..first.checked_add(2)?)? {
+        [(Class::Unspaced, one), (Class::Unspaced, two)] if one.end == two.start => {
+            Some(one.start..two.end)
+        }
+        _ => None,
+    };
+    let mut spans = Vec::new();
+    for (index, (_, span)) in units.iter().enumerate() {
+        let paired = pair(index).or_else(|| pair(index.checked_sub(1)?)).is_some();
+        spans.extend((!(for_query && paired)).then(|| span.clone()));
+        spans.extend(pair(index));
+    }
+    spans
+}
+
+fn term(word: &str) -> String {
+    let is_latin_accent = |c: &char| ('\u{0300}'..='\u{036F}').contains(c);
+    let folded = word.nfkd().flat_map(char::to_lowercase).filter(|c| !is_latin_accent(c));
+    // Decomposing can bring back spaces and punctuation, as it does for ½.
+    let plain = folded.filter(|c| !c.is_ascii() || c.is_ascii_alphanumeric());
+    let term: String = plain.map(|c| if c == 'ς' { 'σ' } else { c }).take(MAX_TERM_BYTES).collect();
+    cut(&term, MAX_TERM_BYTES).to_owned()
+}
+
+fn terms(text: &str, for_query: bool) -> impl Iterator<Item = String> {
+    spans(text, for_query).into_iter().map(|span| term(&text[span])).filter(|term| !term.is_empty())
+}
+
+/// A message's distinct terms, with spaces between.
+pub(crate) fn of_message(text: &str) -> String {
+    terms(text, false).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
+}
+
+/// The terms that a message must all have.
+pub(crate) struct Query(BTreeSet<String>);
+
+impl Query {
+    pub(crate) fn new(text: &str) -> Self {
+        Self(terms(text, true).take(MAX_QUERY_TERMS).collect())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn joined(&self, quote: &str) -> String {
+        self.0.iter().map(|term| format!("{quote}{term}{quote}")).collect::<Vec<_>>().join(" ")
+    }
+
+    /// One line from around the first match, and the matches in it.
+    pub(crate) fn snippet(&self, text: &str) -> (String, Vec<Highlight>) {
+        let first = self.matches(text).next().map_or(0, |span| span.start);
+        let start = text.ceil_char_boundary(first.saturating_sub(BYTES_BEFORE_MATCH));
+        let shown = cut(&text[start..], SNIPPET_BYTES);
+        let mark = |is_cut| if is_cut { "…" } else { "" };
+        let (before, after) = (mark(start > 0), mark(start + shown.len() < text.len()));
+        let snippet = format!("{before}{}{after}", preview(shown, usize::MAX));
+
+        let mut highlights: Vec<Highlight> = Vec::new();
+        for span in self.matches(&snippet) {
+            let [start, end] = [span.start, span.end].map(|at| at.try_into().unwrap_or(u32::MAX));
+            match highlights.last_mut() {
+                Some(last) if start <= last.end => last.end = last.end.max(end),
+                _ => highlights.push(Highlight { start, end }),
+            }
+        }
+        (snippet, highlights)
+    }
+
+    fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        spans(text, false)
+            .into_iter()
+            .filter(move |span| self.0.contains(&term(&text[span.clone()])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn finds(query: &str, text: &str) -> bool {
+        let indexed = of_message(text);
+        Query::new(query).0.iter().all(|term| indexed.split(' ').any(|known| known == term))
+    }
+
+    #[test]
+    fn whole_words_and_runs_of_unspaced_scripts_are_found() {
+        assert!(finds("CAFE noir", "Un café, très noir") && finds("ｒｕｓｔ", "用Rust写"));
+        assert!(finds("台北", "我住在台北市") && finds("北", "台北") && finds("서울", "서울에서"));
+        assert!(finds("❤️", "I ❤ it") && finds("ค้น", "การค้นหา"));
+        assert!(!finds("cat", "catalogue") && !finds("北台", "台北") && !finds("かき", "がき"));
+    }
+
+    #[test]
+    fn a_snippet_is_a_marked_line_from_around_the_match() {
+        let text = format!("{}\n我住在台北市。{}", "a ".repeat(100), "b ".repeat(200));
+        let (snippet, highlights) = Query::new("台北市").snippet(&text);
+        assert!(snippet.starts_with('…') && snippet.ends_with('…') && !snippet.contains('\n'));
+        let [Highlight { start, end }] = highlights[..] else { panic!("{highlights:?}") };
+        assert_eq!(&snippet[start as usize..end as usize], "台北市");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_finds_itself_and_gives_no_syntax(text in any::<String>()) {
+            prop_assert!(finds(&text, &text));
+            let query = Query::new(&text);
+            prop_assert!(query.0.iter().flat_map(|t| t.chars()).all(|c| !c.is_ascii() || c.is_ascii_alphanumeric()));
+            let (snippet, highlights) = query.snippet(&text);
+            prop_assert!(highlights.iter().all(|h| snippet.get(h.start as usize..h.end as usize).is_some()));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Part of a transcript, as read from the store.
+
+use std::sync::Arc;
+
+use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_proto::{
+    internal::v1::{ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
+    v1::{Compaction, Role},
+};
+use prost::Message;
+
+use crate::conversation::Said;
+
+const SUMMARY_PREAMBLE: &str = include_str!("../prompts/summary.md");
+
+/// A profile and a session id. One id may exist in two profiles.
+pub(crate) type SessionKey = (ProfileName, String);
+
+/// The messages that a model may see, after the summary of any that it no longer does. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    pub(crate) summary: Option<Arc<Summary>>,
+    pub(crate) messages: Arc<Vec<Arc<MessageRecord>>>,
+    /// No active message is left out, for a summary or by a reset.
+    pub(crate) is_whole: bool,
+    pub(crate) bytes: usize,
+}
+
+pub(crate) struct Summary {
+    pub(crate) text: String,
+    /// How the model is told: as an exchange of its own, so that no user's message is altered.
+    exchange: [NewMessage; 2],
+}
+
+impl Summary {
+    fn new(text: String) -> Arc<Self> {
+        let told = NewMessage::text(Role::User, format!("{SUMMARY_PREAMBLE}\n{text}"));
+        Arc::new(Self { text, exchange: [told, NewMessage::text(Role::Assistant, "Understood.")] })
+    }
+}
+
+impl History {
+    pub(crate) fn said(&self) -> impl Iterator<Item = Said<'_>> {
+        let summary = self.summary.iter().flat_map(|summary| &summary.exchange).map(Said::from);
+        summary.chain(self.messages.iter().map(|message| Said::from(&**message)))
+    }
+
+    pub(crate) fn extend(&mut self, messages: Vec<MessageRecord>) {
+        let weigh = |message: &MessageRecord| size_of_val(message) + message.encoded_len();
+        self.bytes += messages.iter().map(weigh).sum::<usize>();
+        if !messages.is_empty() {
+            Arc::make_mut(&mut self.messages).extend(messages.into_iter().map(Arc::new));
+        }
+    }
+
+    /// Becomes what the store will give once it has this compaction.
+    pub(crate) fn compact(&mut self, compaction: Compaction) {
+        Arc::make_mut(&mut self.messages).retain(|message| {
+            message.position > compaction.through_position
+                || Some(message.position) == compaction.kept_position
+        });
+        self.summary = Some(Summary::new(compaction.summary));
+        self.is_whole = false;
+    }
+
+    /// Appends the rows after the last one here, and returns the profile's knowledge revision.
+    ///
+    /// With `at`, it fails unless the session is at that revision.
+    pub(crate) async fn read_on(
+        &mut self,
+        store: &StoreClient,
+        (profile, session_id): &SessionKey,
+        span: Span,
+        at: Option<&Head>,
+    ) -> Result<u64> {
+        loop {
+            let request = ListMessagesRequest {
+                profile: profile.to_string(),
+                session_id: session_id.clone(),
+                rows: Rows::Model.into(),
+                span: span.into(),
+                after_position: self.messages.last().map(|message| message.position),
+                newest_first: false,
+                limit: u32::MAX,
+                at: at.map(Into::into),
+            };
+            let page =
+                store.call(request, |mut c, r| async move { c.list_messages(r).await }).await?;
+            self.is_whole =
+                span == Span::Unspecified || (page.reset_after == 0 && page.compaction.is_none());
+            if self.summary.is_none() {
+                self.summary = page.compaction.map(|compaction| Summary::new(compaction.summary));
+            }
+            self.extend(page.messages);
+            if !page.more {
+                return Ok(page.knowledge_revision);
+            }
+        }
+    }
+}

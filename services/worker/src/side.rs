@@ -1,0 +1,59 @@
+//! Side runs. They send up one answer, and nothing that the owner would add to the transcript.
+
+use afterword_kit::Result;
+use afterword_proto::{
+    internal::v1::{Ended, NewMessage, Span, start::Side},
+    v1::{Part, Role, RunKind},
+};
+
+use crate::{
+    context::Context,
+    conversation::Said,
+    history::History,
+    model::{Deltas, Request},
+    tools::{self, Tool},
+    turn,
+};
+
+const ASIDE: &str = include_str!("../prompts/aside.md");
+const TITLE: &str = include_str!("../prompts/title.md");
+
+/// Not `memory`: what is said here is stored nowhere that evidence could point to.
+const ALLOWED: &[Tool] = &[Tool::SessionSearch];
+
+pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
+    let reply = match task.kind() {
+        RunKind::Title => {
+            let request = Request::plain(TITLE.trim_end(), task.text);
+            let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+            reply.require_whole()?;
+            reply.message
+        }
+        RunKind::Aside => {
+            let mut history = History::default();
+            history.read_on(&context.worker.store, &context.session, Span::Context, None).await?;
+            answer(context, &history, format!("{ASIDE}\n{}", task.text)).await?
+        }
+        _ => answer(context, &History::default(), task.text).await?,
+    };
+    Ok(Ended { reply: Some(reply), ..Ended::default() })
+}
+
+async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Result<NewMessage> {
+    let mut made = vec![NewMessage::text(Role::User, prompt)];
+    for _ in 0..context.worker.turn_steps {
+        let request = context.request(history.said().chain(made.iter().map(Said::from)));
+        let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+        reply.require_finished()?;
+        let mut results = Vec::new();
+        for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
+            results.push(tools::dispatch(context, call, ALLOWED, &[]).await?.into_message(call));
+        }
+        if results.is_empty() {
+            return Ok(reply.message);
+        }
+        made.push(reply.message);
+        made.extend(results);
+    }
+    Err(turn::out_of_steps(context))
+}

@@ -1,0 +1,93 @@
+//! Search, for clients and for the agent.
+
+use crate::prelude::*;
+
+#[tokio::test]
+async fn any_string_is_a_query_and_none_of_it_is_syntax() {
+    let stack = start().await;
+    let texts =
+        ["Un Café noir, NOT tea", "我住在台北市的公寓", "c++ a\0b \"quoted\" 🐝", "OR AND NEAR"];
+    let chat = stack.api().await.import("s", &texts).await;
+    let cases: &[(&str, &[usize])] = &[
+        ("cafe NOIR", &[0]),
+        ("noir NOT tea", &[0]),
+        ("noir OR near", &[]),
+        ("台北", &[1]),
+        ("寓", &[1]),
+        ("北台", &[]),
+        ("\"quoted", &[2]),
+        ("c++ a\0b", &[2]),
+        ("🐝", &[2]),
+        ("near(", &[3]),
+        ("terms:or", &[]),
+        ("caf*", &[]),
+        ("'); DROP TABLE messages; --", &[]),
+        ("", &[]),
+        ("% _ \\ & | ! :* ^", &[]),
+    ];
+    for (query, expected) in cases {
+        let expected: Vec<_> =
+            expected.iter().map(|&index| texts[index].replace('\0', " ")).collect();
+        assert_eq!(chat.search(query).await, expected, "{query:?}");
+    }
+    assert!(chat.search(&"long ".repeat(100_000)).await.is_empty());
+}
+
+#[tokio::test]
+async fn hits_come_newest_first_in_pages_with_their_place_and_follow_undo_and_redo() {
+    let stack = start().await;
+    let api = stack.api().await;
+    let texts: Vec<_> = (0..600).map(|number| format!("note {number}")).collect();
+    let (old, new) = (api.import("old", &texts).await, api.import("new", &["a note"]).await);
+    new.exec("/title Latest").await.unwrap();
+
+    let everywhere = api.session("");
+    let first = call!(everywhere, search, SearchRequest { query: "note", page_size: 2 }).unwrap();
+    let hit = &first.hits[0];
+    assert_eq!((&*hit.session_title, &hit.message_id), ("Latest", &new.ids().await[0]));
+    assert_eq!(hit.highlights, [search_hit::Highlight { start: 2, end: 6 }]);
+    let rest = call!(
+        everywhere,
+        search,
+        SearchRequest { query: "note", page_size: 1000, page_token: first.next_page_token }
+    );
+    assert!(rest.unwrap().hits.iter().map(|hit| &hit.snippet).eq(texts[..599].iter().rev()));
+
+    old.undo(1).await;
+    assert!(old.search("599").await.is_empty());
+    old.exec("/redo").await.unwrap();
+    assert_eq!(new.exec("/search 599").await.unwrap().output, "old  assistant: note 599");
+    refused(
+        call!(api.session("nope"), search, SearchRequest { query: "note" }),
+        Reason::SessionNotFound,
+    );
+}
+
+#[tokio::test]
+async fn the_agent_searches_its_own_profile_and_its_results_are_never_found_again() {
+    let stack = start().await;
+    let home = stack.api().await.import("old", &["the wifi is called attic"]).await;
+    let work = home.api.create_profile("work").await;
+    let old = work.import("old", &["the wifi is called lobby"]).await;
+    stack.model.script([
+        Reply::call("session_search", &json!({"query": "wifi", "profile": "default"})),
+        Reply::text("Found."),
+    ]);
+    work.create("s").await.say("what was it?").await;
+
+    let request = stack.model.last_request();
+    assert!(request.last_text().contains("called lobby") && !request.raw.contains("attic"));
+    old.undo(1).await;
+    assert!(work.session("").search("lobby").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_lost_index_stops_searches_and_no_conversation() {
+    let stack = start().await;
+    let chat = conversation(&stack, 1).await;
+    stack.tamper("DROP TABLE message_terms").await;
+    stack.model.script([Reply::call("session_search", &json!({"query": "q1"}))]);
+    assert!(chat.say("q2").await.text.contains("search is not working"));
+    refused(call!(chat, search, SearchRequest { query: "q1" }), Reason::StoreUnavailable);
+    chat.undo(1).await;
+}
