@@ -137,8 +137,10 @@ impl Remote {
             }
         };
         tokio::select! {
-            run = follow => run,
+            // The handler has to be in place before anything is printed.
+            biased;
             failed = interrupts => failed,
+            run = follow => run,
         }
     }
 }
