@@ -52,8 +52,12 @@ impl ToolResult {
 }
 
 impl NewMessage {
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
+        Self { role: role.into(), parts, is_last_step: false }
+    }
+
     pub fn text(role: Role, text: impl Into<String>) -> Self {
-        Self { role: role.into(), parts: vec![Part::text(text)] }
+        Self::new(role, vec![Part::text(text)])
     }
 }
 

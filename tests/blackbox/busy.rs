@@ -89,3 +89,37 @@ async fn runs_are_listed_in_pages_and_a_cancelled_prompt_can_still_be_read() {
     assert_eq!(rest.runs[0].text, "a1");
     assert_eq!(call!(chat, list_runs, ListRunsRequest { open_only: true }).unwrap().runs.len(), 2);
 }
+
+/// A turn whose first step is a call, with `use Zig` sent into it before that is answered.
+async fn steered_turn(stack: &Stack, chat: &Chat, then: Reply) -> (String, String) {
+    let gate = Gate::default();
+    stack.model.script([Reply::call("a", &json!({})).wait(&gate), then]);
+    let turn = chat.submit("task").await;
+    gate.reached().await;
+    let steer = send(chat, "use Zig", WhenBusy::Steer).await;
+    gate.open();
+    (turn, steer)
+}
+
+#[tokio::test]
+async fn a_steer_in_a_turns_last_step_is_the_next_turn() {
+    let stack = setup().set("limits.turn_steps", 1).start().await;
+    let chat = stack.chat("s").await;
+    let (turn, steer) = steered_turn(&stack, &chat, Reply::text("In Zig.")).await;
+    assert_eq!(chat.failure(&turn).await.0, "BUDGET_SPENT");
+    assert_eq!(chat.finish(&steer).await.text, "In Zig.");
+}
+
+#[tokio::test]
+async fn a_steer_that_was_taken_in_outlasts_its_own_cancel_and_a_retry() {
+    let stack = start().await;
+    let (chat, gate) = (stack.chat("s").await, Gate::default());
+    let (turn, steer) = steered_turn(&stack, &chat, Reply::text("Done.").wait(&gate)).await;
+    gate.reached().await;
+    assert_eq!(chat.cancel(&steer).await, "");
+    gate.open();
+    chat.finish(&turn).await;
+
+    chat.finish(&chat.exec("/retry").await.unwrap().run_id).await;
+    assert_eq!(chat.texts().await, ["task", "use Zig", "re: use Zig"]);
+}

@@ -24,7 +24,7 @@ async fn three_compactions_leave_every_original_under_its_id_and_a_review_sees_t
     let chat = conversation(&stack, 4).await;
     for round in 1..=3 {
         let before = chat.messages(MessageView::Display).await;
-        compact(&stack, &chat, &format!("S{round}")).await;
+        compact(&stack, &chat, &format!("Likes kites.\nS{round}")).await;
         assert_eq!(chat.messages(MessageView::Audit).await, before);
         let request = stack.model.last_request();
         assert!(
@@ -37,7 +37,11 @@ async fn three_compactions_leave_every_original_under_its_id_and_a_review_sees_t
     assert_eq!(next_request(&stack, &chat).await, expected);
     let context = call!(chat, get_context, GetContextRequest {}).unwrap();
     assert!(
-        context.compactions.iter().map(|compaction| &compaction.summary).eq(["S3", "S2", "S1"])
+        context
+            .compactions
+            .iter()
+            .map(|c| c.summary.lines().last().unwrap())
+            .eq(["S3", "S2", "S1"])
     );
     assert_eq!(
         (context.counts.unwrap().user, context.tokens_used, context.context_window),
@@ -46,7 +50,7 @@ async fn three_compactions_leave_every_original_under_its_id_and_a_review_sees_t
     assert_eq!(chat.get().await.usage.unwrap().compactions.unwrap().requests, 3);
 
     assert_eq!(chat.search("q1").await, ["q1"]);
-    stack.model.script([Reply::remember("Junk.", "S3 is")]);
+    stack.model.script([Reply::remember("Likes kites.", "Likes kites.")]);
     chat.refine("").await;
     assert_eq!(stack.model.last_request().texts()[..16], chat.texts().await);
     assert!(chat.api.memories().await.is_empty());
@@ -184,4 +188,59 @@ async fn a_summariser_with_a_smaller_window_than_configured_gets_the_record_in_p
         requests.iter().map(|request| request.last_text()).filter(|text| text.len() <= 4000);
     let record: String = taken.map(|text| text.split_once("Record:\n").unwrap().1).collect();
     assert!(texts[..36].iter().all(|text| record.contains(text)));
+}
+
+#[tokio::test]
+async fn a_retry_voids_a_summary_that_ends_with_its_prompt() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    stack.model.script([Reply::status(400, "no")]);
+    chat.failure(&chat.submit("q1").await).await;
+    chat.say("q2").await;
+    compact(&stack, &chat, "S").await;
+    chat.undo(1).await;
+    assert_eq!(chat.finish(&chat.exec("/retry").await.unwrap().run_id).await.text, "re: q1");
+}
+
+#[tokio::test]
+async fn a_steered_task_is_compacted_around_its_users_words_and_no_step_ever_comes_back() {
+    let stack = setup().set("context_window", 2000).start().await;
+    let chat = stack.chat("s").await;
+    let (gate, step) = (Gate::default(), || Reply::text(&"x".repeat(1700)).and_call("shell", "{}"));
+    stack.model.script([Reply::call("shell", &json!({})).wait(&gate), step(), step()]);
+    stack.model.always(|request| match request.is_for_summary() {
+        true => Reply::text("S"),
+        false => Reply::status(400, "no"),
+    });
+    let task = chat.submit("task").await;
+    gate.reached().await;
+    chat.exec("/steer in Zig").await.unwrap();
+    gate.open();
+    chat.failure(&task).await;
+    assert_eq!(
+        shortened(&stack.model.last_request().texts()),
+        ["S", "task", "(no reply)", "in Zig"]
+    );
+
+    stack.model.script([Reply::text("a2")]);
+    chat.say("q2").await;
+    assert!(
+        stack
+            .model
+            .last_request()
+            .extends(&stack.model.requests().into_iter().rev().nth(1).unwrap())
+    );
+    compact(&stack, &chat, "S2").await;
+    stack.model.script([Reply::text("a3")]);
+    assert_eq!(next_request(&stack, &chat).await, ["S2", "q2", "a2", "next"]);
+}
+
+#[tokio::test]
+async fn summarising_a_huge_import_takes_a_bounded_number_of_requests() {
+    let stack = setup().set("context_window", 2000).start().await;
+    let texts: Vec<_> = (0..1000).map(|number| format!("{number:0>500}")).collect();
+    let chat = stack.api().await.import("s", &texts).await;
+    stack.model.always(|_| Reply::text("S"));
+    chat.finish(&chat.start_compaction("").await).await;
+    assert!(stack.model.requests().len() <= 33);
 }

@@ -41,6 +41,9 @@ async fn an_export_comes_back_the_same_and_the_model_cannot_tell_the_copy() {
     let copy = chat.api.create_profile("work").await.session("s");
     let first_fragment = exported.iter().position(|response| response.fragment.is_some()).unwrap();
     refused(import(&copy, &exported[..=first_fragment]).await, Reason::InvalidField);
+    assert!(
+        refused(import(&copy, &exported[..1]).await, Reason::InvalidField).contains("whole export")
+    );
     import(&copy, &exported).await.unwrap();
 
     assert!(export(&copy).await == exported);

@@ -321,3 +321,14 @@ async fn an_undo_makes_a_review_start_again_without_the_undone_words() {
     chat.undo(1).await;
     refused(chat.try_refine("").await, Reason::NothingToRefine);
 }
+
+#[tokio::test]
+async fn redo_brings_back_the_answer_that_a_failed_retry_hid() {
+    let stack = start().await;
+    let chat = conversation(&stack, 1).await;
+    stack.model.script([Reply::status(400, "down")]);
+    chat.failure(&chat.exec("/retry").await.unwrap().run_id).await;
+    chat.exec("/redo").await.unwrap();
+    assert_eq!(chat.texts().await, ["q1", "a1"]);
+    assert_eq!(chat.get().await.message_count, 2);
+}

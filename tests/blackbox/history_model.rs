@@ -16,6 +16,8 @@ const STEPS: usize = 70;
 enum Op {
     Submit,
     Cancel,
+    /// A turn that leaves its prompt, and no reply.
+    Fail,
     Undo(u32),
     Redo,
     /// Of the nth prompt on display, counting round.
@@ -32,6 +34,7 @@ fn op() -> impl Strategy<Value = Op> {
     prop_oneof![
         10 => Just(Op::Submit),
         2 => Just(Op::Cancel),
+        3 => Just(Op::Fail),
         5 => (1..4u32).prop_map(Op::Undo),
         4 => Just(Op::Redo),
         2 => (0..9usize).prop_map(Op::Edit),
@@ -100,10 +103,12 @@ impl Model {
         self.rows.push(Row { text: text.into(), by_user, hidden_by: None });
     }
 
+    /// Hides the rows `from` an index on, and the summaries of any of their turns.
     fn hide(&mut self, from: usize, step: usize) {
+        let turn = self.prompts(0).into_iter().rfind(|prompt| *prompt <= from).unwrap();
         let rows = self.rows[from..].iter_mut().map(|row| &mut row.hidden_by);
         let summaries =
-            self.summaries.iter_mut().filter(|s| s.covers > from).map(|s| &mut s.hidden_by);
+            self.summaries.iter_mut().filter(|s| s.covers > turn).map(|s| &mut s.hidden_by);
         rows.chain(summaries).for_each(|hidden_by| *hidden_by = hidden_by.or(Some(step)));
     }
 
@@ -164,7 +169,10 @@ impl Subject {
     /// Checks the request of a turn that has started, and adds its reply.
     fn answered(&mut self, stack: &Stack, reply: &str) {
         let request = stack.model.last_request();
-        let texts = request.texts().into_iter().filter(|text| *text != "Understood.");
+        let texts = request
+            .texts()
+            .into_iter()
+            .filter(|text| !["Understood.", "(no reply)"].contains(text));
         assert_eq!(
             texts.map(|text| text.lines().last().unwrap()).collect::<Vec<_>>(),
             self.model.context()
@@ -188,6 +196,11 @@ impl Subject {
                 chat.cancel(&stalled_turn(stack, &chat, &prompt).await.0).await;
                 self.model.say(&prompt, true);
                 self.answered(stack, "partial");
+            }
+            (Op::Fail, _) => {
+                stack.model.script([Reply::status(400, "no")]);
+                chat.failure(&chat.submit(&prompt).await).await;
+                self.model.say(&prompt, true);
             }
             (Op::Undo(_), None) => drop(refused(chat.exec("/undo").await, Reason::NothingToUndo)),
             (Op::Retry | Op::Edit(_), None) => {

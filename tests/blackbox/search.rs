@@ -90,4 +90,5 @@ async fn a_lost_index_stops_searches_and_no_conversation() {
     assert!(chat.say("q2").await.text.contains("search is not working"));
     refused(call!(chat, search, SearchRequest { query: "q1" }), Reason::StoreUnavailable);
     chat.undo(1).await;
+    call!(chat, delete_session, DeleteSessionRequest {}).unwrap();
 }

@@ -149,6 +149,8 @@ async fn a_deleted_session_leaves_no_byte_behind_and_its_id_starts_afresh() {
     let memory = &chat.api.memories().await[0];
     assert_eq!((&*memory.content, memory.evidence.len()), ("Likes something.", 0));
 
+    let repeat = call!(chat, create_session, CreateSessionRequest { title: WORD, request_id: "c" });
+    refused(repeat, Reason::SessionNotFound);
     stack.chat("s").await.say("anew").await;
     delete().await;
     assert_eq!(stack.model.last_request().texts(), ["anew"]);

@@ -116,6 +116,18 @@ async fn a_moa_turn_is_drafted_and_aggregated_and_the_session_is_then_back_on_it
 }
 
 #[tokio::test]
+async fn a_reference_with_a_small_window_drafts_from_the_latest_turns_and_nothing_is_compacted() {
+    let small = ScriptedModel::start().await;
+    let models = setup().set("models.a.url", small.url()).set("models.a.context_window", 500);
+    let stack = models.set("model", "scripted").set("moa.references", "a").start().await;
+    let long = "x".repeat(2000);
+    let chat = stack.api().await.import("s", &[&*long, "a1", "q2", "a2"]).await;
+    chat.finish(&chat.exec("/moa which?").await.unwrap().run_id).await;
+    assert_eq!(small.last_request().texts(), ["q2", "a2", "which?"]);
+    assert_eq!(stack.model.last_request().texts()[0], long);
+}
+
+#[tokio::test]
 async fn moa_without_reference_models_is_refused_before_anything_is_stored() {
     let stack = start().await;
     let chat = stack.chat("s").await;

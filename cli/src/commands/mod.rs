@@ -82,8 +82,12 @@ impl Remote {
         if let Some(session_id) = named {
             return Ok(session_id);
         }
-        let request =
-            ListSessionsRequest { profile: self.profile(), page_size: 1, ..Default::default() };
+        let request = ListSessionsRequest {
+            profile: self.profile(),
+            page_size: 1,
+            include_archived: true,
+            ..Default::default()
+        };
         let latest =
             self.client.sessions().list_sessions(request).await?.into_inner().sessions.pop();
         let none = || {

@@ -6,6 +6,7 @@ pub mod layers;
 mod profile;
 mod secret;
 mod store_client;
+pub mod terms;
 pub mod text;
 pub mod transport;
 

@@ -1,8 +1,21 @@
 //! Shortening and counting in text that people will read.
 
+use std::borrow::Cow;
+
 /// The longest start of `text` that has at most `bytes` bytes and splits no character.
 pub fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
+}
+
+/// Both ends of a `text` that has more than `bytes` bytes, with a mark between them.
+pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
+    const MARK: &str = "\n[…]\n";
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let each = bytes.saturating_sub(MARK.len()) / 2;
+    format!("{}{MARK}{}", cut(text, each), &text[text.ceil_char_boundary(text.len() - each)..])
+        .into()
 }
 
 /// `text` on one line of at most `chars` characters, with an ellipsis if there was more.

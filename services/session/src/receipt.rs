@@ -41,6 +41,10 @@ impl RequestKey {
         match store.receipt(&self.id).await? {
             None => Err(error),
             Some(receipt) if receipt.fingerprint == self.fingerprint => decode(&receipt.response),
+            Some(receipt) if receipt.fingerprint.is_empty() => Err(Error::new(
+                Reason::SessionNotFound,
+                "this `request_id` was used for a session that has been deleted since; use a new one",
+            )),
             Some(_) => Err(Error::new(
                 Reason::RequestIdReused,
                 "this `request_id` was used for a different request; give each request its own",

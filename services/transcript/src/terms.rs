@@ -1,90 +1,16 @@
-//! What search takes for a word, and the snippets that show one. Pure.
-//!
-//! A term is letters and digits, without case or Latin accents, or one emoji. So a query holds nothing
-//! that an engine could take for syntax. Scripts without spaces are indexed by single characters and by
-//! pairs, which finds any run of them without a dictionary.
+//! The index's terms for a message or a query, and the snippets that show a match. Pure.
 
 use std::{collections::BTreeSet, ops::Range};
 
-use afterword_kit::text::{cut, preview};
+use afterword_kit::{
+    terms::{spans, term, terms},
+    text::{cut, preview},
+};
 use afterword_proto::v1::search_hit::Highlight;
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-const MAX_TERM_BYTES: usize = 64;
 const MAX_QUERY_TERMS: usize = 64;
 const SNIPPET_BYTES: usize = 240;
 const BYTES_BEFORE_MATCH: usize = 60;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Gap,
-    Spaced,
-    Unspaced,
-    Emoji,
-}
-
-fn classify(character: char) -> Class {
-    match character {
-        '\u{2600}'..='\u{27BF}' | '\u{1F000}'..='\u{1FAFF}' => Class::Emoji,
-        _ if !character.is_alphanumeric() => Class::Gap,
-        // Thai and its neighbours; then Hangul, whose words take endings, kana and Han.
-        '\u{0E00}'..='\u{11FF}' | '\u{1780}'..='\u{17FF}' => Class::Unspaced,
-        '\u{2E80}'..='\u{9FFF}'
-        | '\u{AC00}'..='\u{FAFF}'
-        | '\u{FF66}'..='\u{FFDC}'
-        | '\u{20000}'.. => Class::Unspaced,
-        _ => Class::Spaced,
-    }
-}
-
-/// Words, and single characters of the other classes, each with its combining marks.
-fn units(text: &str) -> Vec<(Class, Range<usize>)> {
-    let mut units: Vec<(Class, Range<usize>)> = Vec::new();
-    for (start, character) in text.char_indices() {
-        let (class, end) = (classify(character), start + character.len_utf8());
-        let joins = |last: Class| {
-            last != Class::Emoji && is_combining_mark(character)
-                || (last, class) == (Class::Spaced, Class::Spaced)
-        };
-        match units.last_mut() {
-            Some((last, span)) if span.end == start && joins(*last) => span.end = end,
-            _ if class == Class::Gap => {}
-            _ => units.push((class, start..end)),
-        }
-    }
-    units
-}
-
-/// Where each term is. A query needs no single character that one of its pairs holds.
-fn spans(text: &str, for_query: bool) -> Vec<Range<usize>> {
-    let units = units(text);
-    let pair = |first: usize| match units.get(first..first.checked_add(2)?)? {
-        [(Class::Unspaced, one), (Class::Unspaced, two)] if one.end == two.start => {
-            Some(one.start..two.end)
-        }
-        _ => None,
-    };
-    let mut spans = Vec::new();
-    for (index, (_, span)) in units.iter().enumerate() {
-        let paired = pair(index).or_else(|| pair(index.checked_sub(1)?)).is_some();
-        spans.extend((!(for_query && paired)).then(|| span.clone()));
-        spans.extend(pair(index));
-    }
-    spans
-}
-
-fn term(word: &str) -> String {
-    let is_latin_accent = |c: &char| ('\u{0300}'..='\u{036F}').contains(c);
-    let folded = word.nfkd().flat_map(char::to_lowercase).filter(|c| !is_latin_accent(c));
-    // Decomposing can bring back spaces and punctuation, as it does for ½.
-    let plain = folded.filter(|c| !c.is_ascii() || c.is_ascii_alphanumeric());
-    let term: String = plain.map(|c| if c == 'ς' { 'σ' } else { c }).take(MAX_TERM_BYTES).collect();
-    cut(&term, MAX_TERM_BYTES).to_owned()
-}
-
-fn terms(text: &str, for_query: bool) -> impl Iterator<Item = String> {
-    spans(text, for_query).into_iter().map(|span| term(&text[span])).filter(|term| !term.is_empty())
-}
 
 /// A message's distinct terms, with spaces between.
 pub(crate) fn of_message(text: &str) -> String {
@@ -148,6 +74,7 @@ mod tests {
     #[test]
     fn whole_words_and_runs_of_unspaced_scripts_are_found() {
         assert!(finds("CAFE noir", "Un café, très noir") && finds("ｒｕｓｔ", "用Rust写"));
+        assert!(finds("lodz soren STRASSE", "Łódź søren Straße") && finds("محمد", "مُحَمَّد"));
         assert!(finds("台北", "我住在台北市") && finds("北", "台北") && finds("서울", "서울에서"));
         assert!(finds("❤️", "I ❤ it") && finds("ค้น", "การค้นหา"));
         assert!(!finds("cat", "catalogue") && !finds("北台", "台北") && !finds("かき", "がき"));

@@ -138,7 +138,7 @@ mod tests {
         let call = "[xy]"
             .prop_map(|call_id| Kind::ToolCall(ToolCall { call_id, ..Default::default() }).into());
         let result = "[xyz]".prop_map(|id| Part::from(Kind::ToolResult(ToolResult::unknown(id))));
-        let of = |role: Role| move |parts| NewMessage { role: role.into(), parts };
+        let of = |role: Role| move |parts| NewMessage::new(role, parts);
         let message = prop_oneof![
             vec(text(), 0..3).prop_map(of(Role::User)),
             vec(prop_oneof![text(), call], 0..4).prop_map(of(Role::Assistant)),
@@ -148,7 +148,7 @@ mod tests {
     }
 
     fn prompt() -> NewMessage {
-        NewMessage { role: Role::User.into(), parts: vec![Part::text("next")] }
+        NewMessage::new(Role::User, vec![Part::text("next")])
     }
 
     proptest! {

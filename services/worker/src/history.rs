@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_kit::{Error, Head, ProfileName, Reason, Result, StoreClient};
 use afterword_proto::{
     internal::v1::{ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
     v1::{Compaction, Role},
@@ -28,14 +28,20 @@ pub(crate) struct History {
 
 pub(crate) struct Summary {
     pub(crate) text: String,
+    pub(crate) through_position: u64,
     /// How the model is told: as an exchange of its own, so that no user's message is altered.
     exchange: [NewMessage; 2],
 }
 
 impl Summary {
-    fn new(text: String) -> Arc<Self> {
+    fn new(compaction: Compaction) -> Arc<Self> {
+        let Compaction { summary: text, through_position, .. } = compaction;
         let told = NewMessage::text(Role::User, format!("{SUMMARY_PREAMBLE}\n{text}"));
-        Arc::new(Self { text, exchange: [told, NewMessage::text(Role::Assistant, "Understood.")] })
+        Arc::new(Self {
+            text,
+            through_position,
+            exchange: [told, NewMessage::text(Role::Assistant, "Understood.")],
+        })
     }
 }
 
@@ -57,15 +63,16 @@ impl History {
     pub(crate) fn compact(&mut self, compaction: Compaction) {
         Arc::make_mut(&mut self.messages).retain(|message| {
             message.position > compaction.through_position
-                || Some(message.position) == compaction.kept_position
+                || message.role() == Role::User
+                    && compaction.kept_position.is_some_and(|kept| message.position >= kept)
         });
-        self.summary = Some(Summary::new(compaction.summary));
+        self.summary = Some(Summary::new(compaction));
         self.is_whole = false;
     }
 
     /// Appends the rows after the last one here, and returns the profile's knowledge revision.
     ///
-    /// With `at`, it fails unless the session is at that revision.
+    /// With `at`, it fails unless the session is at that revision. Without, rows may be added meanwhile.
     pub(crate) async fn read_on(
         &mut self,
         store: &StoreClient,
@@ -73,6 +80,7 @@ impl History {
         span: Span,
         at: Option<&Head>,
     ) -> Result<u64> {
+        let mut began_at = None;
         loop {
             let request = ListMessagesRequest {
                 profile: profile.to_string(),
@@ -86,10 +94,15 @@ impl History {
             };
             let page =
                 store.call(request, |mut c, r| async move { c.list_messages(r).await }).await?;
+            let head = Head::from(page.head);
+            if !head.extends(began_at.get_or_insert_with(|| head.clone())) {
+                let message = "history was changed while it was being read; try again";
+                return Err(Error::new(Reason::RevisionConflict, message));
+            }
             self.is_whole =
                 span == Span::Unspecified || (page.reset_after == 0 && page.compaction.is_none());
             if self.summary.is_none() {
-                self.summary = page.compaction.map(|compaction| Summary::new(compaction.summary));
+                self.summary = page.compaction.map(Summary::new);
             }
             self.extend(page.messages);
             if !page.more {

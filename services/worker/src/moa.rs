@@ -6,9 +6,10 @@ use futures::future::join_all;
 
 use crate::{
     context::Context,
+    conversation::Entry,
     history::History,
     model::{Deltas, Request},
-    turn,
+    turn::{self, Aggregator},
 };
 
 const ADVICE: &str = include_str!("../prompts/moa.md");
@@ -28,17 +29,31 @@ pub(crate) async fn run(context: &Context<'_>, history: History) -> Result<Ended
         return Err(outcomes.into_iter().find_map(Result::err).unwrap_or(unset));
     }
 
-    let aggregator = context.on(models.moa_aggregator().unwrap_or(context.model));
-    let room = aggregator.model.options.window_bytes() / DRAFT_SHARE / drafts.len();
+    let model = models.moa_aggregator().unwrap_or(context.model);
+    let room = model.options.window_bytes() / DRAFT_SHARE / drafts.len();
     let mut advice = ADVICE.to_owned();
     for (number, draft) in (1..).zip(drafts) {
         advice.push_str(&format!("\nDraft {number}:\n{}\n", cut(draft, room)));
     }
-    turn::run(&aggregator, history, Some(&advice)).await
+    turn::run(context, history, Some(Aggregator { model, advice })).await
 }
 
+/// A reference with a small window is shown the latest turns. The session is not compacted for its sake.
 async fn draft(context: Context<'_>, history: &History) -> Result<String> {
-    let request = Request { tools: Vec::new(), ..context.request(history.said()) };
+    let mut request = Request { tools: Vec::new(), ..context.request(history.said()) };
+    let mut excess = request.len().saturating_sub(context.model.options.nearly_full_bytes());
+    let mut first = 0;
+    for (index, entry) in request.entries.iter().enumerate() {
+        if matches!(entry, Entry::User(_)) {
+            first = index;
+            if excess == 0 {
+                break;
+            }
+        }
+        excess = excess.saturating_sub(entry.len());
+    }
+    request.entries.drain(..first);
     let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+    reply.require_whole()?;
     Ok(Part::joined_text(&reply.message.parts))
 }

@@ -1,25 +1,33 @@
 //! A turn: ask the model, run its calls, and ask again until it answers.
 
 use afterword_kit::{Error, Reason, Result};
-use afterword_proto::{internal::v1::Ended, v1::Part};
+use afterword_proto::{
+    internal::v1::{Ended, NewMessage},
+    v1::Part,
+};
 
 use crate::{
     compaction::{self, Occasion},
     context::Context,
     conversation::Entry,
     history::History,
-    model::{Deltas, Reply},
+    model::{Deltas, Failed, Model, Reply},
     tools::{self, Tool},
 };
 
-/// `advice` is added to the turn's prompt in each request, and never stored.
+/// In a mixture of agents: who answers, and what is added to the prompt in each request and never stored.
+pub(crate) struct Aggregator<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) advice: String,
+}
+
 pub(crate) async fn run(
     context: &Context<'_>,
     history: History,
-    advice: Option<&str>,
+    aggregator: Option<Aggregator<'_>>,
 ) -> Result<Ended> {
-    let mut turn = Turn { context, history, advice, compacts_early: true };
-    for _ in 0..context.worker.turn_steps {
+    let mut turn = Turn { context, history, aggregator, compacts_early: true };
+    for steps_left in (0..context.worker.turn_steps).rev() {
         let reply = turn.ask().await?;
         reply.require_finished()?;
         let calls: Vec<_> =
@@ -32,7 +40,8 @@ pub(crate) async fn run(
         turn.history.extend(context.owner.store(reply.message).await?);
         for call in &calls {
             let outcome = tools::dispatch(context, call, Tool::ALL, &context.memories).await?;
-            turn.history.extend(context.owner.store(outcome.into_message(call)).await?);
+            let result = NewMessage { is_last_step: steps_left == 0, ..outcome.into_message(call) };
+            turn.history.extend(context.owner.store(result).await?);
         }
     }
     Err(out_of_steps(context))
@@ -49,7 +58,7 @@ pub(crate) fn out_of_steps(context: &Context<'_>) -> Error {
 struct Turn<'a> {
     context: &'a Context<'a>,
     history: History,
-    advice: Option<&'a str>,
+    aggregator: Option<Aggregator<'a>>,
     /// Cleared once that has failed, so that it is not paid for at every step.
     compacts_early: bool,
 }
@@ -57,7 +66,7 @@ struct Turn<'a> {
 impl Turn<'_> {
     /// One step's reply, with room made first if the window is nearly full, or once if it overflows.
     async fn ask(&mut self) -> Result<Reply> {
-        let nearly_full = self.context.model.options.window_bytes() / 5 * 4;
+        let nearly_full = self.context.model.options.nearly_full_bytes();
         if self.compacts_early && self.context.request(self.history.said()).len() > nearly_full {
             // The estimate is cautious, so the request may still fit.
             if let Err(error) = self.compact(Occasion::NearlyFull).await {
@@ -73,13 +82,18 @@ impl Turn<'_> {
         }
     }
 
-    async fn request(&self) -> Result<Reply, crate::model::Failed> {
-        let mut request = self.context.request(self.history.said());
+    async fn request(&self) -> Result<Reply, Failed> {
+        let aggregating =
+            self.aggregator.as_ref().map(|aggregator| self.context.on(aggregator.model));
+        let context = aggregating.as_ref().unwrap_or(self.context);
+        let mut request = context.request(self.history.said());
         let prompt = request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::User(_)));
-        if let (Some(Entry::User(prompt)), Some(advice)) = (prompt, self.advice) {
+        if let (Some(Entry::User(prompt)), Some(Aggregator { advice, .. })) =
+            (prompt, &self.aggregator)
+        {
             *prompt = format!("{prompt}\n\n{advice}").into();
         }
-        self.context.model.complete(&request, self.context.owner, Deltas::Forward).await
+        context.model.complete(&request, context.owner, Deltas::Forward).await
     }
 
     /// Returns whether there was anything to compact.

@@ -93,6 +93,7 @@ fn description(session: SessionRecord) -> ExportSessionResponse {
             reviewed_through_position: detail.standing.unwrap_or_default().reviewed_through,
             usage: detail.usage,
             origin_session_id: detail.origin_session_id,
+            message_count: Some(session.last_position),
         }),
         ..Default::default()
     }

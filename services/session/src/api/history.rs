@@ -217,3 +217,23 @@ async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Tra
     let messages = rows.into_iter().map(as_copy).collect();
     Ok(Transcript { messages, compactions, reset_after, reviewed_through, ..Transcript::default() })
 }
+
+#[cfg(test)]
+mod tests {
+    use afterword_proto::internal::v1::LaunchPolicy;
+
+    use super::*;
+    use crate::plan::State;
+
+    #[test]
+    fn a_message_that_lands_between_a_read_and_its_write_is_a_conflict() {
+        let before =
+            State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
+        let mut change = Change::new(&before, 0);
+        let read = || Read { at: before.head.clone(), found: Ok(()) };
+        assert_eq!(read().verify(&change, None), Ok(()));
+
+        change.submit("hi".into(), WhenBusy::Queue, false, 1).unwrap();
+        assert_eq!(read().verify(&change, None).unwrap_err().reason, Reason::RevisionConflict);
+    }
+}

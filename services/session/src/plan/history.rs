@@ -55,15 +55,19 @@ impl Change {
         run_id
     }
 
-    /// Hides all of the tail but its prompt, and answers that again.
+    /// Hides all of the tail but its prompt, and answers that again, with any steering said anew.
     pub(crate) fn retry(&mut self, tail: &Tail) -> String {
-        self.rewind(tail, tail.prompt.position + 1);
+        let before = Some(self.state.standing.clone());
+        let rewind = Some(self.rewind(tail, tail.prompt.position + 1));
         self.count(&tail.prompt);
-        self.state.detail.undone.clear();
+        // If the new attempt leaves no message, Redo brings the old answer back.
+        self.state.detail.undone =
+            vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1 }];
         self.announce(HistoryCause::Retry);
         let run = self.new_run(RunKind::Turn);
         let run_id = run.run_id.clone();
         self.activate(run, state::preview_of(&tail.prompt.parts));
+        tail.steering.iter().rev().for_each(|parts| self.say_steering(parts.clone()));
         run_id
     }
 
@@ -102,6 +106,10 @@ impl Change {
             preview: tail.previous_preview.clone().unwrap_or_default(),
         };
         self.rewrite();
-        self.commit.rewind.insert(Rewind { operation_id: new_id(), from_position }).clone()
+        let prompt_position = tail.prompt.position;
+        self.commit
+            .rewind
+            .insert(Rewind { operation_id: new_id(), from_position, prompt_position })
+            .clone()
     }
 }

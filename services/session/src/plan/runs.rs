@@ -78,6 +78,8 @@ impl Change {
                 self.end_side_run(&run_id, Ending::Cancelled)
             }
             (_, RunState::Queued) => self.cancel_queued(&run_id),
+            // The turn has heard it, and whoever wanted it unsaid did not ask to end the turn.
+            (_, _) if !run.steered_into_run_id.is_empty() => return None,
             (_, _) => self.end_active(Ending::Cancelled),
         }
         Some(run_id)

@@ -3,7 +3,7 @@
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::MessageRecord,
-    v1::{RoleCounts, Visibility},
+    v1::{Part, RoleCounts, Visibility},
 };
 
 use super::list_preview;
@@ -22,6 +22,8 @@ pub(crate) struct Tail {
     pub(crate) prompt: MessageRecord,
     pub(super) turns: u32,
     pub(super) tally: Tally,
+    /// Of the last turn, newest first.
+    pub(super) steering: Vec<Vec<Part>>,
     /// Of the rows that stay: the last one's turn, and the last that a list would show.
     pub(super) previous_turn: Option<(String, u32)>,
     pub(super) previous_preview: Option<String>,
@@ -37,6 +39,7 @@ pub(super) struct Tally {
 pub(crate) struct Survey {
     reach: Reach,
     seen: Tally,
+    steering: Vec<Vec<Part>>,
     /// The message that `reach` names has been seen.
     found: bool,
     tail: Option<Tail>,
@@ -45,7 +48,14 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub(crate) fn new(reach: Reach) -> Self {
-        Self { reach, seen: Tally::default(), found: false, tail: None, reached: false }
+        Self {
+            reach,
+            seen: Tally::default(),
+            steering: Vec::new(),
+            found: false,
+            tail: None,
+            reached: false,
+        }
     }
 
     /// Takes the next older row, and returns whether the one before it is wanted too.
@@ -68,7 +78,16 @@ impl Survey {
             let turns = self.tail.as_ref().map_or(0, |tail| tail.turns) + 1;
             self.reached =
                 self.found || matches!(self.reach, Reach::Turns(wanted) if turns >= wanted);
-            self.tail = Some(Tail { prompt: message, turns, tally: self.seen, ..Tail::default() });
+            let steering = std::mem::take(&mut self.steering);
+            self.tail = Some(Tail {
+                prompt: message,
+                turns,
+                tally: self.seen,
+                steering,
+                ..Tail::default()
+            });
+        } else if message.steering && self.tail.is_none() {
+            self.steering.push(message.parts);
         }
         true
     }

@@ -60,7 +60,7 @@ impl Disk {
 
 fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
     let mut change = Change::new(state, 0);
-    let assistant = |part| NewMessage { role: Role::Assistant.into(), parts: vec![part] };
+    let assistant = |part| NewMessage::new(Role::Assistant, vec![part]);
     match step {
         Step::Submit(when_busy) => {
             if change.submit("hi".into(), when_busy, false, 2).is_err() {
@@ -71,7 +71,7 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
         Step::ToolAnswers => {
             if let Some(call_id) = state.active.as_ref().and_then(|run| run.open_call_ids.first()) {
                 let parts = vec![Kind::ToolResult(ToolResult::unknown(call_id.clone())).into()];
-                change.add_step(NewMessage { role: Role::Tool.into(), parts });
+                change.add_step(NewMessage::new(Role::Tool, parts));
             }
         }
         Step::Refine(_) | Step::Compact if state.is_busy() => {}
@@ -149,19 +149,4 @@ fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
         commit.refresh_knowledge
     };
     assert_eq!([1, 2, 61, 122].map(&mut refreshes_at), [true, false, false, true]);
-}
-
-#[test]
-fn a_message_that_lands_between_a_read_and_its_write_is_a_conflict() {
-    let mut disk = Disk::default();
-    let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
-    let state = disk.commit(Change::create(new, 0));
-    let read = take_step(&mut disk, &state, Step::Submit(WhenBusy::Queue));
-    assert_eq!(Change::new(&read, 0).require_unchanged_since(&read.head), Ok(()));
-
-    let later = take_step(&mut disk, &read, Step::Succeed);
-    assert_eq!(
-        Change::new(&later, 0).require_unchanged_since(&read.head),
-        Err(revision_conflict())
-    );
 }

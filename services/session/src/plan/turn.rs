@@ -79,7 +79,8 @@ impl Change {
                 _ => {}
             }
         }
-        let between_steps = turn.open_call_ids.is_empty().then(|| turn.run_id.clone());
+        let between_steps =
+            (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.run_id.clone());
         // A worker speaks for the agent and its tools, and never for the user.
         let role = if message.role() == Role::Tool { Role::Tool } else { Role::Assistant };
         self.say(said(role, message.parts));
@@ -98,9 +99,13 @@ impl Change {
             };
             let prompt = take(&mut run.prompt);
             self.start_attempt(&mut run);
-            self.say(MessageRecord { steering: true, ..said(Role::User, prompt) });
+            self.say_steering(prompt);
             self.state.steered.push(run);
         }
+    }
+
+    pub(super) fn say_steering(&mut self, parts: Vec<Part>) {
+        self.say(MessageRecord { steering: true, ..said(Role::User, parts) });
     }
 
     /// Text that has streamed is kept, and open calls are closed.

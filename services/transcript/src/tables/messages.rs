@@ -65,7 +65,7 @@ pub(crate) async fn by_id(
     Sql::new(sql).bind(key.get()).bind(id).optional(db).await?.as_ref().map(record).transpose()
 }
 
-/// The part of a session to list: the rows after `floor`, and one `kept` row that is not.
+/// The part of a session to list: the rows after `floor`, and the user's from `kept` on.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Range {
     pub(crate) floor: u64,
@@ -91,8 +91,8 @@ pub(crate) async fn list(
         Rows::Normal | Rows::Unspecified => (false, Visibility::Normal),
     };
     let rows = format!(
-"SELECT * FROM messages
-         WHERE session_key = $1 AND position > $2 AND position < $3 AND (position > $4 OR position = $5)
+        "SELECT * FROM messages
+         WHERE session_key = $1 AND position > $2 AND position < $3 AND (position > $4 OR role = $5)
              AND ($6 = 1 OR rewound_by IS NULL) AND visibility <= $7
          ORDER BY position {direction} LIMIT $8"
     );
@@ -109,7 +109,7 @@ pub(crate) async fn list(
         ),
     });
     let sql =
-        sql.bind(key.get()).bind(above).bind(below).bind(range.floor).bind(range.kept.unwrap_or(0));
+        sql.bind(key.get()).bind(above).bind(below).bind(range.floor).bind(i32::from(Role::User));
     sql.bind(with_rewound).bind(i32::from(most_hidden)).page(db, request.limit, record).await
 }
 
@@ -146,15 +146,14 @@ async fn mark(
     assignment: &'static str,
     condition: &'static str,
 ) -> Result<()> {
-    for (table, position) in [("messages", "position"), ("compactions", "through_position")] {
+    for (table, position, from) in [
+        ("messages", "position", rewind.from_position),
+        ("compactions", "through_position", rewind.prompt_position),
+    ] {
         let sql = Sql::new(format!(
             "UPDATE {table} SET {assignment} WHERE session_key = $1 AND {position} >= $2 AND {condition}"
         ));
-        sql.bind(key.get())
-            .bind(rewind.from_position)
-            .bind(&rewind.operation_id)
-            .execute(db)
-            .await?;
+        sql.bind(key.get()).bind(from).bind(&rewind.operation_id).execute(db).await?;
     }
     Ok(())
 }

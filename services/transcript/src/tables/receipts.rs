@@ -76,11 +76,13 @@ pub(crate) fn taken() -> Error {
     Error::refused(Reason::RequestIdReused, "this `request_id` has a receipt")
 }
 
+/// The ids stay taken, so that a late repeat of an import cannot bring the session back.
 pub(crate) async fn erase_session(
     db: &mut Connection,
     profile: &ProfileName,
     key: SessionKey,
 ) -> Result<()> {
-    let sql = "DELETE FROM receipts WHERE profile = $1 AND session_key = $2";
-    Sql::new(sql).bind(profile).bind(key.get()).execute(db).await.map(drop)
+    let sql = "UPDATE receipts SET fingerprint = $3, response = $3, session_key = NULL
+               WHERE profile = $1 AND session_key = $2";
+    Sql::new(sql).bind(profile).bind(key.get()).bind(&[][..]).execute(db).await.map(drop)
 }

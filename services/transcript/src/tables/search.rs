@@ -117,15 +117,38 @@ pub(crate) async fn erase_session(
     key: SessionKey,
 ) -> Result<()> {
     match engine {
-        Engine::Sqlite => {
-            let sql = "DELETE FROM message_terms
-                       WHERE rowid IN (SELECT message_key FROM messages WHERE session_key = $1)";
-            Sql::new(sql).bind(key.get()).execute(db).await?;
-            // Deleting only marks the rows. Their terms stay in the index until it is rewritten.
-            let sql = "INSERT INTO message_terms (message_terms) VALUES ('optimize')";
-            Sql::new(sql).execute(db).await.map(drop)
-        }
+        Engine::Sqlite => match erase_terms(db, key).await {
+            Err(error) => {
+                tracing::warn!(%error, "cannot erase from the search index; it will be built anew");
+                start_afresh(db).await
+            }
+            done => done,
+        },
         // It goes with the messages, by a foreign key.
         Engine::Postgres => Ok(()),
     }
+}
+
+async fn erase_terms(db: &mut Connection, key: SessionKey) -> Result<()> {
+    let sql = "DELETE FROM message_terms
+               WHERE rowid IN (SELECT message_key FROM messages WHERE session_key = $1)";
+    if Sql::new(sql).bind(key.get()).execute(db).await? > 0 {
+        // Deleting only marks the rows. Their terms stay in the index until it is rewritten.
+        Sql::new("INSERT INTO message_terms (message_terms) VALUES ('optimize')")
+            .execute(db)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn start_afresh(db: &mut Connection) -> Result<()> {
+    for sql in [
+        "DROP TABLE IF EXISTS message_terms",
+        "CREATE VIRTUAL TABLE message_terms USING fts5 (
+             terms, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii')",
+        "UPDATE sessions SET indexed_through = 0",
+    ] {
+        Sql::new(sql).execute(db).await?;
+    }
+    Ok(())
 }

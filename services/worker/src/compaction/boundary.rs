@@ -14,7 +14,7 @@ const RECENT_TURNS: usize = 2;
 pub(super) struct Boundary {
     /// How many messages the summary stands for.
     pub(super) covered: usize,
-    /// The index of the running turn's prompt, if it is among them.
+    /// The index of the running turn's prompt, if it is among them. It stays, with its steering.
     pub(super) kept: Option<usize>,
 }
 
@@ -44,18 +44,17 @@ pub(super) fn choose(
         (None, Occasion::Asked { .. }) if latest > 0 => Boundary { covered: latest, kept: None },
         (None, Occasion::Asked { .. }) => return None,
         (None, _) => {
-            // The prompt stays, and so does any steering, which is part of what was asked.
-            let limit = (latest..end).find(|&index| messages[index].steering).unwrap_or(end);
             let mut steps =
-                (latest + 1..limit).filter(|&index| messages[index].role() == Role::Assistant);
-            match steps.find(|&step| bytes(step, end) <= room).unwrap_or(limit) {
+                (latest + 1..end).filter(|&index| messages[index].role() == Role::Assistant);
+            match steps.find(|&step| bytes(step, end) <= room).unwrap_or(end) {
                 step if step > latest + 1 => Boundary { covered: step, kept: Some(latest) },
                 _ => Boundary { covered: latest, kept: None },
             }
         }
     };
-    let gain =
-        bytes(0, boundary.covered) - boundary.kept.map_or(0, |kept| sent_bytes(&messages[kept]));
+    let kept = &messages[boundary.kept.unwrap_or(boundary.covered)..boundary.covered];
+    let kept = kept.iter().filter(|message| message.role() == Role::User);
+    let gain = bytes(0, boundary.covered) - kept.map(|message| sent_bytes(message)).sum::<usize>();
     // A window that is full of what must stay would otherwise be compacted again at every step.
     let worthwhile = if matches!(occasion, Occasion::NearlyFull) { window / 10 } else { 0 };
     (gain > worthwhile).then_some(boundary)
@@ -88,7 +87,8 @@ mod tests {
     /// What stays verbatim.
     fn rest(shape: &str, occasion: Occasion<'_>) -> Option<String> {
         let Boundary { covered, kept } = choose(&history(shape), 4000, occasion)?;
-        Some(format!("{}{}", kept.map_or("", |kept| &shape[kept..=kept]), &shape[covered..]))
+        let kept = shape[kept.unwrap_or(covered)..covered].replace(['a', 'A', 't', 'T'], "");
+        Some(format!("{kept}{}", &shape[covered..]))
     }
 
     #[test]
@@ -101,7 +101,7 @@ mod tests {
         assert_eq!(rest("uAuauau", Occasion::NearlyFull).unwrap(), "uauau");
         assert_eq!(rest("uAU", Occasion::NearlyFull).unwrap(), "U");
         assert_eq!(rest("uauaTatt", Occasion::NearlyFull).unwrap(), "uatt");
-        assert_eq!(rest("uaTsaT", Occasion::NearlyFull).unwrap(), "usaT");
+        assert_eq!(rest("usaTaTat", Occasion::NearlyFull).unwrap(), "usat");
         assert_eq!(rest("uaU", Occasion::NearlyFull), None);
         assert_eq!(rest("uau", Occasion::Overflowed).unwrap(), "u");
         assert_eq!(rest("U", Occasion::Overflowed), None);
@@ -120,7 +120,6 @@ mod tests {
                 let prompt = shape.rfind(['u', 'U']).unwrap();
                 prop_assert!(covered > 0 && !shape[covered..].starts_with(['t', 'T']));
                 prop_assert_eq!(kept, Some(prompt).filter(|prompt| *prompt < covered));
-                prop_assert!(!shape[prompt.min(covered)..covered].contains('s'));
             }
         }
     }

@@ -2,7 +2,10 @@
 
 mod boundary;
 
-use afterword_kit::{Error, Reason, Result, text::cut};
+use afterword_kit::{
+    Error, Reason, Result,
+    text::{abridge, cut},
+};
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Compaction, Part},
@@ -17,6 +20,8 @@ use crate::{
 const INSTRUCTION: &str = include_str!("../../prompts/summarise.md");
 
 const MAX_SUMMARY_BYTES: usize = 64 << 10;
+/// Of a longer record, such as a large import, the middle is left out.
+const MAX_PIECES: usize = 32;
 /// A model that cannot take this much of the record at once cannot summarise it.
 const MIN_PIECE_BYTES: usize = 1024;
 
@@ -41,7 +46,15 @@ pub(crate) async fn make(
         return Ok(None);
     };
     let covered = &history.messages[..boundary.covered];
-    let record: String = covered.iter().map(|message| render(message)).collect();
+    let mut piece_bytes = (window / 2).max(MIN_PIECE_BYTES);
+    let mut summary = history.summary.as_ref().map(|summary| summary.text.clone());
+    // Notes that a model with a larger window wrote have to be summarised themselves.
+    let mut record = summary
+        .take_if(|notes| notes.len() > piece_bytes / 2)
+        .map(|notes| format!("notes: {notes}\n"))
+        .unwrap_or_default();
+    record.extend(covered.iter().map(|message| render(message)));
+    let record = abridge(&record, piece_bytes * MAX_PIECES);
     let instruction = match occasion {
         Occasion::Asked { focus } if !focus.is_empty() => {
             format!("{INSTRUCTION}\nThe user wants the notes to focus on:\n{focus}")
@@ -49,9 +62,7 @@ pub(crate) async fn make(
         _ => INSTRUCTION.trim_end().to_owned(),
     };
 
-    let mut summary = history.summary.as_ref().map(|summary| summary.text.clone());
-    let mut rest = record.as_str();
-    let mut piece_bytes = (window / 2).max(MIN_PIECE_BYTES);
+    let mut rest = &*record;
     while !rest.is_empty() {
         let piece = cut(rest, piece_bytes);
         let earlier = summary.as_ref().map(|notes| format!("Notes so far:\n{notes}\n\n"));
@@ -73,7 +84,12 @@ pub(crate) async fn make(
     }
     Ok(summary.zip(covered.last()).map(|(summary, last)| Compaction {
         summary,
-        through_position: last.position,
+        // The last one may be a prompt that the earlier summary had kept.
+        through_position: history
+            .summary
+            .iter()
+            .map(|earlier| earlier.through_position)
+            .fold(last.position, u64::max),
         kept_position: boundary.kept.map(|kept| history.messages[kept].position),
         created_at: None,
     }))

@@ -49,6 +49,11 @@ impl ModelOptions {
     pub(crate) fn window_bytes(&self) -> usize {
         (self.context_window as usize).saturating_mul(BYTES_PER_TOKEN)
     }
+
+    /// A request longer than this leaves too little room for the reply.
+    pub(crate) fn nearly_full_bytes(&self) -> usize {
+        self.window_bytes() / 5 * 4
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::text::cut;
+use afterword_kit::text::abridge;
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Role, ToolResult, part::Kind},
@@ -49,8 +49,7 @@ fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
                 if text.len() > share =>
             {
                 // People say what they want before or after what they paste, so both ends are kept.
-                let end = &text[text.ceil_char_boundary(text.len() - share / 2)..];
-                *text = format!("{}\n[…]\n{end}", cut(text, share / 2));
+                *text = abridge(text, share).into_owned();
             }
             Some(Kind::ToolCall(call)) if call.arguments.len() > share => call.arguments.clear(),
             _ => {}

@@ -57,7 +57,7 @@ impl Outcome {
             Self::Malformed(error) => format!("Refused: the arguments are not valid: {error}."),
         };
         let result = ToolResult { call_id: call.call_id.clone(), text, failed };
-        NewMessage { role: Role::Tool.into(), parts: vec![Kind::ToolResult(result).into()] }
+        NewMessage::new(Role::Tool, vec![Kind::ToolResult(result).into()])
     }
 }
 

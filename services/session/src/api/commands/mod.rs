@@ -3,7 +3,7 @@
 mod table;
 mod words;
 
-use afterword_kit::Result;
+use afterword_kit::{Result, text::preview};
 use afterword_proto::v1::*;
 
 use self::table::{COMMANDS, Command};
@@ -138,8 +138,8 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
         }
         (Command::Title, "") => said(words::or(session().await?.title, "There is no title yet.")),
         (Command::Title, title) => {
-            call.once(sessions::update, of!(UpdateSessionRequest { title: title.to_owned() }))
-                .await?;
+            let title = if title == "-" { String::new() } else { preview(title, usize::MAX) };
+            call.once(sessions::update, of!(UpdateSessionRequest { title: title })).await?;
             said("The title is changed.".into())
         }
         (Command::History, count) => {

@@ -44,6 +44,11 @@ pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcrip
             .ok_or_else(|| Error::invalid(field, advice()))
     };
     let count = messages.len() as u64;
+    let extras = request.extras.take().unwrap_or_default();
+    if let Some(announced) = extras.message_count.filter(|announced| *announced != count) {
+        let advice = format!("is {announced}, and {count} came; send the whole export");
+        return Err(Error::invalid("extras.message_count", advice));
+    }
     for compaction in &request.compactions {
         input::required_text("compactions.summary", &compaction.summary, MAX_SUMMARY_BYTES)?;
         let through =
@@ -51,7 +56,6 @@ pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcrip
         position("compactions.kept_position", compaction.kept_position.unwrap_or(1), 1..=through)?;
         micros("compactions.created_at", compaction.created_at)?;
     }
-    let extras = request.extras.take().unwrap_or_default();
     Ok(Transcript {
         messages,
         compactions: take(&mut request.compactions),
@@ -150,6 +154,7 @@ fn micros(field: &str, time: Option<Timestamp>) -> Result<Option<i64>> {
 fn parts(role: Role, parts: Vec<Part>, text: String) -> Result<Vec<Part>, String> {
     if parts.is_empty() {
         let part = match role {
+            Role::Assistant if text.is_empty() => return Ok(parts),
             Role::Tool => Kind::ToolResult(ToolResult { text, ..ToolResult::default() }),
             _ => Kind::Text(text),
         };

@@ -17,9 +17,15 @@ pub(crate) async fn gather(
     let mut whole: Option<ImportSessionRequest> = None;
     let (mut bytes, mut fragments) = (0, Vec::new());
     while let Some(mut next) = stream.message().await? {
+        // An export has each text twice, and only `parts` is kept.
+        next.messages
+            .iter_mut()
+            .filter(|m| !m.parts.is_empty())
+            .for_each(|m| m.text = String::new());
         bytes += next.encoded_len() + next.messages.len() * size_of::<MessageRecord>();
         if bytes > max_bytes {
-            let advice = "send it in several with `append`, or raise `limits.import_bytes`";
+            let advice =
+                "raise `limits.import_bytes`, or send plain messages in several with `append`";
             return Err(Error::new(
                 Reason::TooLarge,
                 format!("the import is over {max_bytes} bytes; {advice}"),

@@ -209,7 +209,7 @@ impl Assembler {
             _ => None,
         };
         Ok(Reply {
-            message: NewMessage { role: Role::Assistant.into(), parts },
+            message: NewMessage::new(Role::Assistant, parts),
             usage: Usage { requests: 1, ..self.usage },
             stopped_early,
             refused: self.refused,
