@@ -4,9 +4,12 @@ mod args;
 mod commands;
 mod connect;
 mod data_dir;
+mod eval;
+mod openai_messages;
 mod output;
 mod serve;
 mod settings;
+mod skill_folder;
 
 use std::{io, process::ExitCode};
 
@@ -19,6 +22,7 @@ async fn main() -> ExitCode {
     let Args { place, command } = Args::parse();
     let outcome = match command {
         Command::Serve(flags) => serve::run(&place, flags).await,
+        Command::Eval(args) => eval::run(&place, args).await,
         Command::Token(which) => commands::token::run(&place, &which),
         Command::Stop(options) => commands::stop::run(&place, options).await,
         Command::Client(command) => commands::run(&place, command).await,

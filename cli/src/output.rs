@@ -3,9 +3,14 @@
 use std::{
     io::{self, Write},
     sync::LazyLock,
+    time::Duration,
 };
 
+use anstream::AutoStream;
+use anstyle::Style;
 use anyhow::{Context, Result};
+use clap::ColorChoice;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 
@@ -42,6 +47,25 @@ impl Output {
 
 pub(crate) fn line(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", harmless(text))?)
+}
+
+/// Prints text in a style, if `color` or else the terminal allows it.
+pub(crate) fn styled_line(color: ColorChoice, style: Style, text: &str) -> Result<()> {
+    let choice = match color {
+        ColorChoice::Auto => anstream::ColorChoice::Auto,
+        ColorChoice::Always => anstream::ColorChoice::Always,
+        ColorChoice::Never => anstream::ColorChoice::Never,
+    };
+    Ok(writeln!(AutoStream::new(io::stdout(), choice), "{style}{}{style:#}", harmless(text))?)
+}
+
+/// A bar on standard error, if that is a terminal.
+pub(crate) fn progress(total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}  {wide_msg}");
+    let bar = ProgressBar::new(total as u64)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar.enable_steady_tick(Duration::from_millis(500));
+    bar.with_finish(ProgressFinish::AndClear)
 }
 
 /// For the person, not for the pipe.

@@ -53,7 +53,7 @@ impl ToolResult {
 
 impl NewMessage {
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role: role.into(), parts, is_last_step: false }
+        Self { role: role.into(), parts, ..Self::default() }
     }
 
     pub fn text(role: Role, text: impl Into<String>) -> Self {

@@ -3,6 +3,7 @@
 //! The services meet here and nowhere else: none of them depends on another.
 
 mod content;
+mod knowledge;
 mod reason;
 
 pub use reason::{ERROR_DOMAIN, Reason};

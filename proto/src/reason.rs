@@ -43,7 +43,9 @@ reasons! {
         RunNotFound = "RUN_NOT_FOUND",
         MessageNotFound = "MESSAGE_NOT_FOUND",
         BlobNotFound = "BLOB_NOT_FOUND",
-        MemoryNotFound = "MEMORY_NOT_FOUND";
+        MemoryNotFound = "MEMORY_NOT_FOUND",
+        SkillNotFound = "SKILL_NOT_FOUND",
+        ChangesetNotFound = "CHANGESET_NOT_FOUND";
     AlreadyExists:
         SessionExists = "SESSION_EXISTS",
         ProfileExists = "PROFILE_EXISTS";
@@ -57,6 +59,8 @@ reasons! {
         NothingToRefine = "NOTHING_TO_REFINE",
         NothingToUndo = "NOTHING_TO_UNDO",
         NothingToRedo = "NOTHING_TO_REDO",
+        NothingPending = "NOTHING_PENDING",
+        NothingToRevert = "NOTHING_TO_REVERT",
         ModelNotConfigured = "MODEL_NOT_CONFIGURED",
         ModelRejected = "MODEL_REJECTED";
     Aborted:

@@ -62,7 +62,7 @@ async fn odd_text_comes_back_byte_for_byte_from_everywhere_it_can_be_put() {
     assert_eq!((&*chat.get().await.title, &*chat.run(&run_id).await.text), (ODD, ODD));
     assert_eq!(chat.texts().await, [ODD, ODD]);
     assert_eq!(chat.api.memory_texts().await, [ODD]);
-    stack.model.script([Reply::remember("Quoted.", "nul\0 日本語")]);
+    stack.model.script([Reply::remember("日本語", "nul\0 日本語")]);
     chat.refine(ODD).await;
     let request = stack.model.request(1).await;
     assert_eq!((request.system(), &request.texts()[..2]), (ODD, &[ODD, ODD][..]));

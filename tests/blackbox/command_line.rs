@@ -6,18 +6,6 @@ use tokio::io::AsyncReadExt;
 
 use crate::prelude::*;
 
-async fn run(stack: &Stack, args: &[&str]) -> String {
-    let (succeeded, printed, said) = output(&mut stack.command(args)).await;
-    assert!(succeeded, "{args:?}: {said}");
-    printed
-}
-
-async fn fail(stack: &Stack, args: &[&str]) -> String {
-    let (succeeded, printed, said) = output(&mut stack.command(args)).await;
-    assert!(!succeeded, "{args:?}: {printed}");
-    said
-}
-
 /// Stops a detached server, which no test process owns, also when the test fails.
 struct Detached(tokio::process::Command);
 

@@ -131,7 +131,7 @@ async fn there_is_nothing_to_compact_in_a_single_turn() {
 
 #[tokio::test]
 async fn a_long_conversation_is_compacted_by_itself_and_never_outgrows_the_window() {
-    let stack = setup().set("context_window", 2000).start().await;
+    let stack = setup().set("context_window", 3000).start().await;
     let chat = stack.chat("s").await;
     stack.model.always(|request| Reply::text(if request.is_for_summary() { "S" } else { "ok" }));
     for turn in 0..30 {
@@ -139,16 +139,16 @@ async fn a_long_conversation_is_compacted_by_itself_and_never_outgrows_the_windo
     }
     let requests = stack.model.requests();
     assert!((2..10).contains(&requests.iter().filter(|request| request.is_for_summary()).count()));
-    assert!(requests.iter().all(|request| request.texts().concat().len() < 2000 * 3));
+    assert!(requests.iter().all(|request| request.texts().concat().len() < 3000 * 3));
     assert_eq!(chat.texts().await.len(), 60);
 }
 
 #[tokio::test]
 async fn a_compaction_in_the_middle_of_a_task_keeps_its_prompt_verbatim_also_after_a_restart() {
-    let mut stack = setup().set("context_window", 2000).start().await;
+    let mut stack = setup().set("context_window", 3000).start().await;
     let chat = stack.chat("s").await;
-    let step = || Reply::text(&"x".repeat(1500)).and_call("shell", "{}");
-    stack.model.script([step(), step(), step()]);
+    let step = || Reply::text(&"x".repeat(2300)).and_call("shell", "{}");
+    stack.model.script([step(), step()]);
     stack.model.always(|request| Reply::text(if request.is_for_summary() { "S" } else { "Done." }));
     chat.say("Port it to Zig, exactly so.").await;
 
@@ -204,9 +204,9 @@ async fn a_retry_voids_a_summary_that_ends_with_its_prompt() {
 
 #[tokio::test]
 async fn a_steered_task_is_compacted_around_its_users_words_and_no_step_ever_comes_back() {
-    let stack = setup().set("context_window", 2000).start().await;
+    let stack = setup().set("context_window", 3000).start().await;
     let chat = stack.chat("s").await;
-    let (gate, step) = (Gate::default(), || Reply::text(&"x".repeat(1700)).and_call("shell", "{}"));
+    let (gate, step) = (Gate::default(), || Reply::text(&"x".repeat(2500)).and_call("shell", "{}"));
     stack.model.script([Reply::call("shell", &json!({})).wait(&gate), step(), step()]);
     stack.model.always(|request| match request.is_for_summary() {
         true => Reply::text("S"),
@@ -237,7 +237,7 @@ async fn a_steered_task_is_compacted_around_its_users_words_and_no_step_ever_com
 
 #[tokio::test]
 async fn summarising_a_huge_import_takes_a_bounded_number_of_requests() {
-    let stack = setup().set("context_window", 2000).start().await;
+    let stack = setup().set("context_window", 3000).start().await;
     let texts: Vec<_> = (0..1000).map(|number| format!("{number:0>500}")).collect();
     let chat = stack.api().await.import("s", &texts).await;
     stack.model.always(|_| Reply::text("S"));

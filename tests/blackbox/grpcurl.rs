@@ -46,14 +46,14 @@ async fn the_readmes_walk_through_learns_across_a_restart_in_one_process_and_in_
         }
         stack
             .model
-            .script([Reply::remember("Eats no meat.", "i am vegetarian"), Reply::text("Done.")]);
+            .script([Reply::remember("Is vegetarian.", "i am vegetarian"), Reply::text("Done.")]);
         let learned = run(&stack, refine).await;
-        assert!(learned.contains(r#""content": "Eats no meat.""#), "{learned}");
+        assert!(learned.contains(r#""content": "Is vegetarian.""#), "{learned}");
         assert!(learned.contains(r#""quote": "I am vegetarian""#), "{learned}");
 
         run(&stack, benefit).await;
         let request = stack.model.last_request();
-        assert!(request.system().contains("Eats no meat.") && request.texts().len() == 1);
+        assert!(request.system().contains("Is vegetarian.") && request.texts().len() == 1);
     }
 }
 

@@ -1,12 +1,14 @@
 //! Afterword from outside: the real binary, over gRPC, on real databases.
 //!
-//! One binary, to keep linking short. The ignored tests need grpcurl, and `tests/full` runs them.
+//! One binary, to keep linking short. The ignored tests need outside programs, and `tests/full` runs them.
 
 #![expect(clippy::unwrap_used, reason = "a panic here is a failed test")]
 #![expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
 
+mod automatic_review;
 mod bad_input;
 mod busy;
+mod changesets;
 mod command_line;
 mod compaction;
 mod durability;
@@ -15,11 +17,13 @@ mod grpcurl;
 mod history;
 mod history_model;
 mod import;
+mod learning_commands;
 mod memories;
 mod model_errors;
 mod profiles;
 mod refine;
 mod review_checks;
+mod review_jobs;
 mod routes;
 mod search;
 mod serving;
@@ -27,14 +31,17 @@ mod session_list;
 mod sessions;
 mod settings;
 mod side_runs;
+mod skills;
 mod store;
+mod structured_review;
 mod turns;
+mod unlearning;
 mod watch;
 
 mod prelude {
     pub(crate) use afterword_client::{Reason, v1::*};
     pub(crate) use afterword_harness::{
-        Chat, Setup, Stack, call, eventually,
+        Chat, Setup, Stack, call, eventually, know,
         model::{Gate, Reply},
         refused, request, soon,
     };
@@ -66,6 +73,38 @@ mod prelude {
         (run_id, gate)
     }
 
+    /// A whole review, in which the model makes these calls and is then done.
+    pub(crate) async fn review(
+        stack: &Stack,
+        chat: &Chat,
+        calls: impl IntoIterator<Item = Reply>,
+    ) -> Run {
+        stack.model.script(calls.into_iter().chain([Reply::text("Done.")]));
+        chat.refine("").await
+    }
+
+    /// A session in which the user said this, and from which a review has learned just those words.
+    pub(crate) async fn taught(stack: &Stack, session_id: &str, words: &str) -> (Chat, String) {
+        let chat = stack.api().await.import(session_id, &[words, "Noted."]).await;
+        let run = review(stack, &chat, [Reply::remember(words, words)]).await;
+        (chat, run.changeset_id)
+    }
+
+    /// An imported call, and its result.
+    pub(crate) fn tool_use(command: &str, result: &str) -> [Message; 2] {
+        let call = request!(ToolCall {
+            call_id: "c",
+            name: "shell",
+            arguments: json!({"cmd": command}).to_string()
+        });
+        let result = request!(ToolResult { call_id: "c", text: result });
+        [
+            (Role::Assistant, part::Kind::ToolCall(call)),
+            (Role::Tool, part::Kind::ToolResult(result)),
+        ]
+        .map(|(role, kind)| request!(Message { role: role, parts: [Part::from(kind)] }))
+    }
+
     /// A session in which `q1`, `a1`, `q2`, … have been said, with a warm agent.
     pub(crate) async fn conversation(stack: &Stack, turns: usize) -> Chat {
         let chat = stack.chat("s").await;
@@ -80,6 +119,20 @@ mod prelude {
     pub(crate) async fn ends_of(chat: &Chat, run_id: &str) -> usize {
         let is_end = |e: &&Event| matches!(&e.kind, Some(event::Kind::RunEnded(run)) if run.run_id == run_id);
         chat.events().await.iter().filter(is_end).count()
+    }
+
+    /// Runs a client command that must succeed, and gives its output.
+    pub(crate) async fn run(stack: &Stack, args: &[&str]) -> String {
+        let (succeeded, printed, said) = output(&mut stack.command(args)).await;
+        assert!(succeeded, "{args:?}: {said}");
+        printed
+    }
+
+    /// Runs one that must fail, and gives its standard error.
+    pub(crate) async fn fail(stack: &Stack, args: &[&str]) -> String {
+        let (succeeded, printed, said) = output(&mut stack.command(args)).await;
+        assert!(!succeeded, "{args:?}: {printed}");
+        said
     }
 
     /// Runs a command to its end: whether it succeeded, its standard output and its standard error.

@@ -71,3 +71,69 @@ async fn a_running_conversation_keeps_its_prompt_until_a_memory_is_deleted() {
         ["Early.", "Changed.", "Late."].iter().all(|text| !requests[2].system().contains(text))
     );
 }
+
+#[tokio::test]
+async fn memory_is_never_full_and_the_agent_finds_and_corrects_what_its_prompt_has_no_room_for() {
+    let stack = setup().set("limits.knowledge_prompt_bytes", 400).start().await;
+    let (chat, _) = taught(&stack, "old", "My boat is in Oslo").await;
+    let id = chat.api.memories().await.remove(0).memory_id;
+    chat.api.put_memory("Mine.").await;
+    for number in 0..20 {
+        know!(
+            chat.api,
+            put_memory,
+            PutMemoryRequest { content: format!("Note {number}."), author: Author::Agent }
+        )
+        .unwrap();
+    }
+    stack.model.script([
+        Reply::call("session_search", &json!({"query": "boat oslo"})),
+        Reply::replace(&id, "The boat is in Bergen.", "my boat is in Bergen"),
+    ]);
+    stack.chat("s").await.say("Now my boat is in Bergen").await;
+
+    let request = stack.model.last_request();
+    let system = request.system();
+    assert!(system.contains("Mine.") && system.contains("Note 19.") && !system.contains("boat"));
+    assert!(
+        system.len() < 700
+            && system.contains("more are not shown")
+            && request.texts()[2].contains(&id)
+    );
+    assert_eq!(chat.api.memory_texts().await[0], "The boat is in Bergen.");
+}
+
+#[tokio::test]
+async fn a_request_and_its_review_begin_with_the_same_bytes_after_time_passes_and_another_session_learns()
+ {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    chat.api.put_skill("tea", "Steep.", Author::User).await;
+    stack.model.script([Reply::view_skill("tea")]);
+    chat.say("one").await;
+    let before = stack.model.last_request();
+    let second = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let then = second();
+    taught(&stack, "other", "I keep bees").await;
+    eventually("the clock to move", async || (second() > then).then_some(())).await;
+
+    chat.say("two").await;
+    let turn = stack.model.last_request();
+    chat.refine("").await;
+    assert!(turn.extends(&before) && stack.model.last_request().extends(&turn));
+}
+
+#[tokio::test]
+async fn a_compaction_in_mid_turn_takes_in_new_memories_once() {
+    let stack = start().await;
+    let chat = conversation(&stack, 3).await;
+    chat.api.put_memory("Late.").await;
+    stack.model.script([Reply::overflow(), Reply::text("S")]);
+    chat.say("q4").await;
+    let after_compaction = stack.model.last_request();
+    chat.say("q5").await;
+    assert!(
+        after_compaction.system().contains("Late.")
+            && stack.model.last_request().extends(&after_compaction)
+    );
+}

@@ -71,6 +71,20 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
             .knowledge()
             .delete_memory(request!(DeleteMemoryRequest { profile: profile, memory_id: "m" }))
             .await,
+        know!(api, list_skills, ListSkillsRequest {}),
+        know!(api, get_skill, GetSkillRequest { name: "s" }),
+        know!(
+            api,
+            put_skill,
+            PutSkillRequest { skill: request!(Skill { name: "s", description: "d" }) }
+        ),
+        know!(api, delete_skill, DeleteSkillRequest { name: "s" }),
+        know!(api, list_changesets, ListChangesetsRequest {}),
+        know!(api, get_changeset, GetChangesetRequest { changeset_id: "c" }),
+        know!(api, approve_changeset, ApproveChangesetRequest { changeset_id: "c" }),
+        know!(api, reject_changeset, RejectChangesetRequest { changeset_id: "c" }),
+        know!(api, revert_changeset, RevertChangesetRequest { changeset_id: "c" }),
+        client.profiles().update_profile(request!(UpdateProfileRequest { profile: profile })).await,
         client.profiles().list_profiles(request!(ListProfilesRequest { profile: profile })).await,
         client.profiles().delete_profile(request!(DeleteProfileRequest { profile: profile })).await,
         client.admin().stop_server(request!(StopServerRequest { profile: profile })).await,

@@ -14,20 +14,28 @@ async fn what_a_review_learns_after_a_restart_is_in_a_new_sessions_request() {
         let chat = stack.api().await.session("old");
         stack
             .model
-            .script([Reply::remember("Eats no meat.", "i'm vegetarian"), Reply::text("Done.")]);
+            .script([Reply::remember("Is vegetarian.", "i'm vegetarian"), Reply::text("Done.")]);
         let run = chat.finish(&chat.exec("/refine").await.unwrap().run_id).await;
         assert_eq!(
             run.text,
-            "Made 1 change to memory:\n- Added: Eats no meat.\n  You said: \"I’m Vegetarian\""
+            "Made 1 change:\n- Added: Is vegetarian.\n  You said: \"I’m Vegetarian\""
         );
 
         let memory = &chat.api.memories().await[0];
         let message_id = chat.messages(MessageView::Display).await.remove(0).message_id;
-        let evidence =
-            Evidence { session_id: "old".into(), message_id, quote: "I’m Vegetarian".into() };
+        let evidence = Evidence {
+            session_id: "old".into(),
+            message_id,
+            quote: "I’m Vegetarian".into(),
+            role: Role::User.into(),
+        };
         assert_eq!((memory.author(), &memory.evidence[..]), (Author::Agent, &[evidence][..]));
-        let summary =
-            ReviewSummary { run_id: run.run_id, text: run.text, changeset_id: run.changeset_id };
+        let summary = ReviewSummary {
+            run_id: run.run_id,
+            text: run.text,
+            changeset_id: run.changeset_id,
+            automatic: false,
+        };
         assert!(!summary.changeset_id.is_empty());
         assert!(
             chat.events()
@@ -39,7 +47,7 @@ async fn what_a_review_learns_after_a_restart_is_in_a_new_sessions_request() {
         for session in [stack.chat("new").await, chat] {
             session.say("Dinner?").await;
             assert!(
-                stack.model.last_request().system().contains("Eats no meat."),
+                stack.model.last_request().system().contains("Is vegetarian."),
                 "{}",
                 session.id
             );
@@ -194,7 +202,7 @@ async fn a_turn_does_not_wait_for_a_review_which_has_written_nothing_and_runs_af
     let gate = Gate::default();
     stack
         .model
-        .script([Reply::remember("Too early.", "I keep bees"), Reply::text("Done.").wait(&gate)]);
+        .script([Reply::remember("Keeps bees.", "I keep bees"), Reply::text("Done.").wait(&gate)]);
     let review = chat.start_refine("hobbies").await;
     gate.reached().await;
 
@@ -203,12 +211,12 @@ async fn a_turn_does_not_wait_for_a_review_which_has_written_nothing_and_runs_af
     assert_eq!(chat.run(&review).await.state(), RunState::Queued);
     assert!(chat.api.memories().await.is_empty());
 
-    stack.model.script([Reply::remember("Keeps goats.", "and goats")]);
+    stack.model.script([Reply::remember("Has goats.", "and goats")]);
     turn_gate.open();
     chat.finish(&turn).await;
     assert_eq!(chat.finish(&review).await.usage.unwrap().requests, 3);
     assert!(stack.model.request(3).await.last_text().ends_with("hobbies"));
-    assert_eq!(chat.api.memory_texts().await, ["Keeps goats."]);
+    assert_eq!(chat.api.memory_texts().await, ["Has goats."]);
     assert_eq!(ends_of(&chat, &review).await, 1);
 }
 

@@ -78,6 +78,7 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
 async fn every_command_keeps_to_its_listed_class_during_a_turn_and_is_in_the_manual() {
     let stack = setup().set("moa.references", "scripted").start().await;
     let chat = conversation(&stack, 1).await;
+    chat.api.put_skill("scripted", "Steps.", Author::User).await;
     let _turn = stalled_turn(&stack, &chat, "busy").await;
     let listed = chat.api.client.sessions().list_commands(ListCommandsRequest::default()).await;
     let commands = listed.unwrap().into_inner().commands;

@@ -125,12 +125,12 @@ async fn a_deleted_session_leaves_no_byte_behind_and_its_id_starts_afresh() {
     let chat = kept.api.session("s");
     call!(chat, create_session, CreateSessionRequest { title: WORD, request_id: "c" }).unwrap();
     for _ in 0..3 {
-        chat.say(&format!("I like {WORD}")).await;
+        chat.say(&format!("I like kites and {WORD}")).await;
     }
     chat.finish(&chat.start_compaction(WORD).await).await;
     call!(chat, undo, UndoRequest { request_id: "u" }).unwrap();
     stack.model.script([
-        Reply::remember("Likes something.", &format!("like {WORD}")),
+        Reply::remember("Likes kites.", &format!("kites and {WORD}")),
         Reply::text("Done."),
     ]);
     chat.refine("").await;
@@ -147,7 +147,7 @@ async fn a_deleted_session_leaves_no_byte_behind_and_its_id_starts_afresh() {
     refused(watcher.try_next().await, Reason::SessionNotFound);
     assert!(!stack.stores(&WORD[2..]).await);
     let memory = &chat.api.memories().await[0];
-    assert_eq!((&*memory.content, memory.evidence.len()), ("Likes something.", 0));
+    assert_eq!((&*memory.content, memory.evidence.len()), ("Likes kites.", 0));
 
     let repeat = call!(chat, create_session, CreateSessionRequest { title: WORD, request_id: "c" });
     refused(repeat, Reason::SessionNotFound);

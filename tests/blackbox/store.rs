@@ -10,7 +10,7 @@ use afterword_proto::{
         review_worker_service_client::ReviewWorkerServiceClient,
         transcript_store_service_client::TranscriptStoreServiceClient, *,
     },
-    v1::{Memory, Part, RunState, Visibility},
+    v1::{Part, RunState, Visibility},
 };
 use tonic::Status;
 
@@ -126,9 +126,14 @@ fn receipt(id: &str) -> Option<Receipt> {
     Some(request!(Receipt { request_id: id, fingerprint: [0, 1], response: [2, 0] }))
 }
 
-fn changeset(revision: u64, id: &str) -> Option<Changeset> {
-    let edit = request!(Edit { after: request!(Memory { memory_id: id, version: 1u32 }) });
-    Some(request!(Changeset { changeset_id: id, revision: revision, edits: [edit] }))
+fn knowledge(base_revision: u64, id: &str) -> Option<KnowledgeChange> {
+    let edit = request!(EditRecord { edit_id: id, changeset_id: id, item: Item::memory_named(id) });
+    let changeset = request!(ChangesetRecord { changeset_id: id });
+    Some(request!(KnowledgeChange {
+        base_revision: base_revision,
+        changeset: changeset,
+        edits: [edit]
+    }))
 }
 
 #[tokio::test]
@@ -204,21 +209,21 @@ async fn a_commit_with_one_refused_part_leaves_nothing_of_the_others() {
     let first = CommitRequest {
         receipt: receipt_1.clone(),
         runs: runs.clone(),
-        changeset: changeset(1, "a"),
+        knowledge: knowledge(0, "a"),
         ..first
     };
     let head = store.commit(first).await.unwrap();
 
     let next = CommitRequest {
         receipt: receipt("2"),
-        changeset: changeset(2, "b"),
+        knowledge: knowledge(1, "b"),
         ..append(&head, "two")
     };
     let faults = [
         (CommitRequest { receipt: receipt_1, ..next.clone() }, Reason::RequestIdReused),
         (CommitRequest { runs, ..next.clone() }, Reason::RevisionConflict),
-        (CommitRequest { changeset: changeset(1, "b"), ..next.clone() }, Reason::KnowledgeConflict),
-        (CommitRequest { changeset: changeset(3, "b"), ..next.clone() }, Reason::KnowledgeConflict),
+        (CommitRequest { knowledge: knowledge(0, "b"), ..next.clone() }, Reason::KnowledgeConflict),
+        (CommitRequest { knowledge: knowledge(2, "b"), ..next.clone() }, Reason::KnowledgeConflict),
     ];
     for (commit, reason) in faults {
         refused(store.commit(commit).await, reason);
@@ -238,7 +243,7 @@ async fn writes_that_share_a_group_with_refused_ones_all_survive_a_kill() {
     let writers = (0..16).map(async |writer| {
         let mut head = store.session(&writer.to_string()).await;
         for number in 0..10 {
-            let doomed = CommitRequest { changeset: changeset(9, "x"), ..append(&head, "refused") };
+            let doomed = CommitRequest { knowledge: knowledge(9, "x"), ..append(&head, "refused") };
             refused(store.commit(doomed).await, Reason::KnowledgeConflict);
             head = store.commit(append(&head, &number.to_string())).await.unwrap();
         }

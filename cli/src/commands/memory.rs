@@ -3,7 +3,10 @@
 use afterword_client::v1::*;
 use anyhow::{Result, ensure};
 
-use super::Remote;
+use super::{
+    Remote,
+    changes::{evidence_lines, origin},
+};
 use crate::{
     args::{self, MemoryAction, Target},
     output::{self, indented},
@@ -49,11 +52,9 @@ async fn list(remote: &Remote) -> Result<()> {
 
 fn describe(memory: &Memory) -> String {
     let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
-    let author = if memory.author() == Author::User { "written by you" } else { "learned" };
     let mut lines = vec![indented(&memory.content)];
-    for Evidence { quote, session_id, .. } in &memory.evidence {
-        lines.push(format!("  evidence: \"{}\" (session {session_id})", indented(quote)));
-    }
-    lines.push(format!("  id: {} ({target}, {author})", memory.memory_id));
+    lines.extend(evidence_lines(&memory.evidence));
+    lines.push(format!("  {}", origin(memory.author(), memory.updated_at, &memory.changeset_id)));
+    lines.push(format!("  id: {} ({target}, version {})", memory.memory_id, memory.version));
     lines.join("\n")
 }

@@ -1,12 +1,14 @@
 //! The client commands. They use the public API and nothing else.
 
 mod ask;
+mod changes;
 mod export;
 mod memory;
 mod profiles;
 mod refine;
 mod search;
 mod sessions;
+mod skills;
 pub(crate) mod stop;
 pub(crate) mod token;
 mod undo;
@@ -53,6 +55,12 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         }
         ClientCommand::Memory(With { args, options }) => {
             memory::run(&open(options).await?, args).await
+        }
+        ClientCommand::Skills(With { args, options }) => {
+            skills::run(&open(options).await?, args).await
+        }
+        ClientCommand::Changes(With { args, options }) => {
+            changes::run(&open(options).await?, args).await
         }
         ClientCommand::Profiles(With { args, options }) => {
             profiles::run(&open(options).await?, args).await
@@ -104,12 +112,21 @@ impl Remote {
         fetch: impl AsyncFn(i32, String) -> Result<(Vec<T>, String)>,
         describe: impl Fn(&T) -> String,
     ) -> Result<usize> {
+        Self::walk(limit, fetch, |item| self.output.item(item, &describe)).await
+    }
+
+    /// As `print_list`, with each item given to `visit`.
+    async fn walk<T>(
+        limit: usize,
+        fetch: impl AsyncFn(i32, String) -> Result<(Vec<T>, String)>,
+        mut visit: impl FnMut(&T) -> Result<()>,
+    ) -> Result<usize> {
         let limit = if limit == 0 { usize::MAX } else { limit };
         let (mut printed, mut token) = (0, String::new());
         loop {
             let items;
             (items, token) = fetch((limit - printed).try_into().unwrap_or(i32::MAX), token).await?;
-            items.iter().try_for_each(|item| self.output.item(item, &describe))?;
+            items.iter().try_for_each(&mut visit)?;
             printed += items.len();
             if token.is_empty() {
                 return Ok(printed);
@@ -149,7 +166,7 @@ impl Remote {
     }
 }
 
-fn require_completed(run: &Run) -> Result<()> {
+pub(crate) fn require_completed(run: &Run) -> Result<()> {
     match (run.state(), &run.error) {
         (RunState::Completed, _) => Ok(()),
         (_, Some(error)) => bail!("{} [{}]", error.message, error.reason),

@@ -1,6 +1,8 @@
 //! `afterword profiles`.
 
-use afterword_client::v1::{CreateProfileRequest, DeleteProfileRequest, ListProfilesRequest};
+use afterword_client::v1::{
+    CreateProfileRequest, DeleteProfileRequest, ListProfilesRequest, Profile, UpdateProfileRequest,
+};
 use anyhow::Result;
 
 use super::Remote;
@@ -15,7 +17,7 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
                 let page = remote.client.profiles().list_profiles(request).await?.into_inner();
                 Ok((page.profiles, page.next_page_token))
             };
-            remote.print_list(0, fetch, |profile| profile.name.clone()).await.map(drop)
+            remote.print_list(0, fetch, describe).await.map(drop)
         }
         ProfileAction::Create { name } => {
             let request = CreateProfileRequest { profile: name, ..Default::default() };
@@ -23,10 +25,29 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
                 profiles.create_profile(request).await?.into_inner().profile.unwrap_or_default();
             remote.output.item(&profile, |profile| format!("Created profile {}", profile.name))
         }
+        ProfileAction::Set { name, require_approval } => {
+            let request = UpdateProfileRequest {
+                profile: name,
+                require_approval: Some(require_approval),
+                ..Default::default()
+            };
+            remote.output.item(
+                &profiles.update_profile(request).await?.into_inner().profile.unwrap_or_default(),
+                describe,
+            )
+        }
         ProfileAction::Delete { name, yes: _ } => {
             let request = DeleteProfileRequest { profile: name.clone(), ..Default::default() };
             let deleted = profiles.delete_profile(request).await?.into_inner();
             remote.output.item(&deleted, |_| format!("Erased profile {name}"))
         }
     }
+}
+
+fn describe(profile: &Profile) -> String {
+    format!(
+        "{}{}",
+        profile.name,
+        if profile.require_approval { "  (learning needs approval)" } else { "" }
+    )
 }

@@ -17,7 +17,7 @@ pub(crate) fn run(place: &Place, which: &Token) -> Result<()> {
             })?
         }
         Token::Worker => {
-            let cluster = settings::load(place, None)?.1.cluster_secret;
+            let cluster = settings::load(place, &())?.1.cluster_secret;
             serve::worker_secret(
                 &cluster.context("there is no cluster secret; set AFTERWORD_CLUSTER_SECRET")?,
             )

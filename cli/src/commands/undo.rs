@@ -21,7 +21,14 @@ pub(super) async fn undo(remote: &Remote, args: Undo) -> Result<()> {
     let undone = remote.client.sessions().undo(request).await?.into_inner();
     remote.output.item(&undone, |undone| {
         let turns = counted(undone.turns_undone, "turn", "turns");
-        format!("Undid {turns} in session {session_id}, from:\n    {}", indented(&undone.prefill))
+        let text = format!(
+            "Undid {turns} in session {session_id}, from:\n    {}",
+            indented(&undone.prefill)
+        );
+        undone
+            .withdrawn_changeset_ids
+            .iter()
+            .fold(text, |text, id| format!("{text}\nWithdrew what changeset {id} learned there."))
     })
 }
 

@@ -17,8 +17,7 @@ use rustix::{
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-pub(crate) use self::credentials::worker_secret;
-use self::roles::Roles;
+pub(crate) use self::{credentials::worker_secret, roles::Roles};
 use crate::{
     args::{Place, ServeFlags},
     output, settings,
@@ -31,7 +30,7 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
     }
     // Conversations are private even in a data directory that others may enter.
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    let (data_dir, settings) = settings::load(place, Some(&flags))?;
+    let (data_dir, settings) = settings::load(place, &flags)?;
     settings.check()?;
     raise_descriptor_limit();
     let filter = log_filter(settings.log.as_deref().unwrap_or("info"))?;

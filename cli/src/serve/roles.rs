@@ -33,7 +33,7 @@ const SESSION_PORT: u16 = 7433;
 const TRANSCRIPT_PORT: u16 = 7434;
 const WORKER_PORT: u16 = 7435;
 
-pub(super) struct Roles {
+pub(crate) struct Roles {
     address: SocketAddr,
     session: Option<(SessionNode, Port)>,
     worker: Option<ReviewWorker>,
@@ -46,7 +46,7 @@ pub(super) struct Roles {
 }
 
 impl Roles {
-    pub(super) async fn start(
+    pub(crate) async fn start(
         data_dir: DataDir,
         settings: Settings,
         detached: bool,
@@ -135,7 +135,7 @@ impl Roles {
         })
     }
 
-    pub(super) fn address(&self) -> SocketAddr {
+    pub(crate) fn address(&self) -> SocketAddr {
         self.address
     }
 
@@ -146,7 +146,7 @@ impl Roles {
         }
     }
 
-    pub(super) async fn shut_down(self) {
+    pub(crate) async fn shut_down(self) {
         self.inner_port.report(ServingStatus::NotServing).await;
         if let Some((node, port)) = self.session {
             self.data_dir.withdraw_announcement();
@@ -208,8 +208,12 @@ fn worker(settings: &Settings, store: &Channel, credentials: &Credentials) -> Re
         catalog,
         max_agents: settings.limits.live_agents,
         max_agent_bytes: settings.limits.live_agent_bytes,
-        turn_steps: settings.limits.turn_steps,
-        review_steps: settings.limits.review_steps,
+        limits: afterword_worker::Limits {
+            turn_steps: settings.limits.turn_steps,
+            review_steps: settings.limits.review_steps,
+            review_tokens: settings.limits.review_tokens.into(),
+            knowledge_bytes: settings.limits.knowledge_prompt_bytes,
+        },
     };
     Ok(ReviewWorker::new(
         options,
@@ -218,7 +222,7 @@ fn worker(settings: &Settings, store: &Channel, credentials: &Credentials) -> Re
 }
 
 fn session_options(settings: &Settings, data_dir: &DataDir) -> Result<afterword_session::Options> {
-    let Settings { limits, timeouts, node_name, .. } = settings;
+    let Settings { learning, limits, timeouts, node_name, .. } = settings;
     Ok(afterword_session::Options {
         node_name: node_name.clone().map_or_else(|| data_dir.node_name(), Ok)?,
         limits: afterword_session::Limits {
@@ -228,6 +232,12 @@ fn session_options(settings: &Settings, data_dir: &DataDir) -> Result<afterword_
             live_sessions: limits.live_sessions,
         },
         auto_title: settings.auto_title.unwrap_or(true),
+        auto_review: afterword_session::AutoReview {
+            turns: learning.review_every_turns,
+            tool_steps: learning.review_every_tool_steps,
+            quiet: learning.review_after_quiet,
+        },
+        learns_skills: learning.skills,
         worker_wait: timeouts.worker_wait,
         idle_release: timeouts.idle_release,
         shutdown_grace: timeouts.shutdown_grace,

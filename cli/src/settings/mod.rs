@@ -50,14 +50,38 @@ pub(crate) struct Settings {
     model_url: Option<Url>,
     model_key: Option<Secret>,
     review_mode: Option<ReviewMode>,
+    review_model: Option<String>,
+    max_concurrent: Option<NonZero<u32>>,
     context_window: Option<NonZero<u32>>,
     models: BTreeMap<String, models::Entry>,
     moa: models::Moa,
     pub(crate) auto_title: Option<bool>,
 
+    pub(crate) learning: Learning,
     pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
     pub(crate) retention: Retention,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Learning {
+    pub(crate) review_every_turns: u32,
+    pub(crate) review_every_tool_steps: u32,
+    #[serde(rename = "review_after_quiet_secs", deserialize_with = "seconds")]
+    pub(crate) review_after_quiet: Duration,
+    pub(crate) skills: bool,
+}
+
+impl Default for Learning {
+    fn default() -> Self {
+        Self {
+            review_every_turns: 10,
+            review_every_tool_steps: 10,
+            review_after_quiet: Duration::from_secs(900),
+            skills: true,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -68,6 +92,8 @@ pub(crate) struct Limits {
     pub(crate) import_bytes: usize,
     pub(crate) turn_steps: u32,
     pub(crate) review_steps: u32,
+    pub(crate) review_tokens: u32,
+    pub(crate) knowledge_prompt_bytes: usize,
     pub(crate) calls: usize,
     pub(crate) live_sessions: usize,
     pub(crate) live_agents: usize,
@@ -82,6 +108,8 @@ impl Default for Limits {
             import_bytes: 64 << 20,
             turn_steps: 90,
             review_steps: 16,
+            review_tokens: 1_000_000,
+            knowledge_prompt_bytes: 32 << 10,
             calls: 32_768,
             live_sessions: 65_536,
             live_agents: 4096,
@@ -131,6 +159,36 @@ impl Settings {
         self.role.is_empty() || self.role.contains(&role)
     }
 
+    /// These models and limits in a server of their own, on which nothing else that is set here has a bearing.
+    pub(crate) fn for_scratch_server(self) -> Self {
+        let Self {
+            model,
+            model_url,
+            model_key,
+            review_mode,
+            review_model,
+            max_concurrent,
+            context_window,
+            models,
+            limits,
+            ..
+        } = self;
+        let listen = Some(SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, 0)));
+        Self {
+            listen,
+            model,
+            model_url,
+            model_key,
+            review_mode,
+            review_model,
+            max_concurrent,
+            context_window,
+            models,
+            limits,
+            ..Self::default()
+        }
+    }
+
     /// Refuses what could not work, and what would be silently ignored or unsafe.
     pub(crate) fn check(&self) -> Result<()> {
         let [session, transcript, worker] =
@@ -162,6 +220,7 @@ impl Settings {
             import_bytes,
             turn_steps,
             review_steps,
+            review_tokens,
             calls,
             live_sessions,
             ..
@@ -171,6 +230,7 @@ impl Settings {
             ("import_bytes", import_bytes),
             ("turn_steps", turn_steps as usize),
             ("review_steps", review_steps as usize),
+            ("review_tokens", review_tokens as usize),
             ("calls", calls),
             ("live_sessions", live_sessions),
         ] {

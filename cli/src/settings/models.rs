@@ -25,6 +25,7 @@ pub(super) struct Entry {
     review_mode: Option<ReviewMode>,
     tools: Option<bool>,
     retries: Option<u32>,
+    max_concurrent: Option<NonZero<u32>>,
 }
 
 /// The `[moa]` table.
@@ -59,13 +60,17 @@ impl Settings {
         if let Some(entry) = default.as_ref().and_then(|name| entries.get_mut(name)) {
             entry.review_mode = self.review_mode.or(entry.review_mode);
             entry.context_window = self.context_window.or(entry.context_window);
+            entry.max_concurrent = self.max_concurrent.or(entry.max_concurrent);
         }
 
         let Moa { references, aggregator } = &self.moa;
-        for name in references.iter().chain(aggregator) {
+        let in_moa = references.iter().chain(aggregator).map(|name| ("moa", name));
+        for (setting, name) in
+            in_moa.chain(self.review_model.iter().map(|name| ("review_model", name)))
+        {
             ensure!(
                 entries.contains_key(name),
-                "`moa` names `{name}`, which is no model; add [models.{name}]"
+                "`{setting}` names `{name}`, which is no model; add [models.{name}]"
             );
         }
         let resolve = |(name, entry): (String, Entry)| {
@@ -75,6 +80,7 @@ impl Settings {
         Ok(Catalog {
             models: entries.into_iter().map(resolve).collect::<Result<_>>()?,
             default,
+            review: self.review_model.clone(),
             moa_references: references.clone(),
             moa_aggregator: aggregator.clone(),
         })
@@ -112,6 +118,7 @@ impl Entry {
             review_mode,
             tools,
             retries: self.retries.unwrap_or(DEFAULT_RETRIES),
+            max_concurrent: self.max_concurrent,
         })
     }
 }

@@ -12,13 +12,11 @@ use figment::{
     providers::{Format, Serialized, Toml},
     value::{Dict, Map},
 };
+use serde::Serialize;
 use url::Url;
 
 use super::Settings;
-use crate::{
-    args::{Place, ServeFlags},
-    data_dir::DataDir,
-};
+use crate::{args::Place, data_dir::DataDir};
 
 const PREFIX: &str = "AFTERWORD_";
 
@@ -43,7 +41,8 @@ pub(crate) fn data_dir(place: &Place) -> Result<DataDir> {
     }
 }
 
-pub(crate) fn load(place: &Place, flags: Option<&ServeFlags>) -> Result<(DataDir, Settings)> {
+/// `flags` is a struct whose fields have the settings' names, or `()`.
+pub(crate) fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Settings)> {
     let data_dir = data_dir(place)?;
     let from_file = match &place.config {
         Some(path) => file(path, true)?,

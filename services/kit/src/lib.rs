@@ -5,10 +5,12 @@ mod head;
 pub mod layers;
 mod profile;
 mod secret;
+pub mod skill;
 mod store_client;
 pub mod terms;
 pub mod text;
 pub mod transport;
+pub mod words;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use afterword_proto::{
-    internal::v1::{
-        ListMemoriesRequest, transcript_store_service_client::TranscriptStoreServiceClient,
-    },
-    v1::Memory,
+use afterword_proto::internal::v1::{
+    EditRecord, ListEditsRequest, transcript_store_service_client::TranscriptStoreServiceClient,
 };
 use backon::{ExponentialBuilder, Retryable};
 use tonic::{Response, Status};
 
 use crate::{
-    Error, ProfileName, Reason, Result, describe,
+    Error, Reason, Result, describe,
     transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 
@@ -58,29 +55,20 @@ impl StoreClient {
         }
     }
 
-    /// All of a profile's memories, now or at a snapshot, with the profile's current revision.
+    /// Every page of a list of edits, with the profile's current revision.
     ///
     /// The revision is the first page's, so a change between pages makes it stale rather than wrong.
-    pub async fn memories(
-        &self,
-        profile: &ProfileName,
-        snapshot: Option<u64>,
-    ) -> Result<(u64, Vec<Memory>)> {
-        let mut memories: Vec<Memory> = Vec::new();
-        let mut first_revision = None;
+    pub async fn edits(&self, mut request: ListEditsRequest) -> Result<(u64, Vec<EditRecord>)> {
+        request.limit = u32::MAX;
+        let (mut edits, mut first_revision) = (Vec::new(), None);
         loop {
-            let request = ListMemoriesRequest {
-                profile: profile.to_string(),
-                snapshot,
-                after_memory_id: memories.last().map(|m| m.memory_id.clone()).unwrap_or_default(),
-                limit: 1000,
-            };
             let page =
-                self.call(request, |mut c, r| async move { c.list_memories(r).await }).await?;
+                self.call(request.clone(), |mut c, r| async move { c.list_edits(r).await }).await?;
             let revision = *first_revision.get_or_insert(page.knowledge_revision);
-            memories.extend(page.memories);
-            if !page.more {
-                return Ok((revision, memories));
+            edits.extend(page.edits);
+            request.after = page.cursor;
+            if request.after.is_none() {
+                return Ok((revision, edits));
             }
         }
     }

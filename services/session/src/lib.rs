@@ -31,6 +31,9 @@ pub struct Options {
     pub limits: Limits,
     /// Whether a session without a title gets one from its model, after its first turn.
     pub auto_title: bool,
+    pub auto_review: AutoReview,
+    /// Whether a new session's agent may write skills.
+    pub learns_skills: bool,
     /// How long a run waits for some worker to answer.
     pub worker_wait: Duration,
     /// How long an unwatched session without runs keeps its owner.
@@ -45,6 +48,15 @@ pub struct Limits {
     pub queued_prompts: usize,
     pub import_bytes: usize,
     pub live_sessions: usize,
+}
+
+/// What starts a review that nobody asked for. Each is switched off by zero.
+#[derive(Clone, Copy, Default)]
+pub struct AutoReview {
+    pub turns: u32,
+    pub tool_steps: u32,
+    /// Since a session's last turn.
+    pub quiet: Duration,
 }
 
 /// A running session node.

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{Error, ProfileName, Reason, Result, StoreClient, new_id, transport::Link};
+use afterword_kit::{
+    Error, ProfileName, Reason, Result, StoreClient, new_id, now_micros, transport::Link,
+};
 use afterword_proto::internal::v1::{EndLeaseRequest, ListOpenSessionsRequest, RenewLeaseRequest};
 use futures::StreamExt;
 use tokio::{sync::watch, time::sleep};
@@ -112,9 +114,10 @@ impl Node {
         call!(self.store, renew_lease, request).map(drop)
     }
 
-    /// Gives an actor to each session that has open runs and none. Loading it does the recovery.
+    /// Wakes each session that has open runs or is due for a review. Loading its actor does the recovery.
     pub(crate) async fn reap(self: &Arc<Self>) {
-        let request = ListOpenSessionsRequest { node_id: self.id.clone() };
+        let quiet_before = self.options.auto_review.quiet_before(now_micros());
+        let request = ListOpenSessionsRequest { node_id: self.id.clone(), quiet_before };
         let open = match call!(self.store, list_open_sessions, request) {
             Ok(response) => response.sessions,
             Err(error) => return tracing::warn!(%error, "cannot look for orphaned runs"),

@@ -2,9 +2,14 @@
 
 use afterword_kit::{text::cut, timestamp};
 use afterword_proto::{
-    internal::v1::{EventEntry, MessageRecord, RunEntry, RunRecord, SessionRecord, event_record},
-    v1::{self, Part, RunKind, SessionStatus, event, part::Kind},
+    internal::v1::{
+        ChangesetEntry, EventEntry, MessageRecord, RunEntry, RunRecord, SessionRecord,
+        changeset_entry::Step, event_record,
+    },
+    v1::{self, EditOutcome, Part, RunKind, SessionStatus, event, part::Kind},
 };
+
+use crate::learning;
 
 /// All that one message or run may hold, and how much of that its parts may take.
 const CONTENT_BYTES: usize = (4 << 20) - (256 << 10);
@@ -17,6 +22,7 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
     let standing = detail.standing.unwrap_or_default();
     let usage = detail.usage.unwrap_or_default();
     let zero_if_none = |usage: Option<v1::Usage>| Some(usage.unwrap_or_default());
+    let marks = standing.marks.unwrap_or_default();
     let idle = v1::Session {
         session_id: record.session_id,
         title: detail.title,
@@ -45,6 +51,7 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
         preview: standing.preview,
         source_key: record.source_key.unwrap_or_default(),
         origin_session_id: detail.origin_session_id,
+        unreviewed: standing.reviewable_count > 0 && marks.reviewed_through < marks.last_active,
     };
     // An open turn whose owner is dead is not running, whether or not anyone has noticed yet.
     if activity.turn_run_id.is_empty() || !record.owner_alive {
@@ -124,6 +131,7 @@ pub(crate) fn whole_run(session_id: &str, entry: RunEntry) -> v1::Run {
         truncated: false,
         prompt: Part::joined_text(&record.prompt),
         steered_into_run_id: record.steered_into_run_id,
+        automatic: record.automatic,
     }
 }
 
@@ -157,9 +165,53 @@ pub(crate) fn event(session_id: &str, entry: EventEntry) -> v1::Event {
             run_id: about.run_id,
             text: about.summary,
             changeset_id: about.changeset_id,
+            automatic: about.automatic,
         }),
     });
     v1::Event { seq: record.seq, created_at: Some(timestamp(record.created_at)), kind }
+}
+
+pub(crate) fn changeset(entry: ChangesetEntry) -> v1::Changeset {
+    let record = entry.changeset.unwrap_or_default();
+    let share = PARTS_BYTES / 2 / entry.steps.len().max(1);
+    v1::Changeset {
+        changeset_id: record.changeset_id,
+        author: record.author,
+        session_id: record.session_id,
+        run_id: record.run_id,
+        created_at: Some(timestamp(record.created_at)),
+        edits: entry.steps.into_iter().map(|step| edit(step, Room::new(share))).collect(),
+    }
+}
+
+fn edit(Step { edit, before }: Step, mut room: Room) -> v1::Edit {
+    let edit = edit.unwrap_or_default();
+    let after = Some(edit.item()).filter(|_| !edit.removes());
+    let mut evidence = edit.evidence();
+    evidence.iter_mut().for_each(|evidence| room.fit(&mut evidence.quote));
+    let mut diff = match edit.outcome() {
+        EditOutcome::Refused => String::new(),
+        _ => learning::diff(before.as_ref(), after),
+    };
+    room.fit(&mut diff);
+    let name = Some(edit.item().name().to_owned()).filter(|name| !name.is_empty());
+    v1::Edit {
+        action: edit.action,
+        item: name.map(if edit.item().as_skill().is_some() {
+            v1::edit::Item::SkillName
+        } else {
+            v1::edit::Item::MemoryId
+        }),
+        content: after.or(before.as_ref()).map(|item| item.gist().to_owned()).unwrap_or_default(),
+        outcome: edit.outcome().into(),
+        reason: edit.reason,
+        explanation: learning::explanation(edit.reason(), &edit.detail),
+        diff,
+        truncated: room.exceeded,
+        evidence,
+        version: edit.version(),
+        edit_id: edit.edit_id,
+    }
 }
 
 /// Bytes that several fields share, first come first served.

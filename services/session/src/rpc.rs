@@ -2,7 +2,7 @@
 
 use std::{mem::take, sync::Arc};
 
-use afterword_kit::Result;
+use afterword_kit::{Result, skill};
 use afterword_proto::v1::{
     admin_service_server::{AdminService, AdminServiceServer},
     knowledge_service_server::{KnowledgeService, KnowledgeServiceServer},
@@ -15,8 +15,9 @@ use tonic::{Request, Response, Status, Streaming, service::RoutesBuilder};
 
 use crate::{
     api::{
-        Call, commands, export, history, import, list, memories, messages, profiles, runs,
-        sessions, watch,
+        Call, commands, export, history, import,
+        knowledge::{changesets, memories, skills},
+        list, messages, profiles, runs, sessions, watch,
     },
     node::Node,
 };
@@ -30,7 +31,9 @@ pub(crate) fn add_routes(node: &Arc<Node>, routes: &mut RoutesBuilder) {
     let api = || Api(Arc::clone(node));
     routes
         .add_service(SessionServiceServer::new(api()).max_decoding_message_size(max_request_bytes))
-        .add_service(KnowledgeServiceServer::new(api()))
+        .add_service(
+            KnowledgeServiceServer::new(api()).max_decoding_message_size(4 * skill::MAX_BYTES),
+        )
         .add_service(ProfileServiceServer::new(api()))
         .add_service(AdminServiceServer::new(api()));
 }
@@ -140,10 +143,19 @@ service! {
     KnowledgeService;
     reads {
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse = memories::list;
+        list_skills(ListSkillsRequest) -> ListSkillsResponse = skills::list;
+        get_skill(GetSkillRequest) -> GetSkillResponse = skills::get;
+        list_changesets(ListChangesetsRequest) -> ListChangesetsResponse = changesets::list;
+        get_changeset(GetChangesetRequest) -> GetChangesetResponse = changesets::get;
     }
     mutations {
         put_memory(PutMemoryRequest) -> PutMemoryResponse = memories::put;
         delete_memory(DeleteMemoryRequest) -> DeleteMemoryResponse = memories::delete;
+        put_skill(PutSkillRequest) -> PutSkillResponse = skills::put;
+        delete_skill(DeleteSkillRequest) -> DeleteSkillResponse = skills::delete;
+        approve_changeset(ApproveChangesetRequest) -> ApproveChangesetResponse = changesets::approve;
+        reject_changeset(RejectChangesetRequest) -> RejectChangesetResponse = changesets::reject;
+        revert_changeset(RevertChangesetRequest) -> RevertChangesetResponse = changesets::revert;
     }
     streams {}
 }
@@ -155,6 +167,7 @@ service! {
     }
     mutations {
         create_profile(CreateProfileRequest) -> CreateProfileResponse = profiles::create;
+        update_profile(UpdateProfileRequest) -> UpdateProfileResponse = profiles::update;
         delete_profile(DeleteProfileRequest) -> DeleteProfileResponse = profiles::delete;
     }
     streams {}

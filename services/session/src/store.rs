@@ -3,7 +3,7 @@
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
 use afterword_proto::{
     internal::v1::*,
-    v1::{Compaction, Memory},
+    v1::{Compaction, Profile},
 };
 
 /// Makes one of the store's calls that are safe to repeat.
@@ -37,7 +37,21 @@ impl ProfileStore {
 
     /// Fails unless the profile exists.
     pub(crate) async fn require(&self) -> Result<()> {
-        self.list_profiles(String::new(), 1).await.map(drop)
+        self.get().await.map(drop)
+    }
+
+    pub(crate) async fn get(&self) -> Result<Profile> {
+        let request = GetProfileRequest { profile: self.profile() };
+        Ok(call!(self.client, get_profile, request)?.profile.unwrap_or_default())
+    }
+
+    pub(crate) async fn update(
+        &self,
+        require_approval: Option<bool>,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        let request = UpdateProfileRequest { profile: self.profile(), require_approval, receipt };
+        call!(self.client, update_profile, request).map(drop)
     }
 
     pub(crate) async fn create(&self, created_at: i64, receipt: Option<Receipt>) -> Result<()> {
@@ -218,28 +232,55 @@ impl ProfileStore {
         Ok(call!(self.client, list_events, request)?.entries)
     }
 
-    /// The knowledge revision, and every memory at it.
-    pub(crate) async fn knowledge(&self) -> Result<(u64, Vec<Memory>)> {
-        self.client.memories(&self.name, None).await
+    /// The knowledge revision, and every edit that was not refused.
+    pub(crate) async fn every_edit(&self) -> Result<(u64, Vec<EditRecord>)> {
+        self.client
+            .edits(ListEditsRequest {
+                profile: self.profile(),
+                history: true,
+                ..Default::default()
+            })
+            .await
     }
 
-    pub(crate) async fn memories(
-        &self,
-        after_memory_id: String,
-        limit: u32,
-    ) -> Result<ListMemoriesResponse> {
-        let request =
-            ListMemoriesRequest { profile: self.profile(), snapshot: None, after_memory_id, limit };
-        call!(self.client, list_memories, request)
+    pub(crate) async fn edits(&self, request: ListEditsRequest) -> Result<ListEditsResponse> {
+        call!(self.client, list_edits, ListEditsRequest { profile: self.profile(), ..request })
     }
 
-    pub(crate) async fn commit_changeset(
+    pub(crate) async fn changesets(
         &self,
-        changeset: Changeset,
+        request: ListChangesetsRequest,
+    ) -> Result<ListChangesetsResponse> {
+        call!(
+            self.client,
+            list_changesets,
+            ListChangesetsRequest { profile: self.profile(), ..request }
+        )
+    }
+
+    pub(crate) async fn preview_rewind(
+        &self,
+        session_id: &str,
+        from_position: u64,
+    ) -> Result<PreviewRewindResponse> {
+        let request = PreviewRewindRequest {
+            profile: self.profile(),
+            session_id: session_id.into(),
+            from_position,
+        };
+        call!(self.client, preview_rewind, request)
+    }
+
+    /// It is sent once: a repeat of one that had landed would pass for a lost race.
+    pub(crate) async fn commit_knowledge(
+        &self,
+        change: KnowledgeChange,
         receipt: Option<Receipt>,
     ) -> Result<()> {
         let request =
-            CommitChangesetRequest { profile: self.profile(), changeset: Some(changeset), receipt };
-        call!(self.client, commit_changeset, request).map(drop)
+            CommitKnowledgeRequest { profile: self.profile(), change: Some(change), receipt };
+        let rpc =
+            self.client.call_once(request, |mut c, r| async move { c.commit_knowledge(r).await });
+        rpc.await.map(drop)
     }
 }

@@ -28,7 +28,7 @@ impl TranscriptStoreService for Service {
         &self,
         request: Request<ListOpenSessionsRequest>,
     ) -> Reply<ListOpenSessionsResponse> {
-        let sessions = self.0.open_sessions(&request.get_ref().node_id).await?;
+        let sessions = self.0.open_sessions(request.get_ref()).await?;
         Ok(ListOpenSessionsResponse { sessions }.into())
     }
 
@@ -39,6 +39,19 @@ impl TranscriptStoreService for Service {
         let CreateProfileRequest { profile, created_at, receipt } = request.into_inner();
         self.0.create_profile(ProfileName::parse(&profile)?, created_at, receipt).await?;
         Ok(CreateProfileResponse {}.into())
+    }
+
+    async fn get_profile(&self, request: Request<GetProfileRequest>) -> Reply<GetProfileResponse> {
+        let profile = self.0.get_profile(&ProfileName::parse(&request.get_ref().profile)?).await?;
+        Ok(GetProfileResponse { profile: Some(profile) }.into())
+    }
+
+    async fn update_profile(
+        &self,
+        request: Request<UpdateProfileRequest>,
+    ) -> Reply<UpdateProfileResponse> {
+        self.0.update_profile(request.into_inner()).await?;
+        Ok(UpdateProfileResponse {}.into())
     }
 
     async fn list_profiles(
@@ -170,21 +183,34 @@ impl TranscriptStoreService for Service {
         Ok(ListEventsResponse { entries }.into())
     }
 
-    async fn list_memories(
-        &self,
-        request: Request<ListMemoriesRequest>,
-    ) -> Reply<ListMemoriesResponse> {
+    async fn list_edits(&self, request: Request<ListEditsRequest>) -> Reply<ListEditsResponse> {
         let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.memories(&request).await?.into())
+        Ok(self.0.profile(&request.profile).await?.edits(&request).await?.into())
     }
 
-    async fn commit_changeset(
+    async fn list_changesets(
         &self,
-        request: Request<CommitChangesetRequest>,
-    ) -> Reply<CommitChangesetResponse> {
-        let CommitChangesetRequest { profile, changeset, receipt } = request.into_inner();
+        request: Request<ListChangesetsRequest>,
+    ) -> Reply<ListChangesetsResponse> {
+        let request = request.into_inner();
+        Ok(self.0.profile(&request.profile).await?.changesets(&request).await?.into())
+    }
+
+    async fn preview_rewind(
+        &self,
+        request: Request<PreviewRewindRequest>,
+    ) -> Reply<PreviewRewindResponse> {
+        let request = request.into_inner();
+        Ok(self.0.profile(&request.profile).await?.preview_rewind(&request).await?.into())
+    }
+
+    async fn commit_knowledge(
+        &self,
+        request: Request<CommitKnowledgeRequest>,
+    ) -> Reply<CommitKnowledgeResponse> {
+        let CommitKnowledgeRequest { profile, change, receipt } = request.into_inner();
         let profile = self.0.profile(&profile).await?;
-        profile.commit_changeset(changeset.unwrap_or_default(), receipt).await?;
-        Ok(CommitChangesetResponse {}.into())
+        profile.commit_knowledge(change.unwrap_or_default(), receipt).await?;
+        Ok(CommitKnowledgeResponse {}.into())
     }
 }

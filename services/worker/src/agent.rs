@@ -6,26 +6,28 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
-use afterword_proto::{internal::v1::Span, v1::Memory};
+use afterword_proto::internal::v1::Span;
 use hashlink::LinkedHashMap;
-use prost::Message;
 
-use crate::history::{History, SessionKey as Key};
+use crate::{
+    history::{History, SessionKey as Key},
+    knowledge::{Knowledge, View},
+};
 
-/// A session's context and memories at one revision. Clones share them.
+/// A session's context and knowledge at one revision. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Agent {
     head: Head,
     pub(crate) history: History,
-    /// The snapshot that `memories` is of, and the profile's revision when it was read: a later one
-    /// may have withdrawn something.
-    knowledge: Option<(u64, u64)>,
-    pub(crate) memories: Arc<[Memory]>,
+    /// The view that `knowledge` is of, and the profile's revision when it was read: a later one may
+    /// have withdrawn something.
+    read_at: Option<(View, u64)>,
+    pub(crate) knowledge: Arc<Knowledge>,
 }
 
 impl Agent {
     fn bytes(&self) -> usize {
-        self.history.bytes + self.memories.iter().map(Message::encoded_len).sum::<usize>()
+        self.history.bytes + self.knowledge.bytes()
     }
 }
 
@@ -41,7 +43,7 @@ impl Agents {
     }
 
     /// The session's agent at exactly `head`, reading only what the cached one lacks.
-    pub(crate) async fn current(&self, key: Key, head: Head, snapshot: u64) -> Result<Agent> {
+    pub(crate) async fn current(&self, key: Key, head: Head, view: View) -> Result<Agent> {
         let cached = self.cache().take(&key).filter(|agent| head.extends(&agent.head));
         tracing::debug!(profile = %key.0, session = key.1, warm = cached.is_some(), "loading an agent");
         let mut agent = cached.unwrap_or_default();
@@ -49,10 +51,9 @@ impl Agents {
 
         let knowledge_revision =
             agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
-        if agent.knowledge != Some((snapshot, knowledge_revision)) {
-            let (revision, memories) = self.store.memories(&key.0, Some(snapshot)).await?;
-            agent.knowledge = Some((snapshot, revision));
-            agent.memories = memories.into();
+        if agent.read_at != Some((view, knowledge_revision)) {
+            let (revision, knowledge) = Knowledge::read(&self.store, &key.0, view).await?;
+            (agent.read_at, agent.knowledge) = (Some((view, revision)), Arc::new(knowledge));
         }
         self.cache().put(key, agent.clone());
         Ok(agent)

@@ -6,9 +6,11 @@ use afterword_proto::internal::v1::{Ended, Span, Start, start::Task};
 use crate::{
     Worker,
     compaction::{self, Occasion},
-    context::Context,
+    context::{Context, Setting},
     history::History,
+    knowledge::Knowledge,
     moa,
+    model::Priority,
     owner::Owner,
     review, side, turn,
 };
@@ -23,42 +25,47 @@ pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
 
 async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
     let session = (ProfileName::parse(&start.profile)?, start.session_id);
-    let (head, snapshot) = (Head::from(start.head), start.knowledge_snapshot);
-    let policy = start.policy.unwrap_or_default();
-    let model = worker.models.get(&policy.model)?;
-    let context = |memories| Context::new(worker, owner, session.clone(), model, memories, &policy);
-    let agent = || worker.agents.current(session.clone(), head.clone(), snapshot);
+    let (head, policy) = (Head::from(start.head), start.policy.unwrap_or_default());
+    let is_review = matches!(start.task, Some(Task::Review(_)));
+    let model = match worker.models.for_reviews().filter(|_| is_review) {
+        Some(model) => model,
+        None => worker.models.get(&policy.model)?,
+    };
+    let priority = if is_review { Priority::Review } else { Priority::Live };
+    let setting = Setting { worker, owner, session: &session, policy: &policy, priority };
+    let view = model.view_at(start.knowledge_snapshot);
+    let agent = async || {
+        let agent = worker.agents.current(session.clone(), head.clone(), view).await?;
+        Ok::<_, Error>((Context::new(setting, model, agent.knowledge), agent.history))
+    };
 
     match start.task {
         Some(Task::Turn(task)) => {
-            let agent = agent().await?;
-            let context = context(agent.memories);
+            let (context, history) = agent().await?;
             match task.moa {
-                true => moa::run(&context, agent.history).await,
-                false => turn::run(&context, agent.history, None).await,
+                true => moa::run(context, history).await,
+                false => turn::run(context, history, None).await,
             }
         }
         Some(Task::Compact(task)) => {
-            let agent = agent().await?;
+            let (context, history) = agent().await?;
             let occasion = Occasion::Asked { focus: &task.focus };
-            let compaction =
-                compaction::make(&context(agent.memories), &agent.history, occasion).await?;
+            let compaction = compaction::make(&context, &history, occasion).await?;
             Ok(Ended { compaction, ..Ended::default() })
         }
         Some(Task::Review(task)) => {
-            let agent = agent().await?;
-            let mut history = agent.history;
+            let (context, mut history) = agent().await?;
             // A review reads the originals, also those behind a summary or a reset.
             if !history.is_whole {
-                history = History::default();
+                history = History { after: Some(task.after_position), ..History::default() };
                 history.read_on(&worker.store, &session, Span::Unspecified, Some(&head)).await?;
             }
-            review::run(&context(agent.memories), &history.messages, &task.focus).await
+            review::run(&context, &history.messages, task).await
         }
         // A turn may be moving the session on, so a side run leaves the live agent alone.
         Some(Task::Side(task)) => {
-            let (_, memories) = worker.store.memories(&session.0, Some(snapshot)).await?;
-            side::run(&context(memories.into()), task).await
+            let (_, knowledge) = Knowledge::read(&worker.store, &session.0, view).await?;
+            side::run(&Context::new(setting, model, knowledge.into()), task).await
         }
         None => {
             Err(Error::invalid("task", "is not one that this worker knows; upgrade the worker"))

@@ -1,47 +1,73 @@
 //! What one attempt works with, and the one place where a conversation's request is built.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use afterword_proto::{internal::v1::LaunchPolicy, v1::Memory};
+use afterword_kit::Result;
+use afterword_proto::internal::v1::LaunchPolicy;
 
 use crate::{
     Worker,
     conversation::{self, Said},
     history::SessionKey,
-    model::{Model, Request},
+    knowledge::Knowledge,
+    model::{Deltas, Failed, Model, Priority, Reply, Request},
     owner::Owner,
     prompt,
     tools::Tool,
 };
 
-pub(crate) struct Context<'a> {
+/// What stays the same throughout an attempt.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
     pub(crate) worker: &'a Worker,
     pub(crate) owner: &'a Owner,
-    pub(crate) session: SessionKey,
+    pub(crate) session: &'a SessionKey,
+    pub(crate) policy: &'a LaunchPolicy,
+    pub(crate) priority: Priority,
+}
+
+pub(crate) struct Context<'a> {
+    setting: Setting<'a>,
     pub(crate) model: &'a Model,
-    /// Those that the system prompt is built from.
-    pub(crate) memories: Arc<[Memory]>,
-    policy: &'a LaunchPolicy,
+    /// What the system prompt is built from.
+    pub(crate) knowledge: Arc<Knowledge>,
     system: String,
 }
 
+impl<'a> Deref for Context<'a> {
+    type Target = Setting<'a>;
+
+    fn deref(&self) -> &Setting<'a> {
+        &self.setting
+    }
+}
+
 impl<'a> Context<'a> {
-    pub(crate) fn new(
-        worker: &'a Worker,
-        owner: &'a Owner,
-        session: SessionKey,
-        model: &'a Model,
-        memories: Arc<[Memory]>,
-        policy: &'a LaunchPolicy,
-    ) -> Self {
-        let system = prompt::system(&policy.instructions, &memories, &model.options);
-        Self { worker, owner, session, model, memories, policy, system }
+    pub(crate) fn new(setting: Setting<'a>, model: &'a Model, knowledge: Arc<Knowledge>) -> Self {
+        let max_bytes = setting.worker.limits.knowledge_bytes;
+        let system =
+            prompt::system(&setting.policy.instructions, &knowledge, &model.options, max_bytes);
+        Self { setting, model, knowledge, system }
     }
 
     /// The same agent on another model.
     pub(crate) fn on(&self, model: &'a Model) -> Self {
-        let (session, memories) = (self.session.clone(), Arc::clone(&self.memories));
-        Self::new(self.worker, self.owner, session, model, memories, self.policy)
+        Self::new(self.setting, model, Arc::clone(&self.knowledge))
+    }
+
+    /// The same agent with the knowledge of another snapshot.
+    pub(crate) async fn at(&self, snapshot: u64) -> Result<Self> {
+        let view = self.model.view_at(snapshot);
+        let (_, knowledge) = Knowledge::read(&self.worker.store, &self.session.0, view).await?;
+        Ok(Self::new(self.setting, self.model, knowledge.into()))
+    }
+
+    pub(crate) async fn complete(
+        &self,
+        request: &Request<'_>,
+        deltas: Deltas,
+    ) -> Result<Reply, Failed> {
+        self.model.complete(request, self.owner, deltas, self.priority).await
     }
 
     /// Turns, reviews and asides all build their requests here, so they share a prefix.
@@ -59,7 +85,14 @@ impl<'a> Context<'a> {
 
     /// The tools that the model is told of.
     pub(crate) fn tools(&self) -> impl Iterator<Item = Tool> {
-        let in_policy = |tool: &Tool| self.policy.tools.iter().any(|name| name == tool.name());
-        Tool::ALL.iter().copied().filter(move |tool| self.model.options.tools && in_policy(tool))
+        Tool::ALL
+            .iter()
+            .copied()
+            .filter(move |&tool| self.model.options.tools && self.permits(tool))
+    }
+
+    /// Whether the launch policy has a tool, whether or not this model can call it.
+    pub(crate) fn permits(&self, tool: Tool) -> bool {
+        self.policy.tools.iter().any(|name| name == tool.name())
     }
 }

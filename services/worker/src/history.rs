@@ -24,6 +24,8 @@ pub(crate) struct History {
     /// No active message is left out, for a summary or by a reset.
     pub(crate) is_whole: bool,
     pub(crate) bytes: usize,
+    /// No row up to this position is wanted.
+    pub(crate) after: Option<u64>,
 }
 
 pub(crate) struct Summary {
@@ -87,7 +89,7 @@ impl History {
                 session_id: session_id.clone(),
                 rows: Rows::Model.into(),
                 span: span.into(),
-                after_position: self.messages.last().map(|message| message.position),
+                after_position: self.messages.last().map(|message| message.position).or(self.after),
                 newest_first: false,
                 limit: u32::MAX,
                 at: at.map(Into::into),

@@ -9,6 +9,7 @@ mod compaction;
 mod context;
 mod conversation;
 mod history;
+mod knowledge;
 mod moa;
 mod model;
 mod owner;
@@ -34,9 +35,18 @@ pub struct Options {
     /// Bounds on the cache of live agents.
     pub max_agents: usize,
     pub max_agent_bytes: usize,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
     /// Model requests in one turn, and in one window of a review.
     pub turn_steps: u32,
     pub review_steps: u32,
+    /// Read and written by the model in one window of a review.
+    pub review_tokens: u64,
+    /// Of memories and skills in a system prompt.
+    pub knowledge_bytes: usize,
 }
 
 /// A running worker.
@@ -47,8 +57,7 @@ struct Worker {
     store: StoreClient,
     agents: Agents,
     models: Models,
-    turn_steps: u32,
-    review_steps: u32,
+    limits: Limits,
     /// Closed once no new attempt is taken.
     attempts: TaskTracker,
     abandon: CancellationToken,
@@ -60,8 +69,7 @@ impl ReviewWorker {
             agents: Agents::new(store.clone(), options.max_agents, options.max_agent_bytes),
             store,
             models: Models::new(options.catalog),
-            turn_steps: options.turn_steps,
-            review_steps: options.review_steps,
+            limits: options.limits,
             attempts: TaskTracker::new(),
             abandon: CancellationToken::new(),
         }))

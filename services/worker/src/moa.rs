@@ -17,7 +17,7 @@ const ADVICE: &str = include_str!("../prompts/moa.md");
 /// The drafts may fill this share of the aggregator's window.
 const DRAFT_SHARE: usize = 6;
 
-pub(crate) async fn run(context: &Context<'_>, history: History) -> Result<Ended> {
+pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended> {
     let models = &context.worker.models;
     let outcomes =
         join_all(models.moa_references().map(|model| draft(context.on(model), &history))).await;
@@ -53,7 +53,7 @@ async fn draft(context: Context<'_>, history: &History) -> Result<String> {
         excess = excess.saturating_sub(entry.len());
     }
     request.entries.drain(..first);
-    let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+    let reply = context.complete(&request, Deltas::Drop).await?;
     reply.require_whole()?;
     Ok(Part::joined_text(&reply.message.parts))
 }

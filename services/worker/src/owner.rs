@@ -5,8 +5,8 @@ use std::time::Duration;
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Verdict,
-        attempt_request::Item as Answer, attempt_response::Item, verdict::Outcome,
+        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Stored, Verdict, WindowDone,
+        attempt_request::Item as Answer, attempt_response::Item,
     },
     v1::Compaction,
 };
@@ -47,24 +47,29 @@ impl Owner {
 
     /// Returns the message as it is on disk, followed by any steering that the owner put after it.
     pub(crate) async fn store(&self, message: NewMessage) -> Result<Vec<MessageRecord>> {
-        self.stored(Item::Message(message)).await
+        Ok(self.stored(Item::Message(message)).await?.messages)
     }
 
-    pub(crate) async fn store_compaction(&self, compaction: Compaction) -> Result<()> {
-        self.stored(Item::Compaction(compaction)).await.map(drop)
+    /// Returns the knowledge snapshot that goes with it.
+    pub(crate) async fn store_compaction(&self, compaction: Compaction) -> Result<u64> {
+        Ok(self.stored(Item::Compaction(compaction)).await?.knowledge_snapshot)
     }
 
-    async fn stored(&self, item: Item) -> Result<Vec<MessageRecord>> {
+    pub(crate) async fn store_window(&self, window: WindowDone) -> Result<()> {
+        self.stored(Item::WindowDone(window)).await.map(drop)
+    }
+
+    async fn stored(&self, item: Item) -> Result<Stored> {
         match self.ask(item).await? {
-            Answer::Stored(stored) => Ok(stored.messages),
+            Answer::Stored(stored) => Ok(stored),
             Answer::Start(_) | Answer::Verdict(_) => Err(gone()),
         }
     }
 
-    pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Outcome> {
+    pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Verdict> {
         match self.ask(Item::Proposal(proposal)).await? {
-            Answer::Verdict(Verdict { outcome: Some(outcome) }) => Ok(outcome),
-            Answer::Verdict(_) | Answer::Start(_) | Answer::Stored(_) => Err(gone()),
+            Answer::Verdict(verdict) => Ok(verdict),
+            Answer::Start(_) | Answer::Stored(_) => Err(gone()),
         }
     }
 

@@ -1,42 +1,100 @@
 //! The system prompt. Pure, and free of clocks and counters, so that providers' caches stay warm.
 
-use afterword_kit::text::preview;
-use afterword_proto::v1::{Memory, MemoryTarget};
+use std::cmp::Reverse;
 
-use crate::model::ModelOptions;
+use afterword_kit::text::preview;
+use afterword_proto::v1::{Author, Memory, MemoryTarget, Skill};
+
+use crate::{knowledge::Knowledge, model::ModelOptions};
 
 const OPENING: &str = include_str!("../prompts/system.md");
 const MEMORIES: &str = include_str!("../prompts/memories.md");
+const SKILLS: &str = include_str!("../prompts/skills.md");
+const SKILLS_BY_NAME: &str = include_str!("../prompts/skills_by_name.md");
 
-/// Memories may fill this share of the model's window; the newest are kept.
-const MEMORY_SHARE: usize = 4;
+/// Knowledge may fill this share of the model's window.
+const WINDOW_SHARE: usize = 4;
 
-pub(crate) fn system(instructions: &str, memories: &[Memory], model: &ModelOptions) -> String {
+pub(crate) fn system(
+    instructions: &str,
+    knowledge: &Knowledge,
+    model: &ModelOptions,
+    max_bytes: usize,
+) -> String {
     let opening = if instructions.is_empty() { OPENING.trim_end() } else { instructions };
-    match memory_list(memories.iter(), model) {
-        Some(list) => format!("{opening}\n\n{MEMORIES}{list}"),
-        None => opening.to_owned(),
+    let [memories, skills] = lists(knowledge, model, max_bytes);
+    let skills_heading = if model.tools { SKILLS_BY_NAME } else { SKILLS };
+    let sections = [(MEMORIES, memories), (skills_heading, skills)]
+        .into_iter()
+        .filter(|(_, list)| !list.is_empty());
+    sections
+        .fold(opening.to_owned(), |prompt, (heading, list)| format!("{prompt}\n\n{heading}{list}"))
+}
+
+/// The memories and the skills that fit. Either may use what the other leaves of its half.
+pub(crate) fn lists(knowledge: &Knowledge, model: &ModelOptions, max_bytes: usize) -> [String; 2] {
+    let room = max_bytes.min(model.window_bytes() / WINDOW_SHARE);
+    let memories = knowledge
+        .memories
+        .iter()
+        .map(|m| Entry::new(memory_line(m, model.tools), m.author(), m.updated_at));
+    let skills = knowledge
+        .skills
+        .iter()
+        .map(|s| Entry::new(skill_lines(s, model.tools), s.author(), s.updated_at));
+    let (memories, skills): (Vec<_>, Vec<_>) = (memories.collect(), skills.collect());
+    let for_skills = skills.iter().map(|entry| entry.text.len() + 1).sum::<usize>().min(room / 2);
+    let memories = fit(&memories, room - for_skills, model.tools);
+    let skills = fit(&skills, room.saturating_sub(memories.len()), model.tools);
+    [memories, skills]
+}
+
+/// One line, so that no content can pass for a heading or another entry.
+pub(crate) fn memory_line(memory: &Memory, has_tools: bool) -> String {
+    let content = preview(&memory.content, usize::MAX);
+    let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
+    // Ids are for the memory tool. A model without it would only repeat them.
+    if has_tools {
+        format!("- {content} ({target}, id {})", memory.memory_id)
+    } else {
+        format!("- {content}")
     }
 }
 
-/// One line for each memory that fits, so that no content can pass for a heading or another entry.
-pub(crate) fn memory_list<'a>(
-    memories: impl DoubleEndedIterator<Item = &'a Memory>,
-    model: &ModelOptions,
-) -> Option<String> {
-    let line = |memory: &Memory| {
-        let content = preview(&memory.content, usize::MAX);
-        let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
-        // Ids are for the memory tool. A model without it would only repeat them.
-        if model.tools {
-            format!("- {content} ({target}, id {})", memory.memory_id)
-        } else {
-            format!("- {content}")
+/// A model that cannot call `skill_view` is given the body too.
+pub(crate) fn skill_lines(skill: &Skill, has_tools: bool) -> String {
+    let head = format!("- {}: {}", skill.name, preview(&skill.description, usize::MAX));
+    let body = skill.body.trim().lines().filter(|_| !has_tools);
+    body.fold(head, |text, line| format!("{text}\n    {line}"))
+}
+
+struct Entry {
+    text: String,
+    /// The lowest is the last to be left out: the user's own, and then the newest.
+    rank: (bool, Reverse<(i64, i32)>),
+}
+
+impl Entry {
+    fn new(text: String, author: Author, updated_at: Option<prost_types::Timestamp>) -> Self {
+        let updated_at = updated_at.unwrap_or_default();
+        Self {
+            text,
+            rank: (author == Author::Agent, Reverse((updated_at.seconds, updated_at.nanos))),
         }
-    };
-    let mut room = model.window_bytes() / MEMORY_SHARE;
-    let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
-    let mut lines: Vec<_> = memories.rev().map(line).take_while(fits).collect();
-    lines.reverse();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+}
+
+fn fit(entries: &[Entry], mut room: usize, can_search: bool) -> String {
+    let mut kept: Vec<_> = (0..entries.len()).collect();
+    kept.sort_by_key(|&index| entries[index].rank);
+    kept.retain(|&index| {
+        room.checked_sub(entries[index].text.len() + 1).map(|left| room = left).is_some()
+    });
+    kept.sort_unstable();
+    let left_out = entries.len() - kept.len();
+    let more = (left_out > 0 && can_search)
+        .then(|| format!("({left_out} more are not shown; `session_search` finds them.)"));
+    let lines: Vec<_> =
+        kept.into_iter().map(|index| entries[index].text.clone()).chain(more).collect();
+    lines.join("\n")
 }

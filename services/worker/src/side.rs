@@ -11,27 +11,27 @@ use crate::{
     conversation::Said,
     history::History,
     model::{Deltas, Request},
-    tools::{self, Tool},
+    tools::{Tool, Toolbox},
     turn,
 };
 
 const ASIDE: &str = include_str!("../prompts/aside.md");
 const TITLE: &str = include_str!("../prompts/title.md");
 
-/// Not `memory`: what is said here is stored nowhere that evidence could point to.
-const ALLOWED: &[Tool] = &[Tool::SessionSearch];
+/// None that learns: what is said here is stored nowhere that evidence could point to.
+const ALLOWED: &[Tool] = &[Tool::SessionSearch, Tool::SkillView];
 
 pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
     let reply = match task.kind() {
         RunKind::Title => {
             let request = Request::plain(TITLE.trim_end(), task.text);
-            let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+            let reply = context.complete(&request, Deltas::Drop).await?;
             reply.require_whole()?;
             reply.message
         }
         RunKind::Aside => {
             let mut history = History::default();
-            history.read_on(&context.worker.store, &context.session, Span::Context, None).await?;
+            history.read_on(&context.worker.store, context.session, Span::Context, None).await?;
             answer(context, &history, format!("{ASIDE}\n{}", task.text)).await?
         }
         _ => answer(context, &History::default(), task.text).await?,
@@ -41,13 +41,14 @@ pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
 
 async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Result<NewMessage> {
     let mut made = vec![NewMessage::text(Role::User, prompt)];
-    for _ in 0..context.worker.turn_steps {
+    let mut toolbox = Toolbox::new(ALLOWED, &context.knowledge);
+    for _ in 0..context.worker.limits.turn_steps {
         let request = context.request(history.said().chain(made.iter().map(Said::from)));
-        let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
+        let reply = context.complete(&request, Deltas::Drop).await?;
         reply.require_finished()?;
         let mut results = Vec::new();
         for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
-            results.push(tools::dispatch(context, call, ALLOWED, &[]).await?.into_message(call));
+            results.push(toolbox.dispatch(context, call).await?.into_message(call));
         }
         if results.is_empty() {
             return Ok(reply.message);

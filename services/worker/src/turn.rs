@@ -12,7 +12,7 @@ use crate::{
     conversation::Entry,
     history::History,
     model::{Deltas, Failed, Model, Reply},
-    tools::{self, Tool},
+    tools::{Tool, Toolbox},
 };
 
 /// In a mixture of agents: who answers, and what is added to the prompt in each request and never stored.
@@ -21,13 +21,15 @@ pub(crate) struct Aggregator<'a> {
     pub(crate) advice: String,
 }
 
-pub(crate) async fn run(
-    context: &Context<'_>,
+pub(crate) async fn run<'a>(
+    context: Context<'a>,
     history: History,
-    aggregator: Option<Aggregator<'_>>,
+    aggregator: Option<Aggregator<'a>>,
 ) -> Result<Ended> {
+    let (owner, steps) = (context.owner, context.worker.limits.turn_steps);
+    let mut toolbox = Toolbox::new(Tool::ALL, &context.knowledge);
     let mut turn = Turn { context, history, aggregator, compacts_early: true };
-    for steps_left in (0..context.worker.turn_steps).rev() {
+    for steps_left in (0..steps).rev() {
         let reply = turn.ask().await?;
         reply.require_finished()?;
         let calls: Vec<_> =
@@ -37,26 +39,26 @@ pub(crate) async fn run(
         }
 
         // A tool runs only after its call is on disk, so a crash can never hide that it may have run.
-        turn.history.extend(context.owner.store(reply.message).await?);
+        turn.history.extend(owner.store(reply.message).await?);
         for call in &calls {
-            let outcome = tools::dispatch(context, call, Tool::ALL, &context.memories).await?;
+            let outcome = toolbox.dispatch(&turn.context, call).await?;
             let result = NewMessage { is_last_step: steps_left == 0, ..outcome.into_message(call) };
-            turn.history.extend(context.owner.store(result).await?);
+            turn.history.extend(owner.store(result).await?);
         }
     }
-    Err(out_of_steps(context))
+    Err(out_of_steps(&turn.context))
 }
 
 pub(crate) fn out_of_steps(context: &Context<'_>) -> Error {
     let message = format!(
         "the model was still calling tools after {} steps; ask it to go on, or raise `limits.turn_steps`",
-        context.worker.turn_steps
+        context.worker.limits.turn_steps
     );
     Error::new(Reason::BudgetSpent, message)
 }
 
 struct Turn<'a> {
-    context: &'a Context<'a>,
+    context: Context<'a>,
     history: History,
     aggregator: Option<Aggregator<'a>>,
     /// Cleared once that has failed, so that it is not paid for at every step.
@@ -85,7 +87,7 @@ impl Turn<'_> {
     async fn request(&self) -> Result<Reply, Failed> {
         let aggregating =
             self.aggregator.as_ref().map(|aggregator| self.context.on(aggregator.model));
-        let context = aggregating.as_ref().unwrap_or(self.context);
+        let context = aggregating.as_ref().unwrap_or(&self.context);
         let mut request = context.request(self.history.said());
         let prompt = request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::User(_)));
         if let (Some(Entry::User(prompt)), Some(Aggregator { advice, .. })) =
@@ -93,17 +95,18 @@ impl Turn<'_> {
         {
             *prompt = format!("{prompt}\n\n{advice}").into();
         }
-        context.model.complete(&request, context.owner, Deltas::Forward).await
+        context.complete(&request, Deltas::Forward).await
     }
 
     /// Returns whether there was anything to compact.
     async fn compact(&mut self, occasion: Occasion<'_>) -> Result<bool> {
-        let Some(compaction) = compaction::make(self.context, &self.history, occasion).await?
+        let Some(compaction) = compaction::make(&self.context, &self.history, occasion).await?
         else {
             return Ok(false);
         };
-        self.context.owner.store_compaction(compaction.clone()).await?;
+        let snapshot = self.context.owner.store_compaction(compaction.clone()).await?;
         self.history.compact(compaction);
+        self.context = self.context.at(snapshot).await?;
         Ok(true)
     }
 }

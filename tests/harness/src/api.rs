@@ -52,20 +52,6 @@ impl Api {
         chat.try_import(messages.collect(), false).await.unwrap();
         chat
     }
-
-    pub async fn memories(&self) -> Vec<Memory> {
-        let request = request!(ListMemoriesRequest { profile: &self.profile, page_size: 1000 });
-        self.client.knowledge().list_memories(request).await.unwrap().into_inner().memories
-    }
-
-    pub async fn memory_texts(&self) -> Vec<String> {
-        self.memories().await.into_iter().map(|memory| memory.content).collect()
-    }
-
-    pub async fn put_memory(&self, content: &str) -> Memory {
-        let request = request!(PutMemoryRequest { profile: &self.profile, content: content });
-        self.client.knowledge().put_memory(request).await.unwrap().into_inner().memory.unwrap()
-    }
 }
 
 /// One session.

@@ -6,6 +6,7 @@
 
 mod api;
 mod database;
+mod knowledge;
 pub mod model;
 mod process;
 mod stack;

@@ -104,8 +104,11 @@ impl Stack {
             ("AFTERWORD_DATA_DIR", self.data_dir().to_str().unwrap()),
             ("AFTERWORD_LISTEN", "127.0.0.1:0"),
             ("AFTERWORD_LOG", "info,afterword=debug"),
-            // A title is a model request at a moment that no script can foresee.
+            // Each of these is a model request at a moment that no script can foresee.
             ("AFTERWORD_AUTO_TITLE", "false"),
+            ("AFTERWORD_LEARNING__REVIEW_EVERY_TURNS", "0"),
+            ("AFTERWORD_LEARNING__REVIEW_EVERY_TOOL_STEPS", "0"),
+            ("AFTERWORD_LEARNING__REVIEW_AFTER_QUIET_SECS", "0"),
             ("AFTERWORD_MODELS__SCRIPTED__URL", self.model.url()),
         ]);
         if let Database::Postgres(url) = &self.database {

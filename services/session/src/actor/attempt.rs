@@ -11,8 +11,8 @@ use std::{
 use afterword_kit::{Error, Reason, Result, describe};
 use afterword_proto::{
     internal::v1::{
-        Ended, Findings, MessageRecord, NewMessage, Proposal, Retrying, RunRecord, Start, Stored,
-        Verdict, attempt_request::Item as Answer, attempt_response::Item, start, verdict::Outcome,
+        Candidate, EditRecord, Ended, Findings, NewMessage, Retrying, RunRecord, Start, Stored,
+        attempt_request::Item as Answer, attempt_response::Item, start,
     },
     v1::{Compaction, Part, RunError, RunKind, Usage},
 };
@@ -20,24 +20,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::{
-    learning::{self, Draft, Refusal},
-    node::Node,
-    plan::State,
-    store::ProfileStore,
-};
+use super::judge::Judge;
+use crate::{learning, node::Node, plan::State, store::ProfileStore};
 
 pub(super) enum Progress {
     Text(String),
     Reasoning(String),
     Usage(Usage),
     Retrying(Retrying),
-    /// Each is answered once it is on disk, with the rows that were added.
-    Message(NewMessage, oneshot::Sender<Vec<MessageRecord>>),
-    Compaction(Compaction, oneshot::Sender<Vec<MessageRecord>>),
+    /// Each is answered once it is on disk.
+    Message(NewMessage, oneshot::Sender<Stored>),
+    Compaction(Compaction, oneshot::Sender<Stored>),
     /// A turn's proposal, with its evidence found.
-    Learn(Proposal, oneshot::Sender<Result<(), Refusal>>),
-    /// A review's findings include those of its earlier passes.
+    Learn(Box<Candidate>, oneshot::Sender<EditRecord>),
+    /// A review has read up to a position, and this is all that it has found so far.
+    WindowDone(u64, Findings, oneshot::Sender<Stored>),
     Ended(Box<Ended>),
     /// No worker took the attempt, or the one that did is gone.
     Lost(RunError),
@@ -66,12 +63,17 @@ impl Attempt {
         state: &State,
         run: &RunRecord,
     ) -> Self {
-        let is_review = run.kind() == RunKind::Review;
-        let focus = || run.focuses.get(run.passes_done as usize).cloned().unwrap_or_default();
+        let pass = run.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
         let task = match run.kind() {
             RunKind::Turn | RunKind::Unspecified => start::Task::Turn(start::Turn { moa: run.moa }),
-            RunKind::Review => start::Task::Review(start::Review { focus: focus() }),
-            RunKind::Compaction => start::Task::Compact(start::Compact { focus: focus() }),
+            RunKind::Review => start::Task::Review(start::Review {
+                focus: pass.focus,
+                after_position: pass.read_through,
+                held: Vec::new(),
+            }),
+            RunKind::Compaction => {
+                start::Task::Compact(start::Compact { focus: run.focus.clone() })
+            }
             RunKind::Background | RunKind::Aside | RunKind::Title => {
                 start::Task::Side(start::Side {
                     kind: run.kind,
@@ -89,15 +91,8 @@ impl Attempt {
             task: Some(task),
         };
         let (actor, progress) = mpsc::channel(16);
-        let driver = Driver {
-            store: store.clone(),
-            session_id: state.session_id().to_owned(),
-            actor,
-            review: is_review.then(|| Review {
-                findings: run.findings.clone().unwrap_or_default(),
-                draft: None,
-            }),
-        };
+        let judge = Judge::new(store, state, &run.run_id, run.findings.clone().unwrap_or_default());
+        let driver = Driver { actor, judge, kind: run.kind() };
         let span = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
         let task = tokio::spawn(driver.run(Arc::clone(node), start).instrument(span));
         Self {
@@ -124,16 +119,9 @@ impl Attempt {
 }
 
 struct Driver {
-    store: ProfileStore,
-    session_id: String,
     actor: mpsc::Sender<Progress>,
-    review: Option<Review>,
-}
-
-struct Review {
-    findings: Findings,
-    /// The knowledge as the accepted proposals would leave it. Read when the first one comes.
-    draft: Option<Draft>,
+    judge: Judge,
+    kind: RunKind,
 }
 
 impl Driver {
@@ -153,7 +141,10 @@ impl Driver {
         self.report(last).await;
     }
 
-    async fn drive(&mut self, node: &Node, start: Start) -> Result<Ended> {
+    async fn drive(&mut self, node: &Node, mut start: Start) -> Result<Ended> {
+        if let Some(start::Task::Review(review)) = &mut start.task {
+            review.held = self.judge.held().await?;
+        }
         let mut stream = node.workers.start(start).await?;
         loop {
             let response = stream.up.message().await.map_err(|status| lost(&describe(&status)))?;
@@ -162,19 +153,28 @@ impl Driver {
                 Some(Item::ReasoningDelta(text)) => self.report(Progress::Reasoning(text)).await,
                 Some(Item::Usage(usage)) => self.report(Progress::Usage(usage)).await,
                 Some(Item::Retrying(retrying)) => self.report(Progress::Retrying(retrying)).await,
-                Some(Item::Message(message)) => {
-                    let messages = self.ask(|stored| Progress::Message(message, stored)).await?;
-                    Some(Answer::Stored(Stored { messages }))
-                }
-                Some(Item::Compaction(compaction)) => {
-                    let messages =
-                        self.ask(|stored| Progress::Compaction(compaction, stored)).await?;
-                    Some(Answer::Stored(Stored { messages }))
-                }
+                Some(Item::Message(message)) => Some(Answer::Stored(
+                    self.ask(|stored| Progress::Message(message, stored)).await?,
+                )),
+                Some(Item::Compaction(compaction)) => Some(Answer::Stored(
+                    self.ask(|stored| Progress::Compaction(compaction, stored)).await?,
+                )),
                 Some(Item::Proposal(proposal)) => {
-                    Some(Answer::Verdict(Verdict { outcome: Some(self.judge(proposal).await?) }))
+                    let edit = if self.kind == RunKind::Review {
+                        self.judge.hold(proposal).await?
+                    } else {
+                        let candidate = Box::new(self.judge.ground(proposal).await?);
+                        self.ask(|edit| Progress::Learn(candidate, edit)).await?
+                    };
+                    Some(Answer::Verdict(learning::verdict(edit)))
                 }
-                Some(Item::Ended(ended)) => return Ok(self.with_findings(ended)),
+                Some(Item::WindowDone(window)) => {
+                    let (position, findings) = (window.position, self.judge.close_window(window));
+                    Some(Answer::Stored(
+                        self.ask(|stored| Progress::WindowDone(position, findings, stored)).await?,
+                    ))
+                }
+                Some(Item::Ended(ended)) => return Ok(ended),
                 // From a newer worker.
                 None => None,
             };
@@ -195,57 +195,6 @@ impl Driver {
         let (reply, answer) = oneshot::channel();
         self.report(progress(reply)).await;
         answer.await.map_err(|_| lost("its owner stopped"))
-    }
-
-    async fn judge(&mut self, proposal: Proposal) -> Result<Outcome> {
-        let verdict = match learning::ground(&self.store, &self.session_id, proposal).await? {
-            Ok(proposal) => {
-                let memory_id = proposal.memory_id.clone();
-                let verdict = match &mut self.review {
-                    Some(review) => review.hold(&self.store, proposal).await?,
-                    None => self.ask(|verdict| Progress::Learn(proposal, verdict)).await?,
-                };
-                verdict.map(|()| memory_id)
-            }
-            Err(refusal) => Err(refusal),
-        };
-        if let (Err(refusal), Some(review)) = (&verdict, &mut self.review) {
-            *review.findings.refusals.entry(refusal.label().to_owned()).or_default() += 1;
-        }
-        Ok(verdict.map_or_else(|refusal| Outcome::Refused(refusal.to_string()), Outcome::Accepted))
-    }
-
-    /// The worker may add its own refusals to a review's findings, but no proposal that was not judged.
-    fn with_findings(&mut self, ended: Ended) -> Ended {
-        let reported = ended.findings.unwrap_or_default();
-        let findings = self.review.take().map(|Review { mut findings, .. }| {
-            findings.budget_spent |= reported.budget_spent;
-            for (why, count) in reported.refusals {
-                *findings.refusals.entry(why).or_default() += count;
-            }
-            findings
-        });
-        Ended { findings, ..ended }
-    }
-}
-
-impl Review {
-    /// Keeps a proposal for the review's changeset, if it stands beside those kept before.
-    async fn hold(
-        &mut self,
-        store: &ProfileStore,
-        proposal: Proposal,
-    ) -> Result<Result<(), Refusal>> {
-        let draft = match &mut self.draft {
-            Some(draft) => draft,
-            unread @ None => {
-                let draft = unread.insert(learning::draft(store).await?);
-                // One that no longer stands is reported when the review ends.
-                self.findings.proposals.iter().for_each(|earlier| drop(draft.propose(earlier)));
-                draft
-            }
-        };
-        Ok(draft.propose(&proposal).map(|()| self.findings.proposals.push(proposal)))
     }
 }
 

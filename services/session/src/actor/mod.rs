@@ -6,6 +6,7 @@
 
 mod attempt;
 mod feed;
+mod judge;
 mod progress;
 mod registry;
 
@@ -54,7 +55,7 @@ enum Request {
         reply: Reply<(Vec<u8>, Head)>,
     },
     Subscribe(Reply<Subscription>),
-    /// Asks for nothing but that the session has an actor.
+    /// Has the session start whatever has become due.
     Wake(Reply<()>),
     /// The session has been erased.
     Evict,
@@ -133,7 +134,10 @@ impl Actor {
                 Input::Request(Request::Subscribe(reply)) => {
                     let _ = reply.send(Ok(self.feed.subscribe(&self.state)));
                 }
-                Input::Request(Request::Wake(reply)) => drop(reply.send(Ok(()))),
+                Input::Request(Request::Wake(reply)) => {
+                    self.apply(|_| {}).await?;
+                    let _ = reply.send(Ok(()));
+                }
                 Input::Request(Request::Evict) => return Ok(()),
                 Input::Report(report) => self.on_report(report).await?,
                 Input::CheckpointDue => {
@@ -219,6 +223,7 @@ impl Actor {
 
     async fn commit(&mut self, mut change: Change) -> Result<()> {
         if self.grace_ends_at.is_none() {
+            change.review_if_due(self.node.options.auto_review);
             change.schedule();
         }
         if change.is_empty() {

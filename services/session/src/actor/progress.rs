@@ -2,8 +2,8 @@
 
 use afterword_kit::{Reason, Result, text::cut};
 use afterword_proto::{
-    internal::v1::{Ended, Proposal},
-    v1::{Author, Delta, RetryWait, RunKind, watch_response::Item},
+    internal::v1::{Candidate, EditRecord, Ended, MessageRecord, Stored},
+    v1::{Delta, RetryWait, RunKind, watch_response::Item},
 };
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use super::{
     attempt::{Progress, Report},
 };
 use crate::{
-    learning::{self, CONFLICT_BACKOFF, Draft, Refusal},
+    learning::{self, CONFLICT_BACKOFF, Draft, Origin},
     plan::{Change, Ending},
 };
 
@@ -36,6 +36,10 @@ impl Actor {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
             }
             (Progress::Ended(ended), RunKind::Review) => self.end_pass(&run_id, *ended).await?,
+            (Progress::WindowDone(position, findings, stored), RunKind::Review) => {
+                self.apply(|change| change.finish_window(position, findings)).await?;
+                let _ = stored.send(self.stored(Vec::new()));
+            }
             (Progress::Lost(cause), _) => {
                 self.end_run(&run_id, kind, Ending::Failed(cause)).await?
             }
@@ -48,16 +52,16 @@ impl Actor {
             (Progress::Message(message, stored), RunKind::Turn) => {
                 let mut change = self.change();
                 change.add_step(message);
-                let added = change.messages().to_vec();
+                let messages = change.messages().to_vec();
                 self.commit(change).await?;
-                let _ = stored.send(added);
+                let _ = stored.send(self.stored(messages));
             }
             (Progress::Compaction(compaction, stored), RunKind::Turn) => {
                 self.apply(|change| change.add_compaction(compaction)).await?;
-                let _ = stored.send(Vec::new());
+                let _ = stored.send(self.stored(Vec::new()));
             }
-            (Progress::Learn(proposal, verdict), RunKind::Turn) => {
-                let _ = verdict.send(self.learn(&run_id, &proposal).await?);
+            (Progress::Learn(candidate, edit), RunKind::Turn) => {
+                let _ = edit.send(self.learn(&run_id, &candidate).await?);
             }
             // Only a turn writes to the conversation, whatever a worker sends.
             (
@@ -65,11 +69,16 @@ impl Actor {
                 | Progress::Reasoning(_)
                 | Progress::Message(..)
                 | Progress::Compaction(..)
-                | Progress::Learn(..),
+                | Progress::Learn(..)
+                | Progress::WindowDone(..),
                 _,
             ) => {}
         }
         Ok(())
+    }
+
+    fn stored(&self, messages: Vec<MessageRecord>) -> Stored {
+        Stored { messages, knowledge_snapshot: self.state.knowledge_snapshot() }
     }
 
     async fn end_run(&mut self, run_id: &str, kind: RunKind, ending: Ending) -> Result<()> {
@@ -89,17 +98,13 @@ impl Actor {
     }
 
     async fn end_pass(&mut self, run_id: &str, ended: Ended) -> Result<()> {
-        let findings = ended.findings.unwrap_or_default();
         match ended.error {
             Some(error) => self.apply(|change| change.fail_review(error)).await,
-            None if !self.state.is_last_pass() => {
-                self.apply(|change| change.finish_pass(findings)).await
-            }
+            None if !self.state.is_last_pass() => self.apply(Change::finish_pass).await,
             None => {
-                self.commit_learning(|change, draft| {
-                    let lesson =
-                        learning::conclude(draft, &findings, change.state().session_id(), run_id);
-                    change.finish_review(lesson);
+                let findings = self.state.findings();
+                self.commit_learning(run_id, |change, draft| {
+                    change.finish_review(draft.conclude(&findings))
                 })
                 .await
             }
@@ -123,25 +128,26 @@ impl Actor {
         self.checkpoint_at.get_or_insert_with(|| Instant::now() + CHECKPOINT_INTERVAL);
     }
 
-    /// A `memory` call in an ordinary turn, which is a changeset of its own.
-    async fn learn(&mut self, run_id: &str, proposal: &Proposal) -> Result<Result<(), Refusal>> {
-        self.commit_learning(|change, mut draft| {
-            let verdict = draft.propose(proposal);
-            change.set_changeset(draft.into_changeset(
-                Author::Agent,
-                change.state().session_id(),
-                run_id,
-            ));
-            verdict
+    /// A proposal in an ordinary turn, which is a changeset of its own.
+    async fn learn(&mut self, run_id: &str, candidate: &Candidate) -> Result<EditRecord> {
+        self.commit_learning(run_id, |change, mut draft| {
+            let edit = draft.propose(candidate.clone());
+            change.set_knowledge(draft.into_change());
+            edit
         })
         .await
     }
 
     /// Plans on the profile's current knowledge, and plans again if that changes before the commit.
-    async fn commit_learning<T>(&mut self, plan: impl Fn(&mut Change, Draft) -> T) -> Result<T> {
+    async fn commit_learning<T>(
+        &mut self,
+        run_id: &str,
+        plan: impl Fn(&mut Change, Draft) -> T,
+    ) -> Result<T> {
         let mut pauses = backon::BackoffBuilder::build(CONFLICT_BACKOFF);
         loop {
-            let draft = learning::draft(&self.store).await?;
+            let origin = Origin::Run { session_id: self.state.session_id(), run_id };
+            let draft = learning::draft(&self.store, origin).await?;
             let mut change = self.change();
             let value = plan(&mut change, draft);
             match (self.commit(change).await, pauses.next()) {

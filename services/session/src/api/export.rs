@@ -90,7 +90,11 @@ fn description(session: SessionRecord) -> ExportSessionResponse {
             pinned: session.pinned,
             archived: session.archived,
             reset_after_position: session.reset_after,
-            reviewed_through_position: detail.standing.unwrap_or_default().reviewed_through,
+            reviewed_through_position: detail
+                .standing
+                .and_then(|standing| standing.marks)
+                .unwrap_or_default()
+                .reviewed_through,
             usage: detail.usage,
             origin_session_id: detail.origin_session_id,
             message_count: Some(session.last_position),

@@ -13,6 +13,7 @@ use prost::Message as _;
 
 use super::{Call, input, runs::MAX_FOCUS_BYTES, sessions::MAX_TITLE_BYTES};
 use crate::{
+    learning,
     plan::{Change, Reach, Survey, Tail, Transcript},
     route::Route,
 };
@@ -20,6 +21,7 @@ use crate::{
 const MAX_SURVIVING_IDS: u32 = 10_000;
 
 /// Something that was worked out from the transcript at one revision.
+#[derive(Clone)]
 struct Read<T> {
     at: Head,
     found: Result<T>,
@@ -39,10 +41,17 @@ pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoRespons
         (0, message_id) => Reach::Message(message_id.to_owned()),
         _ => return Err(Error::invalid("turns", "cannot go with `message_id`; give one of them")),
     };
-    let tail = survey(&call, &request.session_id, reach).await?;
-    call.mutate(&request.session_id, Route::Undo, move |change| {
-        let tail = tail.verify(change, request.expected_revision)?;
-        Ok(change.undo(&tail))
+    let (session_id, expected_revision) = (&request.session_id, request.expected_revision);
+    let read = survey(&call, session_id, reach).await?;
+    learning::until_committed(|| async {
+        let tail = read.clone();
+        let from = tail.found.as_ref().map_or(u64::MAX, |tail| tail.prompt.position);
+        let withdrawn = call.store.preview_rewind(session_id, from).await?;
+        call.mutate(session_id, Route::Undo, move |change| {
+            let tail = tail.verify(change, expected_revision)?;
+            Ok(change.undo(&tail, withdrawn))
+        })
+        .await
     })
     .await
 }
@@ -206,16 +215,28 @@ async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Tra
         compaction.through_position = renumber(compaction.through_position);
         compaction.kept_position = compaction.kept_position.map(renumber);
     }
-    let standing = session.detail.clone().unwrap_or_default().standing.unwrap_or_default();
+    let marks = session
+        .detail
+        .as_ref()
+        .and_then(|detail| detail.standing.as_ref()?.marks)
+        .unwrap_or_default();
     let (reset_after, reviewed_through) =
-        (renumber(session.reset_after), renumber(standing.reviewed_through));
+        (renumber(session.reset_after), renumber(marks.reviewed_through));
+    let automatic_after = Some(renumber(marks.automatic_after));
     let as_copy = |mut row: MessageRecord| {
         row.origin_message_id = Some(std::mem::take(&mut row.message_id));
         row.turn_id.clear();
         row
     };
     let messages = rows.into_iter().map(as_copy).collect();
-    Ok(Transcript { messages, compactions, reset_after, reviewed_through, ..Transcript::default() })
+    Ok(Transcript {
+        messages,
+        compactions,
+        reset_after,
+        reviewed_through,
+        automatic_after,
+        ..Transcript::default()
+    })
 }
 
 #[cfg(test)]

@@ -10,9 +10,24 @@ use super::{
 
 pub(crate) async fn create(call: Call, _: CreateProfileRequest) -> Result<CreateProfileResponse> {
     let now = now_micros();
-    let profile = Profile { name: call.store.name().to_string(), created_at: Some(timestamp(now)) };
+    let profile = Profile {
+        name: call.store.name().to_string(),
+        created_at: Some(timestamp(now)),
+        require_approval: false,
+    };
     let response = CreateProfileResponse { profile: Some(profile) };
     call.store.create(now, call.receipt(&response)).await?;
+    Ok(response)
+}
+
+pub(crate) async fn update(
+    call: Call,
+    request: UpdateProfileRequest,
+) -> Result<UpdateProfileResponse> {
+    let mut profile = call.store.get().await?;
+    profile.require_approval = request.require_approval.unwrap_or(profile.require_approval);
+    let response = UpdateProfileResponse { profile: Some(profile) };
+    call.store.update(request.require_approval, call.receipt(&response)).await?;
     Ok(response)
 }
 

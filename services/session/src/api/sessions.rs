@@ -34,7 +34,12 @@ pub(super) async fn plan_new(
     input::text("title", &title, MAX_TITLE_BYTES)?;
     input::text("instructions", &instructions, MAX_INSTRUCTIONS_BYTES)?;
 
-    let policy = plan::launch_policy(&model, instructions, &call.models().await)?;
+    let policy = plan::launch_policy(
+        &model,
+        instructions,
+        call.node.options.learns_skills,
+        &call.models().await,
+    )?;
     let session_id = if session_id.is_empty() { new_id() } else { session_id };
     let (row, now) =
         (SessionRecord { session_id, source, source_key, ..Default::default() }, now_micros());
@@ -144,7 +149,7 @@ pub(crate) async fn delete(
 ) -> Result<DeleteSessionResponse> {
     call.mutate(&request.session_id, Route::Delete, move |change| {
         change.require_revision(request.expected_revision)?;
-        change.erase();
+        change.erase(request.forget);
         Ok(DeleteSessionResponse {})
     })
     .await

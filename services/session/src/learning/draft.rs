@@ -1,258 +1,224 @@
-//! A changeset in the making: edits judged one by one, each on the knowledge that the last one left. Pure.
+//! A change to a profile's knowledge in the making: each edit is made on what the last one left. Pure.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use afterword_kit::{new_id, timestamp};
+use afterword_kit::{new_id, text::preview, timestamp};
 use afterword_proto::{
-    internal::v1::{Action, Changeset, Edit, Proposal},
-    v1::{Author, Evidence, Memory, MemoryTarget},
+    internal::v1::{
+        Candidate, ChangesetRecord, Citation, Corroboration, EditRecord, Item, KnowledgeChange,
+        Ruling, item::Kind,
+    },
+    v1::{Author, EditAction, EditOutcome, EditReason, Memory, MemoryTarget, Skill},
 };
 
-use super::quote::same_words;
+use super::{
+    decide::{Decision, decide},
+    ledger::Ledger,
+    reasons::outcome,
+};
 
-pub(crate) const MAX_CONTENT_BYTES: usize = 2000;
-const MAX_EDITS: usize = 256;
-
-/// Why a proposal does not stand.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    NotSaid,
-    QuoteTooShort,
-    QuoteTooLong,
-    BadContent,
-    /// With the id of the memory that says it.
-    Repeats(String),
-    NoSuchMemory,
-    UsersOwn,
-    Stale,
-    TooMany,
-}
-
-impl Refusal {
-    /// For a review's summary.
-    pub(crate) fn label(&self) -> &'static str {
-        match self {
-            Self::NotSaid | Self::QuoteTooShort => "not the user's words",
-            Self::QuoteTooLong | Self::BadContent | Self::NoSuchMemory => "malformed",
-            Self::Repeats(_) => "already known",
-            Self::UsersOwn => "would change what the user wrote",
-            Self::Stale => "the memory had changed",
-            Self::TooMany => "too many for one review",
-        }
-    }
-}
-
-/// For the model, so that it can do better.
-impl fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::NotSaid => {
-                "`evidence` is not in any of the user's messages; copy their exact words"
-            }
-            Self::QuoteTooShort => "`evidence` is too short to show anything",
-            Self::QuoteTooLong => "`evidence` is too long; quote one sentence",
-            Self::BadContent => "`content` must be one short statement",
-            Self::Repeats(id) => return write!(formatter, "memory {id} already says this"),
-            Self::NoSuchMemory => "no memory has that `id`",
-            Self::UsersOwn => "the user wrote that memory, and only they can change it",
-            Self::Stale => "that memory has changed since you saw it",
-            Self::TooMany => "this review has made as many changes as one may",
-        })
-    }
-}
+/// More would add nothing but length to a list of memories.
+const MAX_CITATIONS: usize = 8;
 
 pub(crate) struct Draft {
-    revision: u64,
-    memories: Vec<Memory>,
-    edits: Vec<Edit>,
-    now: i64,
+    pub(super) ledger: Ledger,
+    pub(super) changeset: ChangesetRecord,
+    base_revision: u64,
+    /// The ledger's edits from here on are this changeset's.
+    first_new: usize,
+    pub(super) rulings: BTreeMap<String, Ruling>,
+    corroborations: Vec<Corroboration>,
+}
+
+/// Who is changing the knowledge.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    Client(Author),
+    Run { session_id: &'a str, run_id: &'a str },
 }
 
 impl Draft {
-    pub(crate) fn new(revision: u64, memories: Vec<Memory>, now: i64) -> Self {
-        Self { revision, memories, edits: Vec::new(), now }
-    }
-
-    pub(crate) fn memory(&self, memory_id: &str) -> Option<&Memory> {
-        self.memories.iter().find(|memory| memory.memory_id == memory_id)
-    }
-
-    pub(crate) fn edits(&self) -> &[Edit] {
-        &self.edits
-    }
-
-    /// Applies a proposal whose evidence has been found, or says why not.
-    pub(crate) fn propose(&mut self, proposal: &Proposal) -> Result<(), Refusal> {
-        let Proposal { memory_id, evidence, .. } = proposal;
-        if self.edits.len() >= MAX_EDITS {
-            return Err(Refusal::TooMany);
-        }
-        match proposal.action() {
-            Action::Add => {}
-            Action::Replace | Action::Remove => {
-                let memory = self.memory(memory_id).ok_or(Refusal::NoSuchMemory)?;
-                if memory.author() == Author::User {
-                    return Err(Refusal::UsersOwn);
-                }
-                // A session may correct what it taught itself, even if its prompt has an older version.
-                let cites = |quoted: &Evidence| {
-                    evidence.iter().any(|own| own.session_id == quoted.session_id)
-                };
-                if proposal.base_version != memory.version && !memory.evidence.iter().any(cites) {
-                    return Err(Refusal::Stale);
-                }
-            }
-            Action::Unspecified => return Err(Refusal::BadContent),
-        }
-        if proposal.action() == Action::Remove {
-            self.remove(memory_id, evidence.clone());
-            return Ok(());
-        }
-
-        let content = proposal.content.trim();
-        if content.is_empty() || content.len() > MAX_CONTENT_BYTES {
-            return Err(Refusal::BadContent);
-        }
-        if let Some(known) =
-            self.memories.iter().find(|memory| same_words(&memory.content, content))
-        {
-            return Err(Refusal::Repeats(known.memory_id.clone()));
-        }
-        self.put(memory_id, content, proposal.target(), Author::Agent, evidence.clone());
-        Ok(())
-    }
-
-    /// Writes a memory's next version, or its first. An unspecified target leaves the old one.
-    pub(crate) fn put(
-        &mut self,
-        memory_id: &str,
-        content: &str,
-        target: MemoryTarget,
-        author: Author,
-        evidence: Option<Evidence>,
-    ) -> Memory {
-        let before = self.take(memory_id);
-        let now = Some(timestamp(self.now));
-        let target = match (target, &before) {
-            (MemoryTarget::Unspecified, Some(before)) => before.target(),
-            (MemoryTarget::Unspecified, None) => MemoryTarget::User,
-            (target, _) => target,
+    pub(super) fn new(base_revision: u64, ledger: Ledger, origin: Origin<'_>, now: i64) -> Self {
+        let (author, session_id, run_id) = match origin {
+            Origin::Client(author) => (author, "", ""),
+            Origin::Run { session_id, run_id } => (Author::Agent, session_id, run_id),
         };
-        let after = Memory {
-            memory_id: memory_id.to_owned(),
-            target: target.into(),
-            content: content.to_owned(),
-            version: before.as_ref().map_or(1, |before| before.version + 1),
-            author: author.into(),
-            evidence: evidence.iter().cloned().collect(),
-            created_at: before.as_ref().map_or(now, |before| before.created_at),
-            updated_at: now,
-        };
-        self.memories.push(after.clone());
-        self.edits.push(Edit { before, after: Some(after.clone()), evidence });
-        after
-    }
-
-    pub(crate) fn remove(&mut self, memory_id: &str, evidence: Option<Evidence>) {
-        if let Some(before) = self.take(memory_id) {
-            self.edits.push(Edit { before: Some(before), after: None, evidence });
-        }
-    }
-
-    /// `None` if nothing was edited.
-    pub(crate) fn into_changeset(
-        self,
-        author: Author,
-        session_id: &str,
-        run_id: &str,
-    ) -> Option<Changeset> {
-        (!self.edits.is_empty()).then(|| Changeset {
+        let changeset = ChangesetRecord {
             changeset_id: new_id(),
-            revision: self.revision + 1,
             author: author.into(),
             session_id: session_id.to_owned(),
             run_id: run_id.to_owned(),
-            created_at: self.now,
-            edits: self.edits,
-        })
+            created_at: now,
+        };
+        let first_new = ledger.edits.len();
+        Self {
+            ledger,
+            changeset,
+            base_revision,
+            first_new,
+            rulings: BTreeMap::new(),
+            corroborations: Vec::new(),
+        }
     }
 
-    fn take(&mut self, memory_id: &str) -> Option<Memory> {
-        let place = self.memories.iter().position(|memory| memory.memory_id == memory_id)?;
-        Some(self.memories.remove(place))
+    /// `None` if there is no such item now.
+    pub(crate) fn current(&self, item: &Item) -> Option<&EditRecord> {
+        self.ledger.current(item)
+    }
+
+    pub(crate) fn edits(&self) -> &[EditRecord] {
+        &self.ledger.edits[self.first_new..]
+    }
+
+    /// Empty unless something was applied or is pending. Refusals alone make no changeset.
+    pub(crate) fn changeset_id(&self) -> &str {
+        let counts = self.edits().iter().any(|edit| edit.outcome() != EditOutcome::Refused);
+        if counts { &self.changeset.changeset_id } else { "" }
+    }
+
+    /// Decides a model's proposal, and gives the edit that it became.
+    pub(crate) fn propose(&mut self, candidate: Candidate) -> EditRecord {
+        let Decision { reason, detail, confirms } =
+            decide(&candidate, &self.ledger, &self.changeset.session_id);
+        let Candidate { proposal, mut citations, .. } = candidate;
+        let proposal = proposal.unwrap_or_default();
+        let (action, mut item) = (proposal.action(), proposal.item.unwrap_or_default());
+        match outcome(reason) {
+            EditOutcome::Refused => {
+                item = gist_of(&item);
+                self.corroborate(confirms, std::mem::take(&mut citations));
+            }
+            // The model was told to say it again in the user's words, and has.
+            EditOutcome::Applied => self
+                .ledger
+                .edits
+                .extract_if(self.first_new.., |earlier| {
+                    earlier.reason() == EditReason::Unsupported
+                        && earlier.citations == citations
+                        && earlier.action() == action
+                })
+                .for_each(drop),
+            _ => {}
+        }
+        self.record(EditRecord { reason: reason.into(), detail, citations, ..edit(action, item) })
+    }
+
+    /// A client's own edit, which no rule holds back.
+    pub(crate) fn write(&mut self, action: EditAction, item: Item) -> EditRecord {
+        self.record(EditRecord { reason: EditReason::ByUser.into(), ..edit(action, item) })
+    }
+
+    /// `None` if there is nothing to write.
+    pub(crate) fn into_change(self) -> Option<KnowledgeChange> {
+        let is_empty = self.changeset_id().is_empty()
+            && self.rulings.is_empty()
+            && self.corroborations.is_empty();
+        (!is_empty).then(|| self.into_guarded_change())
+    }
+
+    /// Even an empty one fails unless the knowledge is as it was read.
+    pub(crate) fn into_guarded_change(mut self) -> KnowledgeChange {
+        let has_changeset = !self.changeset_id().is_empty();
+        KnowledgeChange {
+            base_revision: self.base_revision,
+            edits: if has_changeset {
+                self.ledger.edits.split_off(self.first_new)
+            } else {
+                Vec::new()
+            },
+            changeset: has_changeset.then_some(self.changeset),
+            rulings: self.rulings,
+            corroborations: self.corroborations,
+        }
+    }
+
+    /// Said again elsewhere, an item no longer rests on one message.
+    fn corroborate(&mut self, edit_id: Option<String>, citations: Vec<Citation>) {
+        let place =
+            self.ledger.edits.iter().position(|edit| Some(&edit.edit_id) == edit_id.as_ref());
+        let Some(place) = place else { return };
+        let edit = &mut self.ledger.edits[place];
+        for citation in citations {
+            let message = |cited: &Citation| {
+                cited
+                    .evidence
+                    .as_ref()
+                    .map(|evidence| (evidence.session_id.clone(), cited.position))
+            };
+            let is_known = edit.citations.iter().any(|known| message(known) == message(&citation));
+            if is_known || !(1..MAX_CITATIONS).contains(&edit.citations.len()) {
+                continue;
+            }
+            if place < self.first_new {
+                self.corroborations.push(Corroboration {
+                    edit_id: edit.edit_id.clone(),
+                    citation: Some(citation.clone()),
+                });
+            }
+            edit.citations.push(citation);
+        }
+    }
+
+    fn record(&mut self, mut edit: EditRecord) -> EditRecord {
+        let ChangesetRecord { changeset_id, author, session_id, created_at: now, .. } =
+            self.changeset.clone();
+        let mut item = edit.item.take().unwrap_or_default();
+        let outcome = outcome(edit.reason());
+        let before = self.ledger.latest(&item).filter(|_| outcome != EditOutcome::Refused);
+        stamp(&mut item, before.filter(|before| !before.removes()).map(EditRecord::item), now);
+        let version =
+            if outcome == EditOutcome::Applied { self.ledger.next_version(&item) } else { 0 };
+        let edit = EditRecord {
+            edit_id: new_id(),
+            changeset_id,
+            author,
+            session_id,
+            before_edit_id: before.map(|before| before.edit_id.clone()).unwrap_or_default(),
+            ruling: Some(Ruling { outcome: outcome.into(), version, ruled_at: now }),
+            item: Some(item),
+            ..edit
+        };
+        self.ledger.edits.push(edit.clone());
+        self.ledger.settle(edit.item());
+        edit
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+fn edit(action: EditAction, item: Item) -> EditRecord {
+    let item = match (action, item.as_skill()) {
+        (EditAction::Remove, Some(skill)) => Item::skill_named(&skill.name),
+        (EditAction::Remove, None) => Item::memory_named(item.name()),
+        _ => item,
+    };
+    EditRecord { action: action.into(), item: Some(item), ..EditRecord::default() }
+}
 
-    use super::*;
-
-    /// Holds `mine`, which the user wrote, and `learned`, at version 2.
-    fn draft() -> Draft {
-        let mut draft = Draft::new(0, Vec::new(), 0);
-        draft.put("mine", "Uses fish.", MemoryTarget::User, Author::User, None);
-        draft.put("learned", "Lives in Oslo.", MemoryTarget::User, Author::Agent, None);
-        draft.put("learned", "Lives in Bergen.", MemoryTarget::User, Author::Agent, None);
-        Draft::new(3, draft.memories, 0)
-    }
-
-    fn proposal(action: Action, id: &str, base_version: u32, content: &str) -> Proposal {
-        let (memory_id, content) = (id.to_owned(), content.to_owned());
-        Proposal { action: action.into(), memory_id, base_version, content, ..Default::default() }
-    }
-
-    #[test]
-    fn each_rule_has_its_refusal() {
-        let check = |action, id, version, content, expected| {
-            assert_eq!(draft().propose(&proposal(action, id, version, content)), expected);
-        };
-        check(Action::Add, "new", 0, "Has a cat.", Ok(()));
-        check(Action::Add, "new", 0, " uses  FISH", Err(Refusal::Repeats("mine".into())));
-        check(Action::Add, "new", 0, " ", Err(Refusal::BadContent));
-        check(Action::Replace, "learned", 2, "Lives in Bodø.", Ok(()));
-        check(Action::Replace, "learned", 1, "Lives in Bodø.", Err(Refusal::Stale));
-        check(Action::Replace, "other", 0, "Lives in Bodø.", Err(Refusal::NoSuchMemory));
-        check(Action::Remove, "learned", 2, "", Ok(()));
-        check(Action::Remove, "mine", 1, "", Err(Refusal::UsersOwn));
-    }
-
-    #[test]
-    fn only_the_session_that_last_changed_a_memory_may_change_it_unseen() {
-        let mut draft = draft();
-        let mut replace = |session: &str, version, content| {
-            let evidence = Some(Evidence { session_id: session.into(), ..Evidence::default() });
-            draft.propose(&Proposal {
-                evidence,
-                ..proposal(Action::Replace, "learned", version, content)
-            })
-        };
-        assert_eq!(replace("a", 0, "In Rome."), Err(Refusal::Stale));
-        assert_eq!(replace("a", 2, "In Rome."), Ok(()));
-        assert_eq!(replace("a", 2, "In Pisa."), Ok(()));
-        assert_eq!(replace("b", 2, "In Bari."), Err(Refusal::Stale));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn no_proposals_touch_the_users_memory_or_leave_two_that_say_the_same(
-            wishes in vec((1..4i32, "mine|learned|0|1", 0..4u32, "a|A\\.|b|uses fish"), 0..12),
-        ) {
-            let mut draft = draft();
-            let mine = draft.memory("mine").cloned();
-            for (number, (action, id, version, content)) in wishes.into_iter().enumerate() {
-                let action = Action::try_from(action).unwrap();
-                let id = if action == Action::Add { number.to_string() } else { id };
-                let _ = draft.propose(&proposal(action, &id, version, &content));
-            }
-            prop_assert_eq!(draft.memory("mine").cloned(), mine);
-            for memory in &draft.memories {
-                let alike = draft.memories.iter().filter(|m| same_words(&m.content, &memory.content));
-                prop_assert_eq!(alike.count(), 1);
+/// Sets an item's times, and a memory's target if it names none.
+fn stamp(item: &mut Item, before: Option<&Item>, now: i64) {
+    let now = Some(timestamp(now));
+    match &mut item.kind {
+        Some(Kind::Memory(memory)) => {
+            let before = before.and_then(Item::as_memory);
+            (memory.created_at, memory.updated_at) =
+                (before.map_or(now, |before| before.created_at), now);
+            if memory.target() == MemoryTarget::Unspecified {
+                memory.set_target(before.map_or(MemoryTarget::User, |before| before.target()));
             }
         }
+        Some(Kind::Skill(skill)) => {
+            let before = before.and_then(Item::as_skill);
+            (skill.created_at, skill.updated_at) =
+                (before.map_or(now, |before| before.created_at), now);
+        }
+        None => {}
+    }
+}
+
+/// What is kept of a refused item: enough to see what it was.
+pub(super) fn gist_of(item: &Item) -> Item {
+    let (name, gist) = (preview(item.name(), 80), preview(item.gist(), 300));
+    match item.as_skill() {
+        Some(_) => Skill { name, description: gist, ..Skill::default() }.into(),
+        None => Memory { memory_id: name, content: gist, ..Memory::default() }.into(),
     }
 }

@@ -1,99 +1,137 @@
 //! Learning: the model proposes, and this module decides.
 //!
-//! `quote` finds evidence, `draft` judges edits and `summary` reports them, all pure. What is here
-//! reads the store for them.
+//! A proposal's `claim` is looked up in the conversation (`inquiry`), which raises a doubt or none
+//! (`support`). It is then held against the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
+//! All of that is pure. What is here reads the store for it.
 
+mod claim;
+mod decide;
+mod diff;
 mod draft;
+mod findings;
+mod inquiry;
+mod ledger;
 mod quote;
+mod reasons;
+mod rulings;
+mod secret;
 mod summary;
+mod support;
 
 use afterword_kit::{Reason, Result, new_id, now_micros};
 use afterword_proto::{
-    internal::v1::{Action, Changeset, Findings, ListMessagesRequest, Proposal, Rows},
-    v1::{Author, Evidence, Part, Role},
+    internal::v1::{
+        Candidate, EditRecord, Item, ListMessagesRequest, Proposal, Rows, Verdict, item::Kind,
+    },
+    v1::{EditAction, EditReason, Memory},
 };
 use backon::{ExponentialBuilder, Retryable};
 
-pub(crate) use self::draft::{Draft, MAX_CONTENT_BYTES, Refusal};
-use self::quote::Quote;
+use self::{claim::Claim, inquiry::Inquiry, ledger::Ledger, quote::Quote, secret::holds_secret};
+pub(crate) use self::{
+    claim::{MAX_MEMORY_BYTES, as_written},
+    diff::diff,
+    draft::{Draft, Origin},
+    findings::{Lesson, forget_from},
+    reasons::explanation,
+    rulings::{Selection, no_changeset},
+};
 use crate::store::ProfileStore;
 
-/// What a review comes to.
-#[derive(Default)]
-pub(crate) struct Lesson {
-    pub(crate) changeset: Option<Changeset>,
-    pub(crate) summary: String,
-    pub(crate) budget_spent: bool,
-}
-
 /// An empty draft on the profile's current knowledge.
-pub(crate) async fn draft(store: &ProfileStore) -> Result<Draft> {
-    let (revision, memories) = store.knowledge().await?;
-    Ok(Draft::new(revision, memories, now_micros()))
+pub(crate) async fn draft(store: &ProfileStore, origin: Origin<'_>) -> Result<Draft> {
+    let ((revision, edits), profile) = tokio::try_join!(store.every_edit(), store.get())?;
+    let ledger = Ledger { edits, require_approval: profile.require_approval };
+    Ok(Draft::new(revision, ledger, origin, now_micros()))
 }
 
-/// Finds a proposal's quote among the user's active messages, the newest first, and cites it.
-///
-/// The search is in the store, not in what the worker says it showed the model.
+/// Looks a proposal up in the session's active messages: in the store, not in what the worker says it
+/// showed the model.
 pub(crate) async fn ground(
     store: &ProfileStore,
-    session_id: &str,
-    mut proposal: Proposal,
-) -> Result<Result<Proposal, Refusal>> {
-    let quote = match Quote::new(&proposal.evidence.take().unwrap_or_default().quote) {
-        Ok(quote) => quote,
-        Err(refusal) => return Ok(Err(refusal)),
+    draft: &Draft,
+    proposal: Proposal,
+) -> Result<Candidate> {
+    let (proposal, inquiry) = open(draft, proposal);
+    let mut inquiry = match inquiry {
+        Ok(inquiry) => inquiry,
+        Err(reason) => return Ok(refused_unread(&proposal, reason)),
     };
     let mut request = ListMessagesRequest {
-        session_id: session_id.to_owned(),
+        session_id: draft.changeset.session_id.clone(),
         rows: Rows::Normal.into(),
-        newest_first: true,
-        limit: 500,
+        limit: u32::MAX,
         ..ListMessagesRequest::default()
     };
     loop {
         let page = store.messages(request.clone()).await?;
         request.after_position = page.messages.last().map(|message| message.position);
-        let quote = quote.clone();
-        let search = move || {
-            let mut said = page.messages.into_iter().filter(|message| message.role() == Role::User);
-            said.find_map(|m| {
-                Some((m.message_id, quote.find_in(&Part::joined_text(&m.parts))?.to_owned()))
-            })
-        };
         // A page can hold one very large message.
-        if let Ok(Some((message_id, quote))) = tokio::task::spawn_blocking(search).await {
-            proposal.evidence =
-                Some(Evidence { session_id: request.session_id, message_id, quote });
-            if proposal.action() == Action::Add {
-                proposal.memory_id = new_id();
-            }
-            return Ok(Ok(proposal));
-        }
+        let read = move || {
+            page.messages.iter().for_each(|message| inquiry.push(message));
+            inquiry
+        };
+        inquiry =
+            tokio::task::spawn_blocking(read).await.map_err(|_| crate::actor::shutting_down())?;
         if !page.more {
-            return Ok(Err(Refusal::NotSaid));
+            return Ok(close(proposal, inquiry));
         }
     }
 }
 
-/// Decides a review's proposals again, on the knowledge of this moment.
-pub(crate) fn conclude(
-    mut draft: Draft,
-    findings: &Findings,
-    session_id: &str,
-    run_id: &str,
-) -> Lesson {
-    let mut refusals = findings.refusals.clone();
-    for proposal in &findings.proposals {
-        if let Err(refusal) = draft.propose(proposal) {
-            *refusals.entry(refusal.label().to_owned()).or_default() += 1;
+/// Strips a proposal of all that is the server's to set, and begins its inquiry unless it needs none.
+fn open(draft: &Draft, mut proposal: Proposal) -> (Proposal, Result<Inquiry, EditReason>) {
+    let [adds, removes] =
+        [EditAction::Add, EditAction::Remove].map(|action| proposal.action() == action);
+    proposal.item = proposal.item.and_then(|item| item.kind).map(|kind| match kind {
+        Kind::Memory(Memory { memory_id, target, content, .. }) => {
+            let is_known = draft.current(&Item::memory_named(&memory_id)).is_some();
+            let memory_id = if adds {
+                new_id()
+            } else if is_known {
+                memory_id
+            } else {
+                String::new()
+            };
+            let content = if removes { "" } else { content.trim() }.to_owned();
+            Memory { memory_id, target, content, ..Memory::default() }.into()
         }
+        Kind::Skill(skill) => as_written(skill).into(),
+    });
+    let current = proposal.item.as_ref().and_then(|item| draft.current(item)).filter(|_| !adds);
+    let claim = Claim::new(&proposal, current.map(EditRecord::item));
+    let inquiry = match Quote::new(&proposal.quote) {
+        _ if holds_secret(&proposal.quote) || !claim.removes && holds_secret(&claim.text) => {
+            Err(EditReason::Secret)
+        }
+        quote => quote.map(|quote| Inquiry::new(claim, quote, &draft.changeset.session_id)),
+    };
+    (proposal, inquiry)
+}
+
+fn close(proposal: Proposal, inquiry: Inquiry) -> Candidate {
+    let (doubt, detail) = support::doubt(&inquiry).unwrap_or_default();
+    if doubt == EditReason::Secret {
+        return refused_unread(&proposal, doubt);
     }
-    Lesson {
-        summary: summary::write(draft.edits(), &refusals, findings.budget_spent),
-        changeset: draft.into_changeset(Author::Agent, session_id, run_id),
-        budget_spent: findings.budget_spent,
+    Candidate {
+        proposal: Some(Proposal { quote: String::new(), ..proposal }),
+        citations: inquiry.found.map(|found| found.citations).unwrap_or_default(),
+        doubt: doubt.into(),
+        detail,
     }
+}
+
+/// Keeps nothing that the model wrote, since any of it may be a secret.
+pub(crate) fn refused_unread(proposal: &Proposal, reason: EditReason) -> Candidate {
+    let is_skill = proposal.item.as_ref().and_then(Item::as_skill).is_some();
+    let item = Some(if is_skill { Item::skill_named("") } else { Item::memory_named("") });
+    let proposal = Some(Proposal { action: proposal.action, item, ..Proposal::default() });
+    Candidate { proposal, doubt: reason.into(), ..Candidate::default() }
+}
+
+pub(crate) fn verdict(edit: EditRecord) -> Verdict {
+    Verdict { explanation: reasons::for_model(edit.reason(), &edit.detail), edit: Some(edit) }
 }
 
 /// Pauses between tries at a changeset. Knowledge has no owner, so whoever loses a race decides again.
@@ -110,3 +148,6 @@ where
 {
     decide_and_commit.retry(CONFLICT_BACKOFF).when(|e| e.reason == Reason::KnowledgeConflict).await
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,30 +2,33 @@
 
 use std::ops::Range;
 
+use afterword_proto::v1::EditReason;
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
-
-use super::Refusal;
 
 /// Fewer letters than this are in almost any conversation.
 const MIN_LETTERS: usize = 3;
 const MAX_BYTES: usize = 2000;
 
-#[derive(Clone)]
 pub(super) struct Quote(String);
 
 impl Quote {
-    pub(super) fn new(words: &str) -> Result<Self, Refusal> {
+    pub(super) fn new(words: &str) -> Result<Self, EditReason> {
         if words.len() > MAX_BYTES {
-            return Err(Refusal::QuoteTooLong);
+            return Err(EditReason::Malformed);
         }
         if words.chars().filter(|c| c.is_alphanumeric()).count() < MIN_LETTERS {
-            return Err(Refusal::QuoteTooShort);
+            return Err(EditReason::NotSaid);
         }
         Ok(Self(fold(words)))
     }
 
-    /// The quoted words as `text` has them.
-    pub(super) fn find_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+    /// In lower case, with plain spaces and marks.
+    pub(super) fn folded(&self) -> &str {
+        &self.0
+    }
+
+    /// Where `text` has the quoted words.
+    pub(super) fn find_in(&self, text: &str) -> Option<Range<usize>> {
         let folded = fold(text);
         // Models put marks around a quote, and end it with a full stop that the user never typed.
         let bare = self.0.trim_matches([' ', '"', '\'', '.', ',', '!']);
@@ -42,7 +45,7 @@ impl Quote {
             }
             offset += character.len_utf8();
         });
-        text.get(original?)
+        original
     }
 }
 
@@ -102,7 +105,8 @@ mod tests {
 
     #[track_caller]
     fn check(quote: &str, text: &str, expected: Option<&str>) {
-        assert_eq!(Quote::new(quote).ok().and_then(|quote| quote.find_in(text)), expected);
+        let found = Quote::new(quote).ok().and_then(|quote| quote.find_in(text));
+        assert_eq!(found.map(|span| &text[span]), expected);
     }
 
     #[test]
@@ -135,7 +139,7 @@ mod tests {
         ) {
             let text = format!("{before} {words} {after}");
             let found = Quote::new(&words.to_uppercase()).unwrap().find_in(&text);
-            prop_assert!(found.is_some_and(|found| same_words(found, &words)));
+            prop_assert!(found.is_some_and(|found| same_words(&text[found], &words)));
         }
     }
 }

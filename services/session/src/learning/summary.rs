@@ -3,44 +3,76 @@
 use std::collections::BTreeMap;
 
 use afterword_kit::text::{counted, preview};
-use afterword_proto::internal::v1::Edit;
+use afterword_proto::{
+    internal::v1::{EditRecord, Findings},
+    v1::{EditAction, EditOutcome, EditReason, Role},
+};
+
+use super::{Draft, reasons::explanation};
 
 const LINE_CHARS: usize = 300;
 
-pub(super) fn write(
-    edits: &[Edit],
-    refusals: &BTreeMap<String, u32>,
-    budget_spent: bool,
-) -> String {
+pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
+    let with = |outcome| draft.edits().iter().filter(move |edit| edit.outcome() == outcome);
+    let (applied, pending) =
+        (with(EditOutcome::Applied).count(), with(EditOutcome::Pending).count());
     let mut lines = Vec::new();
-    if budget_spent {
-        lines.push("The review stopped at its budget of steps.".to_owned());
+    if findings.budget_spent {
+        lines.push("The review stopped at its budget.".to_owned());
     }
-    lines.push(match edits.len() {
-        0 if budget_spent => "It saved nothing.".to_owned(),
-        0 => "Nothing to save.".to_owned(),
-        count => format!("Made {} to memory:", counted(count, "change", "changes")),
+    match applied {
+        0 if findings.budget_spent || pending > 0 => lines.push("It saved nothing.".to_owned()),
+        0 => lines.push("Nothing to save.".to_owned()),
+        count => lines.push(format!("Made {}:", counted(count, "change", "changes"))),
+    }
+    for edit in with(EditOutcome::Applied) {
+        lines.push(format!("- {}", describe(draft, edit, ["Added", "Changed", "Removed"])));
+        lines.extend(edit.evidence().last().map(|evidence| {
+            let who = if evidence.role() == Role::User { "You said" } else { "The agent ran" };
+            format!("  {who}: \"{}\"", preview(&evidence.quote, LINE_CHARS))
+        }));
+    }
+    if pending > 0 {
+        let changes = counted(pending, "change waits", "changes wait");
+        lines.push(format!("{changes} for your approval, in changeset {}:", draft.changeset_id()));
+    }
+    for edit in with(EditOutcome::Pending) {
+        lines.push(format!("- {}", describe(draft, edit, ["Add", "Change", "Remove"])));
+        lines.push(format!("  Why it waits: {}", explanation(edit.reason(), &edit.detail)));
+    }
+
+    let mut refusals = BTreeMap::<String, u64>::new();
+    let counted_only = findings
+        .refusals
+        .iter()
+        .map(|(&reason, &count)| (EditReason::try_from(reason).unwrap_or_default(), "", count));
+    let recorded = with(EditOutcome::Refused).map(|edit| {
+        // A skill's name tells the reader something, and a memory's id does not.
+        let names_skill =
+            edit.reason() == EditReason::Duplicate && edit.item().as_skill().is_some();
+        (edit.reason(), if names_skill { &*edit.detail } else { "" }, 1)
     });
-    for edit in edits {
-        let (verb, memory) = match (&edit.before, &edit.after) {
-            (None, Some(after)) => ("Added", after),
-            (Some(_), Some(after)) => ("Changed", after),
-            (Some(before), None) => ("Removed", before),
-            (None, None) => continue,
-        };
-        lines.push(format!("- {verb}: {}", preview(&memory.content, LINE_CHARS)));
-        let quote = edit.evidence.iter().map(|evidence| preview(&evidence.quote, LINE_CHARS));
-        lines.extend(quote.map(|quote| format!("  You said: \"{quote}\"")));
+    for (reason, detail, count) in counted_only.chain(recorded) {
+        *refusals.entry(explanation(reason, detail)).or_default() += u64::from(count);
     }
     if !refusals.is_empty() {
-        let total: u64 = refusals.values().copied().map(u64::from).sum();
+        let total = counted(refusals.values().sum::<u64>(), "proposal", "proposals");
         let reasons: Vec<_> =
             refusals.iter().map(|(why, count)| format!("{why} ({count})")).collect();
-        lines.push(format!(
-            "Refused {}: {}.",
-            counted(total, "proposal", "proposals"),
-            reasons.join(", ")
-        ));
+        lines.push(format!("Refused {total}: {}.", reasons.join(", ")));
     }
     lines.join("\n")
+}
+
+fn describe(draft: &Draft, edit: &EditRecord, [add, replace, remove]: [&str; 3]) -> String {
+    let (verb, shown) = match edit.action() {
+        EditAction::Remove => (
+            remove,
+            draft.ledger.edits.iter().find(|e| e.edit_id == edit.before_edit_id).unwrap_or(edit),
+        ),
+        EditAction::Replace => (replace, edit),
+        EditAction::Add | EditAction::Unspecified => (add, edit),
+    };
+    let skill = edit.item().as_skill().map(|skill| format!(" skill {}", skill.name));
+    format!("{verb}{}: {}", skill.unwrap_or_default(), preview(shown.item().gist(), LINE_CHARS))
 }

@@ -10,7 +10,7 @@ use super::{Change, Ending};
 
 impl Change {
     pub(crate) fn compact(&mut self, focus: String) -> String {
-        let run = RunRecord { focuses: vec![focus], ..self.new_run(RunKind::Compaction) };
+        let run = RunRecord { focus, ..self.new_run(RunKind::Compaction) };
         let run_id = run.run_id.clone();
         self.activate(run, String::new());
         run_id

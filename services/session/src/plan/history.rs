@@ -2,17 +2,20 @@
 
 use afterword_kit::{Error, Reason, Result, new_id};
 use afterword_proto::{
-    internal::v1::{Rewind, RunRecord, Standing, Undone},
+    internal::v1::{KnowledgeChange, PreviewRewindResponse, Rewind, RunRecord, Standing, Undone},
     v1::{HistoryCause, Part, RedoResponse, RoleCounts, RunKind, UndoResponse},
 };
 
-use super::{Change, Tail, state};
+use super::{Change, Tail, marks, state};
 
 /// Undos in a row that can be taken back.
 const MAX_UNDONE: usize = 256;
 
 impl Change {
-    pub(crate) fn undo(&mut self, tail: &Tail) -> UndoResponse {
+    /// It commits only on the knowledge that `withdrawn` was read from.
+    pub(crate) fn undo(&mut self, tail: &Tail, withdrawn: PreviewRewindResponse) -> UndoResponse {
+        let base_revision = withdrawn.knowledge_revision;
+        self.set_knowledge(Some(KnowledgeChange { base_revision, ..KnowledgeChange::default() }));
         let before = Some(self.state.standing.clone());
         let (turns, rows) = (tail.turns, tail.tally.rows);
         let rewind = Some(self.rewind(tail, tail.prompt.position));
@@ -24,6 +27,7 @@ impl Change {
             turns_undone: turns,
             rewound_count: rows,
             prefill: crate::present::prefill(&tail.prompt),
+            withdrawn_changeset_ids: withdrawn.changeset_ids,
             revision: self.state.head.revision.0,
         }
     }
@@ -60,6 +64,7 @@ impl Change {
         let before = Some(self.state.standing.clone());
         let rewind = Some(self.rewind(tail, tail.prompt.position + 1));
         self.count(&tail.prompt);
+        self.state.marks().turns += 1;
         // If the new attempt leaves no message, Redo brings the old answer back.
         self.state.detail.undone =
             vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1 }];
@@ -80,9 +85,8 @@ impl Change {
 
     /// The display and the model start afresh. The rows before stay active, for search and review.
     pub(super) fn draw_boundary(&mut self) {
-        let Standing { reviewable_count, reviewed_through, .. } = self.state.standing;
-        self.state.standing =
-            Standing { reviewable_count, reviewed_through, ..Standing::default() };
+        let Standing { reviewable_count, marks, .. } = self.state.standing;
+        self.state.standing = Standing { reviewable_count, marks, ..Standing::default() };
         self.state.row.reset_after = self.state.row.last_position;
         self.rewrite();
     }
@@ -101,11 +105,12 @@ impl Change {
                 tool: shown.tool.saturating_sub(gone.tool),
             }),
             reviewable_count: standing.reviewable_count.saturating_sub(tail.tally.reviewable),
-            reviewed_through: standing.reviewed_through.min(from_position - 1),
+            marks: standing.marks.map(|marks| marks::rewound(marks, from_position, tail.turns)),
             context_tokens: 0,
             preview: tail.previous_preview.clone().unwrap_or_default(),
         };
         self.rewrite();
+        self.rewind_review(from_position);
         let prompt_position = tail.prompt.position;
         self.commit
             .rewind

@@ -16,6 +16,8 @@ pub(crate) struct Transcript {
     pub(crate) compactions: Vec<Compaction>,
     pub(crate) reset_after: u64,
     pub(crate) reviewed_through: u64,
+    /// `None` leaves all of it to explicit reviews.
+    pub(crate) automatic_after: Option<u64>,
     pub(crate) created_at: Option<i64>,
     pub(crate) updated_at: Option<i64>,
     pub(crate) pinned: bool,
@@ -41,8 +43,10 @@ impl Change {
             .into_iter()
             .for_each(|compaction| self.record_compaction(compaction));
 
-        let State { row, detail, standing, .. } = &mut self.state;
-        standing.reviewed_through = transcript.reviewed_through;
+        let marks = self.state.marks();
+        marks.reviewed_through = transcript.reviewed_through;
+        marks.automatic_after = transcript.automatic_after.unwrap_or(marks.automatic_after);
+        let State { row, detail, .. } = &mut self.state;
         detail.created_at = transcript.created_at.unwrap_or(self.now);
         row.updated_at = transcript.updated_at.unwrap_or(self.now);
         (row.pinned, row.archived) = (transcript.pinned, transcript.archived);
@@ -68,6 +72,8 @@ impl Change {
             rewound_turn = message.rewound_by.as_ref().map(|_| (turn_id.clone(), turn_ordinal));
             self.append(MessageRecord { turn_id, turn_ordinal, ..message });
         }
+        self.state.marks().automatic_after = self.state.row.last_position;
+        self.drop_automatic_review();
         self.announce(HistoryCause::Import);
     }
 

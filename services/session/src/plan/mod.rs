@@ -6,6 +6,7 @@
 mod compaction;
 mod history;
 mod import;
+mod marks;
 mod policy;
 mod review;
 mod runs;
@@ -19,7 +20,7 @@ use std::collections::BTreeMap;
 use afterword_kit::{Error, Head, Reason, Result, new_id};
 use afterword_proto::{
     internal::v1::{
-        Changeset, CommitRequest, EventEntry, EventRecord, MessageRecord, Receipt, RunRecord,
+        CommitRequest, EventEntry, EventRecord, KnowledgeChange, MessageRecord, Receipt, RunRecord,
         event_record::Kind as Event,
     },
     v1::{self, HistoryCause, HistoryChanged, Role, Visibility},
@@ -27,7 +28,7 @@ use afterword_proto::{
 
 pub(crate) use self::{
     import::Transcript,
-    policy::{Catalog, launch_policy},
+    policy::{Catalog, SKILL_TOOL, launch_policy},
     runs::Ending,
     state::State,
     tail::{Reach, Survey, Tail},
@@ -41,6 +42,8 @@ pub(crate) struct Change {
     commit: CommitRequest,
     /// By number, each as it was last saved.
     runs: BTreeMap<u64, RunRecord>,
+    /// The row has to be written, although no event says so.
+    changes_row: bool,
 }
 
 impl Change {
@@ -60,12 +63,7 @@ impl Change {
 
     fn with(mut state: State, now: i64, commit: CommitRequest) -> Self {
         state.head.commit_count += 1;
-        Self { state, now, commit, runs: BTreeMap::new() }
-    }
-
-    /// The state as it will be.
-    pub(crate) fn state(&self) -> &State {
-        &self.state
+        Self { state, now, commit, runs: BTreeMap::new(), changes_row: false }
     }
 
     /// The session as it will be, for a response. Call it last.
@@ -83,8 +81,8 @@ impl Change {
         self.commit.receipt = receipt;
     }
 
-    pub(crate) fn set_changeset(&mut self, changeset: Option<Changeset>) {
-        self.commit.changeset = changeset;
+    pub(crate) fn set_knowledge(&mut self, change: Option<KnowledgeChange>) {
+        self.commit.knowledge = change;
     }
 
     /// For a client that names the revision which it saw.
@@ -104,8 +102,9 @@ impl Change {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let CommitRequest { changeset, receipt, .. } = &self.commit;
-        self.listed().is_empty() && self.runs.is_empty() && changeset.is_none() && receipt.is_none()
+        let CommitRequest { knowledge, receipt, .. } = &self.commit;
+        let writes_beside = knowledge.is_some() || receipt.is_some();
+        self.listed().is_empty() && self.runs.is_empty() && !writes_beside && !self.changes_row
     }
 
     /// The sessions whose rows in a list this changes.
@@ -167,10 +166,11 @@ impl Change {
         // What an undo hid could no longer come back at the end.
         detail.undone.clear();
         let position = row.last_position;
-        self.count(&message);
         let message_id =
             Some(message.message_id).filter(|id| !id.is_empty()).unwrap_or_else(new_id);
-        self.commit.messages.push(MessageRecord { position, message_id, ..message });
+        let message = MessageRecord { position, message_id, ..message };
+        self.count(&message);
+        self.commit.messages.push(message);
         position
     }
 
@@ -180,6 +180,7 @@ impl Change {
         if message.rewound_by.is_some() {
             return;
         }
+        standing.marks.get_or_insert_default().last_active = message.position;
         standing.turn_id.clone_from(&message.turn_id);
         standing.turn_ordinal = message.turn_ordinal;
         standing.reviewable_count += u64::from(message.visibility() != Visibility::AuditOnly);

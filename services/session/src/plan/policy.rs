@@ -11,7 +11,9 @@ use afterword_proto::{
 
 use super::{Change, State};
 
-const BUILT_IN_TOOLS: &[&str] = &["memory", "session_search"];
+/// Without it in its policy, nothing in a session proposes a skill.
+pub(crate) const SKILL_TOOL: &str = "skill_manage";
+const BUILT_IN_TOOLS: &[&str] = &["memory", "session_search", "skill_view", SKILL_TOOL];
 
 /// The configured models, or why no worker could say.
 pub(crate) type Catalog = Result<Arc<[Model]>>;
@@ -20,6 +22,7 @@ pub(crate) type Catalog = Result<Arc<[Model]>>;
 pub(crate) fn launch_policy(
     model: &str,
     instructions: String,
+    learns_skills: bool,
     catalog: &Catalog,
 ) -> Result<LaunchPolicy> {
     let model = match choose(model, catalog) {
@@ -29,7 +32,11 @@ pub(crate) fn launch_policy(
     Ok(LaunchPolicy {
         model,
         instructions,
-        tools: BUILT_IN_TOOLS.iter().map(|&t| t.into()).collect(),
+        tools: BUILT_IN_TOOLS
+            .iter()
+            .filter(|&&t| learns_skills || t != SKILL_TOOL)
+            .map(|&t| t.into())
+            .collect(),
     })
 }
 

@@ -1,15 +1,16 @@
-//! A review's life. Until it ends it has written nothing but its own run, so it can always start again.
+//! A review's life. Until it ends it has written nothing but its own run, so it can always stop, and
+//! go on from its last finished window.
 //!
 //! The open run is the only guard against a second review, and it goes when the run ends, however it ends.
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
-    internal::v1::{Findings, RunRecord, event_record::Kind as Event},
+    internal::v1::{Findings, Pass, RunRecord, event_record::Kind as Event},
     v1::{RefineResponse, RunError, RunKind, RunState},
 };
 
 use super::{Change, State, state};
-use crate::learning::Lesson;
+use crate::learning::{self, Lesson};
 
 const MAX_PASSES: usize = 8;
 const MAX_ATTEMPTS_LOST: u32 = 3;
@@ -17,7 +18,9 @@ const MAX_ATTEMPTS_LOST: u32 = 3;
 impl State {
     /// Whether the pass in progress is the review's last.
     pub(crate) fn is_last_pass(&self) -> bool {
-        self.review.as_ref().is_some_and(|run| run.passes_done as usize + 1 >= run.focuses.len())
+        self.review
+            .as_ref()
+            .is_some_and(|run| run.passes.iter().filter(|pass| !pass.done).count() <= 1)
     }
 }
 
@@ -31,18 +34,32 @@ impl Change {
         }
         let joined = self.state.review.is_some();
         let mut run = self.state.review.clone().unwrap_or_else(|| self.new_run(RunKind::Review));
-        if !run.focuses.contains(&focus) {
-            if run.focuses.len() >= MAX_PASSES {
+        if !run.passes.iter().any(|pass| (&pass.focus, pass.after) == (&focus, 0)) {
+            if run.passes.len() >= MAX_PASSES {
                 let message =
                     format!("the review has {MAX_PASSES} focuses; refine again when it has ended");
                 return Err(Error::new(Reason::QueueFull, message));
             }
-            run.focuses.push(focus);
-            self.save(&run);
+            run.passes.push(Pass { focus, ..Pass::default() });
         }
+        run.automatic = false;
+        self.save(&run);
         let run_id = run.run_id.clone();
         self.state.review = Some(run);
         Ok(RefineResponse { run_id, joined })
+    }
+
+    pub(super) fn queue_automatic_review(&mut self, after: u64) {
+        let passes = vec![Pass { after, read_through: after, ..Pass::default() }];
+        self.state.review =
+            Some(RunRecord { passes, automatic: true, ..self.new_run(RunKind::Review) });
+    }
+
+    /// It would read on into rows that are not to be reviewed unasked.
+    pub(super) fn drop_automatic_review(&mut self) {
+        if self.state.review.as_ref().is_some_and(|run| run.automatic) {
+            self.cancel_review();
+        }
     }
 
     pub(super) fn start_review(&mut self) {
@@ -52,11 +69,38 @@ impl Change {
         }
     }
 
-    /// The transcript is about to change, so the review will begin again from its first pass.
+    /// The transcript is about to change, so every pass will have more to read.
     pub(crate) fn review_gives_way(&mut self) {
-        if let Some(run) = self.take_review(RunState::Running) {
-            self.requeue(RunRecord { passes_done: 0, findings: None, ..run });
+        if let Some(mut run) = self.take_review(RunState::Running) {
+            run.passes.iter_mut().for_each(|pass| pass.done = false);
+            self.requeue(run);
         }
+    }
+
+    /// Takes from a review all that it has of the rows from a position on.
+    pub(super) fn rewind_review(&mut self, from_position: u64) {
+        let Some(mut run) = self.state.review.take() else { return };
+        for pass in &mut run.passes {
+            pass.after = pass.after.min(from_position - 1);
+            pass.read_through = pass.read_through.min(from_position - 1);
+        }
+        run.findings.iter_mut().for_each(|findings| learning::forget_from(findings, from_position));
+        self.save(&run);
+        self.state.review = Some(run);
+    }
+
+    /// Keeps what the review has found up to a position.
+    pub(crate) fn finish_window(&mut self, position: u64, findings: Findings) {
+        let Some(mut run) = self.take_review(RunState::Running) else { return };
+        if let Some(pass) = run.passes.iter_mut().find(|pass| !pass.done) {
+            // Only a review that gets nowhere is given up on.
+            if std::mem::replace(&mut pass.read_through, position) < position {
+                run.attempts_lost = 0;
+            }
+        }
+        run.findings = Some(findings);
+        self.save(&run);
+        self.state.review = Some(run);
     }
 
     /// The attempt went down with its worker or its owner.
@@ -72,11 +116,13 @@ impl Change {
         self.fail_review(RunError { message, ..cause });
     }
 
-    /// Keeps what a pass found, and goes on to the next.
-    pub(crate) fn finish_pass(&mut self, findings: Findings) {
+    pub(crate) fn finish_pass(&mut self) {
         if let Some(mut run) = self.take_review(RunState::Running) {
-            run.passes_done += 1;
-            run.findings = Some(findings);
+            run.passes
+                .iter_mut()
+                .filter(|pass| !pass.done)
+                .take(1)
+                .for_each(|pass| pass.done = true);
             self.start_attempt(&mut run);
             self.state.review = Some(run);
         }
@@ -85,15 +131,18 @@ impl Change {
     /// Ends the review with what it learned: the changeset, the mark and the summary land together.
     pub(crate) fn finish_review(&mut self, lesson: Lesson) {
         let Some(mut run) = self.state.review.take() else { return };
-        if !lesson.budget_spent && run.focuses.iter().any(String::is_empty) {
-            self.state.standing.reviewed_through = self.state.row.last_position;
+        for pass in run.passes.iter().filter(|pass| pass.focus.is_empty() && !lesson.budget_spent) {
+            self.mark_reviewed(pass);
         }
-        run.changeset_id = lesson.changeset.iter().map(|c| c.changeset_id.as_str()).collect();
-        self.commit.changeset = lesson.changeset;
-        self.commit.refresh_knowledge = true;
+        let changeset = lesson.change.as_ref().and_then(|change| change.changeset.as_ref());
+        run.changeset_id =
+            changeset.map(|changeset| changeset.changeset_id.clone()).unwrap_or_default();
+        self.commit.knowledge = lesson.change;
+        // Unasked, it must not cost the conversation its provider's cache.
+        self.commit.refresh_knowledge |= !run.automatic;
         let error = lesson.budget_spent.then(|| {
-            let message = "the model was still calling tools when the review's steps ran out; \
-                           refine with a focus, or raise `limits.review_steps`";
+            let message = "the review ran out of steps, tokens or room for changes; refine again, with a \
+                           focus if need be, or raise `limits.review_steps` or `limits.review_tokens`";
             Error::new(Reason::BudgetSpent, message).into()
         });
         self.end_review(run, lesson.summary, error);

@@ -95,10 +95,10 @@ impl Change {
     }
 
     /// Erases the session. Those who wait for its runs are told that they were cancelled.
-    pub(crate) fn erase(&mut self) {
+    pub(crate) fn erase(&mut self, forget: bool) {
         let open: Vec<_> = self.state.open_runs().map(|run| run.run_id.clone()).collect();
         open.iter().for_each(|run_id| drop(self.cancel(Some(run_id))));
-        self.commit.erase = true;
+        (self.commit.erase, self.commit.forget) = (true, forget);
     }
 
     pub(super) fn new_run(&mut self, kind: RunKind) -> RunRecord {
@@ -129,6 +129,7 @@ impl Change {
     /// Makes a run the one that keeps the session busy. `preview` is of the prompt that it answers.
     pub(super) fn activate(&mut self, mut run: RunRecord, preview: String) {
         self.review_gives_way();
+        self.state.row.quiet_since.take_if(|_| run.kind() == RunKind::Turn);
         self.state.detail.activity.get_or_insert_default().turn_preview = preview;
         self.start_attempt(&mut run);
         self.state.active = Some(run);

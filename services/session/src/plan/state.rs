@@ -4,7 +4,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use afterword_kit::{Head, new_id, text::preview};
 use afterword_proto::{
-    internal::v1::{Activity, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing},
+    internal::v1::{
+        Activity, Findings, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing,
+    },
     v1::{Part, RunKind, RunQueued, RunState, Snapshot, Usage},
 };
 
@@ -87,6 +89,11 @@ impl State {
 
     pub(crate) fn policy(&self) -> LaunchPolicy {
         self.detail.policy.clone().unwrap_or_default()
+    }
+
+    /// What the review's finished windows found.
+    pub(crate) fn findings(&self) -> Findings {
+        self.review.as_ref().and_then(|run| run.findings.clone()).unwrap_or_default()
     }
 
     pub(crate) fn open_runs(&self) -> impl Iterator<Item = &RunRecord> {

@@ -17,7 +17,7 @@ pub(crate) enum Reach {
 }
 
 /// Every active row from one prompt on.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Tail {
     pub(crate) prompt: MessageRecord,
     pub(super) turns: u32,

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use afterword_proto::{
-    internal::v1::{Ended, Findings, LaunchPolicy, NewMessage, SessionRecord},
+    internal::v1::{Ended, LaunchPolicy, NewMessage, SessionRecord},
     v1::{Part, RunError, RunKind, ToolCall, ToolResult, WhenBusy, part::Kind},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::learning::Lesson;
+use crate::{AutoReview, learning::Lesson};
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -37,6 +37,7 @@ struct Disk {
 
 impl Disk {
     fn commit(&mut self, mut change: Change) -> State {
+        change.review_if_due(AutoReview { turns: 3, tool_steps: 2, ..AutoReview::default() });
         change.schedule();
         let (commit, state) = change.into_commit();
         for run in commit.runs {
@@ -88,7 +89,7 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
             change.end_side_run(&state.side[0].run_id, Ended::default().into())
         }
         Step::Succeed if state.is_last_pass() => change.finish_review(Lesson::default()),
-        Step::Succeed => change.finish_pass(Findings::default()),
+        Step::Succeed => change.finish_pass(),
         Step::Lose if state.is_busy() => change.end_active(Ending::Failed(RunError::default())),
         Step::Lose => change.lose_review_attempt(RunError::default()),
         Step::Crash => {

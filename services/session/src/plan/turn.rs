@@ -49,6 +49,7 @@ impl Change {
     pub(super) fn start_turn(&mut self, mut run: RunRecord) {
         let is_cold = |last: i64| self.now.saturating_sub(last) > KNOWLEDGE_REFRESH_MICROS;
         self.commit.refresh_knowledge |= self.state.detail.last_message_at.is_none_or(is_cold);
+        self.state.marks().turns += 1;
         let standing = &mut self.state.standing;
         standing.turn_id.clone_from(&run.run_id);
         standing.turn_ordinal = standing.turn_ordinal.saturating_add(1);
@@ -66,7 +67,7 @@ impl Change {
     }
 
     /// A finished message in mid-turn. It replaces the draft.
-    pub(crate) fn add_step(&mut self, message: NewMessage) {
+    pub(crate) fn add_step(&mut self, mut message: NewMessage) {
         let Some(turn) = self.state.turn_mut() else { return };
         turn.draft_text.clear();
         turn.draft_reasoning.clear();
@@ -81,6 +82,9 @@ impl Change {
         }
         let between_steps =
             (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.run_id.clone());
+        self.state.marks().tool_steps +=
+            u32::from(message.parts.iter().any(|part| part.as_tool_call().is_some()));
+        self.commit.used_skill = take(&mut message.used_skill);
         // A worker speaks for the agent and its tools, and never for the user.
         let role = if message.role() == Role::Tool { Role::Tool } else { Role::Assistant };
         self.say(said(role, message.parts));
@@ -110,6 +114,7 @@ impl Change {
 
     /// Text that has streamed is kept, and open calls are closed.
     pub(super) fn end_turn(&mut self, mut run: RunRecord, ending: Ending) {
+        self.state.row.quiet_since = Some(self.now);
         for call_id in take(&mut run.open_call_ids) {
             self.say(said(Role::Tool, vec![Kind::ToolResult(ToolResult::unknown(call_id)).into()]));
         }

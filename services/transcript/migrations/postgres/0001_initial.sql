@@ -5,11 +5,12 @@
 CREATE TABLE profiles (
     name       TEXT COLLATE "C" PRIMARY KEY,
     created_at BIGINT NOT NULL,
+    require_approval BIGINT NOT NULL DEFAULT 0,
     -- 1 from the moment a delete is acknowledged until the profile's data is gone.
     erasing    BIGINT NOT NULL DEFAULT 0
 );
 
--- Receipts for creating and deleting profiles, which have to outlive the profile.
+-- Receipts for creating, changing and deleting profiles, which have to outlive the profile.
 CREATE TABLE profile_receipts (
     profile     TEXT NOT NULL,
     request_id  TEXT NOT NULL,
@@ -42,6 +43,7 @@ CREATE TABLE sessions (
     indexed_through    BIGINT NOT NULL DEFAULT 0,
     knowledge_snapshot BIGINT NOT NULL,
     has_open_runs      BIGINT NOT NULL,
+    quiet_since        BIGINT,
     source             TEXT NOT NULL,
     source_key         TEXT,
     pinned             BIGINT NOT NULL,
@@ -52,6 +54,7 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_by_activity ON sessions (profile, updated_at, session_id);
 CREATE INDEX sessions_with_open_runs ON sessions (profile) WHERE has_open_runs = 1;
+CREATE INDEX quiet_sessions ON sessions (profile, quiet_since) WHERE quiet_since IS NOT NULL;
 CREATE INDEX sessions_to_index ON sessions (profile) WHERE indexed_through < last_position;
 CREATE UNIQUE INDEX sessions_by_source_key ON sessions (profile, source_key)
     WHERE source_key IS NOT NULL;
@@ -71,9 +74,12 @@ CREATE TABLE messages (
     created_at   BIGINT NOT NULL,
     external_id  TEXT,
     origin_id    TEXT,
+    -- In a fork, the message_key of the first original, which may be gone.
+    root_key     BIGINT,
     parts        BYTEA NOT NULL, -- Parts
     UNIQUE (session_key, position)
 );
+CREATE INDEX copies ON messages (root_key) WHERE root_key IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_external_id ON messages (session_key, external_id)
     WHERE external_id IS NOT NULL;
 
@@ -116,25 +122,77 @@ CREATE TABLE receipts (
     PRIMARY KEY (profile, request_id)
 );
 
--- The highest revision here is the profile's knowledge revision.
-CREATE TABLE changesets (
-    profile      TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
-    revision     BIGINT NOT NULL,
-    changeset_id TEXT COLLATE "C" NOT NULL,
-    record       BYTEA NOT NULL, -- Changeset
-    PRIMARY KEY (profile, revision)
+-- Whatever changes a profile's knowledge locks its row here first, and raises the revision.
+CREATE TABLE knowledge (
+    profile  TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE PRIMARY KEY,
+    revision BIGINT NOT NULL
 );
 
--- A version holds from `from_revision` up to, but not at, `until_revision`.
-CREATE TABLE memory_versions (
-    profile        TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
-    memory_id      TEXT COLLATE "C" NOT NULL,
-    version        BIGINT NOT NULL,
-    from_revision  BIGINT NOT NULL,
-    until_revision BIGINT,
-    withdrawn      BIGINT NOT NULL DEFAULT 0,
-    record         BYTEA NOT NULL, -- afterword.v1.Memory
-    PRIMARY KEY (profile, memory_id, version)
+CREATE TABLE changesets (
+    changeset_id TEXT PRIMARY KEY,
+    profile      TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    revision     BIGINT NOT NULL,
+    session_id   TEXT NOT NULL,
+    record       BYTEA NOT NULL, -- ChangesetRecord
+    UNIQUE (profile, revision)
+);
+
+CREATE TABLE edits (
+    edit_id      TEXT COLLATE "C" PRIMARY KEY,
+    changeset_id TEXT NOT NULL REFERENCES changesets ON DELETE CASCADE,
+    profile      TEXT NOT NULL,
+    item_key     TEXT COLLATE "C" NOT NULL,
+    removes      BIGINT NOT NULL,
+    -- It stands only as long as one of its citations does.
+    anchored     BIGINT NOT NULL,
+    outcome      BIGINT NOT NULL,
+    version      BIGINT NOT NULL,
+    ruled_at     BIGINT NOT NULL,
+    -- The knowledge revision that gave it its outcome.
+    revision     BIGINT NOT NULL,
+    record       BYTEA NOT NULL -- EditRecord
+);
+CREATE INDEX edits_by_item ON edits (profile, item_key, edit_id);
+CREATE INDEX edits_by_changeset ON edits (changeset_id);
+
+CREATE TABLE citations (
+    edit_id     TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+    message_key BIGINT NOT NULL REFERENCES messages ON DELETE CASCADE,
+    -- The message's root_key, or else its own.
+    lineage     BIGINT NOT NULL,
+    quote       BYTEA NOT NULL, -- google.protobuf.StringValue
+    PRIMARY KEY (edit_id, lineage)
+);
+CREATE INDEX citations_by_message ON citations (message_key);
+CREATE INDEX citations_by_lineage ON citations (lineage);
+
+-- Every active copy of every cited message.
+CREATE VIEW witnesses AS
+    SELECT c.edit_id, c.lineage, m.session_key, m.position
+    FROM citations c JOIN messages m ON m.message_key = c.lineage OR m.root_key = c.lineage
+    WHERE m.rewound_by IS NULL;
+
+-- Being withdrawn is never stored, so no undo, redo or fork can leave it wrong.
+CREATE VIEW judged_edits AS
+    SELECT e.*, CAST(CASE WHEN e.anchored = 1
+        AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = e.edit_id)
+        THEN 1 ELSE 0 END AS BIGINT) AS withdrawn
+    FROM edits e;
+
+-- By content, so that the versions of a skill share what they did not change.
+CREATE TABLE skill_files (
+    profile TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    sha256  BYTEA NOT NULL,
+    data    BYTEA NOT NULL,
+    PRIMARY KEY (profile, sha256)
+);
+
+CREATE TABLE skill_uses (
+    profile  TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    item_key TEXT COLLATE "C" NOT NULL,
+    uses     BIGINT NOT NULL,
+    used_at  BIGINT NOT NULL,
+    PRIMARY KEY (profile, item_key)
 );
 
 -- The search index: each message's terms, under its message_key. It is derived, and no commit touches it.

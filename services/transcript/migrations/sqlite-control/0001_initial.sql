@@ -3,11 +3,12 @@
 CREATE TABLE profiles (
     name       TEXT PRIMARY KEY,
     created_at INTEGER NOT NULL,
+    require_approval INTEGER NOT NULL DEFAULT 0,
     -- 1 from the moment a delete is acknowledged until the profile's data is gone.
     erasing    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
--- Receipts for creating and deleting profiles, which have to outlive the profile.
+-- Receipts for creating, changing and deleting profiles, which have to outlive the profile.
 CREATE TABLE profile_receipts (
     profile     TEXT NOT NULL,
     request_id  TEXT NOT NULL,

@@ -18,6 +18,7 @@ CREATE TABLE sessions (
     indexed_through    INTEGER NOT NULL DEFAULT 0,
     knowledge_snapshot INTEGER NOT NULL,
     has_open_runs      INTEGER NOT NULL,
+    quiet_since        INTEGER,
     source             TEXT NOT NULL,
     source_key         TEXT,
     pinned             INTEGER NOT NULL,
@@ -28,6 +29,7 @@ CREATE TABLE sessions (
 ) STRICT;
 CREATE INDEX sessions_by_activity ON sessions (profile, updated_at, session_id);
 CREATE INDEX sessions_with_open_runs ON sessions (profile) WHERE has_open_runs = 1;
+CREATE INDEX quiet_sessions ON sessions (profile, quiet_since) WHERE quiet_since IS NOT NULL;
 CREATE INDEX sessions_to_index ON sessions (profile) WHERE indexed_through < last_position;
 CREATE UNIQUE INDEX sessions_by_source_key ON sessions (profile, source_key)
     WHERE source_key IS NOT NULL;
@@ -47,9 +49,12 @@ CREATE TABLE messages (
     created_at   INTEGER NOT NULL,
     external_id  TEXT,
     origin_id    TEXT,
+    -- In a fork, the message_key of the first original, which may be gone.
+    root_key     INTEGER,
     parts        BLOB NOT NULL, -- Parts
     UNIQUE (session_key, position)
 ) STRICT;
+CREATE INDEX copies ON messages (root_key) WHERE root_key IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_external_id ON messages (session_key, external_id)
     WHERE external_id IS NOT NULL;
 
@@ -92,25 +97,77 @@ CREATE TABLE receipts (
     PRIMARY KEY (profile, request_id)
 ) STRICT;
 
--- The highest revision here is the profile's knowledge revision.
-CREATE TABLE changesets (
-    profile      TEXT NOT NULL,
-    revision     INTEGER NOT NULL,
-    changeset_id TEXT NOT NULL,
-    record       BLOB NOT NULL, -- Changeset
-    PRIMARY KEY (profile, revision)
+-- Whatever changes a profile's knowledge locks its row here first, and raises the revision.
+CREATE TABLE knowledge (
+    profile  TEXT NOT NULL PRIMARY KEY,
+    revision INTEGER NOT NULL
 ) STRICT;
 
--- A version holds from `from_revision` up to, but not at, `until_revision`.
-CREATE TABLE memory_versions (
-    profile        TEXT NOT NULL,
-    memory_id      TEXT NOT NULL,
-    version        INTEGER NOT NULL,
-    from_revision  INTEGER NOT NULL,
-    until_revision INTEGER,
-    withdrawn      INTEGER NOT NULL DEFAULT 0,
-    record         BLOB NOT NULL, -- afterword.v1.Memory
-    PRIMARY KEY (profile, memory_id, version)
+CREATE TABLE changesets (
+    changeset_id TEXT PRIMARY KEY,
+    profile      TEXT NOT NULL,
+    revision     INTEGER NOT NULL,
+    session_id   TEXT NOT NULL,
+    record       BLOB NOT NULL, -- ChangesetRecord
+    UNIQUE (profile, revision)
+) STRICT;
+
+CREATE TABLE edits (
+    edit_id      TEXT PRIMARY KEY,
+    changeset_id TEXT NOT NULL REFERENCES changesets ON DELETE CASCADE,
+    profile      TEXT NOT NULL,
+    item_key     TEXT NOT NULL,
+    removes      INTEGER NOT NULL,
+    -- It stands only as long as one of its citations does.
+    anchored     INTEGER NOT NULL,
+    outcome      INTEGER NOT NULL,
+    version      INTEGER NOT NULL,
+    ruled_at     INTEGER NOT NULL,
+    -- The knowledge revision that gave it its outcome.
+    revision     INTEGER NOT NULL,
+    record       BLOB NOT NULL -- EditRecord
+) STRICT;
+CREATE INDEX edits_by_item ON edits (profile, item_key, edit_id);
+CREATE INDEX edits_by_changeset ON edits (changeset_id);
+
+CREATE TABLE citations (
+    edit_id     TEXT NOT NULL REFERENCES edits ON DELETE CASCADE,
+    message_key INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
+    -- The message's root_key, or else its own.
+    lineage     INTEGER NOT NULL,
+    quote       BLOB NOT NULL, -- google.protobuf.StringValue
+    PRIMARY KEY (edit_id, lineage)
+) STRICT;
+CREATE INDEX citations_by_message ON citations (message_key);
+CREATE INDEX citations_by_lineage ON citations (lineage);
+
+-- Every active copy of every cited message.
+CREATE VIEW witnesses AS
+    SELECT c.edit_id, c.lineage, m.session_key, m.position
+    FROM citations c JOIN messages m ON m.message_key = c.lineage OR m.root_key = c.lineage
+    WHERE m.rewound_by IS NULL;
+
+-- Being withdrawn is never stored, so no undo, redo or fork can leave it wrong.
+CREATE VIEW judged_edits AS
+    SELECT e.*, CAST(CASE WHEN e.anchored = 1
+        AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = e.edit_id)
+        THEN 1 ELSE 0 END AS BIGINT) AS withdrawn
+    FROM edits e;
+
+-- By content, so that the versions of a skill share what they did not change.
+CREATE TABLE skill_files (
+    profile TEXT NOT NULL,
+    sha256  BLOB NOT NULL,
+    data    BLOB NOT NULL,
+    PRIMARY KEY (profile, sha256)
+) STRICT;
+
+CREATE TABLE skill_uses (
+    profile  TEXT NOT NULL,
+    item_key TEXT NOT NULL,
+    uses     INTEGER NOT NULL,
+    used_at  INTEGER NOT NULL,
+    PRIMARY KEY (profile, item_key)
 ) STRICT;
 
 -- The search index: each message's terms, under its message_key. It is derived, and no commit touches it.

@@ -196,7 +196,7 @@ macro_rules! columns {
     };
 }
 
-columns!(as they are: i64, String, Option<String>, Vec<u8>; narrowed: u64, u32, i32);
+columns!(as they are: i64, Option<i64>, String, Option<String>, Vec<u8>; narrowed: u64, u32, i32);
 
 impl Column for bool {
     fn read(row: &AnyRow, name: &str) -> Result<Self> {

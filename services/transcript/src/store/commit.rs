@@ -34,7 +34,7 @@ pub(super) async fn apply(
     if commit.erase {
         search::erase_session(db, engine, key).await?;
         receipts::erase_session(db, profile, key).await?;
-        knowledge::erase_quotes(db, profile, &session.session_id).await?;
+        knowledge::erase_session(db, profile, (key, &session.session_id), commit.forget).await?;
         sessions::delete(db, key).await?;
         receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), None).await?;
         return Ok(CommitResponse { knowledge_snapshot });
@@ -54,6 +54,12 @@ pub(super) async fn apply(
         }
     }
 
+    if let Some(change) = commit.knowledge {
+        knowledge::apply(db, profile, Some(key), change).await?;
+    }
+    if let Some(rewind) = commit.rewind.as_ref().or(commit.restore.as_ref()) {
+        knowledge::before_marking(db, profile, key, rewind.from_position).await?;
+    }
     if let Some(rewind) = &commit.rewind {
         messages::rewind(db, key, rewind).await?;
     }
@@ -68,8 +74,8 @@ pub(super) async fn apply(
         runs::put(db, key, run).await?;
     }
     events::insert(db, key, &commit.events).await?;
-    if let Some(changeset) = &commit.changeset {
-        knowledge::apply(db, profile, changeset).await?;
+    if !commit.used_skill.is_empty() {
+        knowledge::skills::count_use(db, profile, &commit.used_skill).await?;
     }
     if commit.refresh_knowledge {
         knowledge_snapshot = knowledge::revision(db, profile).await?;

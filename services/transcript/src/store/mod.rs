@@ -3,6 +3,7 @@
 //! What spans profiles is here. Everything else needs a [`Profile`], which reaches no other's data.
 
 mod commit;
+mod knowledge;
 mod profile;
 mod quiet;
 mod upkeep;
@@ -11,7 +12,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::{
-    internal::v1::{Receipt, RenewLeaseRequest, list_open_sessions_response::Entry},
+    internal::v1::{
+        ListOpenSessionsRequest, Receipt, RenewLeaseRequest, UpdateProfileRequest,
+        list_open_sessions_response::Entry,
+    },
     v1,
 };
 use tokio::sync::Mutex;
@@ -69,7 +73,7 @@ impl Store {
     }
 
     async fn open_profile(&self, name: ProfileName) -> Result<Profile> {
-        let exists = async { profiles::require(&mut *self.control.reader().await?, &name).await };
+        let exists = async { self.get_profile(&name).await.map(drop) };
         let db = match &self.files {
             Some(files) => files.get(&name, exists).await?,
             None => exists.await.map(|()| self.control.clone())?,
@@ -107,6 +111,36 @@ impl Store {
         .await
     }
 
+    pub(crate) async fn get_profile(&self, name: &ProfileName) -> Result<v1::Profile> {
+        profiles::get(&mut *self.control.reader().await?, name).await
+    }
+
+    pub(crate) async fn update_profile(&self, request: UpdateProfileRequest) -> Result<()> {
+        let UpdateProfileRequest { profile, require_approval, receipt } = request;
+        let name = ProfileName::parse(&profile)?;
+        self.require_unused(&name, receipt.as_ref()).await?;
+        self.control
+            .write(move |db| {
+                Box::pin(async move {
+                    profiles::update(db, &name, require_approval).await?;
+                    receipts::OF_PROFILES.insert(db, &name, receipt.as_ref(), None).await
+                })
+            })
+            .await
+    }
+
+    /// On SQLite a profile's receipts are in two files, so no one insert can find that an id is taken.
+    async fn require_unused(&self, name: &ProfileName, receipt: Option<&Receipt>) -> Result<()> {
+        match receipt {
+            Some(receipt)
+                if self.find_receipt(name.clone(), &receipt.request_id).await?.is_some() =>
+            {
+                Err(receipts::taken())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) async fn list_profiles(&self, after: &str, limit: u32) -> Result<Page<v1::Profile>> {
         profiles::list(&mut *self.control.reader().await?, after, limit).await
     }
@@ -120,11 +154,7 @@ impl Store {
             let advice = "cannot be `default`, which always exists; name another profile";
             return Err(afterword_kit::Error::invalid("profile", advice).into());
         }
-        if let Some(receipt) = &receipt
-            && self.find_receipt(name.clone(), &receipt.request_id).await?.is_some()
-        {
-            return Err(receipts::taken());
-        }
+        self.require_unused(&name, receipt.as_ref()).await?;
         // Once the mark is written the erase has to follow, even if the caller hangs up.
         let store = Arc::clone(self);
         let erase = async move {
@@ -185,23 +215,28 @@ impl Store {
         leases::living(&mut *self.control.reader().await?, now).await
     }
 
-    /// Sessions with open runs that `node_id` owns, or could.
-    pub(crate) async fn open_sessions(&self, node_id: &str) -> Result<Vec<Entry>> {
+    /// Sessions that need an actor, and that the node owns or could.
+    pub(crate) async fn open_sessions(
+        &self,
+        request: &ListOpenSessionsRequest,
+    ) -> Result<Vec<Entry>> {
         let mut others = self.living_nodes().await?;
-        others.remove(node_id);
+        others.remove(&request.node_id);
         let names = profiles::names(&mut *self.control.reader().await?, false).await?;
         let mut entries = Vec::new();
         for name in names.into_iter().filter(|name| self.quiet.begin(Scan::OpenRuns, name)) {
-            let found =
-                async { self.open_profile(name.clone()).await?.open_sessions().await }.await;
-            if !found.as_ref().is_ok_and(Vec::is_empty) {
+            let found = async {
+                self.open_profile(name.clone()).await?.open_sessions(request.quiet_before).await
+            }
+            .await;
+            if !found.as_ref().is_ok_and(|(open, more_later)| open.is_empty() && !more_later) {
                 self.quiet.disturb(&name);
             }
             // One profile's trouble must not keep the others' runs from being recovered.
             let found = found.inspect_err(
                 |error| tracing::warn!(profile = %name, %error, "cannot look for open runs"),
             );
-            for (session_id, owner) in found.into_iter().flatten() {
+            for (session_id, owner) in found.into_iter().flat_map(|(open, _)| open) {
                 if !owner.is_some_and(|owner| others.contains(&owner)) {
                     entries.push(Entry { profile: name.to_string(), session_id });
                 }

@@ -28,9 +28,19 @@ impl Profile {
         receipts::WITHIN_PROFILE.find(&mut *self.db.reader().await?, &self.name, request_id).await
     }
 
-    /// Each with its owner.
-    pub(super) async fn open_sessions(&self) -> Result<Vec<(String, Option<String>)>> {
-        sessions::with_open_runs(&mut *self.db.reader().await?, &self.name).await
+    /// The sessions that need an actor, each with its owner; and whether time alone can add to them.
+    pub(super) async fn open_sessions(
+        &self,
+        quiet_before: Option<i64>,
+    ) -> Result<(Vec<(String, Option<String>)>, bool)> {
+        let mut db = self.db.reader().await?;
+        let mut open = sessions::with_open_runs(&mut db, &self.name).await?;
+        let Some(quiet_before) = quiet_before else { return Ok((open, false)) };
+        let quiet = sessions::quiet(&mut db, &self.name).await?;
+        let any_quiet = !quiet.is_empty();
+        let due = quiet.into_iter().filter(|(_, _, since)| *since <= quiet_before);
+        open.extend(due.map(|(session_id, owner, _)| (session_id, owner)));
+        Ok((open, any_quiet))
     }
 
     pub(crate) async fn claim(
@@ -87,24 +97,6 @@ impl Profile {
             outcome
         };
         tokio::spawn(commit).await.map_err(|_| sqlx::Error::WorkerCrashed)?
-    }
-
-    pub(crate) async fn commit_changeset(
-        self,
-        changeset: Changeset,
-        receipt: Option<Receipt>,
-    ) -> Result<()> {
-        let Self { name, db, .. } = self;
-        db.write(|db| {
-            Box::pin(async move {
-                if knowledge::has_landed(db, &name, &changeset).await? {
-                    return Ok(());
-                }
-                receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref(), None).await?;
-                knowledge::apply(db, &name, &changeset).await
-            })
-        })
-        .await
     }
 
     pub(crate) async fn session(
@@ -235,19 +227,9 @@ impl Profile {
     }
 
     /// A snapshot, and a session in it.
-    async fn read(&self, session_id: &str) -> Result<(Snapshot, sessions::Located)> {
+    pub(super) async fn read(&self, session_id: &str) -> Result<(Snapshot, sessions::Located)> {
         let mut db = self.db.snapshot().await?;
         let session = sessions::locate(&mut db, &self.name, session_id).await?;
         Ok((db, session))
-    }
-
-    pub(crate) async fn memories(
-        &self,
-        request: &ListMemoriesRequest,
-    ) -> Result<ListMemoriesResponse> {
-        let mut db = self.db.snapshot().await?;
-        let knowledge_revision = knowledge::revision(&mut db, &self.name).await?;
-        let page = knowledge::memories(&mut db, &self.name, request).await?;
-        Ok(ListMemoriesResponse { memories: page.items, more: page.more, knowledge_revision })
     }
 }

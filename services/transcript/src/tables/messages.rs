@@ -20,9 +20,10 @@ pub(crate) async fn insert(
     for chunk in messages.chunks_mut(ROWS_PER_INSERT) {
         let mut sql = Sql::new(format!(
             "INSERT INTO messages (session_key, position, message_id, role, turn_id, turn_ordinal,
-                 visibility, interrupted, rewound_by, created_at, external_id, steering, origin_id, parts)
+                 visibility, interrupted, rewound_by, created_at, external_id, steering, origin_id,
+                 root_key, parts)
              VALUES {}",
-            Sql::placeholders(0, chunk.len(), 14)
+            Sql::placeholders(0, chunk.len(), 15)
         ));
         for message in chunk {
             sql = sql
@@ -39,6 +40,7 @@ pub(crate) async fn insert(
                 .bind(&message.external_id)
                 .bind(message.steering)
                 .bind(&message.origin_message_id)
+                .bind(Some(message.lineage).filter(|lineage| *lineage != 0))
                 .bind_record(&Parts { parts: std::mem::take(&mut message.parts) });
         }
         sql.execute(db).await?;
@@ -192,5 +194,6 @@ pub(super) fn record(row: &Row) -> Result<MessageRecord> {
         external_id: row.get("external_id")?,
         steering: row.get("steering")?,
         origin_message_id: row.get("origin_id")?,
+        lineage: row.get::<Option<i64>>("root_key")?.map_or_else(|| row.get("message_key"), Ok)?,
     })
 }

@@ -14,19 +14,28 @@ pub(crate) async fn insert(db: &mut Connection, name: &ProfileName, now: i64) ->
     Ok(Sql::new(sql).bind(name).bind(now).execute(db).await? == 1)
 }
 
-pub(crate) async fn require(db: &mut Connection, name: &ProfileName) -> Result<()> {
-    let sql = "SELECT name FROM profiles WHERE name = $1 AND erasing = 0";
+pub(crate) async fn get(db: &mut Connection, name: &ProfileName) -> Result<Profile> {
+    let sql = "SELECT * FROM profiles WHERE name = $1 AND erasing = 0";
     let found = Sql::new(sql).bind(name).optional(db).await?;
-    found.map(drop).ok_or_else(|| Error::no_profile(name))
+    record(&found.ok_or_else(|| Error::no_profile(name))?)
 }
 
 pub(crate) async fn list(db: &mut Connection, after: &str, limit: u32) -> Result<Page<Profile>> {
-    let sql = "SELECT name, created_at FROM profiles WHERE name > $1 AND erasing = 0
-               ORDER BY name LIMIT $2";
-    let read = |row: &Row| {
-        Ok(Profile { name: row.get("name")?, created_at: Some(timestamp(row.get("created_at")?)) })
-    };
-    Sql::new(sql).bind(after).page(db, limit, read).await
+    let sql = "SELECT * FROM profiles WHERE name > $1 AND erasing = 0 ORDER BY name LIMIT $2";
+    Sql::new(sql).bind(after).page(db, limit, record).await
+}
+
+pub(crate) async fn update(
+    db: &mut Connection,
+    name: &ProfileName,
+    require_approval: Option<bool>,
+) -> Result<()> {
+    let sql = "UPDATE profiles SET require_approval = COALESCE($2, require_approval)
+               WHERE name = $1 AND erasing = 0";
+    match Sql::new(sql).bind(name).bind(require_approval.map(i64::from)).execute(db).await? {
+        0 => Err(Error::no_profile(name)),
+        _ => Ok(()),
+    }
 }
 
 /// Every profile in use, or every one that is being erased.
@@ -48,4 +57,12 @@ pub(crate) async fn mark_erasing(db: &mut Connection, name: &ProfileName) -> Res
 pub(crate) async fn remove_erased(db: &mut Connection, name: &ProfileName) -> Result<()> {
     let sql = "DELETE FROM profiles WHERE name = $1 AND erasing = 1";
     Sql::new(sql).bind(name).execute(db).await.map(drop)
+}
+
+fn record(row: &Row) -> Result<Profile> {
+    Ok(Profile {
+        name: row.get("name")?,
+        created_at: Some(timestamp(row.get("created_at")?)),
+        require_approval: row.get("require_approval")?,
+    })
 }

@@ -105,6 +105,19 @@ pub(crate) async fn with_open_runs(
     rows.iter().map(|row| Ok((row.get("session_id")?, row.get("owner")?))).collect()
 }
 
+/// The sessions that have been quiet the longest, each with its owner and since when.
+pub(crate) async fn quiet(
+    db: &mut Connection,
+    profile: &ProfileName,
+) -> Result<Vec<(String, Option<String>, i64)>> {
+    let sql = "SELECT session_id, owner, quiet_since FROM sessions
+               WHERE profile = $1 AND quiet_since IS NOT NULL ORDER BY quiet_since LIMIT 32";
+    let rows = Sql::new(sql).bind(profile).all(db).await?;
+    rows.iter()
+        .map(|row| Ok((row.get("session_id")?, row.get("owner")?, row.get("quiet_since")?)))
+        .collect()
+}
+
 /// Adds an unowned session, unless its id or its source key is taken.
 pub(crate) async fn insert(
     db: &mut Connection,
@@ -114,8 +127,9 @@ pub(crate) async fn insert(
     let sql =
         "INSERT INTO sessions (profile, session_id, instance_id, epoch, commit_count, revision,
                    event_seq, has_open_runs, source, updated_at, detail, rewritten_at, last_position,
-                   reset_after, pinned, archived, source_key, knowledge_snapshot)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, 0)
+                   reset_after, pinned, archived, quiet_since, source_key, knowledge_snapshot)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
+                   $18, 0)
                ON CONFLICT DO NOTHING RETURNING session_key, knowledge_snapshot";
     written(
         bind_session(Sql::new(sql), profile, session)
@@ -134,9 +148,9 @@ pub(crate) async fn advance(
 ) -> Result<Option<(SessionKey, u64)>> {
     let sql = "UPDATE sessions SET commit_count = $5, revision = $6, event_seq = $7,
                    has_open_runs = $8, source = $9, updated_at = $10, detail = $11, rewritten_at = $12,
-                   last_position = $13, reset_after = $14, pinned = $15, archived = $16
+                   last_position = $13, reset_after = $14, pinned = $15, archived = $16, quiet_since = $17
                WHERE profile = $1 AND session_id = $2 AND instance_id = $3 AND epoch = $4
-                   AND commit_count = $17 AND revision = $18 AND event_seq = $19
+                   AND commit_count = $18 AND revision = $19 AND event_seq = $20
                RETURNING session_key, knowledge_snapshot";
     let sql = bind_session(Sql::new(sql), profile, session);
     let sql = sql.bind(base.commit_count).bind(base.revision.0).bind(base.event_seq.0);
@@ -177,7 +191,7 @@ pub(crate) async fn delete(db: &mut Connection, key: SessionKey) -> Result<()> {
     Sql::new("DELETE FROM sessions WHERE session_key = $1").bind(key.0).execute(db).await.map(drop)
 }
 
-/// Binds `$1` to `$16`.
+/// Binds `$1` to `$17`.
 fn bind_session(sql: Sql, profile: &ProfileName, session: &SessionRecord) -> Sql {
     let head = Head::from(session.head.clone());
     sql.bind(profile)
@@ -196,6 +210,7 @@ fn bind_session(sql: Sql, profile: &ProfileName, session: &SessionRecord) -> Sql
         .bind(session.reset_after)
         .bind(session.pinned)
         .bind(session.archived)
+        .bind(session.quiet_since)
 }
 
 fn written(row: Option<Row>) -> Result<Option<(SessionKey, u64)>> {
@@ -229,5 +244,6 @@ fn record(row: &Row, living: &HashSet<String>) -> Result<SessionRecord> {
         pinned: row.get("pinned")?,
         archived: row.get("archived")?,
         source_key: row.get("source_key")?,
+        quiet_since: row.get("quiet_since")?,
     })
 }

@@ -70,7 +70,7 @@ pub(crate) async fn make(
             &instruction,
             format!("{}Record:\n{piece}", earlier.unwrap_or_default()),
         );
-        match context.model.complete(&request, context.owner, Deltas::Drop).await {
+        match context.complete(&request, Deltas::Drop).await {
             Err(failed) if failed.overflowed && piece.len() / 2 >= MIN_PIECE_BYTES => {
                 piece_bytes = piece.len() / 2
             }

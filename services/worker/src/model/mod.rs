@@ -1,22 +1,28 @@
-//! The configured models, and one request to one of them, with its retries.
+//! One request to a model, with its retries.
 
+mod catalog;
 mod failure;
 mod openai;
+mod slots;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{Error, Reason, Result, Secret};
+use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{NewMessage, Retrying, attempt_response::Item},
     v1,
 };
 use backon::{BackoffBuilder, ExponentialBuilder};
-use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use self::failure::{Failure, Retry};
-use crate::{conversation::Entry, owner::Owner};
+pub use self::catalog::{Catalog, ModelOptions, ReviewMode};
+pub(crate) use self::{catalog::Models, slots::Priority};
+use self::{
+    failure::{Failure, Retry},
+    slots::Slots,
+};
+use crate::{conversation::Entry, knowledge::View, owner::Owner};
 
 /// Cautious, since code and most scripts other than Latin take more tokens than English does.
 const BYTES_PER_TOKEN: usize = 3;
@@ -26,99 +32,6 @@ pub(crate) const BYTES_PER_ENTRY: usize = 8 * BYTES_PER_TOKEN;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A local model on a CPU can read a prompt for minutes before it says anything.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Debug)]
-pub struct ModelOptions {
-    /// An OpenAI-compatible base, such as `http://127.0.0.1:8080/v1`.
-    pub url: Url,
-    /// The provider's name for the model.
-    pub id: String,
-    /// Sent to `url`, and nowhere else.
-    pub key: Option<Secret>,
-    /// In tokens.
-    pub context_window: u32,
-    pub review_mode: ReviewMode,
-    /// Whether the model can be offered tools.
-    pub tools: bool,
-    /// How often a request that failed in passing is sent again.
-    pub retries: u32,
-}
-
-impl ModelOptions {
-    /// About how much text the model's window holds.
-    pub(crate) fn window_bytes(&self) -> usize {
-        (self.context_window as usize).saturating_mul(BYTES_PER_TOKEN)
-    }
-
-    /// A request longer than this leaves too little room for the reply.
-    pub(crate) fn nearly_full_bytes(&self) -> usize {
-        self.window_bytes() / 5 * 4
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ReviewMode {
-    /// The model reads the conversation and calls the `memory` tool.
-    #[default]
-    Tools,
-    /// The model answers small questions in JSON.
-    Structured,
-}
-
-/// The configured models. Each name elsewhere in it must be a key of `models`.
-#[derive(Default)]
-pub struct Catalog {
-    pub models: BTreeMap<String, ModelOptions>,
-    pub default: Option<String>,
-    pub moa_references: Vec<String>,
-    /// `None` leaves the answer to the session's own model.
-    pub moa_aggregator: Option<String>,
-}
-
-pub(crate) struct Models {
-    models: BTreeMap<String, Model>,
-    /// Without its models.
-    roles: Catalog,
-}
-
-impl Models {
-    pub(crate) fn new(mut catalog: Catalog) -> Self {
-        let model = |(name, options): (String, _)| {
-            (name.clone(), Model { name, options, http: OnceCell::new() })
-        };
-        Self {
-            models: std::mem::take(&mut catalog.models).into_iter().map(model).collect(),
-            roles: catalog,
-        }
-    }
-
-    pub(crate) fn moa_references(&self) -> impl Iterator<Item = &Model> {
-        self.roles.moa_references.iter().filter_map(|name| self.models.get(name))
-    }
-
-    pub(crate) fn moa_aggregator(&self) -> Option<&Model> {
-        self.models.get(self.roles.moa_aggregator.as_ref()?)
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Result<&Model> {
-        self.models.get(name).ok_or_else(|| {
-            let message = format!("the worker has no model `{name}`; add it to its configuration");
-            Error::new(Reason::ModelNotConfigured, message)
-        })
-    }
-
-    pub(crate) fn list(&self) -> Vec<v1::Model> {
-        let describe = |model: &Model| v1::Model {
-            name: model.name.clone(),
-            context_window: model.options.context_window,
-            is_default: self.roles.default.as_ref() == Some(&model.name),
-            is_moa_reference: self.roles.moa_references.contains(&model.name),
-            is_moa_aggregator: self.roles.moa_aggregator.as_ref() == Some(&model.name),
-        };
-        self.models.values().map(describe).collect()
-    }
-}
 
 /// What to ask, in no provider's dialect.
 pub(crate) struct Request<'a> {
@@ -154,6 +67,17 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// Read and written for this reply: as the provider counted them, or else by estimate.
+    pub(crate) fn tokens(&self, request: &Request<'_>) -> u64 {
+        match self.usage.input_tokens.saturating_add(self.usage.output_tokens) {
+            0 => {
+                ((request.len() + prost::Message::encoded_len(&self.message)) / BYTES_PER_TOKEN)
+                    as u64
+            }
+            counted => counted,
+        }
+    }
+
     /// A reply that was stopped must not pass for a whole one.
     pub(crate) fn require_finished(&self) -> Result<()> {
         self.stopped_early.map_or(Ok(()), |why| Err(unfinished(why)))
@@ -199,17 +123,24 @@ pub(crate) enum Deltas {
 pub(crate) struct Model {
     name: String,
     pub(crate) options: ModelOptions,
+    slots: Arc<Slots>,
     /// Built on first use, because loading the system's certificates would slow every start.
     http: OnceCell<reqwest::Client>,
 }
 
 impl Model {
+    /// What its prompt needs of the knowledge at a snapshot.
+    pub(crate) fn view_at(&self, snapshot: u64) -> View {
+        View { snapshot: Some(snapshot), with_bodies: !self.options.tools }
+    }
+
     /// Streams one reply, and reports its usage. Once text has been shown, a failure is not retried.
     pub(crate) async fn complete(
         &self,
         request: &Request<'_>,
         owner: &Owner,
         deltas: Deltas,
+        priority: Priority,
     ) -> Result<Reply, Failed> {
         let mut backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))
@@ -217,7 +148,8 @@ impl Model {
             .with_jitter()
             .build();
         loop {
-            let failure = match self.try_once(request, owner, deltas).await {
+            let once = || self.try_once(request, owner, deltas, priority);
+            let failure = match self.slots.run(priority, once).await {
                 Ok(reply) => {
                     owner.send(Item::Usage(reply.usage)).await?;
                     return Ok(reply);
@@ -242,19 +174,25 @@ impl Model {
         request: &Request<'_>,
         owner: &Owner,
         deltas: Deltas,
+        priority: Priority,
     ) -> Result<Reply, Failure> {
         let http = self.http.get_or_try_init(|| async { http_client(&self.options.url) }).await?;
-        let mut stream = openai::send(http, &self.options, request).await?;
+        let start = async {
+            let mut stream = openai::send(http, &self.options, request).await?;
+            Ok::<_, Failure>((stream.next().await?, stream))
+        };
+        let (mut next, mut stream) = self.slots.until_heard(priority, start).await?;
         let mut shown = false;
         let never_if_shown = |shown, failure| {
             if shown { Failure { retry: Retry::Never, ..failure } } else { failure }
         };
-        while let Some(items) = stream.next().await.map_err(|f| never_if_shown(shown, f))? {
+        while let Some(items) = next {
             for item in items.into_iter().filter(|_| deltas == Deltas::Forward) {
                 shown = true;
                 // If the owner is gone, the attempt is being cancelled anyway.
                 let _ = owner.send(item).await;
             }
+            next = stream.next().await.map_err(|failure| never_if_shown(shown, failure))?;
         }
         stream.finish().map_err(|failure| never_if_shown(shown, failure))
     }
@@ -270,13 +208,16 @@ fn http_client(url: &Url) -> Result<reqwest::Client, Failure> {
     if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    let local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    if local {
+    if is_local(url) {
         builder = builder.no_proxy();
     }
     builder.build().map_err(|error| Failure::unreachable(&error))
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }

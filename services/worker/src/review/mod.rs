@@ -1,36 +1,84 @@
 //! One pass of a review. It reads the transcript and proposes; it adds nothing to the conversation.
+//!
+//! It goes window by window, and tells the owner of each that is done, so it never has to start over.
 
-mod sentences;
 mod structured;
 mod tools;
 mod windows;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use afterword_kit::Result;
-use afterword_proto::internal::v1::{Ended, MessageRecord};
+use afterword_proto::{
+    internal::v1::{Ended, MessageRecord, WindowDone, start::Review},
+    v1::EditReason,
+};
 
-use crate::{ReviewMode, context::Context};
-
-const FOCUS: &str = include_str!("../../prompts/review_focus.md");
+use crate::{
+    ReviewMode,
+    context::Context,
+    knowledge::{Knowledge, View},
+    model::{Deltas, Reply, Request},
+};
 
 pub(crate) async fn run(
     context: &Context<'_>,
     messages: &[Arc<MessageRecord>],
-    focus: &str,
+    task: Review,
 ) -> Result<Ended> {
-    let findings = match context.model.options.review_mode {
-        ReviewMode::Tools => tools::review(context, messages, focus).await?,
-        ReviewMode::Structured => structured::review(context, messages, focus).await?,
-    };
-    Ok(Ended { findings: Some(findings), ..Ended::default() })
+    let messages =
+        &messages[messages.partition_point(|message| message.position <= task.after_position)..];
+    let (_, mut known) =
+        Knowledge::read(&context.worker.store, &context.session.0, View::NOW).await?;
+    task.held.iter().for_each(|edit| known.apply(edit));
+    match context.model.options.review_mode {
+        ReviewMode::Tools => tools::review(context, messages, known, task).await?,
+        ReviewMode::Structured => structured::review(context, messages, known, task).await?,
+    }
+    Ok(Ended::default())
 }
 
-fn with_focus(instruction: &str, focus: &str) -> String {
-    let instruction = instruction.trim_end();
-    if focus.is_empty() {
-        instruction.to_owned()
-    } else {
-        format!("{instruction}\n\n{FOCUS}{focus}")
+/// One window's budget, and what the worker has refused in it.
+struct Window<'a> {
+    context: &'a Context<'a>,
+    steps_left: u32,
+    tokens_left: u64,
+    budget_spent: bool,
+    refusals: BTreeMap<i32, u32>,
+}
+
+impl<'a> Window<'a> {
+    fn open(context: &'a Context<'a>) -> Self {
+        let limits = context.worker.limits;
+        Self {
+            context,
+            steps_left: limits.review_steps,
+            tokens_left: limits.review_tokens,
+            budget_spent: false,
+            refusals: BTreeMap::new(),
+        }
+    }
+
+    /// `None` once the budget is spent.
+    async fn ask(&mut self, request: &Request<'_>) -> Result<Option<Reply>> {
+        if self.steps_left == 0 || self.tokens_left == 0 {
+            self.budget_spent = true;
+            return Ok(None);
+        }
+        let reply = self.context.complete(request, Deltas::Drop).await?;
+        self.steps_left -= 1;
+        self.tokens_left = self.tokens_left.saturating_sub(reply.tokens(request));
+        Ok(Some(reply))
+    }
+
+    /// For a call that never reached the owner, which counts all others.
+    fn refuse(&mut self, reason: EditReason) {
+        *self.refusals.entry(reason.into()).or_default() += 1;
+    }
+
+    /// The review has read up to `position`.
+    async fn close(self, position: u64) -> Result<()> {
+        let Self { budget_spent, refusals, .. } = self;
+        self.context.owner.store_window(WindowDone { position, budget_spent, refusals }).await
     }
 }

@@ -5,87 +5,97 @@ use std::sync::Arc;
 
 use afterword_kit::Result;
 use afterword_proto::{
-    internal::v1::{Findings, MessageRecord, NewMessage},
-    v1::{Memory, Part, Role},
+    internal::v1::{MessageRecord, NewMessage, start::Review},
+    v1::{EditReason, Part, Role},
 };
 
-use super::{windows, with_focus};
+use super::{Window, windows};
 use crate::{
     context::Context,
     conversation::Said,
-    model::Deltas,
+    knowledge::Knowledge,
     prompt,
-    tools::{self, Outcome, Tool},
+    tools::{Outcome, Tool, Toolbox},
 };
 
 const INSTRUCTION: &str = include_str!("../../prompts/review.md");
-const NEWER_MEMORIES: &str = include_str!("../../prompts/review_newer_memories.md");
+const SKILLS: &str = include_str!("../../prompts/review_skills.md");
+const NEWER: &str = include_str!("../../prompts/review_newer.md");
+const FOCUS: &str = include_str!("../../prompts/review_focus.md");
 
-const ALLOWED: &[Tool] = &[Tool::Memory];
+const ALLOWED: &[Tool] = &[Tool::Memory, Tool::SkillView, Tool::SkillManage];
 
+/// `known` is the profile's knowledge now, which may be newer than that in the system prompt.
 pub(super) async fn review(
     context: &Context<'_>,
-    messages: &[Arc<MessageRecord>],
-    focus: &str,
-) -> Result<Findings> {
-    let (_, known) = context.worker.store.memories(&context.session.0, None).await?;
-    let mut text = with_focus(INSTRUCTION, focus);
-    let newer = known.iter().filter(|memory| !context.memories.contains(memory));
-    if let Some(list) = prompt::memory_list(newer, &context.model.options) {
-        text = format!("{text}\n\n{NEWER_MEMORIES}{list}");
-    }
-    let instruction = NewMessage::text(Role::User, text);
+    mut messages: &[Arc<MessageRecord>],
+    mut known: Knowledge,
+    Review { focus, mut held, .. }: Review,
+) -> Result<()> {
+    while !messages.is_empty() {
+        let instruction = instruction(context, &known, &focus);
+        // An eighth of the model's window is left for the review's own calls and their results.
+        let capacity = context.model.options.window_bytes() / 8 * 7;
+        let room = capacity.saturating_sub(context.request([Said::from(&instruction)]).len());
+        let shown = windows::first(messages, room);
+        messages = &messages[shown.len()..];
 
-    // An eighth of the model's window is left for the review's own calls and their results.
-    let capacity = context.model.options.window_bytes() / 8 * 7;
-    let room = capacity.saturating_sub(context.request([Said::from(&instruction)]).len());
-    let mut review = Review { context, known, instruction, findings: Findings::default() };
-    for window in windows::split(messages, room) {
-        review.window(&window).await?;
+        let mut toolbox = Toolbox::new(ALLOWED, &known);
+        toolbox.applied = held;
+        let mut window = Window::open(context);
+        converse(&mut window, &mut toolbox, &shown, instruction).await?;
+        window.close(shown.last().map_or(0, |last| last.position)).await?;
+        held = toolbox.applied;
+        held.iter().for_each(|edit| known.apply(edit));
     }
-    Ok(review.findings)
+    Ok(())
 }
 
-struct Review<'a> {
-    context: &'a Context<'a>,
-    /// The profile's memories now, which may be newer than those in the system prompt.
-    known: Vec<Memory>,
+fn instruction(context: &Context<'_>, known: &Knowledge, focus: &str) -> NewMessage {
+    let mut paragraphs = vec![INSTRUCTION.trim_end().to_owned()];
+    if context.permits(Tool::SkillManage) {
+        paragraphs.push(SKILLS.trim_end().to_owned());
+    }
+    let newer = known.newer_than(&context.knowledge);
+    let lists =
+        prompt::lists(&newer, &context.model.options, context.worker.limits.knowledge_bytes)
+            .join("\n");
+    if !lists.trim().is_empty() {
+        paragraphs.push(format!("{NEWER}{}", lists.trim()));
+    }
+    if !focus.is_empty() {
+        paragraphs.push(format!("{FOCUS}{focus}"));
+    }
+    NewMessage::text(Role::User, paragraphs.join("\n\n"))
+}
+
+/// Answers the model's calls until it makes no more, or the window's budget is spent.
+async fn converse(
+    window: &mut Window<'_>,
+    toolbox: &mut Toolbox,
+    shown: &[Arc<MessageRecord>],
     instruction: NewMessage,
-    findings: Findings,
-}
-
-impl Review<'_> {
-    async fn window(&mut self, window: &[Arc<MessageRecord>]) -> Result<()> {
-        let context = self.context;
-        let mut made = vec![self.instruction.clone()];
-        for _ in 0..context.worker.review_steps {
-            let stored = window.iter().map(|message| Said::from(&**message));
-            let request = context.request(stored.chain(made.iter().map(Said::from)));
-            let reply = context.model.complete(&request, context.owner, Deltas::Drop).await?;
-            let mut results = Vec::new();
-            for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
-                let outcome = tools::dispatch(context, call, ALLOWED, &self.known).await?;
-                self.count(&outcome);
-                results.push(outcome.into_message(call));
+) -> Result<()> {
+    let (context, mut made) = (window.context, vec![instruction]);
+    loop {
+        let stored = shown.iter().map(|message| Said::from(&**message));
+        let request = context.request(stored.chain(made.iter().map(Said::from)));
+        let Some(reply) = window.ask(&request).await? else { return Ok(()) };
+        let mut results = Vec::new();
+        for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
+            let outcome = toolbox.dispatch(context, call).await?;
+            match outcome {
+                Outcome::NotAllowed => window.refuse(EditReason::NotAllowed),
+                Outcome::Malformed(_) => window.refuse(EditReason::Malformed),
+                Outcome::Done(_) | Outcome::Skill { .. } | Outcome::Refused(_) => {}
             }
-            if results.is_empty() {
-                // A model that was cut off or filtered has not found that there is nothing to save.
-                return reply.require_whole();
-            }
-            made.push(reply.message);
-            made.extend(results);
+            results.push(outcome.into_message(call));
         }
-        self.findings.budget_spent = true;
-        Ok(())
-    }
-
-    /// The owner counts the calls that reach it.
-    fn count(&mut self, outcome: &Outcome) {
-        let why = match outcome {
-            Outcome::NotAllowed => "a tool that a review may not use",
-            Outcome::Malformed(_) => "malformed",
-            Outcome::Done(_) | Outcome::Refused(_) => return,
-        };
-        *self.findings.refusals.entry(why.into()).or_default() += 1;
+        if results.is_empty() {
+            // A model that was cut off or filtered has not found that there is nothing to save.
+            return reply.require_whole();
+        }
+        made.push(reply.message);
+        made.extend(results);
     }
 }

@@ -13,28 +13,22 @@ use crate::conversation::sent_bytes;
 /// Below this a window shows too little to be worth a request; the provider may still take it.
 const MIN_ROOM: usize = 1024;
 
-/// Every message in order, in windows of at most `room` bytes that break between turns where they can.
-/// A message too large for any window is shown cut.
-pub(super) fn split(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Vec<Arc<MessageRecord>>> {
-    let room = room.max(MIN_ROOM);
-    let mut windows = Vec::new();
-    let mut window = Vec::new();
-    let mut used = 0;
-    for turn in messages.chunk_by(|_, next| next.role() != Role::User) {
-        let turn: Vec<_> = turn.iter().map(|message| fit(message, room)).collect();
-        let mut upcoming: usize = turn.iter().map(|message| sent_bytes(message)).sum();
-        for message in turn {
-            if used + upcoming.max(sent_bytes(&message)) > room && !window.is_empty() {
-                windows.push(std::mem::take(&mut window));
-                used = 0;
-            }
-            upcoming = 0;
-            used += sent_bytes(&message);
-            window.push(message);
+/// The first messages that fit `room` bytes, and at least one. It ends between turns if it can. A message
+/// too large for any window is shown cut.
+pub(super) fn first(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Arc<MessageRecord>> {
+    let mut left = room.max(MIN_ROOM);
+    let mut window: Vec<Arc<MessageRecord>> = Vec::new();
+    for message in messages.iter().map(|message| fit(message, room.max(MIN_ROOM))) {
+        if sent_bytes(&message) > left && !window.is_empty() {
+            let turn_start = window.iter().rposition(|earlier| earlier.role() == Role::User);
+            let turn_start = turn_start.filter(|&start| start > 0 && message.role() != Role::User);
+            window.truncate(turn_start.unwrap_or(window.len()));
+            break;
         }
+        left = left.saturating_sub(sent_bytes(&message));
+        window.push(message);
     }
-    windows.extend(Some(window).filter(|window| !window.is_empty()));
-    windows
+    window
 }
 
 fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
@@ -79,7 +73,10 @@ mod tests {
                 Arc::new(MessageRecord { position, role, parts, ..Default::default() })
             }).collect();
 
-            let windows = split(&messages, room);
+            let mut windows = Vec::<Vec<_>>::new();
+            while let rest @ [_, ..] = &messages[windows.iter().map(Vec::len).sum()..] {
+                windows.push(first(rest, room));
+            }
             prop_assert!(windows.iter().flatten().map(|m| m.position).eq(1..=messages.len() as u64));
             for window in &windows {
                 prop_assert!(window.iter().map(|m| sent_bytes(m)).sum::<usize>() <= room);

@@ -2,12 +2,12 @@
 
 use afterword_kit::Result;
 use afterword_proto::{
-    internal::v1::{Action, Proposal, verdict},
-    v1::{Evidence, Memory, MemoryTarget},
+    internal::v1::Proposal,
+    v1::{EditAction, EditOutcome, Memory, MemoryTarget},
 };
 use serde::Deserialize;
 
-use super::Outcome;
+use super::{Outcome, Toolbox};
 use crate::context::Context;
 
 #[derive(Deserialize)]
@@ -34,34 +34,36 @@ enum Target {
     Notes,
 }
 
-pub(super) async fn run(
-    context: &Context<'_>,
-    arguments: Arguments,
-    shown: &[Memory],
-) -> Result<Outcome> {
-    let action = match arguments.action {
-        Verb::Add => Action::Add,
-        Verb::Replace => Action::Replace,
-        Verb::Remove => Action::Remove,
-    };
-    let target = match arguments.target {
-        Some(Target::User) => MemoryTarget::User,
-        Some(Target::Notes) => MemoryTarget::Notes,
-        None => MemoryTarget::Unspecified,
-    };
-    let memory_id = arguments.id.unwrap_or_default();
-    let proposal = Proposal {
-        action: action.into(),
-        target: target.into(),
-        content: arguments.content.unwrap_or_default(),
-        base_version: shown.iter().find(|m| m.memory_id == memory_id).map_or(0, |m| m.version),
-        memory_id,
-        evidence: Some(Evidence { quote: arguments.evidence, ..Evidence::default() }),
-    };
-    Ok(match context.owner.propose(proposal).await? {
-        verdict::Outcome::Accepted(memory_id) => {
-            Outcome::Done(format!("Accepted (id {memory_id})."))
+impl Toolbox {
+    pub(super) async fn memory(
+        &mut self,
+        context: &Context<'_>,
+        arguments: Arguments,
+    ) -> Result<Outcome> {
+        let action = match arguments.action {
+            Verb::Add => EditAction::Add,
+            Verb::Replace => EditAction::Replace,
+            Verb::Remove => EditAction::Remove,
+        };
+        let target = match arguments.target {
+            Some(Target::User) => MemoryTarget::User,
+            Some(Target::Notes) => MemoryTarget::Notes,
+            None => MemoryTarget::Unspecified,
+        };
+        let (memory_id, content) =
+            (arguments.id.unwrap_or_default(), arguments.content.unwrap_or_default());
+        let proposal = Proposal {
+            action: action.into(),
+            base_version: self.memory_versions.get(&memory_id).copied().unwrap_or(0),
+            item: Some(
+                Memory { memory_id, target: target.into(), content, ..Memory::default() }.into(),
+            ),
+            quote: arguments.evidence,
+        };
+        let (outcome, edit) = self.propose(context, proposal).await?;
+        if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
+            self.memory_versions.insert(edit.item().name().to_owned(), edit.version());
         }
-        verdict::Outcome::Refused(why) => Outcome::Refused(why),
-    })
+        Ok(outcome)
+    }
 }

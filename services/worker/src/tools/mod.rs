@@ -3,29 +3,37 @@
 
 mod memory;
 mod search;
+mod skills;
+
+use std::collections::{HashMap, HashSet};
 
 use afterword_kit::Result;
 use afterword_proto::{
-    internal::v1::NewMessage,
-    v1::{Memory, Role, ToolCall, ToolResult, part::Kind},
+    internal::v1::{EditRecord, NewMessage, Proposal},
+    v1::{EditOutcome, Role, Skill, ToolCall, ToolResult, part::Kind},
 };
 use serde::de::DeserializeOwned;
 
-use crate::context::Context;
+use crate::{context::Context, knowledge::Knowledge};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
     Memory,
     SessionSearch,
+    SkillView,
+    SkillManage,
 }
 
 impl Tool {
-    pub(crate) const ALL: &[Self] = &[Self::Memory, Self::SessionSearch];
+    pub(crate) const ALL: &[Self] =
+        &[Self::Memory, Self::SessionSearch, Self::SkillView, Self::SkillManage];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
             Self::SessionSearch => "session_search",
+            Self::SkillView => "skill_view",
+            Self::SkillManage => "skill_manage",
         }
     }
 
@@ -34,6 +42,8 @@ impl Tool {
         match self {
             Self::Memory => include_str!("../../prompts/memory_tool.json"),
             Self::SessionSearch => include_str!("../../prompts/search_tool.json"),
+            Self::SkillView => include_str!("../../prompts/skill_view_tool.json"),
+            Self::SkillManage => include_str!("../../prompts/skill_manage_tool.json"),
         }
     }
 }
@@ -41,46 +51,113 @@ impl Tool {
 /// What became of a call.
 pub(crate) enum Outcome {
     Done(String),
+    /// The instructions of the skill with this name.
+    Skill {
+        name: String,
+        text: String,
+    },
     /// The tool ran, and this is why it did nothing.
     Refused(String),
     NotAllowed,
-    Malformed(serde_json::Error),
+    Malformed(String),
 }
 
 impl Outcome {
     pub(crate) fn into_message(self, call: &ToolCall) -> NewMessage {
-        let failed = !matches!(self, Self::Done(_));
+        let failed = !matches!(self, Self::Done(_) | Self::Skill { .. });
+        let mut used_skill = String::new();
         let text = match self {
             Self::Done(text) => text,
-            Self::Refused(why) => format!("Refused: {why}."),
+            Self::Skill { name, text } => {
+                used_skill = name;
+                text
+            }
+            Self::Refused(why) => format!("Refused: {why}"),
             Self::NotAllowed => "Refused: that tool is not available. Nothing was run.".to_owned(),
-            Self::Malformed(error) => format!("Refused: the arguments are not valid: {error}."),
+            Self::Malformed(why) => format!("Refused: the arguments are not valid: {why}."),
         };
         let result = ToolResult { call_id: call.call_id.clone(), text, failed };
-        NewMessage::new(Role::Tool, vec![Kind::ToolResult(result).into()])
+        NewMessage {
+            used_skill,
+            ..NewMessage::new(Role::Tool, vec![Kind::ToolResult(result).into()])
+        }
     }
 }
 
-/// Runs a call if its tool is both offered and `allowed`. `shown` is the memories as the model saw them.
-pub(crate) async fn dispatch(
-    context: &Context<'_>,
-    call: &ToolCall,
-    allowed: &[Tool],
-    shown: &[Memory],
-) -> Result<Outcome> {
-    async fn with_arguments<A: DeserializeOwned, F: Future<Output = Result<Outcome>>>(
-        call: &ToolCall,
-        run: impl FnOnce(A) -> F,
-    ) -> Result<Outcome> {
-        match serde_json::from_str(&call.arguments) {
-            Ok(arguments) => run(arguments).await,
-            Err(error) => Ok(Outcome::Malformed(error)),
+/// The tools of one line of requests, and what those have shown the model. An edit is based on that.
+pub(crate) struct Toolbox {
+    allowed: &'static [Tool],
+    /// By id.
+    memory_versions: HashMap<String, u32>,
+    /// By name, each as the model last read or left it.
+    skills: HashMap<String, Skill>,
+    /// By skill and path.
+    files_read: HashSet<(String, String)>,
+    /// The edits that stand so far, oldest first. The store has a review's only when it ends.
+    pub(crate) applied: Vec<EditRecord>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(allowed: &'static [Tool], shown: &Knowledge) -> Self {
+        let memory_versions = shown
+            .memories
+            .iter()
+            .map(|memory| (memory.memory_id.clone(), memory.version))
+            .collect();
+        Self {
+            allowed,
+            memory_versions,
+            skills: HashMap::new(),
+            files_read: HashSet::new(),
+            applied: Vec::new(),
         }
     }
 
-    match context.tools().find(|tool| tool.name() == call.name && allowed.contains(tool)) {
-        Some(Tool::Memory) => with_arguments(call, |a| memory::run(context, a, shown)).await,
-        Some(Tool::SessionSearch) => with_arguments(call, |a| search::run(context, a)).await,
-        None => Ok(Outcome::NotAllowed),
+    /// Runs a call if its tool is both offered and allowed.
+    pub(crate) async fn dispatch(
+        &mut self,
+        context: &Context<'_>,
+        call: &ToolCall,
+    ) -> Result<Outcome> {
+        async fn with_arguments<A: DeserializeOwned, F: Future<Output = Result<Outcome>>>(
+            call: &ToolCall,
+            run: impl FnOnce(A) -> F,
+        ) -> Result<Outcome> {
+            match serde_json::from_str(&call.arguments) {
+                Ok(arguments) => run(arguments).await,
+                Err(error) => Ok(Outcome::Malformed(error.to_string())),
+            }
+        }
+
+        match context.tools().find(|tool| tool.name() == call.name && self.allowed.contains(tool)) {
+            Some(Tool::Memory) => with_arguments(call, |a| self.memory(context, a)).await,
+            Some(Tool::SessionSearch) => with_arguments(call, |a| self.search(context, a)).await,
+            Some(Tool::SkillView) => with_arguments(call, |a| self.view_skill(context, a)).await,
+            Some(Tool::SkillManage) => {
+                with_arguments(call, |a| self.manage_skill(context, a)).await
+            }
+            None => Ok(Outcome::NotAllowed),
+        }
+    }
+
+    /// Has the owner decide a proposal. Gives the edit too, unless it was refused.
+    async fn propose(
+        &mut self,
+        context: &Context<'_>,
+        proposal: Proposal,
+    ) -> Result<(Outcome, Option<EditRecord>)> {
+        let verdict = context.owner.propose(proposal).await?;
+        let (edit, why) = (verdict.edit.unwrap_or_default(), verdict.explanation);
+        Ok(match edit.outcome() {
+            EditOutcome::Applied => {
+                self.applied.push(edit.clone());
+                (Outcome::Done(format!("Accepted ({}).", edit.item().name())), Some(edit))
+            }
+            EditOutcome::Pending => (
+                Outcome::Done(format!("Not applied. It waits for the user's approval: {why}")),
+                Some(edit),
+            ),
+            _ => (Outcome::Refused(why), None),
+        })
     }
 }

@@ -1,12 +1,18 @@
 //! The `session_search` tool. It takes no profile, so the model cannot name another.
 
-use afterword_kit::{Result, text::cut};
+use std::collections::HashSet;
+
+use afterword_kit::{Result, terms::terms, text::cut};
 use afterword_proto::{internal::v1::SearchRequest, v1::SearchHit};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Outcome;
-use crate::context::Context;
+use super::{Outcome, Toolbox};
+use crate::{
+    context::Context,
+    knowledge::{Knowledge, View},
+    prompt,
+};
 
 const HITS: u32 = 10;
 const MAX_QUERY_BYTES: usize = 4000;
@@ -16,28 +22,73 @@ pub(super) struct Arguments {
     query: String,
 }
 
-pub(super) async fn run(context: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
-    let request = SearchRequest {
-        profile: context.session.0.to_string(),
-        query: cut(&arguments.query, MAX_QUERY_BYTES).to_owned(),
-        limit: HITS,
-        ..SearchRequest::default()
-    };
-    // A damaged index costs this call, and never the turn.
-    let found =
-        context.worker.store.call_once(request, |mut c, r| async move { c.search(r).await });
-    let Ok(found) = found.await else {
-        return Ok(Outcome::Refused("search is not working at the moment".to_owned()));
-    };
-    if found.hits.is_empty() {
-        return Ok(Outcome::Done("No message has all of those words.".to_owned()));
+impl Toolbox {
+    pub(super) async fn search(
+        &mut self,
+        context: &Context<'_>,
+        arguments: Arguments,
+    ) -> Result<Outcome> {
+        let query = cut(&arguments.query, MAX_QUERY_BYTES);
+        let (_, knowledge) =
+            Knowledge::read(&context.worker.store, &context.session.0, View::NOW).await?;
+        let mut lines = self.search_knowledge(&knowledge, query);
+
+        let request = SearchRequest {
+            profile: context.session.0.to_string(),
+            query: query.to_owned(),
+            limit: HITS,
+            ..SearchRequest::default()
+        };
+        // A damaged index costs this call, and never the turn.
+        match context
+            .worker
+            .store
+            .call_once(request, |mut c, r| async move { c.search(r).await })
+            .await
+        {
+            Ok(found) => lines.extend(found.hits.iter().map(hit_line)),
+            Err(_) if lines.is_empty() => {
+                return Ok(Outcome::Refused("search is not working at the moment.".to_owned()));
+            }
+            Err(_) => {}
+        }
+        Ok(Outcome::Done(if lines.is_empty() {
+            "Nothing has all of those words.".to_owned()
+        } else {
+            lines.join("\n")
+        }))
     }
-    let line = |hit: &SearchHit| {
-        let time =
-            hit.created_at.map(|time| prost_types::Timestamp { nanos: 0, ..time }.to_string());
-        let SearchHit { session_id, session_title, snippet, .. } = hit;
-        json!({"session": session_id, "title": session_title, "time": time, "role": hit.role().label(), "text": snippet})
-            .to_string()
-    };
-    Ok(Outcome::Done(found.hits.iter().map(line).collect::<Vec<_>>().join("\n")))
+
+    /// The newest memories that match, and then skills.
+    fn search_knowledge(&mut self, knowledge: &Knowledge, query: &str) -> Vec<String> {
+        let wanted: HashSet<_> = terms(query, true).collect();
+        let matches =
+            |text: &str| !wanted.is_empty() && wanted.is_subset(&terms(text, false).collect());
+        let mut lines = Vec::new();
+        for memory in knowledge
+            .memories
+            .iter()
+            .rev()
+            .filter(|memory| matches(&memory.content))
+            .take(HITS as usize)
+        {
+            self.memory_versions.insert(memory.memory_id.clone(), memory.version);
+            lines.push(format!("memory {}", prompt::memory_line(memory, true)));
+        }
+        let skills = knowledge.skills.iter().map(|skill| prompt::skill_lines(skill, true));
+        lines.extend(
+            skills
+                .filter(|line| matches(line))
+                .take(HITS as usize)
+                .map(|line| format!("skill {line}")),
+        );
+        lines
+    }
+}
+
+fn hit_line(hit: &SearchHit) -> String {
+    let time = hit.created_at.map(|time| prost_types::Timestamp { nanos: 0, ..time }.to_string());
+    let SearchHit { session_id, session_title, snippet, .. } = hit;
+    json!({"session": session_id, "title": session_title, "time": time, "role": hit.role().label(), "text": snippet})
+        .to_string()
 }

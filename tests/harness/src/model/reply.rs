@@ -67,6 +67,27 @@ impl Reply {
         )
     }
 
+    /// A call that replaces a memory.
+    pub fn replace(memory_id: &str, content: &str, evidence: &str) -> Self {
+        Self::call(
+            "memory",
+            &json!({"action": "replace", "id": memory_id, "content": content, "evidence": evidence}),
+        )
+    }
+
+    pub fn view_skill(name: &str) -> Self {
+        Self::call("skill_view", &json!({"name": name}))
+    }
+
+    /// A call that creates a skill, or with `patch` gives one other instructions.
+    pub fn write_skill(action: &str, name: &str, content: &str, evidence: &str) -> Self {
+        let description = (action == "create").then_some("Use it when asked.");
+        Self::call(
+            "skill_manage",
+            &json!({"action": action, "name": name, "description": description, "content": content, "evidence": evidence}),
+        )
+    }
+
     pub fn status(status: u16, message: &str) -> Self {
         Self { failure: Some((status, json!({"error": {"message": message}}))), ..Self::default() }
     }

@@ -46,6 +46,11 @@ impl Request {
         self.system().starts_with("You write the notes")
     }
 
+    /// Whether this is the first request of a review's window, in `tools` mode.
+    pub fn is_for_review(&self) -> bool {
+        self.last_text().contains("Review the conversation so far")
+    }
+
     /// Whether the model is being shown the results of its calls.
     pub fn follows_calls(&self) -> bool {
         self.messages().last().is_some_and(|message| message["role"] == "tool")

@@ -7,7 +7,11 @@ use afterword_kit::{Result, text::preview};
 use afterword_proto::v1::*;
 
 use self::table::{COMMANDS, Command};
-use super::{Call, history, input, memories, messages, runs, sessions};
+use super::{
+    Call, history, input,
+    knowledge::{memories, skills},
+    messages, runs, sessions,
+};
 
 const HISTORY_MESSAGES: u32 = 200;
 const SEARCH_HITS: i32 = 20;
@@ -69,7 +73,10 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
             let done = call
                 .once(history::undo, of!(UndoRequest { turns: table::count(turns, 1)? }))
                 .await?;
-            ExecResponse { prefill: done.prefill, ..said(words::turns("Undid", done.turns_undone)) }
+            ExecResponse {
+                prefill: done.prefill,
+                ..said(words::undone(done.turns_undone, done.withdrawn_changeset_ids.len()))
+            }
         }
         (Command::Redo, _) => said(words::turns(
             "Restored",
@@ -164,6 +171,16 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
             session().await?;
             let all = ListMemoriesRequest { page_size: 1000, ..Default::default() };
             said(words::memories(&memories::list(call, all).await?))
+        }
+        (Command::Skills, "") => {
+            session().await?;
+            let all = ListSkillsRequest { page_size: 1000, ..Default::default() };
+            said(words::skills(&skills::list(call, all).await?))
+        }
+        (Command::Skills, name) => {
+            session().await?;
+            let one = GetSkillRequest { name: name.to_owned(), ..Default::default() };
+            said(words::skill(&skills::get(call, one).await?.skill.unwrap_or_default()))
         }
         (Command::Help, _) => session().await.map(|_| said(words::help(&described())))?,
     })

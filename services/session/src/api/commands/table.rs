@@ -53,6 +53,7 @@ commands! {
     Status  ["status"]              ""         Read            "Show what the session is doing"
     Search  ["search"]              "words"    Read            "Search this profile's conversations"
     Memory  ["memory"]              ""         Read            "List this profile's memories"
+    Skills  ["skills"]              "[name]"   Read            "List this profile's skills, or show one"
     Help    ["help"]                ""         Read            "List the commands"
 }
 

@@ -22,6 +22,11 @@ pub(super) fn turns(verb: &str, count: u32) -> String {
     format!("{verb} {}.", counted(count, "turn", "turns"))
 }
 
+pub(super) fn undone(count: u32, withdrawn: usize) -> String {
+    let unlearned = if withdrawn > 0 { " What was learned there is withdrawn." } else { "" };
+    turns("Undid", count) + unlearned
+}
+
 /// `page` is newest first.
 pub(super) fn history(page: &ListMessagesResponse) -> String {
     let entries = page.messages.iter().rev().map(history_entry);
@@ -129,6 +134,23 @@ pub(super) fn memories(page: &ListMemoriesResponse) -> String {
         .iter()
         .map(|m| format!("{}  {}", m.memory_id, preview(&m.content, usize::MAX)));
     or(lines(entries.chain(more(&page.next_page_token, "later memories"))), "No memories yet.")
+}
+
+pub(super) fn skills(page: &ListSkillsResponse) -> String {
+    let entries = page
+        .skills
+        .iter()
+        .map(|skill| format!("{}  {}", skill.name, preview(&skill.description, LINE_CHARS)));
+    or(lines(entries.chain(more(&page.next_page_token, "later skills"))), "No skills yet.")
+}
+
+pub(super) fn skill(skill: &Skill) -> String {
+    let Skill { name, version, description, body, .. } = skill;
+    let uses = counted(skill.use_count, "time", "times");
+    let files = skill.files.iter().map(|file| format!("File: {}", file.path));
+    let head =
+        format!("{name} (version {version}, used {uses}): {}", preview(description, usize::MAX));
+    lines([head].into_iter().chain(files).chain([format!("\n{}", body.trim())]))
 }
 
 pub(super) fn help(commands: &[Command]) -> String {

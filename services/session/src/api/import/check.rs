@@ -69,6 +69,7 @@ pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcrip
             extras.reviewed_through_position,
             0..=count,
         )?,
+        automatic_after: None,
         created_at: micros("extras.created_at", extras.created_at)?,
         updated_at: micros("extras.updated_at", extras.updated_at)?,
         pinned: extras.pinned,
@@ -136,6 +137,7 @@ impl Checker {
             created_at: micros(&field("created_at"), message.created_at)?.unwrap_or(self.now),
             external_id: present(message.external_id),
             origin_message_id: present(message.origin_message_id),
+            lineage: 0,
         })
     }
 }

@@ -1,9 +1,15 @@
 //! The command line.
 
+mod knowledge;
+
 use std::{num::NonZero, path::PathBuf};
 
-use clap::{Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
+use clap::{ArgAction, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde::Serialize;
+
+pub(crate) use self::knowledge::{
+    ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target,
+};
 
 /// A backend for AI-agent conversations that keeps them safe and learns from them.
 #[derive(Parser)]
@@ -32,6 +38,8 @@ pub(crate) enum Command {
     Serve(ServeFlags),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Score what a model's reviews learn from a file of cases, on a scratch server
+    Eval(Eval),
     /// Print a credential
     #[command(subcommand)]
     Token(Token),
@@ -55,6 +63,24 @@ pub(crate) struct ServeFlags {
     /// Keep the data in PostgreSQL, not in SQLite files
     #[arg(long, value_name = "URL")]
     database_url: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    models: ModelFlags,
+    /// The transcript store, if another process runs it
+    #[arg(long, value_name = "HOST:PORT")]
+    store: Option<String>,
+    /// The workers, with commas between, if other processes run them
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    workers: Option<Vec<String>>,
+    /// Set by a client command that starts a server
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    pub(crate) detached: bool,
+}
+
+/// Each flag is the setting of the same name.
+#[derive(clap::Args, Serialize)]
+pub(crate) struct ModelFlags {
     /// The default model: a configured one, one at --model-url, or a provider's whose key is set
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -67,16 +93,26 @@ pub(crate) struct ServeFlags {
     /// The default model's window [default: 128000]
     #[arg(long, value_name = "TOKENS")]
     context_window: Option<u32>,
-    /// The transcript store, if another process runs it
-    #[arg(long, value_name = "HOST:PORT")]
-    store: Option<String>,
-    /// The workers, with commas between, if other processes run them
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    workers: Option<Vec<String>>,
-    /// Set by a client command that starts a server
-    #[arg(long, hide = true)]
-    #[serde(skip)]
-    pub(crate) detached: bool,
+    /// How many requests the default model's server takes at once [default: no limit]
+    #[arg(long, value_name = "N")]
+    max_concurrent: Option<u32>,
+    /// A configured model to do all reviews [default: each session's own]
+    #[arg(long, value_name = "NAME")]
+    review_model: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Eval {
+    /// Conversations, each with what should and should not be learned from it, as JSONL
+    pub(crate) cases: PathBuf,
+    /// Run only the case with this id; may be repeated
+    #[arg(long = "case", value_name = "ID")]
+    pub(crate) only: Vec<String>,
+    /// Print one JSON object for each case, and one for the totals
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) models: ModelFlags,
 }
 
 #[derive(Subcommand)]
@@ -127,7 +163,11 @@ pub(crate) enum ClientCommand {
     Export(With<Export>),
     /// List, add, change and delete memories
     Memory(With<Memory>),
-    /// List, create and delete profiles
+    /// List, show, import, export and delete skills
+    Skills(With<Skills>),
+    /// List what was learned, with diffs; approve, reject or revert it
+    Changes(With<Changes>),
+    /// List, create, change and delete profiles
     Profiles(With<Profiles>),
     /// List the configured models
     Models(ClientOptions),
@@ -183,6 +223,9 @@ pub(crate) struct Refine {
     /// What to look for
     #[arg(long, value_name = "TEXT")]
     pub(crate) focus: Option<String>,
+    /// Review every session that has unreviewed messages, oldest first. Run it again to resume
+    #[arg(long, conflicts_with_all = ["session", "focus"])]
+    pub(crate) all: bool,
 }
 
 #[derive(clap::Args)]
@@ -229,36 +272,6 @@ pub(crate) enum Format {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Memory {
-    #[command(subcommand)]
-    pub(crate) action: Option<MemoryAction>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum MemoryAction {
-    /// List the memories, with their evidence [default]
-    List,
-    /// Add a memory
-    Add {
-        content: String,
-        #[arg(long, default_value = "user")]
-        target: Target,
-    },
-    /// Change a memory's text
-    Edit { id: String, content: String },
-    /// Delete a memory
-    Delete { id: String },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Target {
-    /// About the user
-    User,
-    /// The agent's own notes
-    Notes,
-}
-
-#[derive(clap::Args)]
 pub(crate) struct Profiles {
     #[command(subcommand)]
     pub(crate) action: Option<ProfileAction>,
@@ -270,6 +283,13 @@ pub(crate) enum ProfileAction {
     List,
     /// Create a profile
     Create { name: String },
+    /// Change a profile's settings
+    Set {
+        name: String,
+        /// Whether everything that the agent proposes to learn waits for approval
+        #[arg(long, value_name = "true|false", action = ArgAction::Set, required = true, hide_possible_values = true)]
+        require_approval: bool,
+    },
     /// Erase a profile, with its conversations and memories
     Delete {
         name: String,

@@ -1,4 +1,4 @@
-//! Finds the sentences of a message that could state something. Pure.
+//! Finds the sentences of a message that are the user's own prose. Pure.
 //!
 //! Half a sentence can say the opposite of the whole, so in doubt two pieces are left together.
 
@@ -7,15 +7,16 @@ use unicode_segmentation::UnicodeSegmentation;
 /// A longer message is mostly something pasted, so only this many sentences at each end are read.
 const SENTENCES_PER_END: usize = 16;
 const MAX_SENTENCE_BYTES: usize = 600;
+/// A longer quotation is no phrase that the user mentions, but a text that they pass on.
+const QUOTED_WORDS: usize = 8;
 
-/// Not questions, code or quoted lines.
-pub(super) fn statements(text: &str) -> Vec<String> {
+/// Not code, and not what is quoted.
+pub(super) fn sentences(text: &str) -> Vec<String> {
     let mut sentences: Vec<_> = paragraphs(text)
         .iter()
-        .flat_map(|paragraph| split(paragraph))
-        .filter(|sentence| !sentence.ends_with(['?', '？', '؟']))
+        .flat_map(|paragraph| split(without_long_quotation(paragraph)))
         .filter(|sentence| sentence.len() <= MAX_SENTENCE_BYTES)
-        .filter(|sentence| sentence.unicode_words().nth(1).is_some())
+        .filter(|sentence| sentence.unicode_words().next().is_some())
         .collect();
     if sentences.len() > 2 * SENTENCES_PER_END {
         sentences.drain(SENTENCES_PER_END..sentences.len() - SENTENCES_PER_END);
@@ -42,9 +43,19 @@ fn paragraphs(text: &str) -> Vec<String> {
     paragraphs
 }
 
+/// A paragraph up to where it begins to quote whole sentences, which are someone else's.
+fn without_long_quotation(paragraph: &str) -> &str {
+    let Some((before, rest)) = paragraph.split_once(['"', '“', '«', '„', '「']) else {
+        return paragraph;
+    };
+    let quoted = rest.split(['"', '”', '»', '“', '」']).next().unwrap_or(rest);
+    if quoted.unicode_words().nth(QUOTED_WORDS).is_some() { before } else { paragraph }
+}
+
 fn split(paragraph: &str) -> Vec<String> {
     let mut sentences: Vec<String> = Vec::new();
-    for piece in paragraph.split_sentence_bounds() {
+    // Unicode's rules want a capital after a full stop, and many people type none.
+    for piece in paragraph.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". ")) {
         match sentences.last_mut() {
             Some(last) if ends_in_abbreviation(last.trim_end()) => last.push_str(piece),
             _ => sentences.push(piece.to_owned()),
@@ -60,8 +71,13 @@ fn ends_in_abbreviation(text: &str) -> bool {
     };
     let is_title = word.chars().count() <= 3
         && word.starts_with(char::is_uppercase)
-        && word.chars().skip(1).all(char::is_lowercase);
-    is_title || word.contains('.') && word.split('.').all(|letter| letter.chars().count() == 1)
+        && word.chars().skip(1).all(char::is_lowercase)
+        && !["No", "Ok", "Yes", "Yep", "Hi", "Oh", "Ah", "Ha", "Hm", "Hmm", "Ja"].contains(&word);
+    // The number of a list's item stays with the item.
+    let is_title = is_title || text.len() <= 3 && word.parse::<u8>().is_ok();
+    is_title
+        || ["etc", "vs", "approx", "incl", "ca", "bzw"].contains(&word)
+        || word.contains('.') && word.split('.').all(|letter| letter.chars().count() == 1)
 }
 
 #[cfg(test)]
@@ -69,28 +85,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn questions_code_quotations_and_single_words_are_not_statements() {
-        let text = "Thanks! I use fish 3.7 daily. Is that fine?\n> I am a quote.\n```\nI am code.\n```\n\
-                    ~~~\n```\nSo am I.\n~~~\n我住在台北。好吗？";
-        assert_eq!(statements(text), ["I use fish 3.7 daily.", "我住在台北。"]);
+    fn code_and_quotations_are_not_the_users_sentences() {
+        let text = "No. I use \"fish\" daily.\n> I am a quote.\n```\nI am code.\n```\n~~~\n```\nSo am I.\n~~~\n\
+                    Shorten: “I am a pilot. I live on a boat by the sea.”\n我住在台北。好吗？";
+        assert_eq!(
+            sentences(text),
+            ["No.", "I use \"fish\" daily.", "Shorten:", "我住在台北。", "好吗？"]
+        );
     }
 
     #[test]
     fn neither_a_wrapped_line_nor_an_abbreviation_splits_a_sentence() {
-        let text = "My doctor is Dr. Smith. I never\neat pork.\nI like tea\nI use tools, e.g. Vim.";
+        let text = "My doctor is Dr. Smith. I never\neat pork.\nI like tea. and cake\nI use tools, e.g. Vim.";
         let expected = [
             "My doctor is Dr. Smith.",
             "I never eat pork.",
-            "I like tea",
+            "I like tea.",
+            "and cake",
             "I use tools, e.g. Vim.",
         ];
-        assert_eq!(statements(text), expected);
+        assert_eq!(sentences(text), expected);
     }
 
     #[test]
     fn only_both_ends_of_a_long_paste_are_read() {
         let text: String = (0..1000).map(|n| format!("Line number {n}\n")).collect();
-        let read = statements(&text);
+        let read = sentences(&text);
         assert_eq!((read.len(), &*read[0], &*read[31]), (32, "Line number 0", "Line number 999"));
     }
 }

@@ -1,0 +1,161 @@
+//! `afterword skills`.
+
+use std::path::Path;
+
+use afterword_client::v1::*;
+use afterword_kit::text::{counted, preview};
+use anyhow::{Result, ensure};
+
+use super::{
+    Remote,
+    changes::{evidence_lines, made_by, origin},
+};
+use crate::{
+    args::{SkillAction, Skills},
+    output, skill_folder,
+};
+
+pub(super) async fn run(remote: &Remote, args: Skills) -> Result<()> {
+    match args.action.unwrap_or(SkillAction::List) {
+        SkillAction::List => {
+            if each(remote, |skill| remote.output.item(skill, list_entry)).await? == 0 {
+                output::note("No skills yet; `afterword skills import DIR` brings some in.");
+            }
+            Ok(())
+        }
+        SkillAction::Show { name, version } => {
+            remote.output.item(&get(remote, name, version.unwrap_or(0)).await?, describe)
+        }
+        SkillAction::Import { dir } => import(remote, &dir).await,
+        SkillAction::Export { dir, names, force } => export(remote, &dir, names, force).await,
+        SkillAction::Delete { name } => {
+            let request = DeleteSkillRequest {
+                profile: remote.profile(),
+                name: name.clone(),
+                ..Default::default()
+            };
+            let deleted = remote.client.knowledge().delete_skill(request).await?.into_inner();
+            remote.output.item(&deleted, |deleted| {
+                format!(
+                    "Deleted skill {name}; `afterword changes revert {}` brings it back.",
+                    deleted.changeset_id
+                )
+            })
+        }
+    }
+}
+
+async fn each(remote: &Remote, visit: impl FnMut(&Skill) -> Result<()>) -> Result<usize> {
+    let fetch = async |page_size, page_token| {
+        let request = ListSkillsRequest { profile: remote.profile(), page_size, page_token };
+        let page = remote.client.knowledge().list_skills(request).await?.into_inner();
+        Ok((page.skills, page.next_page_token))
+    };
+    Remote::walk(0, fetch, visit).await
+}
+
+async fn get(remote: &Remote, name: String, version: u32) -> Result<Skill> {
+    let request = GetSkillRequest { profile: remote.profile(), name, version };
+    Ok(remote.client.knowledge().get_skill(request).await?.into_inner().skill.unwrap_or_default())
+}
+
+fn list_entry(skill: &Skill) -> String {
+    let (by, uses) = (made_by(skill.author()), counted(skill.use_count, "time", "times"));
+    format!(
+        "{} (version {}, {by}, used {uses})\n  {}",
+        skill.name,
+        skill.version,
+        preview(&skill.description, 300)
+    )
+}
+
+fn describe(skill: &Skill) -> String {
+    let mut lines = vec![list_entry(skill)];
+    lines.extend(evidence_lines(&skill.evidence));
+    lines.push(format!("  {}", origin(skill.author(), skill.updated_at, &skill.changeset_id)));
+    lines.extend(
+        skill.files.iter().map(|file| format!("  file: {} ({} bytes)", file.path, file.size)),
+    );
+    format!("{}\n\n{}", lines.join("\n"), skill.body.trim())
+}
+
+/// One folder that cannot be read does not stop the others.
+async fn import(remote: &Remote, dir: &Path) -> Result<()> {
+    let folders = skill_folder::find(dir)?;
+    let mut names = std::collections::HashMap::new();
+    let mut failed = 0;
+    for folder in &folders {
+        let read = skill_folder::read(folder).and_then(|(skill, notes)| {
+            let first = names.entry(skill.name.clone()).or_insert(folder);
+            ensure!(
+                *first == folder,
+                "its name, `{}`, is also that of {}; rename one",
+                skill.name,
+                first.display()
+            );
+            notes.iter().for_each(|note| output::note(&format!("{}: {note}", folder.display())));
+            Ok(skill)
+        });
+        let skill = match read {
+            Ok(skill) => Some(skill),
+            Err(error) => {
+                failed += 1;
+                output::note(&format!("{}: not imported: {error:#}", folder.display()));
+                continue;
+            }
+        };
+        let request = PutSkillRequest {
+            profile: remote.profile(),
+            skill,
+            author: Author::Imported.into(),
+            ..Default::default()
+        };
+        remote.output.item(
+            remote.client.knowledge().put_skill(request).await?.get_ref(),
+            |put| {
+                let Skill { name, version, .. } = put.skill.clone().unwrap_or_default();
+                match put.changeset_id.as_str() {
+                    "" => format!("Unchanged: {name}"),
+                    changeset_id => {
+                        format!("Imported {name} as version {version}, changeset {changeset_id}")
+                    }
+                }
+            },
+        )?;
+    }
+    ensure!(
+        failed == 0,
+        "{failed} of {} could not be imported",
+        counted(folders.len(), "skill", "skills")
+    );
+    Ok(())
+}
+
+async fn export(remote: &Remote, dir: &Path, mut names: Vec<String>, force: bool) -> Result<()> {
+    if names.is_empty() {
+        each(remote, |skill| {
+            names.push(skill.name.clone());
+            Ok(())
+        })
+        .await?;
+    }
+    let (total, mut failed) = (names.len(), 0);
+    for name in names {
+        let mut skill = get(remote, name, 0).await?;
+        match skill_folder::write(dir, &skill, force) {
+            Ok(folder) => {
+                skill.files.iter_mut().for_each(|file| file.data = Vec::new());
+                remote.output.item(&skill, |_| format!("Wrote {}", folder.display()))?;
+            }
+            Err(error) => {
+                failed += 1;
+                output::note(&format!("{}: not exported: {error:#}", skill.name));
+            }
+        }
+    }
+    if total == 0 {
+        output::note("There are no skills to export.");
+    }
+    ensure!(failed == 0, "{failed} of {} could not be exported", counted(total, "skill", "skills"));
+    Ok(())
+}

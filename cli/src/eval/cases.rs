@@ -1,0 +1,123 @@
+//! A cases file, and the score of what a review made of one case. Pure.
+
+use std::{collections::HashSet, ops::AddAssign};
+
+use anyhow::{Context, Result, ensure};
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::openai_messages::ChatMessage;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Case {
+    pub(super) id: String,
+    pub(super) messages: Vec<ChatMessage>,
+    /// Memories that the agent has before the review.
+    #[serde(default)]
+    pub(super) known: Vec<String>,
+    #[serde(default)]
+    pub(super) focus: String,
+    #[serde(default)]
+    keep: Vec<Pattern>,
+    skill: Option<Pattern>,
+    #[serde(default)]
+    never: Vec<Pattern>,
+    #[serde(default)]
+    gone: Vec<Pattern>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(pattern: String) -> Result<Self, regex::Error> {
+        RegexBuilder::new(&pattern).case_insensitive(true).build().map(Self)
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Vec<Case>> {
+    let (mut cases, mut ids) = (Vec::new(), HashSet::new());
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+    for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
+        let case: Case =
+            serde_json::from_str(line).with_context(|| format!("line {number} is not a case"))?;
+        ensure!(!case.messages.is_empty(), "line {number} has no `messages`");
+        ensure!(ids.insert(case.id.clone()), "line {number} repeats the id `{}`", case.id);
+        cases.push(case);
+    }
+    ensure!(!cases.is_empty(), "it has no cases");
+    Ok(cases)
+}
+
+/// What a review did.
+#[derive(Default)]
+pub(super) struct Learned {
+    /// The text of each memory and each skill that it applied, as it left them.
+    pub(super) memories: Vec<String>,
+    pub(super) skills: Vec<String>,
+    pub(super) all_memories: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Score {
+    pub(super) missed: Vec<String>,
+    /// Applied, and matching no wanted pattern or matching a `never`.
+    pub(super) junk: Vec<String>,
+    pub(super) kept: Vec<String>,
+    #[serde(flatten)]
+    pub(super) counts: Counts,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct Counts {
+    pub(super) patterns: usize,
+    pub(super) patterns_met: usize,
+    pub(super) applied: usize,
+    pub(super) applied_junk: usize,
+    /// Of the junk, what matches a `never`.
+    pub(super) applied_forbidden: usize,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.patterns += other.patterns;
+        self.patterns_met += other.patterns_met;
+        self.applied += other.applied;
+        self.applied_junk += other.applied_junk;
+        self.applied_forbidden += other.applied_forbidden;
+    }
+}
+
+impl Case {
+    pub(super) fn score(&self, learned: &Learned) -> Score {
+        let any =
+            |pattern: &Pattern, texts: &[String]| texts.iter().any(|text| pattern.0.is_match(text));
+        let keep = self.keep.iter().map(|pattern| (pattern, any(pattern, &learned.memories)));
+        let skill = self.skill.iter().map(|pattern| (pattern, any(pattern, &learned.skills)));
+        let gone = self.gone.iter().map(|pattern| (pattern, !any(pattern, &learned.all_memories)));
+        let mut score = Score::default();
+        for (pattern, is_met) in keep.chain(skill).chain(gone) {
+            score.counts.patterns += 1;
+            score.counts.patterns_met += usize::from(is_met);
+            score.missed.extend((!is_met).then(|| pattern.0.to_string()));
+        }
+
+        let memories = learned.memories.iter().map(|text| (text, &self.keep[..]));
+        for (text, wanted) in
+            memories.chain(learned.skills.iter().map(|text| (text, self.skill.as_slice())))
+        {
+            let matches =
+                |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.0.is_match(text));
+            let is_junk = matches(&self.never) || !matches(wanted);
+            score.counts.applied += 1;
+            score.counts.applied_junk += usize::from(is_junk);
+            score.counts.applied_forbidden += usize::from(matches(&self.never));
+            if is_junk { &mut score.junk } else { &mut score.kept }.push(text.clone());
+        }
+        score
+    }
+}

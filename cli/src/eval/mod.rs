@@ -1,0 +1,180 @@
+//! `afterword eval`: runs cases through a whole server of its own, by the public API, and scores them.
+
+mod cases;
+
+use std::{fs, mem::take, time::Instant};
+
+use afterword_client::{Client, v1::*};
+use afterword_kit::{Secret, text::preview};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use self::cases::{Case, Counts, Learned, Score};
+use crate::{
+    args::{Eval, Place},
+    commands::require_completed,
+    data_dir::DataDir,
+    output,
+    serve::Roles,
+    settings,
+};
+
+const SESSION: &str = "case";
+
+pub(crate) async fn run(place: &Place, args: Eval) -> Result<()> {
+    let path = args.cases.display();
+    let text = fs::read_to_string(&args.cases).with_context(|| format!("cannot read {path}"))?;
+    let mut cases = cases::parse(&text).map_err(|error| anyhow::anyhow!("{path}: {error:#}"))?;
+    if let Some(id) = args.only.iter().find(|id| !cases.iter().any(|case| case.id == **id)) {
+        bail!("{path} has no case `{id}`");
+    }
+    cases.retain(|case| args.only.is_empty() || args.only.contains(&case.id));
+
+    let settings = settings::load(place, &args.models)?.1.for_scratch_server();
+    settings.check()?;
+    let scratch = tempfile::tempdir().context("cannot make a scratch directory")?;
+    let server = Roles::start(DataDir::new(scratch.path())?, settings, false).await?;
+    let evaluate = async {
+        let token = DataDir::new(scratch.path())?.token()?;
+        let client =
+            Client::connect(&server.address().to_string(), token.as_ref().map(Secret::expose))
+                .await?;
+        evaluate(&client, cases, args.json).await
+    };
+    let outcome = tokio::select! {
+        outcome = evaluate => outcome,
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    };
+    server.shut_down().await;
+    outcome
+}
+
+async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
+    let (bar, began, count) = (output::progress(cases.len()), Instant::now(), cases.len());
+    let (mut totals, mut usage, mut failed) = (Counts::default(), Usage::default(), 0);
+    for (number, mut case) in cases.into_iter().enumerate() {
+        bar.set_message(preview(&case.id, 60));
+        let profile = format!("case-{number}");
+        let run = review(client, &profile, &mut case).await.map_err(|status| {
+            tonic::Status::with_details(
+                status.code(),
+                format!("case `{}`: {}", case.id, status.message()),
+                status.details().to_vec().into(),
+            )
+        })?;
+        let error = require_completed(&run).err().map(|error| error.to_string());
+        // No later case would fare better.
+        let is_hopeless = run
+            .error
+            .as_ref()
+            .is_some_and(|e| matches!(&*e.reason, "MODEL_UNREACHABLE" | "MODEL_AUTH"));
+        ensure!(!is_hopeless, "{}", error.unwrap_or_default());
+
+        let score = case.score(&learned(client, &profile, &run.changeset_id).await?);
+        totals += score.counts;
+        usage += run.usage.unwrap_or_default();
+        failed += usize::from(error.is_some());
+        let report = match json {
+            true => json!({"id": case.id, "score": score, "summary": run.text, "error": error})
+                .to_string(),
+            false => describe(&case.id, &score, error),
+        };
+        bar.suspend(|| output::line(&report))?;
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+
+    let Usage { input_tokens, output_tokens, cached_input_tokens, requests } = usage;
+    let seconds = began.elapsed().as_secs();
+    output::line(&if json {
+        let tokens = json!({"input": input_tokens, "cached_input": cached_input_tokens, "output": output_tokens});
+        json!({"cases": count, "failed": failed, "totals": totals, "requests": requests, "tokens": tokens, "seconds": seconds}).to_string()
+    } else {
+        let share = |part: usize, whole: usize| match whole {
+            0 => "0 of 0".to_owned(),
+            _ => format!("{part} of {whole} ({:.0}%)", 100.0 * part as f64 / whole as f64),
+        };
+        format!(
+            "\nRecall: {}\nJunk: {}, of which forbidden: {}\n\
+             Tokens: {input_tokens} in ({cached_input_tokens} cached), {output_tokens} out, in {requests} requests and {seconds} s",
+            share(totals.patterns_met, totals.patterns),
+            share(totals.applied_junk, totals.applied),
+            totals.applied_forbidden,
+        )
+    })?;
+    ensure!(failed == 0, "{failed} of {count} reviews failed, and were scored on what they saved");
+    Ok(())
+}
+
+/// Each case has a profile of its own, so that none learns from another.
+async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, tonic::Status> {
+    let (profile, session_id) = (|| profile.to_owned(), || SESSION.to_owned());
+    client
+        .profiles()
+        .create_profile(CreateProfileRequest { profile: profile(), ..Default::default() })
+        .await?;
+    for content in take(&mut case.known) {
+        let request = PutMemoryRequest {
+            profile: profile(),
+            content,
+            author: Author::Agent.into(),
+            ..Default::default()
+        };
+        client.knowledge().put_memory(request).await?;
+    }
+    let messages = take(&mut case.messages).into_iter().map(Message::from).collect();
+    let import = ImportSessionRequest {
+        profile: profile(),
+        session_id: session_id(),
+        messages,
+        ..Default::default()
+    };
+    let mut sessions = client.sessions();
+    sessions.import_session(futures::stream::iter([import])).await?;
+    let refine = RefineRequest {
+        profile: profile(),
+        session_id: session_id(),
+        focus: take(&mut case.focus),
+        ..Default::default()
+    };
+    let run_id = sessions.refine(refine).await?.into_inner().run_id;
+    let wait = WaitRunRequest { profile: profile(), session_id: session_id(), run_id };
+    Ok(sessions.wait_run(wait).await?.into_inner().run.unwrap_or_default())
+}
+
+async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<Learned> {
+    let (mut knowledge, profile, mut learned) =
+        (client.knowledge(), || profile.to_owned(), Learned::default());
+    let request = ListMemoriesRequest { profile: profile(), page_size: 1000, ..Default::default() };
+    for memory in knowledge.list_memories(request).await?.into_inner().memories {
+        learned
+            .memories
+            .extend((memory.changeset_id == changeset_id).then(|| memory.content.clone()));
+        learned.all_memories.push(memory.content);
+    }
+    let request = ListSkillsRequest { profile: profile(), page_size: 1000, ..Default::default() };
+    for Skill { name, .. } in knowledge.list_skills(request).await?.into_inner().skills {
+        let request = GetSkillRequest { profile: profile(), name, version: 0 };
+        let Skill { name, description, body, files, .. } =
+            knowledge.get_skill(request).await?.into_inner().skill.unwrap_or_default();
+        let files = files.iter().map(|file| String::from_utf8_lossy(&file.data).into_owned());
+        learned.skills.push(
+            [name, description, body].into_iter().chain(files).collect::<Vec<_>>().join("\n"),
+        );
+    }
+    Ok(learned)
+}
+
+fn describe(id: &str, score: &Score, error: Option<String>) -> String {
+    let is_clean = score.missed.is_empty() && score.junk.is_empty() && error.is_none();
+    let mut lines = vec![format!("{} {}", if is_clean { "ok  " } else { "FAIL" }, preview(id, 80))];
+    for (label, texts) in [
+        ("kept", &score.kept[..]),
+        ("junk", &score.junk),
+        ("missed", &score.missed),
+        ("error", error.as_slice()),
+    ] {
+        lines.extend(texts.iter().map(|text| format!("       {label}: {}", preview(text, 200))));
+    }
+    lines.join("\n")
+}

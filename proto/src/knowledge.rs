@@ -1,0 +1,128 @@
+//! Memories and skills as one kind of thing, so that every service names and reads them the same way.
+
+use crate::{
+    internal::v1::{EditRecord, Item, item::Kind},
+    v1::{EditAction, EditOutcome, Memory, Skill},
+};
+
+impl From<Memory> for Item {
+    fn from(memory: Memory) -> Self {
+        Self { kind: Some(Kind::Memory(memory)) }
+    }
+}
+
+impl From<Skill> for Item {
+    fn from(skill: Skill) -> Self {
+        Self { kind: Some(Kind::Skill(skill)) }
+    }
+}
+
+impl Item {
+    /// What every memory's key begins with.
+    pub const MEMORIES: &str = "memory/";
+    /// What every skill's key begins with.
+    pub const SKILLS: &str = "skill/";
+
+    pub fn memory_named(memory_id: &str) -> Self {
+        Memory { memory_id: memory_id.to_owned(), ..Memory::default() }.into()
+    }
+
+    pub fn skill_named(name: &str) -> Self {
+        Skill { name: name.to_owned(), ..Skill::default() }.into()
+    }
+
+    /// Unique in a profile.
+    pub fn key(&self) -> String {
+        let prefix = if self.as_skill().is_some() { Self::SKILLS } else { Self::MEMORIES };
+        format!("{prefix}{}", self.name())
+    }
+
+    /// A memory's id, or a skill's name.
+    pub fn name(&self) -> &str {
+        match &self.kind {
+            Some(Kind::Memory(memory)) => &memory.memory_id,
+            Some(Kind::Skill(skill)) => &skill.name,
+            None => "",
+        }
+    }
+
+    /// A memory's text, or a skill's description.
+    pub fn gist(&self) -> &str {
+        match &self.kind {
+            Some(Kind::Memory(memory)) => &memory.content,
+            Some(Kind::Skill(skill)) => &skill.description,
+            None => "",
+        }
+    }
+
+    pub fn as_memory(&self) -> Option<&Memory> {
+        match &self.kind {
+            Some(Kind::Memory(memory)) => Some(memory),
+            _ => None,
+        }
+    }
+
+    pub fn as_skill(&self) -> Option<&Skill> {
+        match &self.kind {
+            Some(Kind::Skill(skill)) => Some(skill),
+            _ => None,
+        }
+    }
+
+    pub fn as_skill_mut(&mut self) -> Option<&mut Skill> {
+        match &mut self.kind {
+            Some(Kind::Skill(skill)) => Some(skill),
+            _ => None,
+        }
+    }
+}
+
+impl EditRecord {
+    pub fn item(&self) -> &Item {
+        static NONE: Item = Item { kind: None };
+        self.item.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn version(&self) -> u32 {
+        self.ruling.unwrap_or_default().version
+    }
+
+    pub fn removes(&self) -> bool {
+        self.action() == EditAction::Remove
+    }
+
+    pub fn outcome(&self) -> EditOutcome {
+        match self.ruling.unwrap_or_default().outcome() {
+            EditOutcome::Applied | EditOutcome::Pending if self.withdrawn => EditOutcome::Withdrawn,
+            outcome => outcome,
+        }
+    }
+
+    /// The memory as this edit leaves it, with where it came from.
+    pub fn memory(&self) -> Option<Memory> {
+        let memory = self.item().as_memory().filter(|_| !self.removes())?.clone();
+        Some(Memory {
+            version: self.version(),
+            author: self.author,
+            evidence: self.evidence(),
+            changeset_id: self.changeset_id.clone(),
+            ..memory
+        })
+    }
+
+    /// The skill as this edit leaves it, with where it came from.
+    pub fn skill(&self) -> Option<Skill> {
+        let skill = self.item().as_skill().filter(|_| !self.removes())?.clone();
+        Some(Skill {
+            version: self.version(),
+            author: self.author,
+            evidence: self.evidence(),
+            changeset_id: self.changeset_id.clone(),
+            ..skill
+        })
+    }
+
+    pub fn evidence(&self) -> Vec<crate::v1::Evidence> {
+        self.citations.iter().filter_map(|citation| citation.evidence.clone()).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! The form of a skill: the agentskills.io specification's limits, and paths that stay in their folder.
+
+use std::collections::BTreeSet;
+
+use afterword_proto::v1::Skill;
+use prost::Message;
+use unicode_normalization::{char::is_combining_mark, is_nfkc};
+
+use crate::text::preview;
+
+/// The file that holds a skill's front matter and body.
+pub const MAIN_FILE: &str = "SKILL.md";
+/// So that a whole skill fits one gRPC message.
+pub const MAX_BYTES: usize = 3 << 20;
+
+const MAX_TEXT_BYTES: usize = 256 << 10;
+const MAX_FILES: usize = 256;
+const MAX_PATH_BYTES: usize = 240;
+
+pub fn is_name(name: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() && !is_combining_mark(c))
+    };
+    name.chars().count() <= 64
+        && name.split('-').all(is_word)
+        && name.to_lowercase() == name
+        && is_nfkc(name)
+}
+
+/// Whether a path names a file below the skill's folder, on any system.
+pub fn is_path(path: &str) -> bool {
+    // Windows drops a name's final dots and spaces, which would make `.. ` the parent.
+    let is_part = |part: &str| !part.is_empty() && !part.ends_with(['.', ' ']);
+    path.len() <= MAX_PATH_BYTES
+        && path.split('/').all(is_part)
+        && !path.contains(|c: char| c.is_control() || matches!(c, '\\' | ':'))
+}
+
+/// Says what is wrong, beginning with the field's name. A file without its data counts by its `size`.
+pub fn check(skill: &Skill) -> Result<(), String> {
+    let require = |holds: bool, fault: &str| holds.then_some(()).ok_or_else(|| fault.to_owned());
+    require(
+        is_name(&skill.name),
+        "`name` must be 1 to 64 lower-case letters, digits and single inner hyphens",
+    )?;
+    require(
+        !skill.description.trim().is_empty() && skill.description.chars().count() <= 1024,
+        "`description` must have 1 to 1024 characters",
+    )?;
+    require(
+        skill.compatibility.chars().count() <= 500,
+        "`compatibility` must have at most 500 characters",
+    )?;
+    require(!skill.metadata.contains_key(""), "`metadata` must have no empty key")?;
+    require(skill.files.len() <= MAX_FILES, &format!("`files` must be at most {MAX_FILES}"))?;
+
+    // A disk may ignore case, so paths that differ only in that would overwrite each other.
+    let mut paths = BTreeSet::from([MAIN_FILE.to_lowercase()]);
+    for file in &skill.files {
+        let path = preview(&file.path, 80);
+        require(
+            is_path(&file.path),
+            &format!("`files`: `{path}` must be a plain relative path inside the skill's folder"),
+        )?;
+        require(paths.insert(file.path.to_lowercase()), &format!("`files`: `{path}` is taken"))?;
+    }
+    for path in &paths {
+        let is_below_a_file = path.match_indices('/').any(|(end, _)| paths.contains(&path[..end]));
+        require(!is_below_a_file, &format!("`files`: a folder of `{path}` is also a file"))?;
+    }
+
+    let text_bytes =
+        skill.encoded_len() - skill.files.iter().map(Message::encoded_len).sum::<usize>();
+    let file_bytes: u64 = skill
+        .files
+        .iter()
+        .map(|file| file.size.max(file.data.len() as u64))
+        .fold(0, u64::saturating_add);
+    require(
+        text_bytes <= MAX_TEXT_BYTES,
+        &format!("`body` and the front matter must have at most {MAX_TEXT_BYTES} bytes"),
+    )?;
+    require(
+        file_bytes <= (MAX_BYTES - text_bytes) as u64,
+        &format!("`files` must keep the skill within {MAX_BYTES} bytes"),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Component, Path};
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn names_are_those_of_the_specification() {
+        assert!(["pdf", "a-1", "größe", "技能"].into_iter().all(is_name));
+        assert!(
+            !["", "PDF", "-a", "a-", "a--b", "a_b", "a/b", "..", "ﬁx", &"a".repeat(65)]
+                .into_iter()
+                .any(is_name)
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn no_path_leaves_the_folder(path in r"(a|\.|\.\.|/|\\|:| |~|\x00){0,6}") {
+            let stays = Path::new(&path).components().all(|part| matches!(part, Component::Normal(_)));
+            prop_assert!(!is_path(&path) || stays && !path.contains(['\\', '\0']));
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Reading changesets, and ruling on them.
+
+use afterword_kit::Result;
+use afterword_proto::{internal::v1 as internal, v1::*};
+
+use super::{Call, List, commit, input, paging};
+use crate::{
+    learning::{Selection, no_changeset},
+    present,
+};
+
+pub(crate) async fn list(
+    call: Call,
+    request: ListChangesetsRequest,
+) -> Result<ListChangesetsResponse> {
+    let ListChangesetsRequest { session_id, pending_only, .. } = request;
+    let list = List::new(
+        &call,
+        &["changesets", input::label("session_id", &session_id)?, &pending_only.to_string()],
+    );
+    let query = internal::ListChangesetsRequest {
+        session_id,
+        pending_only,
+        before_revision: list.cursor(&request.page_token)?,
+        limit: paging::limit(request.page_size)?,
+        ..Default::default()
+    };
+    let page = call.store.changesets(query).await?;
+    Ok(ListChangesetsResponse {
+        next_page_token: list.token(page.more, page.entries.last().map(|entry| entry.revision)),
+        changesets: page.entries.into_iter().map(present::changeset).collect(),
+    })
+}
+
+pub(crate) async fn get(call: Call, request: GetChangesetRequest) -> Result<GetChangesetResponse> {
+    let changeset_id = input::id("changeset_id", &request.changeset_id)?;
+    let query = internal::ListChangesetsRequest {
+        changeset_id: changeset_id.to_owned(),
+        limit: 1,
+        ..Default::default()
+    };
+    let entry = call
+        .store
+        .changesets(query)
+        .await?
+        .entries
+        .pop()
+        .ok_or_else(|| no_changeset(changeset_id))?;
+    Ok(GetChangesetResponse { changeset: Some(present::changeset(entry)) })
+}
+
+pub(crate) async fn approve(
+    call: Call,
+    request: ApproveChangesetRequest,
+) -> Result<ApproveChangesetResponse> {
+    let selection = select(&request.changeset_id, &request.edit_ids)?;
+    commit(&call, Author::User, |draft| {
+        Ok(ApproveChangesetResponse { edit_ids: draft.approve(&selection, request.force)? })
+    })
+    .await
+}
+
+pub(crate) async fn reject(
+    call: Call,
+    request: RejectChangesetRequest,
+) -> Result<RejectChangesetResponse> {
+    let selection = select(&request.changeset_id, &request.edit_ids)?;
+    commit(&call, Author::User, |draft| {
+        Ok(RejectChangesetResponse { edit_ids: draft.reject(&selection)? })
+    })
+    .await
+}
+
+pub(crate) async fn revert(
+    call: Call,
+    request: RevertChangesetRequest,
+) -> Result<RevertChangesetResponse> {
+    let selection = select(&request.changeset_id, &request.edit_ids)?;
+    commit(&call, Author::User, |draft| {
+        let (edit_ids, overlaps) = draft.revert(&selection)?;
+        Ok(RevertChangesetResponse { edit_ids, overlaps })
+    })
+    .await
+}
+
+fn select<'a>(changeset_id: &'a str, edit_ids: &'a [String]) -> Result<Selection<'a>> {
+    edit_ids.iter().try_for_each(|id| input::id("edit_ids", id).map(drop))?;
+    Ok(Selection { changeset_id: input::id("changeset_id", changeset_id)?, edit_ids })
+}

@@ -1,0 +1,101 @@
+//! Listing, reading, putting and deleting skills.
+
+use afterword_kit::{Error, Reason, Result, skill};
+use afterword_proto::{
+    internal::v1::{EditRecord, Item, ListEditsRequest},
+    v1::*,
+};
+
+use super::{Call, author, commit, input, not_found, page, require, require_version};
+use crate::learning::as_written;
+
+pub(crate) async fn list(call: Call, request: ListSkillsRequest) -> Result<ListSkillsResponse> {
+    let (edits, next_page_token) =
+        page(&call, Item::SKILLS, request.page_size, &request.page_token).await?;
+    Ok(ListSkillsResponse {
+        skills: edits.iter().filter_map(EditRecord::skill).collect(),
+        next_page_token,
+    })
+}
+
+pub(crate) async fn get(call: Call, request: GetSkillRequest) -> Result<GetSkillResponse> {
+    let GetSkillRequest { name, version, .. } = request;
+    let item = named(&name)?;
+    let query = ListEditsRequest {
+        item_key: item.key(),
+        history: version > 0,
+        version,
+        limit: 1,
+        ..Default::default()
+    };
+    match call.store.edits(query).await?.edits.first().and_then(EditRecord::skill) {
+        Some(skill) => Ok(GetSkillResponse { skill: Some(skill) }),
+        None if version == 0 => Err(not_found(&item)),
+        None => {
+            let message = format!(
+                "skill `{name}` has no version {version}; its changesets name those it has"
+            );
+            Err(Error::new(Reason::SkillNotFound, message))
+        }
+    }
+}
+
+pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkillResponse> {
+    let mut skill =
+        request.skill.ok_or_else(|| Error::invalid("skill", "is missing; it is required"))?;
+    if skill.files.iter().any(|file| file.data.is_empty() && file.size > 0) {
+        return Err(Error::invalid(
+            "files",
+            "has one without its data; start from GetSkill, not from ListSkills",
+        ));
+    }
+    skill.files.iter_mut().for_each(|file| file.sha256.clear());
+    let skill = as_written(skill);
+    skill::check(&skill).map_err(|fault| Error::new(Reason::InvalidField, fault))?;
+    let (item, stored_form) = (Item::from(skill.clone()), without_data(skill));
+
+    commit(&call, author(request.author)?, |draft| {
+        let current = draft.current(&item).and_then(EditRecord::skill);
+        require_version(
+            current.as_ref().map_or(0, |skill| skill.version),
+            request.expected_version,
+        )?;
+        let action = match current {
+            Some(current) if as_written(current.clone()) == stored_form => {
+                return Ok(PutSkillResponse { skill: Some(current), changeset_id: String::new() });
+            }
+            Some(_) => EditAction::Replace,
+            None => EditAction::Add,
+        };
+        let edit = draft.write(action, item.clone());
+        Ok(PutSkillResponse {
+            skill: edit.skill().map(without_data),
+            changeset_id: edit.changeset_id,
+        })
+    })
+    .await
+}
+
+pub(crate) async fn delete(call: Call, request: DeleteSkillRequest) -> Result<DeleteSkillResponse> {
+    let item = named(&request.name)?;
+    commit(&call, Author::User, |draft| {
+        require(draft, &item, request.expected_version)?;
+        Ok(DeleteSkillResponse {
+            changeset_id: draft.write(EditAction::Remove, item.clone()).changeset_id,
+        })
+    })
+    .await
+}
+
+fn named(name: &str) -> Result<Item> {
+    // A name's 64 characters can take more bytes than an id may.
+    if !skill::is_name(name) {
+        input::id("name", name)?;
+    }
+    Ok(Item::skill_named(name))
+}
+
+fn without_data(mut skill: Skill) -> Skill {
+    skill.files.iter_mut().for_each(|file| file.data = Vec::new());
+    skill
+}

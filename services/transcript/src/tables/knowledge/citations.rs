@@ -1,0 +1,112 @@
+//! Which messages an edit rests on. A citation holds for a message and for every fork's copy of it.
+
+use afterword_kit::{ProfileName, Reason};
+use afterword_proto::{
+    internal::v1::{Citation, EditRecord},
+    v1::{EditOutcome, Evidence},
+};
+
+use crate::{
+    db::{Connection, Sql},
+    error::{Error, Result},
+    tables::sessions::SessionKey,
+};
+
+/// The citations of any copy of session `$1`'s rows from position `$2` on.
+const OF_ROWS: &str =
+    "FROM messages m JOIN citations c ON c.lineage = COALESCE(m.root_key, m.message_key)
+                       WHERE m.session_key = $1 AND m.position >= $2";
+
+/// Fails unless the cited row is active.
+pub(super) async fn insert(
+    db: &mut Connection,
+    session: Option<SessionKey>,
+    edit_id: &str,
+    citation: Citation,
+) -> Result<()> {
+    let sql = "INSERT INTO citations (edit_id, message_key, lineage, quote)
+               SELECT $1, message_key, COALESCE(root_key, message_key), $2 FROM messages
+               WHERE session_key = $3 AND position = $4 AND rewound_by IS NULL
+               ON CONFLICT (edit_id, lineage) DO UPDATE SET quote = citations.quote";
+    let sql = Sql::new(sql).bind(edit_id).bind_record(&citation.evidence.unwrap_or_default().quote);
+    if sql.bind(session.map(SessionKey::get)).bind(citation.position).execute(db).await? == 0 {
+        let message = "a message that the learning rests on is no longer active; refine again";
+        return Err(Error::refused(Reason::RevisionConflict, message));
+    }
+    Ok(())
+}
+
+/// Gives each edit its citations, oldest first. One that stands gets only those that hold.
+pub(super) async fn attach(db: &mut Connection, edits: &mut [EditRecord]) -> Result<()> {
+    for chunk in edits.chunks_mut(50) {
+        let sql = Sql::new(format!(
+            "SELECT c.edit_id, c.quote, s.session_id, m.message_id, m.role, m.position, m.created_at
+             FROM citations c JOIN judged_edits e USING (edit_id)
+                 JOIN messages m USING (message_key) JOIN sessions s USING (session_key)
+             WHERE c.edit_id IN {} AND (e.withdrawn = 1 OR EXISTS (
+                 SELECT 1 FROM witnesses w WHERE w.edit_id = c.edit_id AND w.lineage = c.lineage))
+             ORDER BY c.message_key",
+            Sql::placeholders(0, 1, chunk.len())
+        ));
+        for row in chunk.iter().fold(sql, |sql, edit| sql.bind(&edit.edit_id)).all(db).await? {
+            let evidence = Evidence {
+                session_id: row.get("session_id")?,
+                message_id: row.get("message_id")?,
+                quote: row.record("quote")?,
+                role: row.get("role")?,
+            };
+            let (position, said_at) = (row.get("position")?, row.get("created_at")?);
+            let edit_id: String = row.get("edit_id")?;
+            if let Some(edit) = chunk.iter_mut().find(|edit| edit.edit_id == edit_id) {
+                edit.citations.push(Citation { evidence: Some(evidence), position, said_at });
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn any_from(
+    db: &mut Connection,
+    session: SessionKey,
+    position: u64,
+) -> Result<bool> {
+    let sql = Sql::new(format!("SELECT c.edit_id {OF_ROWS} LIMIT 1"));
+    Ok(sql.bind(session.get()).bind(position).optional(db).await?.is_some())
+}
+
+/// The changesets with an applied edit that stands only by a session's rows from a position on.
+pub(crate) async fn resting_on(
+    db: &mut Connection,
+    profile: &ProfileName,
+    session: SessionKey,
+    position: u64,
+) -> Result<Vec<String>> {
+    let sql = Sql::new(format!(
+        "SELECT DISTINCT changeset_id FROM edits e
+         WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.rewound_by IS NULL)
+             AND profile = $3 AND anchored = 1 AND outcome = $4
+             AND NOT EXISTS (SELECT 1 FROM witnesses w
+                 WHERE w.edit_id = e.edit_id AND (w.session_key <> $1 OR w.position < $2))
+         ORDER BY changeset_id LIMIT 10000"
+    ));
+    let sql = sql.bind(session.get()).bind(position).bind(profile);
+    let rows = sql.bind(i32::from(EditOutcome::Applied)).all(db).await?;
+    rows.iter().map(|row| row.get("changeset_id")).collect()
+}
+
+/// A citation moves to another session's copy of its message, if there is one.
+pub(super) async fn erase_session(db: &mut Connection, session: SessionKey) -> Result<()> {
+    const IN_SESSION: &str =
+        "message_key IN (SELECT message_key FROM messages WHERE session_key = $1)";
+    let to_copy = format!(
+        "UPDATE citations SET message_key = COALESCE((
+             SELECT MIN(m.message_key) FROM messages m
+             WHERE (m.message_key = citations.lineage OR m.root_key = citations.lineage)
+                 AND m.session_key <> $1), message_key)
+         WHERE {IN_SESSION}"
+    );
+    for sql in [to_copy, format!("DELETE FROM citations WHERE {IN_SESSION}")] {
+        Sql::new(sql).bind(session.get()).execute(db).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,426 @@
+//! What the wording of a user's messages shows without a model: which sentences could say something
+//! lasting, which revise what was said before, and which teach a procedure. Pure.
+//!
+//! A small model finds a fact in almost any fragment, so it is asked only about clauses that speak of the
+//! user or set a rule. That filter knows English alone; in other languages the model is asked about all.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::sentences::sentences;
+
+type Cues = &'static [&'static str];
+
+const ENGLISH: Cues = &[
+    "the", "and", "you", "your", "my", "our", "it", "this", "that", "with", "what", "how", "have",
+    "are", "please", "i'm", "don't", "can", "always", "never", "from", "but", "not", "would",
+    "should", "these", "into", "about", "there", "which", "just", "then",
+];
+/// Other languages have these too, so they count only beside one of the above.
+const ALSO_ENGLISH: Cues =
+    &["i", "a", "an", "is", "me", "we", "in", "on", "to", "of", "for", "all", "use", "do"];
+const SELF: Cues =
+    &["i", "i'm", "im", "i've", "ive", "i'd", "my", "me", "we", "we're", "we've", "our", "us"];
+const STANDING: Cues = &[
+    "always",
+    "never",
+    "ever",
+    "every",
+    "everything",
+    "all",
+    "whenever",
+    "stop",
+    "quit",
+    "default",
+    "future",
+    "forward",
+    "remember",
+    "generally",
+    "usually",
+    "anymore",
+    "now on",
+];
+const FORBIDDING: Cues = &["no", "don't", "dont"];
+const PASSING: Cues = &[
+    "today",
+    "tonight",
+    "tomorrow",
+    "yesterday",
+    "right now",
+    "for now",
+    "just now",
+    "this time",
+    "this one",
+    "this once",
+    "this morning",
+    "this afternoon",
+    "this evening",
+    "this week",
+    "this weekend",
+    "this trip",
+    "hoy",
+    "esta vez",
+    "aujourd'hui",
+    "cette fois",
+    "heute",
+    "diesmal",
+    "hoje",
+    "dessa vez",
+    "oggi",
+    "сегодня",
+    "今 天",
+    "这 次",
+    "今 日",
+    "今 回",
+];
+const OPENERS: Cues = &["and", "but", "so", "oh", "ok", "also", "btw", "since", "anyway", "then"];
+const ASKING: Cues = &[
+    "what", "what's", "which", "how", "why", "where", "who", "should", "could", "would", "can",
+    "is", "are", "does", "will", "any", "do i", "do you", "do we",
+];
+const SUPPOSING: Cues =
+    &["if i", "if we", "if my", "suppose", "supposing", "imagine", "what if", "say i"];
+const FICTION: Cues = &["role play", "roleplay", "pretend", "let's play", "in character"];
+const END_OF_FICTION: Cues =
+    &["end scene", "out of character", "stop playing", "game over", "seriously"];
+/// Messages after which a game is taken to be over, so that one cue cannot hide a whole conversation.
+const FICTION_LASTS: u32 = 8;
+const CHANGING: Cues = &[
+    "now",
+    "these days",
+    "no longer",
+    "anymore",
+    "any more",
+    "moved",
+    "switched",
+    "changed",
+    "left",
+    "quit",
+    "sold",
+    "dropped",
+    "used to",
+    "ahora",
+    "ya no",
+    "maintenant",
+    "désormais",
+    "jetzt",
+    "nicht mehr",
+    "agora",
+    "adesso",
+    "теперь",
+];
+const RETRACTING: Cues = &[
+    "instead",
+    "actually",
+    "scratch that",
+    "changed my mind",
+    "second thought",
+    "second thoughts",
+    "correction",
+];
+const RECURRING: Cues = &[
+    "always",
+    "every",
+    "each time",
+    "next time",
+    "whenever",
+    "routine",
+    "procedure",
+    "now on",
+    "siempre",
+    "cada",
+    "toujours",
+    "chaque",
+    "immer",
+    "jedes",
+    "sempre",
+    "всегда",
+];
+const THEN: Cues = &[
+    "then",
+    "finally",
+    "after that",
+    "luego",
+    "después",
+    "puis",
+    "ensuite",
+    "dann",
+    "danach",
+    "poi",
+    "depois",
+    "затем",
+];
+
+const CLAUSE_BREAKS: &[&str] = &[
+    ", ",
+    "; ",
+    ": ",
+    " - ",
+    " — ",
+    "，",
+    "、",
+    "；",
+    " given that ",
+    " considering ",
+    " seeing as ",
+    " because ",
+];
+const MAX_CLAUSES: usize = 6;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Lead {
+    Statement(Statement),
+    Procedure(Procedure),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Statement {
+    /// The whole sentence, so that no condition is lost, but without a question in it.
+    pub(super) text: String,
+    /// It is worth keeping if any of these is.
+    pub(super) clauses: Vec<String>,
+    /// Its message says that something has changed.
+    pub(super) changes: bool,
+    /// Its message takes back what the user has just said.
+    pub(super) retracts: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Procedure {
+    pub(super) text: String,
+    pub(super) steps: Vec<String>,
+}
+
+/// Reads a user's messages in order.
+pub(super) struct Reader {
+    is_english: bool,
+    fiction_left: u32,
+}
+
+impl Reader {
+    /// `opening` is the start of what it will read, which shows the language.
+    pub(super) fn new(opening: &str) -> Self {
+        Self { is_english: Words::of(opening).is_english(), fiction_left: 0 }
+    }
+
+    pub(super) fn leads(&mut self, message: &str) -> Vec<Lead> {
+        let mut sentences = sentences(message);
+        let all = Words::of(&sentences.join(" "));
+        // A few plain words show no language, and are taken to be in the last one.
+        self.is_english =
+            all.is_english() || self.is_english && all.count() <= 12 && all.0.is_ascii();
+        self.fiction_left = match (all.has(END_OF_FICTION), all.has(FICTION)) {
+            (true, _) => 0,
+            (false, true) => FICTION_LASTS,
+            (false, false) => self.fiction_left.saturating_sub(1),
+        };
+        if self.fiction_left > 0 {
+            return Vec::new();
+        }
+
+        let procedure = all.has(RECURRING).then(|| take_procedure(&mut sentences)).flatten();
+        if procedure.is_some() {
+            sentences.retain(|sentence| {
+                !Words::of(sentence).has(&["it", "this", "that", "those", "these"])
+            });
+        }
+        let (changes, retracts) = (all.has(CHANGING), all.has(RETRACTING));
+        let statements = sentences.iter().filter_map(|sentence| self.statement(sentence));
+        let statements = statements
+            .map(|(text, clauses)| Lead::Statement(Statement { text, clauses, changes, retracts }));
+        statements.chain(procedure.map(Lead::Procedure)).collect()
+    }
+
+    fn statement(&self, sentence: &str) -> Option<(String, Vec<String>)> {
+        let mut clauses = split_at(sentence, CLAUSE_BREAKS);
+        if clauses.first().is_some_and(|first| Words::of(first).begins_with(SUPPOSING)) {
+            return None;
+        }
+        let is_asking =
+            |clause: &&str| Words::of(clause).begins_with(ASKING) || clause.starts_with('¿');
+        let is_question = sentence.ends_with(['?', '？', '؟']);
+        match clauses.iter().position(is_asking) {
+            // What is stated before the question, or else what is added to it.
+            Some(0) => {
+                clauses = clauses
+                    .into_iter()
+                    .skip_while(is_asking)
+                    .take_while(|c| !is_asking(c))
+                    .collect()
+            }
+            Some(asked) => clauses.truncate(asked),
+            None if is_question => drop(clauses.pop()),
+            None => {}
+        }
+        let (first, last) = (offset(sentence, clauses.first()?), clauses.last()?);
+        let text =
+            sentence[first..offset(sentence, last) + last.len()].trim_end_matches(['?', '？', '؟']);
+
+        let could_last = |clause: &&str| {
+            let words = Words::of(clause);
+            let has_cue = words.has(SELF) || words.has(STANDING) || words.begins_with(FORBIDDING);
+            let is_enough =
+                if self.is_english { has_cue && words.count() >= 2 } else { words.count() >= 3 };
+            is_enough && !words.has(PASSING) && !afterword_kit::words::roots(clause).is_empty()
+        };
+        let clauses = clauses
+            .into_iter()
+            .filter(could_last)
+            .map(|clause| clause.trim_end_matches('?').to_owned());
+        let clauses: Vec<_> = clauses.take(MAX_CLAUSES).collect();
+        (!clauses.is_empty()).then(|| (text.to_owned(), clauses))
+    }
+}
+
+/// Three steps or more: a numbered list, sentences that follow on with "then", or one sentence that does.
+fn take_procedure(sentences: &mut Vec<String>) -> Option<Procedure> {
+    let numbered = |sentence: &str| {
+        let step = sentence.trim_start_matches(|c: char| c.is_ascii_digit());
+        step.strip_prefix(['.', ')'])
+            .filter(|step| step.len() + 1 < sentence.len() && step.starts_with(' '))
+            .map(str::trim)
+            .map(str::to_owned)
+    };
+    let follows_on = |sentence: &String| {
+        THEN.iter().any(|cue| Words::of(sentence).0.starts_with(&format!(" {cue} ")))
+    };
+    let (range, steps) = (0..sentences.len()).find_map(|start| {
+        let mut steps: Vec<_> =
+            sentences[start..].iter().map_while(|sentence| numbered(sentence)).collect();
+        let mut end = start + steps.len();
+        if steps.is_empty() {
+            end = start
+                + 1
+                + sentences[start + 1..].iter().take_while(|sentence| follows_on(sentence)).count();
+            let text = sentences[start..end].join(" ");
+            let listed = text.split_once(": ").map_or(&*text, |(_, listed)| listed);
+            let pieces = split_at(listed, &[", ", "; ", ". ", " and then ", " then "]);
+            steps = pieces
+                .into_iter()
+                .map(without_then)
+                .filter(|step| !step.is_empty() && Words::of(listed).has(THEN))
+                .collect();
+        }
+        // What something does, step by step, is a report.
+        let is_report = steps
+            .iter()
+            .any(|step| Words::of(step).begins_with(&["it", "he", "she", "they", "nothing"]));
+        (steps.len() >= 3 && !is_report).then_some((start..end, steps))
+    })?;
+    Some(Procedure { text: sentences.drain(range).collect::<Vec<_>>().join(" "), steps })
+}
+
+fn without_then(step: &str) -> String {
+    let step = step.trim_end_matches('.').trim_start_matches("and ");
+    let (first, rest) = step.split_once(' ').unwrap_or((step, ""));
+    if THEN.contains(&&*first.to_lowercase()) { rest } else { step }.to_owned()
+}
+
+fn split_at<'a>(text: &'a str, breaks: &[&str]) -> Vec<&'a str> {
+    let pieces = breaks.iter().fold(vec![text], |pieces, mark| {
+        pieces.into_iter().flat_map(|piece| piece.split(mark)).collect()
+    });
+    pieces.into_iter().map(str::trim).filter(|piece| !piece.is_empty()).collect()
+}
+
+/// Where a slice of `text` begins.
+fn offset(text: &str, slice: &str) -> usize {
+    slice.as_ptr().addr() - text.as_ptr().addr()
+}
+
+/// In lower case, each between two spaces.
+struct Words(String);
+
+impl Words {
+    fn of(text: &str) -> Self {
+        let plain = text.to_lowercase().replace('’', "'");
+        Self(plain.unicode_words().fold(" ".to_owned(), |words, word| words + word + " "))
+    }
+
+    fn count(&self) -> usize {
+        self.0.split_whitespace().count()
+    }
+
+    fn is_english(&self) -> bool {
+        let common =
+            self.0.split(' ').filter(|word| ENGLISH.contains(word) || ALSO_ENGLISH.contains(word));
+        self.has(ENGLISH) && common.count() * 6 >= self.count()
+    }
+
+    fn has(&self, cues: Cues) -> bool {
+        cues.iter().any(|cue| self.0.contains(&format!(" {cue} ")))
+    }
+
+    /// After any "and", "so" and the like.
+    fn begins_with(&self, cues: Cues) -> bool {
+        let words: Vec<_> =
+            self.0.split_whitespace().skip_while(|word| OPENERS.contains(word)).collect();
+        cues.iter().any(|cue| words.starts_with(&cue.split(' ').collect::<Vec<_>>()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    /// A statement's text, or a procedure's steps with `>` between them.
+    fn leads(messages: &[&str]) -> Vec<String> {
+        let mut reader = Reader::new("");
+        let leads = messages.iter().flat_map(|message| reader.leads(message));
+        let show = |lead| match lead {
+            Lead::Statement(statement) => statement.text,
+            Lead::Procedure(procedure) => procedure.steps.join(" > "),
+        };
+        leads.map(show).collect()
+    }
+
+    #[test]
+    fn a_sentence_is_kept_whole_but_for_its_question() {
+        assert_eq!(
+            leads(&["In Python, always add type hints. Sort this list."]),
+            ["In Python, always add type hints."]
+        );
+        assert_eq!(leads(&["I'm deaf, which phone is best?"]), ["I'm deaf"]);
+        assert_eq!(leads(&["Is that safe given that I have asthma?"]), ["I have asthma"]);
+        assert_eq!(leads(&["Soy médica en Lima, ¿qué me recomiendas?"]), ["Soy médica en Lima"]);
+    }
+
+    #[test]
+    fn tasks_passing_states_suppositions_and_games_are_not_asked_about() {
+        let messages = [
+            "Make the title bold. I am at home today.",
+            "If I had a horse, my life would be fine.",
+            "Pretend that I am a king.",
+            "I own the sea.",
+            "End scene. I keep bees.",
+        ];
+        assert_eq!(leads(&messages), ["I keep bees."]);
+    }
+
+    #[test]
+    fn steps_are_a_procedure_if_they_are_meant_to_recur() {
+        for taught in [
+            "Every time: wash, then rinse and then dry. Do it that way.",
+            "Next time:\n1. wash\n2. rinse\n3) dry",
+            "The routine is this: wash. Then rinse. Finally dry.",
+        ] {
+            assert_eq!(leads(&[taught]), ["wash > rinse > dry"], "{taught}");
+        }
+        assert!(leads(&["Wash the cup, then rinse, then dry."]).is_empty());
+        assert!(!leads(&["It always goes: open, then click, then it dies."])[0].contains('>'));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_statement_is_always_the_users_own_words(message in "(I |my |what |always |then |tea |é|台|, |: |\\? |\\. |，|\"|1\\. ){0,24}") {
+            for lead in Reader::new("").leads(&message) {
+                if let Lead::Statement(statement) = lead {
+                    prop_assert!(message.contains(&statement.text));
+                }
+            }
+        }
+    }
+}

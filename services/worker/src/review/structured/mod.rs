@@ -1,0 +1,267 @@
+//! The review for models too weak to drive tools. `cues` finds the sentences that could matter, and the
+//! model answers a few small, schema-constrained questions about each. It only sorts: what is saved is the
+//! user's own wording, because such a model distorts what it rewrites. It never sees a tool's result.
+
+mod cues;
+mod question;
+mod sentences;
+
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+
+use afterword_kit::{
+    Error, Reason, Result,
+    text::{cut, preview},
+    words::{roots, say_the_same},
+};
+use afterword_proto::{
+    internal::v1::{EditRecord, Item, MessageRecord, Proposal, start::Review},
+    v1::{EditAction, EditOutcome, EditReason, Memory, Part, Role, Skill, Visibility},
+};
+
+use self::{
+    cues::{Lead, Procedure, Reader, Statement},
+    question::Question,
+};
+use super::Window;
+use crate::{
+    context::Context,
+    knowledge::{Knowledge, read_skill},
+    tools::Tool,
+};
+
+/// Tells the model that reads the memory whose "I" it is.
+const FRAME: &str = "The user said: ";
+/// Memories that a new statement is compared with.
+const MAX_RIVALS: usize = 3;
+
+pub(super) async fn review(
+    context: &Context<'_>,
+    messages: &[Arc<MessageRecord>],
+    known: Knowledge,
+    task: Review,
+) -> Result<()> {
+    let mut sorter = Sorter {
+        context,
+        known,
+        focus: task.focus,
+        applied: task.held,
+        any_readable: false,
+        unreadable: 0,
+    };
+    let said =
+        messages.iter().filter(|m| (m.role(), m.visibility()) == (Role::User, Visibility::Normal));
+    let opening: Vec<_> = said
+        .clone()
+        .take(8)
+        .map(|message| preview(&Part::joined_text(&message.parts), 300))
+        .collect();
+    let (mut reader, mut passed_over, mut request) =
+        (Reader::new(&opening.join(" ")), HashSet::new(), String::new());
+    for message in said {
+        let text = Part::joined_text(&message.parts);
+        let mut leads = reader.leads(&text);
+        leads.retain(|lead| !matches!(lead, Lead::Statement(statement) if passed_over.contains(&statement.text)));
+        let last = leads.len();
+        // Each lead is a window, with a budget of its own.
+        for (number, lead) in (1..).zip(leads) {
+            let mut window = Window::open(context);
+            match lead {
+                Lead::Statement(statement)
+                    if sorter.is_lasting(&mut window, &statement).await? =>
+                {
+                    sorter.remember(&mut window, statement).await?;
+                }
+                Lead::Statement(statement) => drop(passed_over.insert(statement.text)),
+                Lead::Procedure(procedure) => {
+                    sorter.learn_skill(&mut window, procedure, &request).await?
+                }
+            }
+            window.close(message.position - u64::from(number < last)).await?;
+        }
+        request = preview(&text, 200);
+    }
+    sorter.require_readable(1)
+}
+
+struct Sorter<'a> {
+    context: &'a Context<'a>,
+    known: Knowledge,
+    focus: String,
+    /// The review's edits that stand so far, oldest first.
+    applied: Vec<EditRecord>,
+    any_readable: bool,
+    unreadable: u32,
+}
+
+impl Sorter<'_> {
+    async fn is_lasting(&mut self, window: &mut Window<'_>, statement: &Statement) -> Result<bool> {
+        for clause in &statement.clauses {
+            let kind = self.ask(window, &question::KIND, format!("Sentence: \"{clause}\"")).await?;
+            if matches!(&*kind, "bio" | "preference") {
+                return self.is_in_focus(window, &statement.text).await;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn is_in_focus(&mut self, window: &mut Window<'_>, text: &str) -> Result<bool> {
+        let input = format!(
+            "Sentence: \"{}\"\nIs it about \"{}\"?",
+            cut(text, 600),
+            preview(&self.focus, 300)
+        );
+        Ok(self.focus.is_empty() || self.ask(window, &question::FOCUS, input).await? == "yes")
+    }
+
+    /// Adds a statement, or puts it in the place of the memory that it outdates.
+    async fn remember(&mut self, window: &mut Window<'_>, statement: Statement) -> Result<()> {
+        let (mut action, mut base) = (EditAction::Add, Memory::default());
+        for rival in self.rivals(&statement) {
+            let earlier = rival.content.trim_start_matches(FRAME);
+            let input =
+                format!("Earlier: \"{}\"\nLater: \"{}\"", preview(earlier, 600), statement.text);
+            if self.ask(window, &question::OUTDATED, input).await? == "outdated" {
+                (action, base) = (EditAction::Replace, rival);
+                break;
+            }
+        }
+        let (base_version, content) = (base.version, format!("{FRAME}{}", statement.text));
+        self.propose(action, Memory { content, ..base }.into(), base_version, statement.text).await
+    }
+
+    /// The model often takes two facts for a contradiction, so it is asked only if the user speaks of a
+    /// change: about the memories that share the most words, and about the last one if that is taken back.
+    fn rivals(&self, statement: &Statement) -> Vec<Memory> {
+        let memories = &self.known.memories;
+        if !(statement.changes || statement.retracts)
+            || memories.iter().any(|m| say_the_same(&m.content, &statement.text))
+        {
+            return Vec::new();
+        }
+        let said = roots(&statement.text);
+        let last =
+            self.applied.last().filter(|_| statement.retracts).map(|edit| edit.item().name());
+        let closeness = |memory: &Memory| {
+            roots(&memory.content).intersection(&said).count()
+                + usize::from(Some(&*memory.memory_id) == last)
+        };
+        let mut rivals: Vec<_> = memories
+            .iter()
+            .rev()
+            .map(|memory| (closeness(memory), memory))
+            .filter(|(shared, _)| *shared > 0)
+            .collect();
+        rivals.sort_by_key(|(shared, _)| Reverse(*shared));
+        rivals.into_iter().take(MAX_RIVALS).map(|(_, memory)| memory.clone()).collect()
+    }
+
+    /// The model only names it. A skill that has the name gets the steps added, and loses none.
+    async fn learn_skill(
+        &mut self,
+        window: &mut Window<'_>,
+        procedure: Procedure,
+        request: &str,
+    ) -> Result<()> {
+        if !self.context.permits(Tool::SkillManage)
+            || !self.is_in_focus(window, &procedure.text).await?
+        {
+            return Ok(());
+        }
+        let input = format!("Request: {request}\nSteps: {}", cut(&procedure.text, 1200));
+        let title = preview(&self.ask(window, &question::TITLE, input).await?, 60).to_lowercase();
+        let name = title
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("-");
+        if name.is_empty() {
+            return Ok(());
+        }
+        let steps: String = (1..)
+            .zip(&procedure.steps)
+            .map(|(number, step)| format!("{number}. {step}\n"))
+            .collect();
+        let quote = cut(&procedure.text, 1000)
+            .rsplit_once(' ')
+            .filter(|_| procedure.text.len() > 1000)
+            .map_or(&*procedure.text, |(start, _)| start);
+
+        let namesake = self
+            .known
+            .skills
+            .iter()
+            .find(|skill| skill.name == name || say_the_same(&skill.name, &name));
+        let held = namesake.and_then(|skill| {
+            self.applied.iter().filter_map(EditRecord::skill).rfind(|held| held.name == skill.name)
+        });
+        let current = match (namesake, held) {
+            (Some(skill), None) => {
+                read_skill(&self.context.worker.store, &self.context.session.0, &skill.name).await?
+            }
+            (_, held) => held,
+        };
+        let (action, mut skill) = match current.filter(|skill| !skill.body.contains(&steps)) {
+            Some(skill) => {
+                let body = format!(
+                    "{}\n\nThe user now wants these steps:\n\n{steps}",
+                    skill.body.trim_end()
+                );
+                (EditAction::Replace, Skill { body, ..skill })
+            }
+            None => {
+                let description = format!("How the user wants this done: {title}.");
+                (EditAction::Add, Skill { name, description, body: steps, ..Skill::default() })
+            }
+        };
+        skill.files.iter_mut().for_each(|file| file.data = Vec::new());
+        let base_version = skill.version;
+        self.propose(action, skill.into(), base_version, quote.to_owned()).await
+    }
+
+    async fn propose(
+        &mut self,
+        action: EditAction,
+        item: Item,
+        base_version: u32,
+        quote: String,
+    ) -> Result<()> {
+        let proposal = Proposal { action: action.into(), item: Some(item), base_version, quote };
+        let edit = self.context.owner.propose(proposal).await?.edit;
+        if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
+            self.known.apply(&edit);
+            self.applied.push(edit);
+        }
+        Ok(())
+    }
+
+    /// Empty if the budget is spent, or the reply is no answer.
+    async fn ask(
+        &mut self,
+        window: &mut Window<'_>,
+        question: &Question,
+        input: String,
+    ) -> Result<String> {
+        let Some(reply) = window.ask(&question.request(input)).await? else {
+            return Ok(String::new());
+        };
+        reply.require_whole()?;
+        let answer = question.read(&Part::joined_text(&reply.message.parts));
+        self.any_readable |= answer.is_some();
+        if answer.is_none() {
+            self.unreadable += 1;
+            window.refuse(EditReason::Malformed);
+        }
+        self.require_readable(5)?;
+        Ok(answer.unwrap_or_default())
+    }
+
+    /// A model that has not once answered as asked, in this many tries, has not found that there is nothing.
+    fn require_readable(&self, tries: u32) -> Result<()> {
+        if self.any_readable || self.unreadable < tries {
+            return Ok(());
+        }
+        let message = "the model never answered in the JSON that was asked for; use a server that supports \
+                       `response_format` with a schema, or set the model's `review_mode` to `tools`";
+        Err(Error::new(Reason::ModelRejected, message))
+    }
+}

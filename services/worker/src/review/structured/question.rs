@@ -1,0 +1,89 @@
+//! The small questions of a structured review. Each is a file: an instruction, the answers that it allows,
+//! and worked examples, which a server with a prompt cache reads only once.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{conversation::Entry, model::Request};
+
+macro_rules! questions {
+    ($($name:ident = $file:literal;)+) => {$(
+        pub(super) static $name: LazyLock<Question> =
+            LazyLock::new(|| Question::new(include_str!(concat!("../../../prompts/questions/", $file))));
+    )+};
+}
+
+questions! {
+    KIND = "kind.json";
+    FOCUS = "focus.json";
+    OUTDATED = "outdated.json";
+    TITLE = "title.json";
+}
+
+#[derive(Deserialize)]
+pub(super) struct Question {
+    instruction: String,
+    /// The answer's one field.
+    field: String,
+    /// Empty allows any text.
+    choices: Vec<String>,
+    /// Each an input and its answer.
+    examples: Vec<(String, String)>,
+    #[serde(skip)]
+    schema: String,
+}
+
+impl Question {
+    fn new(file: &str) -> Self {
+        #[expect(clippy::expect_used, reason = "the files are compiled in, and a test reads them")]
+        let question: Self = serde_json::from_str(file).expect("a valid question");
+        let answer = match &question.choices[..] {
+            [] => json!({"type": "string"}),
+            choices => json!({"type": "string", "enum": choices}),
+        };
+        let field = &question.field;
+        let schema = json!({"type": "object", "properties": {field: answer}, "required": [field], "additionalProperties": false});
+        Self { schema: schema.to_string(), ..question }
+    }
+
+    pub(super) fn request(&self, input: String) -> Request<'_> {
+        let shown = self.examples.iter().flat_map(|(input, answer)| {
+            [
+                Entry::User(input.into()),
+                Entry::reply(format!("{{{}: {}}}", json!(self.field), json!(answer))),
+            ]
+        });
+        let entries = shown.chain([Entry::User(input.into())]).collect();
+        Request {
+            system: &self.instruction,
+            entries,
+            tools: Vec::new(),
+            schema: Some(&self.schema),
+        }
+    }
+
+    /// `None` unless the reply is an answer to this question.
+    pub(super) fn read(&self, reply: &str) -> Option<String> {
+        let answer = serde_json::from_str::<Value>(reply).ok()?[&self.field].as_str()?.to_owned();
+        (self.choices.is_empty() || self.choices.contains(&answer)).then_some(answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_is_an_answer_that_the_review_can_read() {
+        for question in [&KIND, &FOCUS, &OUTDATED, &TITLE] {
+            let entries = question.request(String::new()).entries;
+            let answers = entries.iter().filter_map(|entry| match entry {
+                Entry::Assistant { text, .. } => question.read(text),
+                _ => None,
+            });
+            assert!(answers.count() == question.examples.len() && !question.examples.is_empty());
+        }
+    }
+}
