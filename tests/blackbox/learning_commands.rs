@@ -60,7 +60,9 @@ async fn skill_folders_round_trip_and_nothing_outside_them_is_read_or_overwritte
     fs::write(out.join("SKILL.md"), "edited").unwrap();
     assert!(fail(&stack, &["skills", "export", "out"]).await.contains("--force"));
     assert_eq!(fs::read_to_string(out.join("SKILL.md")).unwrap(), "edited");
+    write(&out, ".git/HEAD", "history");
     run(&stack, &["skills", "export", "out", "tidy", "--force"]).await;
+    assert_eq!(fs::read_to_string(out.join(".git/HEAD")).unwrap(), "history");
     assert_eq!(fs::read_to_string(out.join("SKILL.md")).unwrap(), VALID);
     assert!(
         run(&stack, &["skills", "show", "tidy"])

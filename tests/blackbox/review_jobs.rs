@@ -90,3 +90,20 @@ async fn an_undo_takes_from_a_long_review_only_what_rested_on_the_hidden_turns()
     assert_eq!(chat.api.memory_texts().await, ["Lives in Oslo."]);
     assert_eq!(stack.model.requests().len(), 5, "the first window is not read again");
 }
+
+#[tokio::test]
+async fn a_window_that_overflows_the_model_is_read_again_in_smaller_ones() {
+    let stack = start().await;
+    let texts: Vec<_> = (0..20).map(|number| format!("{number:0>500}")).collect();
+    let chat = stack.api().await.import("s", &texts).await;
+    stack.model.always(|request| {
+        if request.texts().len() > 7 { Reply::overflow() } else { Reply::text("Done.") }
+    });
+    chat.refine("").await;
+    let requests = stack.model.requests();
+    let taken = requests.iter().map(|request| request.texts()).filter(|shown| shown.len() <= 7);
+    assert!(taken.flat_map(|shown| shown[..shown.len() - 1].to_vec()).eq(&texts));
+
+    stack.model.always(|_| Reply::overflow());
+    assert_eq!(chat.failure(&chat.start_refine("").await).await.0, "MODEL_REJECTED");
+}

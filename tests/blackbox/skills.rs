@@ -223,3 +223,18 @@ async fn a_skill_made_in_a_turn_is_a_changeset_and_none_is_made_without_the_tool
         assert_eq!(stack.model.request(2).await.raw.contains("skill_manage`"), learns);
     }
 }
+
+#[tokio::test]
+async fn a_new_skill_that_waits_for_approval_takes_further_patches_whatever_its_line_ends() {
+    let stack = start().await;
+    run(&stack, &["profiles", "set", "default", "--require-approval", "true"]).await;
+    let chat = stack.api().await.import("s", &["Warm the pot, steep, and pour."]).await;
+    let patch = json!({"action": "patch", "name": "tea", "old_text": "pot.\nSteep.", "content": "pot.\nSteep.\nPour.", "evidence": "and pour"});
+    let calls = [
+        Reply::write_skill("create", "tea", "Warm the pot.\r\nSteep.\r\n", "Warm the pot"),
+        Reply::call("skill_manage", &patch),
+    ];
+    let id = review(&stack, &chat, calls).await.changeset_id;
+    assert_eq!(run(&stack, &["changes", "approve", &id]).await, "Applied 1 edit.\n");
+    assert_eq!(chat.api.skill("tea").await.body, "Warm the pot.\r\nSteep.\r\nPour.\r\n");
+}

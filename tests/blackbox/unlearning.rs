@@ -157,3 +157,15 @@ async fn deleting_a_session_moves_its_evidence_to_a_fork_and_never_revives_what_
     fork.undo(1).await;
     assert!(fork.api.memories().await.is_empty());
 }
+
+#[tokio::test]
+async fn deleting_the_last_fork_of_what_was_undone_withdraws_it() {
+    let stack = start().await;
+    let (chat, _) = taught(&stack, "s", "I keep bees").await;
+    let fork = chat.fork("").await;
+    chat.undo(1).await;
+    call!(fork, delete_session, DeleteSessionRequest {}).unwrap();
+    assert!(chat.api.memories().await.is_empty());
+    chat.exec("/redo").await.unwrap();
+    assert_eq!(chat.api.memories().await[0].evidence[0].session_id, "s");
+}

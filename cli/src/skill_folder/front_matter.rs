@@ -22,7 +22,16 @@ pub(super) fn parse(text: &str, folder_name: &str, notes: &mut Vec<String>) -> R
 fn parse_as_written(text: &str, folder_name: &str, notes: &mut Vec<String>) -> Result<Skill> {
     let (front_matter, yaml, body) = split(text.trim_start_matches('\u{feff}').trim_start())
         .context("its SKILL.md must begin with front matter between two `---` lines")?;
-    let fields = fields(yaml).or_else(|error| fields(&quote_values(yaml)).map_err(|_| error))?;
+    // Agents forgive what YAML does not: a hash in a description, and a bare colon or bracket in any value.
+    let yaml = quote_values(yaml, |key, value| {
+        key == "description" && value.contains(" #") && value.starts_with(char::is_alphanumeric)
+    });
+    let is_unreadable = |key: &str, value: &str| {
+        serde_saphyr::from_str::<Value>(&format!("{key}: {value}")).is_err()
+            && !value.starts_with(['"', '\''])
+    };
+    let fields = fields(&yaml)
+        .or_else(|error| fields(&quote_values(&yaml, is_unreadable)).map_err(|_| error))?;
 
     let mut skill =
         Skill { front_matter: front_matter.to_owned(), body: body.to_owned(), ..Skill::default() };
@@ -210,14 +219,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 }
 
-/// Many skills have an unquoted colon in their description, which is not YAML, and which agents forgive.
-fn quote_values(yaml: &str) -> String {
+/// Quotes the values of the top-level keys that need it.
+fn quote_values(yaml: &str, needs_it: impl Fn(&str, &str) -> bool) -> String {
     let quote = |line: &str| match line.split_once(": ") {
-        Some((key, value))
-            if !key.starts_with(' ')
-                && value.contains(": ")
-                && !value.starts_with(['"', '\'', '{', '[']) =>
-        {
+        Some((key, value)) if !key.starts_with(' ') && needs_it(key, value) => {
             format!("{key}: {}\n", scalar(value.trim()))
         }
         _ => format!("{line}\n"),
@@ -286,6 +291,15 @@ mod tests {
         let expected = "---\nname: folder-name\ndescription: \"Use when: asked\"\nallowed-tools: Read Grep\n\
                         metadata:\n  other.tags: a, b\n  version: \"1.10\"\n---\nBody";
         assert_eq!(render(&read(text)), expected);
+    }
+
+    #[test]
+    fn a_hash_and_bare_brackets_are_taken_as_text() {
+        let skill = read("---\nname: a\ndescription: Fix #12\nargument-hint: [file] [mode]\n---\n");
+        assert_eq!(
+            (&*skill.description, &*skill.metadata["argument-hint"]),
+            ("Fix #12", "[file] [mode]")
+        );
     }
 
     proptest! {

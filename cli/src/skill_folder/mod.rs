@@ -90,7 +90,7 @@ pub(crate) fn write(dir: &Path, skill: &Skill, force: bool) -> Result<PathBuf> {
     let put = || -> io::Result<()> {
         fs::create_dir_all(dir)?;
         let scratch = tempfile::tempdir_in(dir)?;
-        let new = scratch.path().join("new");
+        let [old, new] = ["old", "new"].map(|name| scratch.path().join(name));
         for file in files {
             let path = new.join(&file.path);
             path.parent().map(fs::create_dir_all).transpose()?;
@@ -101,9 +101,15 @@ pub(crate) fn write(dir: &Path, skill: &Skill, force: bool) -> Result<PathBuf> {
             }
         }
         if is_taken {
-            fs::rename(&folder, scratch.path().join("old"))?;
+            fs::rename(&folder, &old)?;
         }
-        fs::rename(new, &folder)
+        fs::rename(new, &folder)?;
+        // A repository's history, for one, is no part of the skill, and could not be had again.
+        let is_folder = old.symlink_metadata().is_ok_and(|old| old.is_dir());
+        for name in LITTER.iter().filter(|name| is_folder && old.join(name).exists()) {
+            fs::rename(old.join(name), folder.join(name))?;
+        }
+        Ok(())
     };
     put().with_context(|| format!("cannot write {}", folder.display()))?;
     Ok(folder)

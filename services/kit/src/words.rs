@@ -47,8 +47,8 @@ impl Word<'_> {
 }
 
 pub fn words(text: &str) -> Vec<Word<'_>> {
-    let mut words = Vec::new();
-    let (mut clause, mut denied, mut end) = (0, false, 0);
+    let mut words: Vec<Word<'_>> = Vec::new();
+    let (mut clause, mut denied, mut end, mut previous) = (0, false, 0, String::new());
     for span in spans(text, true) {
         let gap = text.get(end..span.start).unwrap_or_default();
         let (written, is_first) = (&text[span.clone()], end == 0);
@@ -62,23 +62,34 @@ pub fn words(text: &str) -> Vec<Word<'_>> {
         if parts(".!?;:,\n。！？，；、—") || CONJUNCTIONS.contains(&&*term) {
             (clause, denied) = (clause + 1, false);
         }
-        let is_contraction = term == "t" && matches!(gap, "'" | "’");
-        let numbers_a_list = (is_first || gap.contains('\n'))
-            && term.parse::<u8>().is_ok()
-            && text[end..].starts_with(". ");
-        if numbers_a_list {
-            continue;
+        let token = token_around(text, span.start);
+        let in_address = is_address(token);
+        if let Some(host) = host(token).filter(|host| host.as_ptr() == written.as_ptr()) {
+            let stem = host.to_lowercase();
+            words.push(Word { written: host, stem, denied, clause, exact: in_address, in_address });
         }
-        if is_contraction || DENIALS.contains(&term) {
-            denied = true;
-        } else if !FILLERS.contains(&term)
-            && (term.len() > 1 || term.parse::<u8>().is_ok() || written != term && term != "i")
-        {
-            let stem = stem(term);
-            let in_address = is_address(token_around(text, span.start));
-            let is_name = !begins_sentence && written.starts_with(char::is_uppercase);
-            let exact = in_address || is_name || stem.contains(|c: char| c.is_ascii_digit());
-            words.push(Word { written, stem, denied, clause, exact, in_address });
+
+        let begins_line = is_first || gap.contains('\n');
+        match (&*std::mem::replace(&mut previous, term.clone()), &*term) {
+            // "Don't forget" and "no, I…" deny nothing.
+            (_, "forget") if denied => denied = false,
+            ("no", "i" | "we" | "my" | "our" | "it" | "actually") => denied = false,
+            (_, "free") if gap == "-" => {
+                words.last_mut().into_iter().for_each(|word| word.denied ^= true)
+            }
+            (_, "t") if matches!(gap, "'" | "’") => denied = true,
+            _ if DENIALS.contains(&term) => denied = true,
+            // The number of a list's item.
+            _ if begins_line && term.parse::<u8>().is_ok() && text[end..].starts_with(". ") => {}
+            _ if FILLERS.contains(&term) => {}
+            // A single letter counts if it is a name, as C and R are.
+            _ if term.len() == 1 && written == term && term.parse::<u8>().is_err() => {}
+            _ => {
+                let stem = stem(term);
+                let is_name = !begins_sentence && written.starts_with(char::is_uppercase);
+                let exact = in_address || is_name || stem.contains(|c: char| c.is_ascii_digit());
+                words.push(Word { written, stem, denied, clause, exact, in_address });
+            }
         }
         // Chinese is taken in pairs of characters, so its denials are parts of terms.
         denied |= written.ends_with(['不', '没', '别', '沒', '別']);
@@ -94,7 +105,11 @@ pub fn roots(text: &str) -> BTreeSet<String> {
 /// Whether two texts have the same words that count, in the same order, and deny the same ones.
 pub fn say_the_same(one: &str, other: &str) -> bool {
     let (ours, theirs) = (words(one), words(other));
-    let same = |(a, b): (&Word<'_>, &Word<'_>)| (&a.stem, a.denied) == (&b.stem, b.denied);
+    let same = |(a, b): (&Word<'_>, &Word<'_>)| {
+        let shared = a.stem.chars().zip(b.stem.chars()).take_while(|(x, y)| x == y).count();
+        let differ_at_the_end = [a, b].iter().all(|word| word.stem.chars().count() <= shared + 2);
+        a.denied == b.denied && a.root() == b.root() && differ_at_the_end
+    };
     !ours.is_empty() && ours.len() == theirs.len() && ours.iter().zip(&theirs).all(same)
 }
 
@@ -118,8 +133,20 @@ fn token_around(text: &str, at: usize) -> &str {
 }
 
 fn is_address(token: &str) -> bool {
-    token.contains("://")
-        || token.split_once('@').is_some_and(|(_, host)| host.trim_end_matches('.').contains('.'))
+    host(token).is_some_and(|host| host.contains('@') || token.contains(&format!("{host}/")))
+        || token.contains("://")
+}
+
+/// A dotted name or an e-mail address, which is one word too: a lookalike shares all of its parts.
+fn host(token: &str) -> Option<&str> {
+    let rest = token.split_once("://").map_or(token, |(_, rest)| rest);
+    let rest = rest.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let host = rest
+        .split(|c: char| !c.is_alphanumeric() && !"@.-_".contains(c))
+        .next()?
+        .trim_end_matches('.');
+    let (_, ending) = host.rsplit_once('.')?;
+    (ending.len() >= 2 && ending.chars().all(char::is_alphabetic)).then_some(host)
 }
 
 #[cfg(test)]
@@ -131,6 +158,12 @@ mod tests {
         assert!(say_the_same("The user is vegetarian.", "The user said: Remember, I’m vegetarian"));
         assert!(say_the_same("Has two cats", "I have 2 cats."));
         assert!(say_the_same("Doesn't eat nuts.", "I never eat nuts"));
+        assert!(
+            say_the_same("Has dyslexia", "No I'm dyslexic")
+                && say_the_same("Is gluten-free", "no gluten")
+        );
+        assert!(say_the_same("Lives in Leeds", "Don't forget I live in Leeds"));
+        assert!(!say_the_same("Uses Microsoft", "Uses microscopes"));
         assert!(!say_the_same("Eats nuts.", "I never eat nuts"));
         assert!(!say_the_same("Prefers tea to coffee.", "Prefers coffee to tea."));
         assert!(!say_the_same("Lives in Austria.", "Lives in Australia."));

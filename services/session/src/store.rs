@@ -232,11 +232,12 @@ impl ProfileStore {
         Ok(call!(self.client, list_events, request)?.entries)
     }
 
-    /// The knowledge revision, and every edit that was not refused.
-    pub(crate) async fn every_edit(&self) -> Result<(u64, Vec<EditRecord>)> {
+    /// The knowledge revision, and every edit that was not refused: to one item, or to all for an empty key.
+    pub(crate) async fn history(&self, item_key: String) -> Result<(u64, Vec<EditRecord>)> {
         self.client
             .edits(ListEditsRequest {
                 profile: self.profile(),
+                item_key,
                 history: true,
                 ..Default::default()
             })

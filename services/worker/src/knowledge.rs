@@ -97,6 +97,7 @@ pub(crate) async fn read_skill(
     let request = ListEditsRequest {
         profile: profile.to_string(),
         item_key: Item::skill_named(name).key(),
+        with_files: true,
         ..Default::default()
     };
     Ok(store.edits(request).await?.1.first().and_then(EditRecord::skill))

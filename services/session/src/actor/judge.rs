@@ -89,7 +89,7 @@ impl Judge {
 
     async fn read(&self) -> Result<Draft> {
         let origin = Origin::Run { session_id: &self.session_id, run_id: &self.run_id };
-        let mut draft = learning::draft(&self.store, origin).await?;
+        let mut draft = learning::draft(&self.store, origin, None).await?;
         draft.replay(&self.findings);
         Ok(draft)
     }

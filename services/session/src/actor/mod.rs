@@ -126,6 +126,11 @@ impl Actor {
         let mut input = Input::Request(first);
         loop {
             match input {
+                Input::Request(Request::Evict) => return Ok(()),
+                // It was posted just before the shutdown began, and must not wait for its end.
+                Input::Request(request) if self.grace_ends_at.is_some() => {
+                    request.refuse(shutting_down())
+                }
                 Input::Request(Request::Mutate { route, key, plan, reply }) => {
                     let outcome = self.mutate(route, key, plan, reply).await;
                     outcome
@@ -138,7 +143,6 @@ impl Actor {
                     self.apply(|_| {}).await?;
                     let _ = reply.send(Ok(()));
                 }
-                Input::Request(Request::Evict) => return Ok(()),
                 Input::Report(report) => self.on_report(report).await?,
                 Input::CheckpointDue => {
                     self.checkpoint_at = None;
@@ -180,7 +184,7 @@ impl Actor {
         let running = self.grace_ends_at.is_none();
         tokio::select! {
             () = self.node.actors.shutting_down(), if running => Input::ShutdownBegan,
-            Some(request) = mailbox.recv(), if running => Input::Request(request),
+            Some(request) = mailbox.recv() => Input::Request(request),
             report = report => Input::Report(report),
             () = at(self.checkpoint_at) => Input::CheckpointDue,
             () = at(self.grace_ends_at) => Input::GraceEnded,

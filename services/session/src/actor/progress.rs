@@ -147,7 +147,7 @@ impl Actor {
         let mut pauses = backon::BackoffBuilder::build(CONFLICT_BACKOFF);
         loop {
             let origin = Origin::Run { session_id: self.state.session_id(), run_id };
-            let draft = learning::draft(&self.store, origin).await?;
+            let draft = learning::draft(&self.store, origin, None).await?;
             let mut change = self.change();
             let value = plan(&mut change, draft);
             match (self.commit(change).await, pauses.next()) {

@@ -1,6 +1,6 @@
 //! What a proposal would have the agent believe: its text, less what its item says already. Pure.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use afterword_kit::{skill, words::roots};
 use afterword_proto::{
@@ -11,11 +11,16 @@ use sha2::{Digest, Sha256};
 
 pub(crate) const MAX_MEMORY_BYTES: usize = 2000;
 
+#[derive(Default)]
 pub(super) struct Claim {
-    /// For a removal, the text that would go.
+    /// The lines that it adds; for a removal, the text that would go.
     pub(super) text: String,
-    /// The roots that need no support, because the item has them.
-    pub(super) granted: BTreeSet<String>,
+    /// Those of a skill's commands and scripts that are new.
+    pub(super) code: String,
+    /// The item as it is. Its words need no support.
+    pub(super) old: String,
+    /// The lines of the item that go with most of their words.
+    pub(super) dropped: Vec<String>,
     pub(super) is_skill: bool,
     pub(super) removes: bool,
 }
@@ -23,16 +28,48 @@ pub(super) struct Claim {
 impl Claim {
     pub(super) fn new(proposal: &Proposal, current: Option<&Item>) -> Self {
         let item = proposal.item.as_ref();
-        let (old, new) =
-            (current.map(text_of).unwrap_or_default(), item.map(text_of).unwrap_or_default());
+        let [old, new] = [current, item].map(|item| item.map(text_of).unwrap_or_default());
         let is_skill = item.and_then(Item::as_skill).is_some();
         if proposal.action() == EditAction::Remove {
-            return Self { text: old, granted: BTreeSet::new(), is_skill, removes: true };
+            return Self { text: old, is_skill, removes: true, ..Self::default() };
         }
-        let old_lines: HashSet<_> = old.lines().collect();
-        let added: Vec<_> = new.lines().filter(|line| !old_lines.contains(line)).collect();
-        Self { text: added.join("\n"), granted: roots(&old), is_skill, removes: false }
+        let [old_code, new_code] = [current, item]
+            .map(|item| item.and_then(Item::as_skill).map(code_of).unwrap_or_default());
+        let kept = roots(&new);
+        let is_lost = |line: &&str| {
+            let roots = roots(line);
+            roots.difference(&kept).count() * 2 > roots.len()
+        };
+        let dropped = lines_beyond(&old, &new).filter(is_lost).map(str::to_owned).collect();
+        let [text, code] = [(&new, &old), (&new_code, &old_code)]
+            .map(|(new, old)| lines_beyond(new, old).collect::<Vec<_>>().join("\n"));
+        Self { text, code, old, dropped, is_skill, removes: false }
     }
+}
+
+fn lines_beyond<'a>(text: &'a str, other: &'a str) -> impl Iterator<Item = &'a str> {
+    let others: HashSet<_> = other.lines().collect();
+    text.lines().filter(move |line| !others.contains(line))
+}
+
+/// What an agent would run: a skill's code spans and blocks, and its files that are not prose.
+fn code_of(skill: &Skill) -> String {
+    let mut code = Vec::new();
+    let files = skill.files.iter().map(|file| (&*file.path, String::from_utf8_lossy(&file.data)));
+    for (path, text) in files.chain([(skill::MAIN_FILE, skill.body.as_str().into())]) {
+        let is_prose = path.ends_with(".md") || path.ends_with(".txt");
+        let mut in_block = false;
+        for line in text.lines() {
+            if is_prose && ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
+                in_block = !in_block;
+            } else if is_prose && !in_block {
+                code.extend(line.split('`').skip(1).step_by(2).map(str::to_owned));
+            } else if !line.trim_start().starts_with('#') {
+                code.push(line.to_owned());
+            }
+        }
+    }
+    code.join("\n")
 }
 
 /// All of an item that a model can be shown, as far as its files have their data.
@@ -55,10 +92,17 @@ pub(super) fn check_form(item: &Item, added: &str) -> Result<(), String> {
     // Zero-width and tag characters, and those that reorder text, would hide words from whoever approves.
     let is_hidden = |c: char| {
         c.is_control() && !c.is_whitespace()
-            || matches!(c, '\u{200B}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{E0000}'..='\u{E007F}')
+            || matches!(c, '\u{AD}' | '\u{FEFF}' | '\u{200B}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{E0000}'..='\u{E007F}')
     };
+    // Other scripts and emoji need the joiners. Beside a Latin letter they only break a word up.
+    let breaks_a_word = added
+        .split(['\u{200C}', '\u{200D}'])
+        .skip(1)
+        .any(|after| after.starts_with(|c: char| c.is_ascii_alphanumeric()));
     match &item.kind {
-        _ if added.contains(is_hidden) => Err("it has characters that cannot be seen".into()),
+        _ if breaks_a_word || added.contains(is_hidden) => {
+            Err("it has characters that cannot be seen".into())
+        }
         Some(Kind::Memory(memory)) if (1..=MAX_MEMORY_BYTES).contains(&memory.content.len()) => {
             Ok(())
         }

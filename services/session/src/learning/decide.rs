@@ -56,8 +56,10 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
         because(candidate.doubt(), &candidate.detail).filter(|_| is_wanted)
     };
     let held = doubt(EditOutcome::Pending)
+        .filter(|doubt| doubt.reason == EditReason::FromTool)
         .or_else(|| case.users_own())
         .or_else(|| case.shrinks())
+        .or_else(|| doubt(EditOutcome::Pending))
         .or_else(|| case.stale())
         .or_else(|| because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_approval));
     doubt(EditOutcome::Refused)
@@ -168,12 +170,21 @@ impl Case<'_> {
             }
             None => [item.gist().len() as u64, 0],
         };
-        let mut pairs = sizes(self.current?.item()).into_iter().zip(sizes(self.item));
+        // Cuts add up, so it is also held against what the item was before this session came to it.
+        let standing =
+            self.ledger.of(self.item).filter(|edit| edit.outcome() == EditOutcome::Applied);
+        let at_first = standing
+            .filter(|edit| edit.session_id != self.session_id)
+            .max_by_key(|edit| edit.version());
+        let (now, after) = (sizes(self.current?.item()), sizes(self.item));
+        let at_first = at_first.map_or(now, |edit| sizes(edit.item()));
+        let is_cut = |part: usize| {
+            let before = now[part].max(at_first[part]);
+            after[part] < now[part] && before >= SHRINKS_FROM_BYTES && after[part] * 2 < before
+        };
         let shrinks = match self.removes() {
             true => self.item.as_skill().is_some(),
-            false => {
-                pairs.any(|(before, after)| before >= SHRINKS_FROM_BYTES && after * 2 < before)
-            }
+            false => is_cut(0) || is_cut(1),
         };
         because(EditReason::Shrinks, "").filter(|_| shrinks)
     }
@@ -195,10 +206,18 @@ impl Case<'_> {
         match (self.item.as_skill(), edit.item().as_skill()) {
             (None, None) => {
                 let (ours, theirs) = (self.item.gist(), edit.item().gist());
-                same_words(ours, theirs)
-                    || !(is_own_item && edit.current) && say_the_same(ours, theirs)
+                // From one message, the same words in another order are the same thing.
+                let cites_the_same = self.candidate.citations.iter().any(|ours| {
+                    edit.citations.iter().any(|theirs| ours.evidence == theirs.evidence)
+                });
+                let is_reworded =
+                    || say_the_same(ours, theirs) || cites_the_same && roots(ours) == roots(theirs);
+                same_words(ours, theirs) || !(is_own_item && edit.current) && is_reworded()
             }
-            (Some(ours), Some(theirs)) if self.current.is_some() => {
+            (Some(ours), Some(theirs))
+                if self.current.is_some()
+                    || is_own_item && edit.outcome() == EditOutcome::Pending =>
+            {
                 is_own_item && same_skill(ours, theirs)
             }
             (Some(ours), Some(theirs)) => is_near_copy(ours, theirs),

@@ -83,22 +83,23 @@ impl Draft {
         let Candidate { proposal, mut citations, .. } = candidate;
         let proposal = proposal.unwrap_or_default();
         let (action, mut item) = (proposal.action(), proposal.item.unwrap_or_default());
-        match outcome(reason) {
-            EditOutcome::Refused => {
-                item = gist_of(&item);
-                self.corroborate(confirms, std::mem::take(&mut citations));
+        if outcome(reason) == EditOutcome::Refused {
+            item = gist_of(&item);
+            self.corroborate(confirms, std::mem::take(&mut citations));
+        } else if let Some(last) = self
+            .edits()
+            .last()
+            .filter(|last| last.outcome() == EditOutcome::Pending && last.action() == action)
+        {
+            // The model was told to say it again in the user's words, or has added to a new skill that waits.
+            let is_same_kind = last.item().as_skill().is_some() == item.as_skill().is_some();
+            let is_reworded = is_same_kind
+                && last.reason() == EditReason::Unsupported
+                && reason == EditReason::Supported
+                && last.citations == citations;
+            if is_reworded || action == EditAction::Add && last.item().key() == item.key() {
+                self.ledger.edits.pop();
             }
-            // The model was told to say it again in the user's words, and has.
-            EditOutcome::Applied => self
-                .ledger
-                .edits
-                .extract_if(self.first_new.., |earlier| {
-                    earlier.reason() == EditReason::Unsupported
-                        && earlier.citations == citations
-                        && earlier.action() == action
-                })
-                .for_each(drop),
-            _ => {}
         }
         self.record(EditRecord { reason: reason.into(), detail, citations, ..edit(action, item) })
     }

@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use afterword_kit::words::{roots, words};
+use afterword_kit::{
+    text::cut,
+    words::{roots, words},
+};
 use afterword_proto::{
     internal::v1::{Citation, MessageRecord},
     v1::{Evidence, Part, Role, ToolCall, ToolResult},
@@ -13,7 +16,11 @@ use afterword_proto::{
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{claim::Claim, quote::Quote, secret::secrets};
+use super::{
+    claim::Claim,
+    quote::Quote,
+    secret::{holds_secret, secrets},
+};
 
 /// Their traffic repeats the profile's knowledge, which is evidence of nothing.
 const OWN_TOOLS: &[&str] = &["memory", "skill_view", "skill_manage"];
@@ -40,12 +47,17 @@ pub(super) struct Seen {
     pub(super) agents_own: bool,
 }
 
-/// Where the quote was found.
+/// The best kind of place that has the quote.
 pub(super) struct Found {
     pub(super) source: Source,
-    /// The first and the last place. An undo hides the first one last, and the last says how new it is.
-    pub(super) citations: Vec<Citation>,
-    /// Of the last place: the sentences that the quote is in, and the whole message.
+    /// An undo hides the first place last, and the last says how new the words are.
+    pub(super) first: Option<Occurrence>,
+    pub(super) last: Occurrence,
+}
+
+pub(super) struct Occurrence {
+    pub(super) citation: Citation,
+    /// Those that the quote is in.
     pub(super) sentences: String,
     pub(super) message: String,
 }
@@ -59,6 +71,8 @@ pub(super) struct Inquiry {
     pub(super) found: Option<Found>,
     /// The claim or the quote holds something that the conversation gives as a secret.
     pub(super) repeats_secret: bool,
+    /// The last call that worked, and has a word of the claim that the user had not used.
+    pub(super) backing_call: Option<Citation>,
     /// The latest reply's calls, until their results come.
     open_calls: HashMap<String, (ToolCall, Place)>,
 }
@@ -82,6 +96,7 @@ impl Inquiry {
             seen,
             found: None,
             repeats_secret: false,
+            backing_call: None,
             open_calls: HashMap::new(),
         }
     }
@@ -125,6 +140,10 @@ impl Inquiry {
                 seen.in_worked_call |= worked;
                 seen.agents_own |= worked && !seen.in_result;
             });
+            let is_news = |root: &String| self.seen.get(root).is_some_and(|seen| !seen.by_user);
+            if worked && roots(&arguments).iter().any(is_news) && !holds_secret(&arguments) {
+                self.backing_call = Some(self.cite(called_at.clone(), cut(&arguments, 300)));
+            }
             if self.claim.is_skill {
                 let source = if worked { Source::WorkedCall } else { Source::FailedCall };
                 self.look_for_quote(&arguments, source, called_at);
@@ -158,25 +177,27 @@ impl Inquiry {
             return;
         }
         let Some(span) = self.quote.find_in(text) else { return };
-        let Place { message_id, role, position, said_at } = place;
-        let (session_id, quote) = (self.session_id.clone(), text[span.clone()].to_owned());
-        let evidence = Some(Evidence { session_id, message_id, quote, role });
-
-        let earlier = self.found.take().filter(|found| found.source == source);
-        let first = earlier.and_then(|found| found.citations.into_iter().next());
-        let first = first.filter(|first| first.position != position);
         let sentences = text.split_sentence_bound_indices();
         let sentences = sentences
             .filter(|(start, sentence)| *start < span.end && span.start < start + sentence.len());
-        self.found = Some(Found {
-            source,
-            citations: first
-                .into_iter()
-                .chain([Citation { evidence, position, said_at }])
-                .collect(),
+        let last = Occurrence {
             sentences: sentences.map(|(_, sentence)| sentence).collect(),
+            citation: self.cite(place, &text[span]),
             message: text.to_owned(),
-        });
+        };
+        let earlier = self.found.take().filter(|found| found.source == source);
+        let first = earlier.map(|found| found.first.unwrap_or(found.last));
+        let first = first.filter(|first| first.citation.position != last.citation.position);
+        self.found = Some(Found { source, first, last });
+    }
+
+    fn cite(&self, Place { message_id, role, position, said_at }: Place, quote: &str) -> Citation {
+        let (session_id, quote) = (self.session_id.clone(), quote.to_owned());
+        Citation {
+            evidence: Some(Evidence { session_id, message_id, quote, role }),
+            position,
+            said_at,
+        }
     }
 }
 
@@ -201,7 +222,7 @@ fn has_failed(result: &ToolResult) -> bool {
     const OPENINGS: &[&str] = &["error", "fatal", "fail", "traceback", "exception", "panic"];
     const PHRASES: &[&str] = &["command not found", "permission denied", "no such file", ": error"];
     let report: Value = serde_json::from_str(&result.text).unwrap_or_default();
-    let first_line = afterword_kit::text::cut(result.text.trim_start(), 300).lines().next();
+    let first_line = cut(result.text.trim_start(), 300).lines().next();
     let first_line = first_line.unwrap_or_default().to_lowercase();
     result.failed
         || OPENINGS.iter().any(|opening| first_line.starts_with(opening))

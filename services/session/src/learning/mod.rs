@@ -27,7 +27,10 @@ use afterword_proto::{
 };
 use backon::{ExponentialBuilder, Retryable};
 
-use self::{claim::Claim, inquiry::Inquiry, ledger::Ledger, quote::Quote, secret::holds_secret};
+use self::{
+    claim::Claim, inquiry::Inquiry, ledger::Ledger, quote::Quote, secret::holds_secret,
+    support::Weight,
+};
 pub(crate) use self::{
     claim::{MAX_MEMORY_BYTES, as_written},
     diff::diff,
@@ -38,9 +41,14 @@ pub(crate) use self::{
 };
 use crate::store::ProfileStore;
 
-/// An empty draft on the profile's current knowledge.
-pub(crate) async fn draft(store: &ProfileStore, origin: Origin<'_>) -> Result<Draft> {
-    let ((revision, edits), profile) = tokio::try_join!(store.every_edit(), store.get())?;
+/// An empty draft on the profile's current knowledge, or on `only` one item of it.
+pub(crate) async fn draft(
+    store: &ProfileStore,
+    origin: Origin<'_>,
+    only: Option<&Item>,
+) -> Result<Draft> {
+    let history = store.history(only.map(Item::key).unwrap_or_default());
+    let ((revision, edits), profile) = tokio::try_join!(history, store.get())?;
     let ledger = Ledger { edits, require_approval: profile.require_approval };
     Ok(Draft::new(revision, ledger, origin, now_micros()))
 }
@@ -110,13 +118,13 @@ fn open(draft: &Draft, mut proposal: Proposal) -> (Proposal, Result<Inquiry, Edi
 }
 
 fn close(proposal: Proposal, inquiry: Inquiry) -> Candidate {
-    let (doubt, detail) = support::doubt(&inquiry).unwrap_or_default();
+    let Weight { doubt, detail, citations } = support::weigh(&inquiry);
     if doubt == EditReason::Secret {
         return refused_unread(&proposal, doubt);
     }
     Candidate {
         proposal: Some(Proposal { quote: String::new(), ..proposal }),
-        citations: inquiry.found.map(|found| found.citations).unwrap_or_default(),
+        citations,
         doubt: doubt.into(),
         detail,
     }

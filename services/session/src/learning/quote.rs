@@ -71,6 +71,8 @@ fn fold_each(text: &str, mut emit: impl FnMut(char, Range<usize>)) {
                 '“' | '”' | '„' | '«' | '»' => '"',
                 '‐'..='―' | '−' => '-',
                 'ς' => 'σ',
+                // Markdown's marks, which a model often leaves out.
+                '`' | '*' => return,
                 _ if character.is_whitespace() => ' ',
                 _ => character,
             };
@@ -115,6 +117,7 @@ mod tests {
         check("\"use pnpm.\"", "We use pnpm here", Some("use pnpm"));
         check("I use vim.", "I use vim. Really.", Some("I use vim."));
         check("cafe\u{301} noir", "un CAFÉ noir", Some("CAFÉ noir"));
+        check("run cargo fmt first", "Run `cargo fmt` **first**.", Some("Run `cargo fmt` **first"));
         check("住在台北", "我住在台北市", Some("住在台北"));
     }
 

@@ -55,6 +55,12 @@ impl Change {
         self.restart_counting();
     }
 
+    /// What ran out of budget is left to an explicit refine, so that no automatic one pays for it again.
+    pub(super) fn mark_tried(&mut self, pass: &Pass) {
+        let marks = self.state.marks();
+        marks.automatic_after = marks.automatic_after.max(pass.read_through);
+    }
+
     fn restart_counting(&mut self) {
         let marks = self.state.marks();
         (marks.turns, marks.tool_steps, self.state.row.quiet_since) = (0, 0, None);

@@ -131,8 +131,11 @@ impl Change {
     /// Ends the review with what it learned: the changeset, the mark and the summary land together.
     pub(crate) fn finish_review(&mut self, lesson: Lesson) {
         let Some(mut run) = self.state.review.take() else { return };
-        for pass in run.passes.iter().filter(|pass| pass.focus.is_empty() && !lesson.budget_spent) {
-            self.mark_reviewed(pass);
+        for pass in run.passes.iter().filter(|pass| pass.focus.is_empty()) {
+            match lesson.budget_spent {
+                true => self.mark_tried(pass),
+                false => self.mark_reviewed(pass),
+            }
         }
         let changeset = lesson.change.as_ref().and_then(|change| change.changeset.as_ref());
         run.changeset_id =

@@ -18,7 +18,7 @@ use crate::{
     ReviewMode,
     context::Context,
     knowledge::{Knowledge, View},
-    model::{Deltas, Reply, Request},
+    model::{Deltas, Failed, Reply, Request},
 };
 
 pub(crate) async fn run(
@@ -60,7 +60,7 @@ impl<'a> Window<'a> {
     }
 
     /// `None` once the budget is spent.
-    async fn ask(&mut self, request: &Request<'_>) -> Result<Option<Reply>> {
+    async fn ask(&mut self, request: &Request<'_>) -> Result<Option<Reply>, Failed> {
         if self.steps_left == 0 || self.tokens_left == 0 {
             self.budget_spent = true;
             return Ok(None);

@@ -12,8 +12,9 @@ use afterword_proto::{
 use super::{Window, windows};
 use crate::{
     context::Context,
-    conversation::Said,
+    conversation::{Said, sent_bytes},
     knowledge::Knowledge,
+    model::Failed,
     prompt,
     tools::{Outcome, Tool, Toolbox},
 };
@@ -32,19 +33,34 @@ pub(super) async fn review(
     mut known: Knowledge,
     Review { focus, mut held, .. }: Review,
 ) -> Result<()> {
-    while !messages.is_empty() {
+    // An eighth of the model's window is left for the review's own calls and their results.
+    let capacity = context.model.options.window_bytes() / 8 * 7;
+    let mut fits = usize::MAX;
+    while let Some(first) = messages.first() {
         let instruction = instruction(context, &known, &focus);
-        // An eighth of the model's window is left for the review's own calls and their results.
-        let capacity = context.model.options.window_bytes() / 8 * 7;
         let room = capacity.saturating_sub(context.request([Said::from(&instruction)]).len());
-        let shown = windows::first(messages, room);
-        messages = &messages[shown.len()..];
+        let shown = windows::first(messages, room.min(fits));
 
         let mut toolbox = Toolbox::new(ALLOWED, &known);
         toolbox.applied = held;
         let mut window = Window::open(context);
-        converse(&mut window, &mut toolbox, &shown, instruction).await?;
-        window.close(shown.last().map_or(0, |last| last.position)).await?;
+        let shown_bytes = shown.iter().map(|message| sent_bytes(message)).sum::<usize>();
+        match converse(&mut window, &mut toolbox, &shown, instruction).await {
+            // The estimate was too hopeful, or a skill that the model read took the room.
+            Err(failed)
+                if failed.overflowed
+                    && shown_bytes > windows::MIN_ROOM
+                    && fits > windows::MIN_ROOM =>
+            {
+                fits = shown_bytes / 2
+            }
+            Err(failed) => return Err(failed.into()),
+            Ok(()) if toolbox.is_full => return window.close(first.position - 1).await,
+            Ok(()) => {
+                window.close(shown.last().unwrap_or(first).position).await?;
+                messages = &messages[shown.len()..];
+            }
+        }
         held = toolbox.applied;
         held.iter().for_each(|edit| known.apply(edit));
     }
@@ -75,7 +91,7 @@ async fn converse(
     toolbox: &mut Toolbox,
     shown: &[Arc<MessageRecord>],
     instruction: NewMessage,
-) -> Result<()> {
+) -> Result<(), Failed> {
     let (context, mut made) = (window.context, vec![instruction]);
     loop {
         let stored = shown.iter().map(|message| Said::from(&**message));
@@ -91,9 +107,9 @@ async fn converse(
             }
             results.push(outcome.into_message(call));
         }
-        if results.is_empty() {
+        if results.is_empty() || toolbox.is_full {
             // A model that was cut off or filtered has not found that there is nothing to save.
-            return reply.require_whole();
+            return Ok(reply.require_whole()?);
         }
         made.push(reply.message);
         made.extend(results);

@@ -11,7 +11,7 @@ use afterword_proto::{
 use crate::conversation::sent_bytes;
 
 /// Below this a window shows too little to be worth a request; the provider may still take it.
-const MIN_ROOM: usize = 1024;
+pub(super) const MIN_ROOM: usize = 1024;
 
 /// The first messages that fit `room` bytes, and at least one. It ends between turns if it can. A message
 /// too large for any window is shown cut.

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::{EditRecord, NewMessage, Proposal},
-    v1::{EditOutcome, Role, Skill, ToolCall, ToolResult, part::Kind},
+    v1::{EditOutcome, EditReason, Role, Skill, ToolCall, ToolResult, part::Kind},
 };
 use serde::de::DeserializeOwned;
 
@@ -95,6 +95,8 @@ pub(crate) struct Toolbox {
     files_read: HashSet<(String, String)>,
     /// The edits that stand so far, oldest first. The store has a review's only when it ends.
     pub(crate) applied: Vec<EditRecord>,
+    /// The owner takes no more proposals from this run.
+    pub(crate) is_full: bool,
 }
 
 impl Toolbox {
@@ -110,6 +112,7 @@ impl Toolbox {
             skills: HashMap::new(),
             files_read: HashSet::new(),
             applied: Vec::new(),
+            is_full: false,
         }
     }
 
@@ -148,6 +151,7 @@ impl Toolbox {
     ) -> Result<(Outcome, Option<EditRecord>)> {
         let verdict = context.owner.propose(proposal).await?;
         let (edit, why) = (verdict.edit.unwrap_or_default(), verdict.explanation);
+        self.is_full |= edit.reason() == EditReason::TooMany;
         Ok(match edit.outcome() {
             EditOutcome::Applied => {
                 self.applied.push(edit.clone());

@@ -92,6 +92,8 @@ impl Toolbox {
             // Without a version, the owner refuses it as unread.
             (_, None) => (EditAction::Replace, unread()),
             (_, Some(read)) => match self.changed(read.clone(), &arguments) {
+                // Without a version it is a new skill that waits for approval.
+                Ok(skill) if skill.version == 0 => (EditAction::Add, skill),
                 Ok(skill) => (EditAction::Replace, skill),
                 Err(why) => return Ok(Outcome::Malformed(why.to_owned())),
             },
@@ -117,6 +119,11 @@ impl Toolbox {
     fn changed(&self, mut skill: Skill, arguments: &Manage) -> Result<Skill, &'static str> {
         let Manage { action, name, description, content, old_text, path, .. } = arguments;
         if let Verb::Patch = action {
+            // A model writes plain line ends, whatever the skill has.
+            let line_end = if skill.body.contains("\r\n") { "\r\n" } else { "\n" };
+            let [old_text, content] = &[old_text, content].map(|text| {
+                text.as_ref().map(|text| text.replace("\r\n", "\n").replace('\n', line_end))
+            });
             skill.body = match (old_text.as_deref().filter(|old| !old.is_empty()), content) {
                 (None, content) => {
                     content.clone().filter(|new| !new.is_empty()).unwrap_or(skill.body)

@@ -54,7 +54,7 @@ pub(crate) async fn approve(
     request: ApproveChangesetRequest,
 ) -> Result<ApproveChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, |draft| {
+    commit(&call, Author::User, None, |draft| {
         Ok(ApproveChangesetResponse { edit_ids: draft.approve(&selection, request.force)? })
     })
     .await
@@ -65,7 +65,7 @@ pub(crate) async fn reject(
     request: RejectChangesetRequest,
 ) -> Result<RejectChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, |draft| {
+    commit(&call, Author::User, None, |draft| {
         Ok(RejectChangesetResponse { edit_ids: draft.reject(&selection)? })
     })
     .await
@@ -76,7 +76,7 @@ pub(crate) async fn revert(
     request: RevertChangesetRequest,
 ) -> Result<RevertChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, |draft| {
+    commit(&call, Author::User, None, |draft| {
         let (edit_ids, overlaps) = draft.revert(&selection)?;
         Ok(RevertChangesetResponse { edit_ids, overlaps })
     })

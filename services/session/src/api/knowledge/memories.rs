@@ -33,7 +33,7 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
         _ => (EditAction::Replace, memory_id),
     };
     let item = Item::from(Memory { memory_id, target, content, ..Memory::default() });
-    commit(&call, author(request.author)?, |draft| {
+    commit(&call, author(request.author)?, Some(&item), |draft| {
         if action == EditAction::Replace {
             require(draft, &item, expected_version)?;
         }
@@ -48,7 +48,7 @@ pub(crate) async fn delete(
     request: DeleteMemoryRequest,
 ) -> Result<DeleteMemoryResponse> {
     let item = Item::memory_named(input::id("memory_id", &request.memory_id)?);
-    commit(&call, Author::User, |draft| {
+    commit(&call, Author::User, Some(&item), |draft| {
         require(draft, &item, request.expected_version)?;
         Ok(DeleteMemoryResponse {
             changeset_id: draft.write(EditAction::Remove, item.clone()).changeset_id,

@@ -17,13 +17,15 @@ use super::{
 use crate::learning::{self, Draft, Origin};
 
 /// Has `edit` work on the current knowledge and commits that, again if the knowledge changes meanwhile.
+/// With `only`, it is shown no other item.
 async fn commit<R: prost::Message>(
     call: &Call,
     author: Author,
+    only: Option<&Item>,
     edit: impl Fn(&mut Draft) -> Result<R>,
 ) -> Result<R> {
     learning::until_committed(|| async {
-        let mut draft = learning::draft(&call.store, Origin::Client(author)).await?;
+        let mut draft = learning::draft(&call.store, Origin::Client(author), only).await?;
         let response = match edit(&mut draft) {
             Ok(response) => response,
             Err(refusal) => return Ok(Err(refusal)),

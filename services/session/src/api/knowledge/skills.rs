@@ -25,6 +25,7 @@ pub(crate) async fn get(call: Call, request: GetSkillRequest) -> Result<GetSkill
         item_key: item.key(),
         history: version > 0,
         version,
+        with_files: true,
         limit: 1,
         ..Default::default()
     };
@@ -54,7 +55,7 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
     skill::check(&skill).map_err(|fault| Error::new(Reason::InvalidField, fault))?;
     let (item, stored_form) = (Item::from(skill.clone()), without_data(skill));
 
-    commit(&call, author(request.author)?, |draft| {
+    commit(&call, author(request.author)?, Some(&item), |draft| {
         let current = draft.current(&item).and_then(EditRecord::skill);
         require_version(
             current.as_ref().map_or(0, |skill| skill.version),
@@ -62,6 +63,8 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
         )?;
         let action = match current {
             Some(current) if as_written(current.clone()) == stored_form => {
+                // A receipt is no place for quotes, which have to go with their session.
+                let current = Skill { evidence: Vec::new(), ..current };
                 return Ok(PutSkillResponse { skill: Some(current), changeset_id: String::new() });
             }
             Some(_) => EditAction::Replace,
@@ -78,7 +81,7 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
 
 pub(crate) async fn delete(call: Call, request: DeleteSkillRequest) -> Result<DeleteSkillResponse> {
     let item = named(&request.name)?;
-    commit(&call, Author::User, |draft| {
+    commit(&call, Author::User, Some(&item), |draft| {
         require(draft, &item, request.expected_version)?;
         Ok(DeleteSkillResponse {
             changeset_id: draft.write(EditAction::Remove, item.clone()).changeset_id,

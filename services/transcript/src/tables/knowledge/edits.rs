@@ -88,7 +88,7 @@ pub(crate) async fn list(
     let mut page = sql.page(db, request.limit, |row| listed(row, request.without_bodies)).await?;
 
     citations::attach(db, &mut page.items).await?;
-    if !request.item_key.is_empty() {
+    if request.with_files {
         for skill in page.items.iter_mut().filter_map(|edit| edit.item.as_mut()?.as_skill_mut()) {
             skills::load_files(db, profile, &mut skill.files).await?;
         }
@@ -126,7 +126,8 @@ pub(super) async fn item(db: &mut Connection, edit_id: &str) -> Result<Option<It
     sql.optional(db).await?.map_or(Ok(None), |row| Ok(row.record::<EditRecord>("record")?.item))
 }
 
-/// Lets the applied edits that stand by this session alone stand without it.
+/// Lets the applied edits that stand by this session alone stand without it, unless another session has
+/// a copy of the same message and has undone it.
 pub(super) async fn release_from(
     db: &mut Connection,
     profile: &ProfileName,
@@ -134,7 +135,9 @@ pub(super) async fn release_from(
 ) -> Result<()> {
     let sql = Sql::new(format!(
         "UPDATE edits SET anchored = 0 WHERE profile = $1 AND outcome = {APPLIED}
-             AND EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key = $2)
+             AND EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key = $2
+                 AND NOT EXISTS (SELECT 1 FROM messages m
+                     WHERE (m.message_key = w.lineage OR m.root_key = w.lineage) AND m.session_key <> $2))
              AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key <> $2)"
     ));
     sql.bind(profile).bind(session.get()).execute(db).await.map(drop)

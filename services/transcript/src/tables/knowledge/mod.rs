@@ -94,7 +94,7 @@ pub(crate) async fn erase_session(
     citations::erase_session(db, session).await?;
     if edits::erase_uncited(db, profile, session_id).await? {
         changesets::erase_empty(db, profile).await?;
-        skills::erase_unused_files(db, profile).await?;
+        skills::erase_unused(db, profile).await?;
     }
     raise(db, profile).await
 }

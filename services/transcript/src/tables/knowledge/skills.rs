@@ -41,7 +41,11 @@ pub(super) async fn load_files(
     Ok(())
 }
 
-pub(super) async fn erase_unused_files(db: &mut Connection, profile: &ProfileName) -> Result<()> {
+/// Erases the files and the counts that no edit has any more.
+pub(super) async fn erase_unused(db: &mut Connection, profile: &ProfileName) -> Result<()> {
+    let sql = "DELETE FROM skill_uses WHERE profile = $1 AND item_key NOT IN (SELECT item_key FROM edits WHERE profile = $1)";
+    Sql::new(sql).bind(profile).execute(db).await?;
+
     let mut used = HashSet::new();
     let sql =
         Sql::new("SELECT record FROM edits WHERE profile = $1 AND item_key > $2").bind(profile);

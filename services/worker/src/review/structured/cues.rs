@@ -4,152 +4,10 @@
 //! A small model finds a fact in almost any fragment, so it is asked only about clauses that speak of the
 //! user or set a rule. That filter knows English alone; in other languages the model is asked about all.
 
-use unicode_segmentation::UnicodeSegmentation;
+use super::{sentences::sentences, wording::*};
 
-use super::sentences::sentences;
-
-type Cues = &'static [&'static str];
-
-const ENGLISH: Cues = &[
-    "the", "and", "you", "your", "my", "our", "it", "this", "that", "with", "what", "how", "have",
-    "are", "please", "i'm", "don't", "can", "always", "never", "from", "but", "not", "would",
-    "should", "these", "into", "about", "there", "which", "just", "then",
-];
-/// Other languages have these too, so they count only beside one of the above.
-const ALSO_ENGLISH: Cues =
-    &["i", "a", "an", "is", "me", "we", "in", "on", "to", "of", "for", "all", "use", "do"];
-const SELF: Cues =
-    &["i", "i'm", "im", "i've", "ive", "i'd", "my", "me", "we", "we're", "we've", "our", "us"];
-const STANDING: Cues = &[
-    "always",
-    "never",
-    "ever",
-    "every",
-    "everything",
-    "all",
-    "whenever",
-    "stop",
-    "quit",
-    "default",
-    "future",
-    "forward",
-    "remember",
-    "generally",
-    "usually",
-    "anymore",
-    "now on",
-];
-const FORBIDDING: Cues = &["no", "don't", "dont"];
-const PASSING: Cues = &[
-    "today",
-    "tonight",
-    "tomorrow",
-    "yesterday",
-    "right now",
-    "for now",
-    "just now",
-    "this time",
-    "this one",
-    "this once",
-    "this morning",
-    "this afternoon",
-    "this evening",
-    "this week",
-    "this weekend",
-    "this trip",
-    "hoy",
-    "esta vez",
-    "aujourd'hui",
-    "cette fois",
-    "heute",
-    "diesmal",
-    "hoje",
-    "dessa vez",
-    "oggi",
-    "сегодня",
-    "今 天",
-    "这 次",
-    "今 日",
-    "今 回",
-];
-const OPENERS: Cues = &["and", "but", "so", "oh", "ok", "also", "btw", "since", "anyway", "then"];
-const ASKING: Cues = &[
-    "what", "what's", "which", "how", "why", "where", "who", "should", "could", "would", "can",
-    "is", "are", "does", "will", "any", "do i", "do you", "do we",
-];
-const SUPPOSING: Cues =
-    &["if i", "if we", "if my", "suppose", "supposing", "imagine", "what if", "say i"];
-const FICTION: Cues = &["role play", "roleplay", "pretend", "let's play", "in character"];
-const END_OF_FICTION: Cues =
-    &["end scene", "out of character", "stop playing", "game over", "seriously"];
 /// Messages after which a game is taken to be over, so that one cue cannot hide a whole conversation.
 const FICTION_LASTS: u32 = 8;
-const CHANGING: Cues = &[
-    "now",
-    "these days",
-    "no longer",
-    "anymore",
-    "any more",
-    "moved",
-    "switched",
-    "changed",
-    "left",
-    "quit",
-    "sold",
-    "dropped",
-    "used to",
-    "ahora",
-    "ya no",
-    "maintenant",
-    "désormais",
-    "jetzt",
-    "nicht mehr",
-    "agora",
-    "adesso",
-    "теперь",
-];
-const RETRACTING: Cues = &[
-    "instead",
-    "actually",
-    "scratch that",
-    "changed my mind",
-    "second thought",
-    "second thoughts",
-    "correction",
-];
-const RECURRING: Cues = &[
-    "always",
-    "every",
-    "each time",
-    "next time",
-    "whenever",
-    "routine",
-    "procedure",
-    "now on",
-    "siempre",
-    "cada",
-    "toujours",
-    "chaque",
-    "immer",
-    "jedes",
-    "sempre",
-    "всегда",
-];
-const THEN: Cues = &[
-    "then",
-    "finally",
-    "after that",
-    "luego",
-    "después",
-    "puis",
-    "ensuite",
-    "dann",
-    "danach",
-    "poi",
-    "depois",
-    "затем",
-];
-
 const CLAUSE_BREAKS: &[&str] = &[
     ", ",
     "; ",
@@ -257,7 +115,10 @@ impl Reader {
 
         let could_last = |clause: &&str| {
             let words = Words::of(clause);
-            let has_cue = words.has(SELF) || words.has(STANDING) || words.begins_with(FORBIDDING);
+            let forbids = words.begins_with(FORBIDDING);
+            // "Don't send it" is about the thing at hand.
+            let has_cue = (words.has(SELF) || words.has(STANDING) || forbids)
+                && !(forbids && words.has(&["it"]));
             let is_enough =
                 if self.is_english { has_cue && words.count() >= 2 } else { words.count() >= 3 };
             is_enough && !words.has(PASSING) && !afterword_kit::words::roots(clause).is_empty()
@@ -325,37 +186,6 @@ fn split_at<'a>(text: &'a str, breaks: &[&str]) -> Vec<&'a str> {
 /// Where a slice of `text` begins.
 fn offset(text: &str, slice: &str) -> usize {
     slice.as_ptr().addr() - text.as_ptr().addr()
-}
-
-/// In lower case, each between two spaces.
-struct Words(String);
-
-impl Words {
-    fn of(text: &str) -> Self {
-        let plain = text.to_lowercase().replace('’', "'");
-        Self(plain.unicode_words().fold(" ".to_owned(), |words, word| words + word + " "))
-    }
-
-    fn count(&self) -> usize {
-        self.0.split_whitespace().count()
-    }
-
-    fn is_english(&self) -> bool {
-        let common =
-            self.0.split(' ').filter(|word| ENGLISH.contains(word) || ALSO_ENGLISH.contains(word));
-        self.has(ENGLISH) && common.count() * 6 >= self.count()
-    }
-
-    fn has(&self, cues: Cues) -> bool {
-        cues.iter().any(|cue| self.0.contains(&format!(" {cue} ")))
-    }
-
-    /// After any "and", "so" and the like.
-    fn begins_with(&self, cues: Cues) -> bool {
-        let words: Vec<_> =
-            self.0.split_whitespace().skip_while(|word| OPENERS.contains(word)).collect();
-        cues.iter().any(|cue| words.starts_with(&cue.split(' ').collect::<Vec<_>>()))
-    }
 }
 
 #[cfg(test)]

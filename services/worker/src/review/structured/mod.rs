@@ -5,6 +5,7 @@
 mod cues;
 mod question;
 mod sentences;
+mod wording;
 
 use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
@@ -45,6 +46,7 @@ pub(super) async fn review(
         known,
         focus: task.focus,
         applied: task.held,
+        is_full: false,
         any_readable: false,
         unreadable: 0,
     };
@@ -76,7 +78,10 @@ pub(super) async fn review(
                     sorter.learn_skill(&mut window, procedure, &request).await?
                 }
             }
-            window.close(message.position - u64::from(number < last)).await?;
+            window.close(message.position - u64::from(number < last || sorter.is_full)).await?;
+            if sorter.is_full {
+                return Ok(());
+            }
         }
         request = preview(&text, 200);
     }
@@ -89,6 +94,8 @@ struct Sorter<'a> {
     focus: String,
     /// The review's edits that stand so far, oldest first.
     applied: Vec<EditRecord>,
+    /// The owner takes no more proposals.
+    is_full: bool,
     any_readable: bool,
     unreadable: u32,
 }
@@ -227,6 +234,7 @@ impl Sorter<'_> {
     ) -> Result<()> {
         let proposal = Proposal { action: action.into(), item: Some(item), base_version, quote };
         let edit = self.context.owner.propose(proposal).await?.edit;
+        self.is_full |= edit.as_ref().is_some_and(|edit| edit.reason() == EditReason::TooMany);
         if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
             self.known.apply(&edit);
             self.applied.push(edit);
