@@ -23,6 +23,16 @@ const CLAUSE_BREAKS: &[&str] = &[
     " because ",
 ];
 const MAX_CLAUSES: usize = 6;
+/// In a question, what follows one of these is about the asker: "is it safe for someone like me who…".
+const ASIDES_IN_QUESTIONS: &[&str] = &[
+    " someone like me ",
+    " someone who ",
+    " when my ",
+    " when i ",
+    " when I ",
+    " since I ",
+    " as I ",
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Lead {
@@ -34,7 +44,7 @@ pub(super) enum Lead {
 pub(super) struct Statement {
     /// The whole sentence, so that no condition is lost, but without a question in it.
     pub(super) text: String,
-    /// It is worth keeping if any of these is.
+    /// It is worth keeping if any of these is: the whole, or one of its clauses.
     pub(super) clauses: Vec<String>,
     /// Its message says that something has changed.
     pub(super) changes: bool,
@@ -52,12 +62,18 @@ pub(super) struct Procedure {
 pub(super) struct Reader {
     is_english: bool,
     fiction_left: u32,
+    /// The last message spoke of something that recurs, whose steps may follow in this one.
+    announced_routine: bool,
 }
 
 impl Reader {
     /// `opening` is the start of what it will read, which shows the language.
     pub(super) fn new(opening: &str) -> Self {
-        Self { is_english: Words::of(opening).is_english(), fiction_left: 0 }
+        Self {
+            is_english: Words::of(opening).is_english(),
+            fiction_left: 0,
+            announced_routine: false,
+        }
     }
 
     pub(super) fn leads(&mut self, message: &str) -> Vec<Lead> {
@@ -75,13 +91,16 @@ impl Reader {
             return Vec::new();
         }
 
-        let procedure = all.has(RECURRING).then(|| take_procedure(&mut sentences)).flatten();
+        let recurs = std::mem::replace(&mut self.announced_routine, all.has(RECURRING))
+            || all.has(RECURRING);
+        let procedure = recurs.then(|| take_procedure(&mut sentences)).flatten();
         if procedure.is_some() {
             sentences.retain(|sentence| {
                 !Words::of(sentence).has(&["it", "this", "that", "those", "these"])
             });
         }
         let (changes, retracts) = (all.has(CHANGING), all.has(RETRACTING));
+        let sentences = join_afterthoughts(message, sentences);
         let statements = sentences.iter().filter_map(|sentence| self.statement(sentence));
         let statements = statements
             .map(|(text, clauses)| Lead::Statement(Statement { text, clauses, changes, retracts }));
@@ -89,13 +108,16 @@ impl Reader {
     }
 
     fn statement(&self, sentence: &str) -> Option<(String, Vec<String>)> {
+        let is_question = sentence.ends_with(['?', '？', '؟']);
         let mut clauses = split_at(sentence, CLAUSE_BREAKS);
+        if is_question {
+            clauses = clauses.into_iter().flat_map(split_off_aside).collect();
+        }
         if clauses.first().is_some_and(|first| Words::of(first).begins_with(SUPPOSING)) {
             return None;
         }
         let is_asking =
             |clause: &&str| Words::of(clause).begins_with(ASKING) || clause.starts_with('¿');
-        let is_question = sentence.ends_with(['?', '？', '؟']);
         match clauses.iter().position(is_asking) {
             // What is stated before the question, or else what is added to it.
             Some(0) => {
@@ -115,21 +137,44 @@ impl Reader {
 
         let could_last = |clause: &&str| {
             let words = Words::of(clause);
-            let forbids = words.begins_with(FORBIDDING);
-            // "Don't send it" is about the thing at hand.
-            let has_cue = (words.has(SELF) || words.has(STANDING) || forbids)
-                && !(forbids && words.has(&["it"]));
+            // "Never send it" and "it always fails" are about the thing at hand.
+            let is_local =
+                words.begins_with(&["it"]) || words.begins_with(FORBIDDING) && words.has(&["it"]);
+            let has_cue = (words.has(SELF) || words.has(STANDING)) && !is_local;
             let is_enough =
                 if self.is_english { has_cue && words.count() >= 2 } else { words.count() >= 3 };
             is_enough && !words.has(PASSING) && !afterword_kit::words::roots(clause).is_empty()
         };
-        let clauses = clauses
-            .into_iter()
-            .filter(could_last)
-            .map(|clause| clause.trim_end_matches('?').to_owned());
-        let clauses: Vec<_> = clauses.take(MAX_CLAUSES).collect();
-        (!clauses.is_empty()).then(|| (text.to_owned(), clauses))
+        // A small model judges a fragment poorly, and a long sentence by its start. So it is shown both.
+        let whole = Some(text).filter(|text| clauses.len() > 1 && could_last(text));
+        let lasting: Vec<_> = clauses.into_iter().filter(could_last).take(MAX_CLAUSES).collect();
+        let shown =
+            whole.iter().chain(&lasting).map(|clause| clause.trim_end_matches('?').to_owned());
+        (!lasting.is_empty()).then(|| (text.to_owned(), shown.collect()))
     }
+}
+
+fn split_off_aside(clause: &str) -> impl Iterator<Item = &str> {
+    let start = ASIDES_IN_QUESTIONS.iter().filter_map(|mark| clause.find(mark)).min();
+    let (question, aside) = clause.split_at(start.unwrap_or(clause.len()));
+    [question, aside.trim_start()].into_iter().filter(|piece| !piece.is_empty())
+}
+
+/// "No jargon. Like, ever." The second sentence makes the first a rule, and means nothing without it.
+fn join_afterthoughts(message: &str, sentences: Vec<String>) -> Vec<String> {
+    sentences.into_iter().fold(Vec::new(), |mut joined, sentence| {
+        let words = Words::of(&sentence);
+        let leans_back = words.has(FOR_GOOD) && (words.count() <= 3 || words.has(POINTING_BACK));
+        match joined.last_mut().filter(|last| {
+            leans_back
+                && last.ends_with(['.', '!'])
+                && message.contains(&format!("{last} {sentence}"))
+        }) {
+            Some(last) => *last = format!("{last} {sentence}"),
+            None => joined.push(sentence),
+        }
+        joined
+    })
 }
 
 /// Three steps or more: a numbered list, sentences that follow on with "then", or one sentence that does.
@@ -213,13 +258,18 @@ mod tests {
         );
         assert_eq!(leads(&["I'm deaf, which phone is best?"]), ["I'm deaf"]);
         assert_eq!(leads(&["Is that safe given that I have asthma?"]), ["I have asthma"]);
+        assert_eq!(
+            leads(&["Is rye fine for someone who has gout like me?"]),
+            ["someone who has gout like me"]
+        );
+        assert_eq!(leads(&["No jargon. Like, ever."]), ["No jargon. Like, ever."]);
         assert_eq!(leads(&["Soy médica en Lima, ¿qué me recomiendas?"]), ["Soy médica en Lima"]);
     }
 
     #[test]
     fn tasks_passing_states_suppositions_and_games_are_not_asked_about() {
         let messages = [
-            "Make the title bold. I am at home today.",
+            "Make the title bold. No italics. I am at home today.",
             "If I had a horse, my life would be fine.",
             "Pretend that I am a king.",
             "I own the sea.",
@@ -233,12 +283,17 @@ mod tests {
         for taught in [
             "Every time: wash, then rinse and then dry. Do it that way.",
             "Next time:\n1. wash\n2. rinse\n3) dry",
+            "Next time: 1. wash 2. rinse 3. dry",
             "The routine is this: wash. Then rinse. Finally dry.",
         ] {
             assert_eq!(leads(&[taught]), ["wash > rinse > dry"], "{taught}");
         }
+        assert!(
+            leads(&["It is due every May.", "1. wash\n2. rinse\n3. dry"])
+                .contains(&"wash > rinse > dry".into())
+        );
         assert!(leads(&["Wash the cup, then rinse, then dry."]).is_empty());
-        assert!(!leads(&["It always goes: open, then click, then it dies."])[0].contains('>'));
+        assert!(leads(&["It always goes: open, then click, then it dies."]).is_empty());
     }
 
     proptest! {

@@ -14,7 +14,8 @@ const QUOTED_WORDS: usize = 8;
 pub(super) fn sentences(text: &str) -> Vec<String> {
     let mut sentences: Vec<_> = paragraphs(text)
         .iter()
-        .flat_map(|paragraph| split(without_long_quotation(paragraph)))
+        .flat_map(|paragraph| list_items(without_long_quotation(paragraph)))
+        .flat_map(split)
         .filter(|sentence| sentence.len() <= MAX_SENTENCE_BYTES)
         .filter(|sentence| sentence.unicode_words().next().is_some())
         .collect();
@@ -50,6 +51,24 @@ fn without_long_quotation(paragraph: &str) -> &str {
     };
     let quoted = rest.split(['"', '”', '»', '“', '」']).next().unwrap_or(rest);
     if quoted.unicode_words().nth(QUOTED_WORDS).is_some() { before } else { paragraph }
+}
+
+/// A numbered list that was typed on one line, item by item; any other paragraph whole.
+fn list_items(paragraph: &str) -> Vec<&str> {
+    let mut starts = vec![0];
+    for number in 1.. {
+        let from = starts[starts.len() - 1];
+        let marks = [format!("{number}. "), format!("{number}) ")];
+        let found = marks.iter().flat_map(|mark| paragraph[from..].match_indices(mark.as_str()));
+        let begins_word = |&at: &usize| at == 0 || paragraph[..at].ends_with(' ');
+        match found.map(|(at, _)| from + at).filter(begins_word).min() {
+            Some(start) => starts.push(start),
+            None if number > 3 => break,
+            None => return vec![paragraph],
+        }
+    }
+    starts.push(paragraph.len());
+    starts.windows(2).map(|bounds| &paragraph[bounds[0]..bounds[1]]).collect()
 }
 
 fn split(paragraph: &str) -> Vec<String> {

@@ -12,8 +12,10 @@ const ENGLISH: Cues = &[
 /// Other languages have these too, so they count only beside one of the above.
 const ALSO_ENGLISH: Cues =
     &["i", "a", "an", "is", "me", "we", "in", "on", "to", "of", "for", "all", "use", "do"];
-pub(super) const SELF: Cues =
-    &["i", "i'm", "im", "i've", "ive", "i'd", "my", "me", "we", "we're", "we've", "our", "us"];
+pub(super) const SELF: Cues = &[
+    "i", "i'm", "im", "i've", "ive", "i'd", "my", "me", "we", "we're", "we've", "our", "us",
+    "office", "team", "company",
+];
 pub(super) const STANDING: Cues = &[
     "always",
     "never",
@@ -33,6 +35,8 @@ pub(super) const STANDING: Cues = &[
     "anymore",
     "now on",
 ];
+pub(super) const FOR_GOOD: Cues = &["ever", "never", "always", "now on", "in future", "every time"];
+pub(super) const POINTING_BACK: Cues = &["them", "those", "like that", "that way", "do that"];
 pub(super) const FORBIDDING: Cues = &["no", "don't", "dont", "never", "do not"];
 pub(super) const PASSING: Cues = &[
     "today",
@@ -68,8 +72,8 @@ pub(super) const PASSING: Cues = &[
 ];
 const OPENERS: Cues = &["and", "but", "so", "oh", "ok", "also", "btw", "since", "anyway", "then"];
 pub(super) const ASKING: Cues = &[
-    "what", "what's", "which", "how", "why", "where", "who", "should", "could", "would", "can",
-    "is", "are", "does", "will", "any", "do i", "do you", "do we",
+    "what", "what's", "whats", "how's", "hows", "which", "how", "why", "where", "who", "should",
+    "could", "would", "can", "is", "are", "does", "will", "any", "do i", "do you", "do we",
 ];
 pub(super) const SUPPOSING: Cues =
     &["if i", "if we", "if my", "suppose", "supposing", "imagine", "what if", "say i"];
@@ -115,6 +119,8 @@ pub(super) const RETRACTING: Cues = &[
     "instead",
     "actually",
     "scratch that",
+    "scrap that",
+    "forget that",
     "changed my mind",
     "second thought",
     "second thoughts",
