@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod connect;
 mod data_dir;
+mod doctor;
 mod eval;
 mod openai_messages;
 mod output;
@@ -23,6 +24,7 @@ async fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(flags) => serve::run(&place, flags).await,
         Command::Eval(args) => eval::run(&place, args).await,
+        Command::Doctor(args) => doctor::run(&place, args).await,
         Command::Token(which) => commands::token::run(&place, &which),
         Command::Stop(options) => commands::stop::run(&place, options).await,
         Command::Client(command) => commands::run(&place, command).await,

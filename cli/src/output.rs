@@ -73,6 +73,12 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
+/// As `note`, for text that streams. It is dim on a terminal.
+pub(crate) fn aside(text: &str) {
+    let dim = Style::new().dimmed();
+    let _ = write!(AutoStream::auto(io::stderr()), "{dim}{}{dim:#}", harmless(text));
+}
+
 /// Lines after the first are indented, so that none can pass for the start of another item.
 pub(crate) fn indented(text: &str) -> String {
     text.replace('\n', "\n    ")

@@ -4,7 +4,10 @@ use std::ops::AddAssign;
 
 use crate::{
     internal::v1::{MessageRecord, NewMessage},
-    v1::{Part, Role, RoleCounts, RunState, ToolCall, ToolResult, Usage, Visibility, part::Kind},
+    v1::{
+        ApprovalDecision, Attachment, Part, Role, RoleCounts, RunState, Tool, ToolCall, ToolPolicy,
+        ToolResult, Usage, Visibility, part::Kind,
+    },
 };
 
 impl From<Kind> for Part {
@@ -23,14 +26,35 @@ impl Part {
     pub fn joined_text(parts: &[Self]) -> String {
         let texts = parts.iter().filter_map(|part| match part.kind.as_ref()? {
             Kind::Text(text) | Kind::ToolResult(ToolResult { text, .. }) => Some(text.as_str()),
-            Kind::Reasoning(_) | Kind::ToolCall(_) => None,
+            Kind::Reasoning(_) | Kind::ToolCall(_) | Kind::Attachment(_) => None,
         });
         texts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// As `joined_text`, and then a line for each attachment.
+    pub fn labelled_text(parts: &[Self]) -> String {
+        let text = Some(Self::joined_text(parts)).filter(|text| !text.is_empty());
+        let labels = parts.iter().filter_map(Self::as_attachment).map(Attachment::label);
+        text.into_iter().chain(labels).collect::<Vec<_>>().join("\n")
     }
 
     pub fn as_tool_call(&self) -> Option<&ToolCall> {
         match &self.kind {
             Some(Kind::ToolCall(call)) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn as_attachment(&self) -> Option<&Attachment> {
+        match &self.kind {
+            Some(Kind::Attachment(attachment)) => Some(attachment),
+            _ => None,
+        }
+    }
+
+    pub fn as_attachment_mut(&mut self) -> Option<&mut Attachment> {
+        match &mut self.kind {
+            Some(Kind::Attachment(attachment)) => Some(attachment),
             _ => None,
         }
     }
@@ -43,11 +67,31 @@ impl Part {
     }
 }
 
+impl From<Attachment> for Part {
+    fn from(attachment: Attachment) -> Self {
+        Kind::Attachment(attachment).into()
+    }
+}
+
+impl Attachment {
+    pub fn is_image(&self) -> bool {
+        self.media_type.starts_with("image/")
+    }
+
+    /// What stands for it in text.
+    pub fn label(&self) -> String {
+        let kind = if self.is_image() { "image" } else { "file" };
+        if self.name.is_empty() { format!("[{kind}]") } else { format!("[{kind} {}]", self.name) }
+    }
+}
+
 impl ToolResult {
-    /// Closes a call whose result was never stored. A tool is not run twice, so nobody can know.
+    /// Said of a call whose result was never stored. A tool is not run twice, so nobody can know.
+    pub const UNKNOWN: &str =
+        "Outcome unknown: the turn ended before this call's result was recorded.";
+
     pub fn unknown(call_id: String) -> Self {
-        let text = "Outcome unknown: the turn ended before this call's result was recorded.";
-        Self { call_id, text: text.to_owned(), failed: true }
+        Self { call_id, text: Self::UNKNOWN.to_owned(), failed: true }
     }
 }
 
@@ -79,6 +123,19 @@ impl Role {
     }
 }
 
+impl Tool {
+    /// What happens to a call of it, for people.
+    pub fn standing(&self) -> &'static str {
+        match (self.policy(), self.standing_approval()) {
+            (ToolPolicy::Allow, _) => "allowed",
+            (ToolPolicy::Deny, _) => "denied",
+            (_, ApprovalDecision::Always) => "always approved",
+            (_, ApprovalDecision::Session) => "approved in this session",
+            (_, _) => "asks",
+        }
+    }
+}
+
 impl RoleCounts {
     pub fn total(self) -> u32 {
         self.user + self.assistant + self.tool
@@ -103,10 +160,17 @@ impl RunState {
 impl AddAssign for Usage {
     /// Saturates, because the numbers come from providers.
     fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.cached_input_tokens =
-            self.cached_input_tokens.saturating_add(other.cached_input_tokens);
-        self.requests = self.requests.saturating_add(other.requests);
+        for (total, more) in [
+            (&mut self.input_tokens, other.input_tokens),
+            (&mut self.output_tokens, other.output_tokens),
+            (&mut self.cached_input_tokens, other.cached_input_tokens),
+            (&mut self.cache_write_tokens, other.cache_write_tokens),
+            (&mut self.reasoning_tokens, other.reasoning_tokens),
+            (&mut self.requests, other.requests),
+            (&mut self.priced_requests, other.priced_requests),
+        ] {
+            *total = total.saturating_add(more);
+        }
+        self.cost_usd += other.cost_usd;
     }
 }

@@ -43,6 +43,7 @@ reasons! {
         RunNotFound = "RUN_NOT_FOUND",
         MessageNotFound = "MESSAGE_NOT_FOUND",
         BlobNotFound = "BLOB_NOT_FOUND",
+        ApprovalNotFound = "APPROVAL_NOT_FOUND",
         MemoryNotFound = "MEMORY_NOT_FOUND",
         SkillNotFound = "SKILL_NOT_FOUND",
         ChangesetNotFound = "CHANGESET_NOT_FOUND";

@@ -4,7 +4,8 @@ use crate::prelude::*;
 
 #[tokio::test]
 async fn each_kind_of_bad_input_gets_its_reason_and_advice() {
-    let stack = setup().set("limits.import_bytes", 1 << 20).start().await;
+    let stack =
+        setup().set("limits.import_bytes", 1 << 20).set("limits.attachment_bytes", 1).start().await;
     let api = stack.api().await;
     let (chat, unknown) = (api.import("s", &["a", "b"]).await, api.session("unknown"));
     let list = async |chat: &Chat, token: &str| {

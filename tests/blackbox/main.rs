@@ -5,12 +5,16 @@
 #![expect(clippy::unwrap_used, reason = "a panic here is a failed test")]
 #![expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
 
+mod approvals;
+mod attachments;
 mod automatic_review;
 mod bad_input;
 mod busy;
 mod changesets;
 mod command_line;
 mod compaction;
+mod dialects;
+mod doctor;
 mod durability;
 mod export;
 mod grpcurl;
@@ -18,9 +22,11 @@ mod history;
 mod history_model;
 mod import;
 mod learning_commands;
+mod mcp;
 mod memories;
 mod model_errors;
 mod profiles;
+mod providers;
 mod refine;
 mod review_checks;
 mod review_jobs;
@@ -41,7 +47,7 @@ mod watch;
 mod prelude {
     pub(crate) use afterword_client::{Reason, v1::*};
     pub(crate) use afterword_harness::{
-        Chat, Setup, Stack, call, eventually, know,
+        Chat, PNG, Setup, Stack, ToolServer, call, eventually, know,
         model::{Gate, Reply},
         refused, request, soon,
     };
@@ -54,6 +60,18 @@ mod prelude {
 
     pub(crate) async fn start() -> Stack {
         setup().start().await
+    }
+
+    /// A stack whose default profile has the MCP server `kit`, with more of the settings file after its table.
+    pub(crate) async fn with_tools(more: &str) -> (Stack, ToolServer) {
+        let server = ToolServer::start().await;
+        (setup().config(&server.table()).config(more).start().await, server)
+    }
+
+    pub(crate) const ALLOW_ALL: &str = "[profiles.default.tool_policy]\nkit = 'allow'";
+
+    pub(crate) fn warnings(run: &Run) -> Vec<WarningKind> {
+        run.warnings.iter().map(Warning::kind).collect()
     }
 
     /// Starts a turn that streams `partial`, and returns once the server has passed that on.

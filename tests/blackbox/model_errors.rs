@@ -14,11 +14,7 @@ async fn a_model_that_fails_once_leaves_one_prompt_and_one_reply() {
     {
         stack.model.script([failure]);
         let run = chat.say("hi").await;
-        let wait = watcher.until(|item| match item {
-            watch_response::Item::RetryWait(wait) => Some(wait),
-            _ => None,
-        });
-        assert_eq!(wait.await.run_id, run.run_id);
+        assert_eq!(watcher.until_retry().await.run_id, run.run_id);
     }
     assert_eq!(chat.texts().await, ["hi", "re: hi"].repeat(3));
 }
@@ -78,8 +74,11 @@ async fn what_a_retry_cannot_mend_fails_at_once_in_the_providers_words() {
         (
             Reply::status(429, "quota").header("retry-after", "18000"),
             "MODEL_RATE_LIMITED",
-            "18000 seconds",
+            "18000 seconds, so try again after 20",
         ),
+        (Reply::status(500, "Jinja Exception: roles must alternate"), "MODEL_REJECTED", "Jinja"),
+        (Reply::status(402, "pay"), "MODEL_REJECTED", "top up"),
+        (Reply::default().event("<html>"), "MODEL_REJECTED", "not chat completion chunks"),
         (Reply::status(307, "moved").header("location", &elsewhere), "MODEL_REJECTED", "HTTP 307"),
     ];
     for (asked, (reply, expected, words)) in (1..).zip(cases) {
@@ -111,4 +110,91 @@ async fn a_reply_that_was_stopped_by_a_limit_or_a_filter_does_not_pass_for_a_who
         let reply = chat.messages(MessageView::Display).await.pop().unwrap();
         assert_eq!((&*reply.text, reply.interrupted), ("The answer is", true));
     }
+}
+
+#[tokio::test]
+async fn a_wait_that_the_provider_asks_for_is_shown_once_and_can_be_cancelled() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    let mut watcher = chat.watch(None).await;
+    stack.model.script([Reply::status(429, "slow down").header("retry-after", "2")]);
+    let run_id = chat.submit("hi").await;
+    let wait = watcher.until_retry().await;
+    assert_eq!((wait.wait_ms, &*wait.cause.unwrap().reason), (2000, "MODEL_RATE_LIMITED"));
+    assert_eq!((&*chat.finish(&run_id).await.text, stack.model.requests().len()), ("re: hi", 2));
+
+    stack.model.script([Reply::status(429, "slow down").header("retry-after", "59")]);
+    let run_id = chat.submit("again").await;
+    assert_eq!(watcher.until_retry().await.wait_ms, 59_000);
+    chat.cancel(&run_id).await;
+    assert_eq!(
+        (chat.wait(&run_id).await.state(), stack.model.requests().len()),
+        (RunState::Cancelled, 3)
+    );
+}
+
+#[tokio::test]
+async fn an_error_event_after_a_good_status_is_retried_only_if_nothing_was_shown() {
+    let stack = start().await;
+    let chat = stack.chat("s").await;
+    let error = r#"{"error": {"code": 502, "message": "upstream is down"}}"#;
+    stack.model.script([Reply::default().event(error), Reply::text("half").event(error)]);
+    assert!(chat.failure(&chat.submit("hi").await).await.1.contains("upstream is down"));
+    assert_eq!(
+        (chat.texts().await, stack.model.requests().len()),
+        (vec!["hi".into(), "half".into()], 2)
+    );
+}
+
+#[tokio::test]
+async fn a_model_that_goes_silent_fails_the_turn_and_keeps_its_text() {
+    let stack = setup().set("models.scripted.idle_timeout_secs", 2).start().await;
+    let chat = stack.chat("s").await;
+    let (run_id, gate) = stalled_turn(&stack, &chat, "hi").await;
+    let (reason, message) = chat.failure(&run_id).await;
+    assert!(reason == "MODEL_STREAM_CUT" && message.contains("idle_timeout_secs"), "{message}");
+    assert_eq!(chat.texts().await, ["hi", "partial"]);
+    gate.abandoned().await;
+}
+
+#[tokio::test]
+async fn the_fallback_answers_for_the_rest_of_a_turn_but_never_after_text_or_for_a_bad_request() {
+    let stack = setup()
+        .provider("anthropic", "")
+        .set("models.scripted.fallback", "anthropic")
+        .set("models.scripted.retries", 1)
+        .start()
+        .await;
+    let chat = stack.chat("s").await;
+    let mut watcher = chat.watch(None).await;
+    let asked = || {
+        stack
+            .model
+            .requests()
+            .iter()
+            .map(|request| &request.body["model"].as_str().unwrap()[..1])
+            .collect::<String>()
+    };
+
+    stack.model.script([
+        Reply::status(503, "down"),
+        Reply::status(503, "down"),
+        Reply::view_skill("x"),
+        Reply::text("ok"),
+    ]);
+    let run = chat.say("hi").await;
+    assert_eq!(
+        (&*run.text, warnings(&run), &*asked()),
+        ("ok", vec![WarningKind::Fallback], "ssaa")
+    );
+    assert_eq!(
+        [watcher.until_retry().await.fallback_model, watcher.until_retry().await.fallback_model],
+        ["", "anthropic"]
+    );
+
+    for failure in [Reply::text("half").cut(), Reply::status(400, "bad")] {
+        stack.model.script([failure]);
+        chat.failure(&chat.submit("again").await).await;
+    }
+    assert_eq!((&*asked(), &*chat.get().await.model), ("ssaass", "scripted"));
 }

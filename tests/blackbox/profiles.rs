@@ -56,6 +56,17 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
             .await,
         client.sessions().watch_sessions(request!(WatchSessionsRequest { profile: profile })).await,
         client.sessions().list_commands(request!(ListCommandsRequest { profile: profile })).await,
+        call!(chat, list_tools, ListToolsRequest {}),
+        call!(chat, reload_tools, ReloadToolsRequest {}),
+        call!(
+            chat,
+            respond_to_approval,
+            RespondToApprovalRequest { approval_id: "a", decision: ApprovalDecision::Once }
+        ),
+        client
+            .sessions()
+            .revoke_approval(request!(RevokeApprovalRequest { profile: profile, tool: "t" }))
+            .await,
         chat.try_import(Vec::new(), true).await,
         chat.try_submit("hi").await,
         chat.try_refine("").await,

@@ -129,7 +129,13 @@ async fn a_review_extends_the_last_turns_request_changes_no_message_and_is_count
         (chat.messages(MessageView::Audit).await, session.revision),
         (before.0, before.1.revision)
     );
-    let spent = Usage { input_tokens: 20, output_tokens: 10, cached_input_tokens: 0, requests: 2 };
+    let spent = Usage {
+        input_tokens: 20,
+        output_tokens: 10,
+        cached_input_tokens: 0,
+        requests: 2,
+        ..Usage::default()
+    };
     assert_eq!(run.usage, Some(spent));
     assert_eq!(
         session.usage,

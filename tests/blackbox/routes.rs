@@ -16,10 +16,12 @@ fn check(name: &str, is_idle_gated: bool, outcome: Result<(), tonic::Status>) {
 
 #[tokio::test]
 async fn every_rpc_keeps_to_its_class_during_a_turn() {
-    let stack = start().await;
+    let (stack, _server) = with_tools("").await;
     let chat = conversation(&stack, 1).await;
     let ended = call!(chat, list_runs, ListRunsRequest {}).unwrap().runs.remove(0).run_id;
-    let (run_id, _gate) = stalled_turn(&stack, &chat, "busy").await;
+    stack.model.script([Reply::call("kit__wait", &json!({}))]);
+    let (mut watcher, run_id) = (chat.watch(None).await, chat.submit("busy").await);
+    let approval = watcher.until_approval().await;
     let (prompt, mut sessions) = (&chat.ids().await[0], chat.api.client.sessions());
 
     macro_rules! by_name {
@@ -55,6 +57,10 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
         "GetContext": call!(chat, get_context, GetContextRequest {}),
         "Search": call!(chat, search, SearchRequest { query: "q1" }),
         "ExportSession": call!(chat, export_session, ExportSessionRequest {}),
+        "ListTools": call!(chat, list_tools, ListToolsRequest {}),
+        "ReloadTools": call!(chat, reload_tools, ReloadToolsRequest {}),
+        "RespondToApproval": call!(chat, respond_to_approval, RespondToApprovalRequest { approval_id: &approval.approval_id, decision: ApprovalDecision::Session }),
+        "RevokeApproval": sessions.revoke_approval(request!(RevokeApprovalRequest { tool: "kit__wait" })).await,
         "Exec": chat.exec("/help").await,
         "CreateSession": sessions.create_session(CreateSessionRequest::default()).await,
         "ResolveSession": sessions.resolve_session(request!(ResolveSessionRequest { source_key: "k" })).await,
@@ -71,7 +77,7 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
     assert_eq!(tried, service.methods().map(|method| method.name().to_owned()).collect());
     idle_gated.into_iter().for_each(|(name, outcome)| check(name, true, outcome));
     admitted.into_iter().for_each(|(name, outcome)| check(name, false, outcome));
-    assert_eq!((chat.get().await.active_run_id, chat.texts().await.len()), (run_id, 3));
+    assert_eq!((chat.get().await.active_run_id, chat.texts().await.len()), (run_id, 4));
 }
 
 #[tokio::test]
@@ -95,6 +101,7 @@ async fn every_command_keeps_to_its_listed_class_during_a_turn_and_is_in_the_man
         let argument = match &*command.arguments {
             "" => "",
             "[N]" => "1",
+            "[reload]" => "reload",
             _ => "scripted",
         };
         for name in command.aliases.iter().chain([&command.name]) {

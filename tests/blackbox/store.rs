@@ -300,7 +300,10 @@ async fn the_inner_ports_need_the_secret_and_a_workers_credential_only_reads() {
         Reason::TokenInvalid,
     );
     let mut stranger = ReviewWorkerServiceClient::new(connect(address, "wrong"));
-    refused(stranger.list_models(ListModelsRequest {}).await, Reason::TokenInvalid);
+    refused(
+        stranger.list_models(ListModelsRequest { profile: "default".into() }).await,
+        Reason::TokenInvalid,
+    );
 
     let (_, credential, _) = output(&mut store.stack.command(&["token", "worker"])).await;
     let mut worker = Client::new(connect(address, &credential));

@@ -154,6 +154,8 @@ async fn reasoning_is_stored_apart_from_the_text_and_an_empty_reply_does_no_harm
     stack.model.script([Reply::default().delta(&json!({"reasoning_content": "hm"}))]);
     assert_eq!(chat.say("a").await.text, "");
     let reply = &chat.messages(MessageView::Display).await[1];
-    assert_eq!(reply.parts, [part::Kind::Reasoning("hm".into()).into()]);
+    assert!(
+        matches!(&reply.parts[..], [Part { kind: Some(part::Kind::Reasoning(text)), .. }] if text == "hm")
+    );
     chat.say("b").await;
 }

@@ -1,14 +1,16 @@
 //! The command line.
 
 mod knowledge;
+mod tools;
 
 use std::{num::NonZero, path::PathBuf};
 
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde::Serialize;
 
-pub(crate) use self::knowledge::{
-    ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target,
+pub(crate) use self::{
+    knowledge::{ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target},
+    tools::{Approve, Deny, Extent, ToolAction, Tools},
 };
 
 /// A backend for AI-agent conversations that keeps them safe and learns from them.
@@ -40,6 +42,8 @@ pub(crate) enum Command {
     Client(ClientCommand),
     /// Score what a model's reviews learn from a file of cases, on a scratch server
     Eval(Eval),
+    /// Check the settings, the store, each model and each MCP server, and say how to mend what fails
+    Doctor(Doctor),
     /// Print a credential
     #[command(subcommand)]
     Token(Token),
@@ -84,13 +88,16 @@ pub(crate) struct ModelFlags {
     /// The default model: a configured one, one at --model-url, or a provider's whose key is set
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// An OpenAI-compatible base, such as http://127.0.0.1:8080/v1
+    /// Its API's base, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "BASE_URL")]
     model_url: Option<String>,
+    /// Its preset [default: by its URL, or else by its name]
+    #[arg(long, value_name = "NAME", value_parser = ["compatible", "openai", "anthropic", "openrouter", "ollama", "llama.cpp", "vllm", "deepseek", "mistral", "gemini"])]
+    provider: Option<String>,
     /// How the default model reviews; `structured` suits small models [default: tools]
     #[arg(long, value_name = "MODE", value_parser = ["tools", "structured"])]
     review_mode: Option<String>,
-    /// The default model's window [default: 128000]
+    /// The default model's window [default: its provider's usual one]
     #[arg(long, value_name = "TOKENS")]
     context_window: Option<u32>,
     /// How many requests the default model's server takes at once [default: no limit]
@@ -109,6 +116,15 @@ pub(crate) struct Eval {
     #[arg(long = "case", value_name = "ID")]
     pub(crate) only: Vec<String>,
     /// Print one JSON object for each case, and one for the totals
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) models: ModelFlags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Doctor {
+    /// Print one JSON object for each check
     #[arg(long)]
     pub(crate) json: bool,
     #[command(flatten)]
@@ -169,8 +185,16 @@ pub(crate) enum ClientCommand {
     Changes(With<Changes>),
     /// List, create, change and delete profiles
     Profiles(With<Profiles>),
-    /// List the configured models
+    /// List the profile's models
     Models(ClientOptions),
+    /// List the tools of the profile's MCP servers, reload them, or revoke an approval
+    Tools(With<Tools>),
+    /// List the tool calls that wait for an answer
+    Approvals(ClientOptions),
+    /// Let a tool call run
+    Approve(With<Approve>),
+    /// Keep a tool call from running
+    Deny(With<Deny>),
 }
 
 /// A command's own arguments, and those that every client command takes.
@@ -195,6 +219,12 @@ pub(crate) struct Ask {
     /// The model of a new session
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
+    /// An image or a text file to send along; may be repeated
+    #[arg(long, short, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
+    /// Show the model's reasoning, on standard error
+    #[arg(long)]
+    pub(crate) reasoning: bool,
 }
 
 #[derive(clap::Args)]

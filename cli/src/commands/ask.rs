@@ -1,47 +1,63 @@
 //! `afterword ask`: one turn, with the reply printed as it streams.
 
-use std::io::{self, IsTerminal};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::Path,
+};
 
 use afterword_client::{
     Error, Reason,
     v1::{event::Kind, watch_response::Item, *},
 };
-
-use anyhow::{Context, Result, bail, ensure};
+use afterword_kit::{blob, text::preview};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tonic::Streaming;
 
-use super::{Remote, require_completed};
+use super::{Remote, approvals::Questions, require_completed};
 use crate::{
     args::Ask,
     output::{self, Output},
 };
 
-pub(super) fn text(args: &Ask) -> Result<String> {
+/// Above any server's limit, so that a device or a huge file is not read to its end.
+const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// The text and the attachments.
+pub(super) fn prompt(args: &Ask) -> Result<SubmitRequest> {
     let text = if args.text.is_empty() && !io::stdin().is_terminal() {
         io::read_to_string(io::stdin()).context("cannot read the message from standard input")?
     } else {
         args.text.join(" ")
     };
     ensure!(
-        !text.trim().is_empty(),
+        !text.trim().is_empty() || !args.attach.is_empty(),
         "the message is empty; give it as an argument, or on standard input"
     );
-    Ok(text)
+    let attach =
+        |path: &Path| attachment(path).with_context(|| format!("cannot attach {}", path.display()));
+    let attachments = args.attach.iter().map(|path| attach(path)).collect::<Result<_>>()?;
+    Ok(SubmitRequest { text, attachments, ..Default::default() })
 }
 
-pub(super) async fn run(remote: &Remote, args: Ask, text: String) -> Result<()> {
+fn attachment(path: &Path) -> Result<Attachment> {
+    let mut data = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut data)?;
+    ensure!((data.len() as u64) < MAX_FILE_BYTES, "it is too large");
+    let name = preview(&path.file_name().unwrap_or_default().to_string_lossy(), 50);
+    blob::attachment(name, data).map_err(|why| anyhow!("it {why}"))
+}
+
+pub(super) async fn run(remote: &Remote, args: Ask, prompt: SubmitRequest) -> Result<()> {
+    let shows_reasoning = args.reasoning;
     let (session_id, is_new) = session(remote, args).await?;
     let mut sessions = remote.client.sessions();
     // Watching first means that no delta can come before there is someone to see it.
     let watch =
         WatchRequest { profile: remote.profile(), session_id: session_id.clone(), after_seq: None };
     let items = sessions.watch(watch).await?.into_inner();
-    let submit = SubmitRequest {
-        profile: remote.profile(),
-        session_id: session_id.clone(),
-        text,
-        ..Default::default()
-    };
+    let submit =
+        SubmitRequest { profile: remote.profile(), session_id: session_id.clone(), ..prompt };
     let submitted = sessions.submit(submit).await;
     if is_new && submitted.is_err() {
         // An empty session would pass for the latest one. At revision 0 it can hold no message.
@@ -59,8 +75,14 @@ pub(super) async fn run(remote: &Remote, args: Ask, text: String) -> Result<()> 
         output::note(&format!("New session {session_id}"));
     }
 
-    let mut screen = Screen { output: remote.output, shown: 0, in_line: false };
-    let run = remote.attend(&run_id, follow(items, &run_id, &mut screen)).await;
+    let mut screen = Screen {
+        output: remote.output,
+        shown: 0,
+        in_line: false,
+        shows_reasoning,
+        in_thought: false,
+    };
+    let run = remote.attend(&run_id, follow(remote, items, &run_id, &mut screen)).await;
     screen.end_message()?;
     let run = run?;
     if remote.output.json {
@@ -101,18 +123,38 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
 }
 
 async fn follow(
+    remote: &Remote,
     mut items: Streaming<WatchResponse>,
     run_id: &str,
     screen: &mut Screen,
 ) -> Result<Run> {
-    while let Ok(Some(WatchResponse { item })) = items.message().await {
+    let mut questions = Questions::new(remote);
+    loop {
+        let next = tokio::select! {
+            next = items.message() => next,
+            Some(line) = questions.typed() => {
+                questions.answer(&line).await?;
+                continue;
+            }
+        };
+        let Ok(Some(WatchResponse { item })) = next else { break };
         match item {
+            // Those of a turn that this one is queued behind hold it up too.
+            Some(Item::Snapshot(snapshot)) => {
+                snapshot.approvals.into_iter().for_each(|open| questions.requested(open))
+            }
+            Some(Item::ReasoningDelta(delta)) if delta.run_id == run_id => {
+                screen.think(&delta.text)
+            }
             Some(Item::TextDelta(delta)) if delta.run_id == run_id => {
                 screen.show(delta.offset, &delta.text)?
             }
             Some(Item::RetryWait(wait)) if wait.run_id == run_id => {
                 let cause = wait.cause.unwrap_or_default().reason;
-                output::note(&format!("[{cause}; trying again in {} ms]", wait.wait_ms));
+                output::note(&match wait.fallback_model.as_str() {
+                    "" => format!("[{cause}; trying again in {} ms]", wait.wait_ms),
+                    model => format!("[{cause}; asking {model} instead]"),
+                });
             }
             Some(Item::Event(Event { kind: Some(kind), .. })) => match kind {
                 Kind::RunQueued(queued) if queued.run_id == run_id => {
@@ -132,9 +174,11 @@ async fn follow(
                     for result in
                         message.parts.iter().filter_map(Part::as_tool_result).filter(|r| r.failed)
                     {
-                        output::note(&format!("[{}]", result.text));
+                        output::note(&format!("[{}]", preview(&result.text, 600)));
                     }
                 }
+                Kind::ApprovalRequested(approval) => questions.requested(approval),
+                Kind::ApprovalResolved(approval) => questions.resolved(&approval),
                 Kind::RunEnded(run) if run.run_id == run_id => return Ok(run),
                 _ => {}
             },
@@ -152,20 +196,37 @@ struct Screen {
     output: Output,
     shown: u64,
     in_line: bool,
+    shows_reasoning: bool,
+    in_thought: bool,
 }
 
 impl Screen {
+    fn think(&mut self, text: &str) {
+        if self.shows_reasoning {
+            self.in_thought = true;
+            output::aside(text);
+        }
+    }
+
+    fn end_thought(&mut self) {
+        if std::mem::take(&mut self.in_thought) {
+            output::aside("\n");
+        }
+    }
+
     fn show(&mut self, offset: u64, text: &str) -> Result<()> {
         let seen = self.shown.checked_sub(offset).and_then(|seen| usize::try_from(seen).ok());
         let Some(new) = seen.and_then(|seen| text.get(seen..)).filter(|new| !new.is_empty()) else {
             return Ok(());
         };
+        self.end_thought();
         self.shown += new.len() as u64;
         self.in_line = !new.ends_with('\n');
         self.output.stream(new)
     }
 
     fn end_message(&mut self) -> Result<()> {
+        self.end_thought();
         self.shown = 0;
         if std::mem::take(&mut self.in_line) { self.output.stream("\n") } else { Ok(()) }
     }

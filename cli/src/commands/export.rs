@@ -78,6 +78,7 @@ fn section(message: &Message) -> String {
                 escaped(&call.name),
                 fenced(&call.arguments)
             )),
+            Kind::Attachment(attachment) => blocks.push(escaped(&attachment.label())),
             Kind::Reasoning(_) => {}
         }
     }

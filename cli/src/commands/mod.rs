@@ -1,5 +1,6 @@
 //! The client commands. They use the public API and nothing else.
 
+mod approvals;
 mod ask;
 mod changes;
 mod export;
@@ -11,6 +12,7 @@ mod sessions;
 mod skills;
 pub(crate) mod stop;
 pub(crate) mod token;
+mod tools;
 mod undo;
 
 use afterword_client::{
@@ -29,8 +31,8 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
     let open = |options| Remote::open(place, options);
     match command {
         ClientCommand::Ask(With { args, options }) => {
-            let text = ask::text(&args)?;
-            ask::run(&open(options).await?, args, text).await
+            let prompt = ask::prompt(&args)?;
+            ask::run(&open(options).await?, args, prompt).await
         }
         ClientCommand::Sessions(With { args, options }) => {
             sessions::list(&open(options).await?, args).await
@@ -66,6 +68,16 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
             profiles::run(&open(options).await?, args).await
         }
         ClientCommand::Models(options) => sessions::models(&open(options).await?).await,
+        ClientCommand::Tools(With { args, options }) => {
+            tools::run(&open(options).await?, args).await
+        }
+        ClientCommand::Approvals(options) => approvals::list(&open(options).await?).await,
+        ClientCommand::Approve(With { args, options }) => {
+            approvals::approve(&open(options).await?, args).await
+        }
+        ClientCommand::Deny(With { args, options }) => {
+            approvals::deny(&open(options).await?, args).await
+        }
     }
 }
 
@@ -166,7 +178,9 @@ impl Remote {
     }
 }
 
+/// Also prints its warnings.
 pub(crate) fn require_completed(run: &Run) -> Result<()> {
+    run.warnings.iter().for_each(|warning| output::note(&format!("warning: {}", warning.message)));
     match (run.state(), &run.error) {
         (RunState::Completed, _) => Ok(()),
         (_, Some(error)) => bail!("{} [{}]", error.message, error.reason),

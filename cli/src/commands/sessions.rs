@@ -30,6 +30,7 @@ pub(super) async fn list(remote: &Remote, args: args::Sessions) -> Result<()> {
 fn session_line(session: &Session) -> String {
     let status = match session.status() {
         SessionStatus::Running => "running",
+        SessionStatus::Waiting => "waiting",
         _ if !session.active_review_id.is_empty() => "in review",
         _ if session.archived => "archived",
         _ => "idle",
@@ -72,9 +73,10 @@ fn message_text(message: &Message) -> String {
     let calls =
         calls.map(|call| format!("[calls {} {}]", call.name, preview(&call.arguments, 200)));
     let text = Some(message.text.trim_end().to_owned()).filter(|text| !text.is_empty());
+    let attached = message.parts.iter().filter_map(Part::as_attachment).map(Attachment::label);
     format!(
         "{role}{marks}: {}",
-        indented(&text.into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
+        indented(&text.into_iter().chain(attached).chain(calls).collect::<Vec<_>>().join("\n"))
     )
 }
 
@@ -89,7 +91,7 @@ pub(super) async fn models(remote: &Remote) -> Result<()> {
     for model in &models {
         remote.output.item(model, |model| {
             let mark = if model.is_default { "  (default)" } else { "" };
-            format!("{}  {} tokens{mark}", model.name, model.context_window)
+            format!("{}  {}  {} tokens{mark}", model.name, model.provider, model.context_window)
         })?;
     }
     Ok(())

@@ -84,7 +84,7 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
     }
     bar.finish_and_clear();
 
-    let Usage { input_tokens, output_tokens, cached_input_tokens, requests } = usage;
+    let Usage { input_tokens, output_tokens, cached_input_tokens, requests, .. } = usage;
     let seconds = began.elapsed().as_secs();
     output::line(&if json {
         let tokens = json!({"input": input_tokens, "cached_input": cached_input_tokens, "output": output_tokens});

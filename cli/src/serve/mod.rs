@@ -74,7 +74,9 @@ fn log_filter(setting: &str) -> Result<EnvFilter> {
     let levels_parse =
         setting.split(',').all(|item| item.contains('=') || item.parse::<LevelFilter>().is_ok());
     let advice = "`log` must be error, warn, info, debug or trace, or a list such as `info,afterword_worker=debug`";
-    EnvFilter::try_new(setting).ok().filter(|_| levels_parse).context(advice)
+    let filter = EnvFilter::try_new(setting).ok().filter(|_| levels_parse).context(advice)?;
+    // The MCP library logs what servers say, which is conversation text.
+    Ok(filter.add_directive("rmcp=off".parse()?))
 }
 
 /// Each client and each open profile takes descriptors, and the usual soft limit is only 1,024.

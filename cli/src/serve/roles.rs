@@ -13,7 +13,7 @@ use afterword_kit::{
 };
 use afterword_proto::{internal, v1};
 use afterword_session::SessionNode;
-use afterword_transcript::{Location, Retention, TranscriptStore};
+use afterword_transcript::TranscriptStore;
 use afterword_worker::ReviewWorker;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -76,12 +76,7 @@ impl Roles {
 
         let mut store = None;
         if settings.runs(Role::Transcript) {
-            let retention = Retention {
-                events: settings.retention.events,
-                receipts: settings.retention.receipts,
-            };
-            let files = || Location::Sqlite(data_dir.path().to_owned());
-            let location = settings.database_url.clone().map_or_else(files, Location::Postgres);
+            let (location, retention) = settings.store_options(&data_dir);
             store = Some(
                 TranscriptStore::open(location, retention)
                     .await
@@ -199,13 +194,17 @@ fn dial(setting: &str, address: &str) -> Result<Channel> {
 
 fn worker(settings: &Settings, store: &Channel, credentials: &Credentials) -> Result<ReviewWorker> {
     let catalog = settings.catalog()?;
-    if catalog.models.is_empty() {
+    let profiles = settings.profiles(&catalog)?;
+    if catalog.models.is_empty()
+        && profiles.values().all(|profile| profile.catalog.models.is_empty())
+    {
         tracing::warn!(
             "no model is configured: history can be read and imported, but no turn can run"
         );
     }
     let options = afterword_worker::Options {
         catalog,
+        profiles,
         max_agents: settings.limits.live_agents,
         max_agent_bytes: settings.limits.live_agent_bytes,
         limits: afterword_worker::Limits {
@@ -227,6 +226,7 @@ fn session_options(settings: &Settings, data_dir: &DataDir) -> Result<afterword_
         node_name: node_name.clone().map_or_else(|| data_dir.node_name(), Ok)?,
         limits: afterword_session::Limits {
             prompt_bytes: limits.prompt_bytes,
+            attachment_bytes: limits.attachment_bytes,
             queued_prompts: limits.queued_prompts,
             import_bytes: limits.import_bytes,
             live_sessions: limits.live_sessions,

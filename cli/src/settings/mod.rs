@@ -1,17 +1,21 @@
 //! The server's settings. `docs/configuration.md` describes each.
 
+mod mcp;
 mod models;
+mod profiles;
 mod sources;
 
 use std::{collections::BTreeMap, net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
 
 use afterword_kit::Secret;
-use afterword_worker::ReviewMode;
+use afterword_transcript::Location;
+use afterword_worker::{Provider, ReviewMode};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use url::Url;
 
 pub(crate) use self::sources::{data_dir, load};
+use crate::data_dir::DataDir;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -49,18 +53,24 @@ pub(crate) struct Settings {
     model: Option<String>,
     model_url: Option<Url>,
     model_key: Option<Secret>,
+    provider: Option<Provider>,
     review_mode: Option<ReviewMode>,
     review_model: Option<String>,
     max_concurrent: Option<NonZero<u32>>,
     context_window: Option<NonZero<u32>>,
     models: BTreeMap<String, models::Entry>,
     moa: models::Moa,
+    profiles: BTreeMap<String, profiles::Profile>,
     pub(crate) auto_title: Option<bool>,
 
     pub(crate) learning: Learning,
     pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
     pub(crate) retention: Retention,
+
+    /// That of the settings file, which relative paths start from.
+    #[serde(skip)]
+    directory: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +98,7 @@ impl Default for Learning {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
     pub(crate) prompt_bytes: usize,
+    pub(crate) attachment_bytes: usize,
     pub(crate) queued_prompts: usize,
     pub(crate) import_bytes: usize,
     pub(crate) turn_steps: u32,
@@ -104,6 +115,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             prompt_bytes: 2 << 20,
+            attachment_bytes: 20 << 20,
             queued_prompts: 32,
             import_bytes: 64 << 20,
             turn_steps: 90,
@@ -159,12 +171,25 @@ impl Settings {
         self.role.is_empty() || self.role.contains(&role)
     }
 
+    pub(crate) fn store_options(
+        &self,
+        data_dir: &DataDir,
+    ) -> (Location, afterword_transcript::Retention) {
+        let Retention { events, receipts } = self.retention;
+        let files = || Location::Sqlite(data_dir.path().to_owned());
+        (
+            self.database_url.clone().map_or_else(files, Location::Postgres),
+            afterword_transcript::Retention { events, receipts },
+        )
+    }
+
     /// These models and limits in a server of their own, on which nothing else that is set here has a bearing.
     pub(crate) fn for_scratch_server(self) -> Self {
         let Self {
             model,
             model_url,
             model_key,
+            provider,
             review_mode,
             review_model,
             max_concurrent,
@@ -179,6 +204,7 @@ impl Settings {
             model,
             model_url,
             model_key,
+            provider,
             review_mode,
             review_model,
             max_concurrent,
@@ -217,6 +243,7 @@ impl Settings {
         );
         let Limits {
             prompt_bytes,
+            attachment_bytes,
             import_bytes,
             turn_steps,
             review_steps,
@@ -227,6 +254,7 @@ impl Settings {
         } = self.limits;
         for (name, value) in [
             ("prompt_bytes", prompt_bytes),
+            ("attachment_bytes", attachment_bytes),
             ("import_bytes", import_bytes),
             ("turn_steps", turn_steps as usize),
             ("review_steps", review_steps as usize),
@@ -261,6 +289,17 @@ fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         Written::Joined(text) => text.split(',').map(|item| item.trim().to_owned()).collect(),
     };
     items.into_iter().map(|item| T::deserialize(item.into_deserializer())).collect()
+}
+
+/// Seconds, which cannot be none at all.
+#[derive(Clone, Copy)]
+struct Timeout(Duration);
+
+impl<'de> Deserialize<'de> for Timeout {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let timeout = Some(seconds(deserializer)?).filter(|timeout| !timeout.is_zero());
+        timeout.map(Self).ok_or_else(|| serde::de::Error::custom("must be more than 0"))
+    }
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -61,6 +61,10 @@ pub(crate) fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Se
         }
     }
     let mut settings: Settings = all.extract_lossy().map_err(|error| explain(&error))?;
+    settings.directory = match &place.config {
+        Some(path) => std::path::absolute(path)?.with_file_name(""),
+        None => data_dir.path().to_owned(),
+    };
 
     // A key belongs to the URL that was set when it was. Overriding the URL alone leaves the key behind.
     let key_in_variable =

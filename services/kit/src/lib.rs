@@ -1,5 +1,6 @@
 //! Plumbing that Afterword's services share. It holds no product decision.
 
+pub mod blob;
 mod error;
 mod head;
 pub mod layers;

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 const DEFAULT: &str = "default";
 
 /// A name that matches `[a-z0-9][a-z0-9_-]{0,63}`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProfileName(Arc<str>);
 
 impl ProfileName {

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use afterword_proto::internal::v1::{
-    EditRecord, ListEditsRequest, transcript_store_service_client::TranscriptStoreServiceClient,
+    EditRecord, GetBlobRequest, ListEditsRequest,
+    transcript_store_service_client::TranscriptStoreServiceClient,
 };
 use backon::{ExponentialBuilder, Retryable};
 use tonic::{Response, Status};
 
 use crate::{
-    Error, Reason, Result, describe,
+    Error, ProfileName, Reason, Result, describe,
     transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 
@@ -39,7 +40,9 @@ impl StoreClient {
         F: Future<Output = Result<Response<R>, Status>>,
     {
         let attempt = || self.call_once(request.clone(), &rpc);
-        attempt.retry(BACKOFF).when(|error| error.reason == Reason::StoreUnavailable).await
+        // Boxed, or every future that may reach the store would be as large as this.
+        Box::pin(attempt.retry(BACKOFF).when(|error| error.reason == Reason::StoreUnavailable))
+            .await
     }
 
     pub async fn call_once<Q, R, F>(&self, request: Q, rpc: impl Fn(Client, Q) -> F) -> Result<R>
@@ -53,6 +56,20 @@ impl StoreClient {
             }
             Err(_) => Err(unreachable("it did not answer in time")),
         }
+    }
+
+    pub async fn blob(
+        &self,
+        profile: &ProfileName,
+        session_id: &str,
+        sha256: &str,
+    ) -> Result<Vec<u8>> {
+        let request = GetBlobRequest {
+            profile: profile.to_string(),
+            session_id: session_id.to_owned(),
+            sha256: sha256.to_owned(),
+        };
+        Ok(self.call(request, |mut c, r| async move { c.get_blob(r).await }).await?.data)
     }
 
     /// Every page of a list of edits, with the profile's current revision.

@@ -45,6 +45,7 @@ pub struct Options {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub prompt_bytes: usize,
+    pub attachment_bytes: usize,
     pub queued_prompts: usize,
     pub import_bytes: usize,
     pub live_sessions: usize,

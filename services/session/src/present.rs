@@ -57,8 +57,10 @@ pub(crate) fn session(record: SessionRecord) -> v1::Session {
     if activity.turn_run_id.is_empty() || !record.owner_alive {
         return idle;
     }
+    let status =
+        if activity.awaits_approval { SessionStatus::Waiting } else { SessionStatus::Running };
     v1::Session {
-        status: SessionStatus::Running.into(),
+        status: status.into(),
         active_run_id: activity.turn_run_id,
         pending_user_text: activity.turn_preview,
         run_started_at: activity.turn_started_at.map(timestamp),
@@ -129,9 +131,10 @@ pub(crate) fn whole_run(session_id: &str, entry: RunEntry) -> v1::Run {
         started_at: record.started_at.map(timestamp),
         ended_at: record.ended_at.map(timestamp),
         truncated: false,
-        prompt: Part::joined_text(&record.prompt),
+        prompt: Part::labelled_text(&record.prompt),
         steered_into_run_id: record.steered_into_run_id,
         automatic: record.automatic,
+        warnings: record.warnings,
     }
 }
 
@@ -154,6 +157,8 @@ pub(crate) fn event(session_id: &str, entry: EventEntry) -> v1::Event {
         Stored::RunStarted(started) => event::Kind::RunStarted(started),
         Stored::HistoryChanged(changed) => event::Kind::HistoryChanged(changed),
         Stored::SessionUpdated(updated) => event::Kind::SessionUpdated(updated),
+        Stored::ApprovalRequested(approval) => event::Kind::ApprovalRequested(approval),
+        Stored::ApprovalResolved(approval) => event::Kind::ApprovalResolved(approval),
         Stored::RunEnded(_) => event::Kind::RunEnded(run(
             session_id,
             RunEntry { run: Some(about), reply: entry.message },
@@ -239,6 +244,7 @@ impl Room {
                 vec![&mut call.call_id, &mut call.name, &mut call.arguments]
             }
             Some(Kind::ToolResult(result)) => vec![&mut result.call_id, &mut result.text],
+            Some(Kind::Attachment(attachment)) => vec![&mut attachment.name],
             None => Vec::new(),
         };
         texts.into_iter().for_each(|text| self.fit(text));

@@ -10,10 +10,12 @@ use afterword_proto::v1::RouteClass;
 pub(crate) enum Route {
     Submit,
     Cancel,
+    Respond,
     Read,
     Update,
     Close,
     SideRun,
+    ReloadTools,
     Refine,
     Compact,
     Append,
@@ -41,8 +43,10 @@ impl Route {
     const fn row(self) -> (RouteClass, Notice) {
         use RouteClass::{Concurrent, IdleGated, TurnPath};
         match self {
-            Self::Submit | Self::Cancel => (TurnPath, Notice::None),
-            Self::Read | Self::Update | Self::SideRun => (Concurrent, Notice::None),
+            Self::Submit | Self::Cancel | Self::Respond => (TurnPath, Notice::None),
+            Self::Read | Self::Update | Self::SideRun | Self::ReloadTools => {
+                (Concurrent, Notice::None)
+            }
             Self::Close => (Concurrent, Notice::Drop),
             Self::Refine | Self::Compact | Self::Append => (IdleGated, Notice::None),
             Self::Undo

@@ -17,7 +17,7 @@ use crate::{
     api::{
         Call, commands, export, history, import,
         knowledge::{changesets, memories, skills},
-        list, messages, profiles, runs, sessions, watch,
+        list, messages, profiles, runs, sessions, tools, watch,
     },
     node::Node,
 };
@@ -27,7 +27,11 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(crate) fn add_routes(node: &Arc<Node>, routes: &mut RoutesBuilder) {
     // Generous, so that a prompt or an import that is somewhat too large is told its own limit.
     let limits = node.options.limits;
-    let max_request_bytes = limits.prompt_bytes.max(limits.import_bytes).saturating_add(1 << 20);
+    let max_request_bytes = limits
+        .prompt_bytes
+        .saturating_add(limits.attachment_bytes)
+        .max(limits.import_bytes)
+        .saturating_add(1 << 20);
     let api = || Api(Arc::clone(node));
     routes
         .add_service(SessionServiceServer::new(api()).max_decoding_message_size(max_request_bytes))
@@ -95,6 +99,7 @@ service! {
         get_context(GetContextRequest) -> GetContextResponse = messages::context;
         search(SearchRequest) -> SearchResponse = messages::search;
         list_commands(ListCommandsRequest) -> ListCommandsResponse = commands::list;
+        list_tools(ListToolsRequest) -> ListToolsResponse = tools::list;
     }
     mutations {
         create_session(CreateSessionRequest) -> CreateSessionResponse = sessions::create;
@@ -115,6 +120,9 @@ service! {
         fork(ForkRequest) -> ForkResponse = history::fork;
         compact(CompactRequest) -> CompactResponse = history::compact;
         reset(ResetRequest) -> ResetResponse = history::reset;
+        reload_tools(ReloadToolsRequest) -> ReloadToolsResponse = tools::reload;
+        respond_to_approval(RespondToApprovalRequest) -> RespondToApprovalResponse = tools::respond;
+        revoke_approval(RevokeApprovalRequest) -> RevokeApprovalResponse = tools::revoke;
     }
     streams {
         watch(WatchRequest) -> WatchStream<WatchResponse> = watch::watch;

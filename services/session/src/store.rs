@@ -77,6 +77,24 @@ impl ProfileStore {
         call!(self.client, list_profiles, request)
     }
 
+    pub(crate) async fn blob(&self, session_id: &str, sha256: &str) -> Result<Vec<u8>> {
+        self.client.blob(&self.name, session_id, sha256).await
+    }
+
+    /// The profile's, and with a `session_id` also that session's.
+    pub(crate) async fn grants(&self, session_id: &str) -> Result<Vec<Grant>> {
+        let request =
+            ListGrantsRequest { profile: self.profile(), session_id: session_id.to_owned() };
+        Ok(call!(self.client, list_grants, request)?.grants)
+    }
+
+    pub(crate) async fn delete_grants(&self, tool: String, receipt: Option<Receipt>) -> Result<()> {
+        let request = DeleteGrantsRequest { profile: self.profile(), tool, receipt };
+        let rpc =
+            self.client.call_once(request, |mut c, r| async move { c.delete_grants(r).await });
+        rpc.await.map(drop)
+    }
+
     pub(crate) async fn receipt(&self, request_id: &str) -> Result<Option<Receipt>> {
         let request = FindReceiptRequest { profile: self.profile(), request_id: request_id.into() };
         Ok(call!(self.client, find_receipt, request)?.receipt)

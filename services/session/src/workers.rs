@@ -5,6 +5,7 @@
 
 use std::{
     cmp::Reverse,
+    collections::HashMap,
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -18,8 +19,9 @@ use afterword_kit::{
 };
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, ReviseAgentRequest,
-        Start, attempt_request::Item, review_worker_service_client::ReviewWorkerServiceClient,
+        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, ListToolsRequest,
+        ListToolsResponse, ReviseAgentRequest, Start, attempt_request::Item,
+        review_worker_service_client::ReviewWorkerServiceClient,
     },
     v1::Model,
 };
@@ -36,6 +38,8 @@ type Client = ReviewWorkerServiceClient<Link>;
 
 /// How long a worker has to take a call, before the next one is asked.
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
+/// Above any time that a worker allows its MCP servers for starting.
+const TOOLS_DEADLINE: Duration = Duration::from_secs(600);
 const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
 /// How long after this node's start its stored runs wait for the first worker to come up.
 const START_GRACE: Duration = Duration::from_secs(60);
@@ -45,7 +49,12 @@ pub(crate) struct Workers {
     wait: Duration,
     started: Instant,
     any_answered: AtomicBool,
-    catalog: Mutex<Option<(Instant, Arc<[Model]>)>>,
+    catalogs: Mutex<HashMap<ProfileName, CachedModels>>,
+}
+
+struct CachedModels {
+    read_at: Instant,
+    models: Arc<[Model]>,
 }
 
 /// The owner's end of an attempt. Dropping it cancels the attempt.
@@ -63,7 +72,7 @@ impl Workers {
             wait,
             started: Instant::now(),
             any_answered: AtomicBool::new(false),
-            catalog: Mutex::default(),
+            catalogs: Mutex::default(),
         }
     }
 
@@ -114,23 +123,54 @@ impl Workers {
             .await;
     }
 
-    /// The configured models. Every worker is taken to have the same ones.
-    pub(crate) async fn models(&self) -> Result<Arc<[Model]>> {
-        let catalog = || self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
-        let cached = catalog().clone();
-        if let Some((_, models)) = cached.filter(|(read, _)| read.elapsed() < CATALOG_LIFETIME) {
-            return Ok(models);
+    /// A profile's models. Every worker is taken to have the same ones.
+    pub(crate) async fn models(&self, profile: &ProfileName) -> Result<Arc<[Model]>> {
+        let catalogs = || self.catalogs.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_fresh = |cached: &CachedModels| cached.read_at.elapsed() < CATALOG_LIFETIME;
+        if let Some(cached) = catalogs().get(profile).filter(|cached| is_fresh(cached)) {
+            return Ok(Arc::clone(&cached.models));
         }
-        let ask =
-            |mut client: Client| async move { client.list_models(ListModelsRequest {}).await };
-        let models: Arc<[Model]> = self.holder("", "", &ask).await?.models.into();
-        *catalog() = Some((Instant::now(), Arc::clone(&models)));
+        let ask = |mut client: Client| async move {
+            client.list_models(ListModelsRequest { profile: profile.to_string() }).await
+        };
+        let models: Arc<[Model]> = self.holder(profile.as_str(), "", &ask).await?.models.into();
+        let mut catalogs = catalogs();
+        catalogs.retain(|_, cached| is_fresh(cached));
+        catalogs.insert(
+            profile.clone(),
+            CachedModels { read_at: Instant::now(), models: Arc::clone(&models) },
+        );
         Ok(models)
     }
 
-    /// Calls the workers in a session's order until one answers.
+    /// A profile's MCP tools, as the worker that holds a session finds them now.
+    pub(crate) async fn tools(
+        &self,
+        profile: &ProfileName,
+        session_id: &str,
+    ) -> Result<ListToolsResponse> {
+        let ask = |mut client: Client| async move {
+            client.list_tools(ListToolsRequest { profile: profile.to_string() }).await
+        };
+        self.holder_within(TOOLS_DEADLINE, profile.as_str(), session_id, &ask).await
+    }
+
     async fn holder<R, F>(
         &self,
+        profile: &str,
+        session_id: &str,
+        rpc: &impl Fn(Client) -> F,
+    ) -> Result<R>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        self.holder_within(CALL_DEADLINE, profile, session_id, rpc).await
+    }
+
+    /// Calls the workers in a session's order until one answers.
+    async fn holder_within<R, F>(
+        &self,
+        deadline: Duration,
         profile: &str,
         session_id: &str,
         rpc: &impl Fn(Client) -> F,
@@ -142,7 +182,7 @@ impl Workers {
         ranked.sort_by_cached_key(|(name, _)| Reverse(affinity(name, profile, session_id)));
         let mut cause = "none is configured".to_owned();
         for (name, client) in ranked {
-            cause = match timeout(CALL_DEADLINE, rpc(client.clone())).await {
+            cause = match timeout(deadline, rpc(client.clone())).await {
                 Ok(Ok(response)) => {
                     self.any_answered.store(true, Ordering::Relaxed);
                     return Ok(response.into_inner());

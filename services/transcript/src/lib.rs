@@ -71,5 +71,5 @@ impl TranscriptStore {
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    matches!(method, Some("/ListMessages" | "/ListEdits" | "/Search"))
+    matches!(method, Some("/ListMessages" | "/GetBlob" | "/ListEdits" | "/Search"))
 }

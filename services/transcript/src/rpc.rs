@@ -105,6 +105,29 @@ impl TranscriptStoreService for Service {
         Ok(self.0.profile(&request.profile).await?.commit(request).await?.into())
     }
 
+    async fn get_blob(&self, request: Request<GetBlobRequest>) -> Reply<GetBlobResponse> {
+        let request = request.into_inner();
+        Ok(GetBlobResponse { data: self.0.profile(&request.profile).await?.blob(&request).await? }
+            .into())
+    }
+
+    async fn list_grants(&self, request: Request<ListGrantsRequest>) -> Reply<ListGrantsResponse> {
+        let ListGrantsRequest { profile, session_id } = request.into_inner();
+        Ok(ListGrantsResponse {
+            grants: self.0.profile(&profile).await?.grants(&session_id).await?,
+        }
+        .into())
+    }
+
+    async fn delete_grants(
+        &self,
+        request: Request<DeleteGrantsRequest>,
+    ) -> Reply<DeleteGrantsResponse> {
+        let DeleteGrantsRequest { profile, tool, receipt } = request.into_inner();
+        self.0.profile(&profile).await?.delete_grants(tool, receipt).await?;
+        Ok(DeleteGrantsResponse {}.into())
+    }
+
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
         let request = request.into_inner();
         let profile = self.0.profile(&request.profile).await?;

@@ -2,6 +2,7 @@
 
 use afterword_kit::{Error, Head, ProfileName, Result};
 use afterword_proto::internal::v1::{Ended, Span, Start, start::Task};
+use afterword_proto::v1::RunKind;
 
 use crate::{
     Worker,
@@ -10,9 +11,11 @@ use crate::{
     history::History,
     knowledge::Knowledge,
     moa,
-    model::Priority,
+    model::{Priority, Requester},
     owner::Owner,
-    review, side, turn,
+    review, side,
+    tools::OutsideTool,
+    turn,
 };
 
 pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
@@ -27,12 +30,34 @@ async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
     let session = (ProfileName::parse(&start.profile)?, start.session_id);
     let (head, policy) = (Head::from(start.head), start.policy.unwrap_or_default());
     let is_review = matches!(start.task, Some(Task::Review(_)));
-    let model = match worker.models.for_reviews().filter(|_| is_review) {
+    let scope = worker.scopes.of(&session.0);
+    let model = match scope.models.for_reviews().filter(|_| is_review) {
         Some(model) => model,
-        None => worker.models.get(&policy.model)?,
+        None => scope.models.get(&policy.model)?,
     };
     let priority = if is_review { Priority::Review } else { Priority::Live };
-    let setting = Setting { worker, owner, session: &session, policy: &policy, priority };
+    let requester = &Requester::new(&scope.models, &worker.store, &session, owner, priority);
+    let setting = Setting {
+        worker,
+        owner,
+        session: &session,
+        policy: &policy,
+        scope,
+        requester,
+        outside_tools: &[],
+    };
+    // A review and an aside are told of tools that they cannot run, so that they share the turns' prefix.
+    let outside_tools = &match &start.task {
+        Some(Task::Turn(_)) if policy.tool_set.is_none() && model.options.tools => {
+            OutsideTool::freeze(&setting).await?
+        }
+        Some(Task::Turn(_) | Task::Review(_)) => OutsideTool::frozen(&setting).await?,
+        Some(Task::Side(task)) if task.kind() == RunKind::Aside => {
+            OutsideTool::frozen(&setting).await?
+        }
+        Some(Task::Compact(_) | Task::Side(_)) | None => Vec::new(),
+    };
+    let setting = Setting { outside_tools, ..setting };
     let view = model.view_at(start.knowledge_snapshot);
     let agent = async || {
         let agent = worker.agents.current(session.clone(), head.clone(), view).await?;

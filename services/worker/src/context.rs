@@ -10,10 +10,11 @@ use crate::{
     conversation::{self, Said},
     history::SessionKey,
     knowledge::Knowledge,
-    model::{Deltas, Failed, Model, Priority, Reply, Request},
+    model::{Definition, Deltas, Failed, Model, Reply, Request, Requester},
     owner::Owner,
     prompt,
-    tools::Tool,
+    scope::Scope,
+    tools::{OutsideTool, Tool},
 };
 
 /// What stays the same throughout an attempt.
@@ -23,7 +24,9 @@ pub(crate) struct Setting<'a> {
     pub(crate) owner: &'a Owner,
     pub(crate) session: &'a SessionKey,
     pub(crate) policy: &'a LaunchPolicy,
-    pub(crate) priority: Priority,
+    pub(crate) scope: &'a Scope,
+    pub(crate) requester: &'a Requester<'a>,
+    pub(crate) outside_tools: &'a [OutsideTool],
 }
 
 pub(crate) struct Context<'a> {
@@ -67,7 +70,7 @@ impl<'a> Context<'a> {
         request: &Request<'_>,
         deltas: Deltas,
     ) -> Result<Reply, Failed> {
-        self.model.complete(request, self.owner, deltas, self.priority).await
+        self.requester.complete(self.model, request, deltas).await
     }
 
     /// Turns, reviews and asides all build their requests here, so they share a prefix.
@@ -75,15 +78,24 @@ impl<'a> Context<'a> {
         &'r self,
         history: impl IntoIterator<Item = Said<'r>>,
     ) -> Request<'r> {
+        let outside = self
+            .outside_tools
+            .iter()
+            .filter(|_| self.model.options.tools)
+            .map(|tool| &tool.definition);
         Request {
             system: &self.system,
             entries: conversation::repair(history),
-            tools: self.tools().map(Tool::definition).collect(),
-            schema: None,
+            tools: self
+                .tools()
+                .map(|tool| -> &Definition { tool.definition() })
+                .chain(outside)
+                .collect(),
+            ..Request::default()
         }
     }
 
-    /// The tools that the model is told of.
+    /// The built-in tools that the model is told of.
     pub(crate) fn tools(&self) -> impl Iterator<Item = Tool> {
         Tool::ALL
             .iter()

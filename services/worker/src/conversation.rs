@@ -8,13 +8,20 @@ use std::borrow::Cow;
 
 use afterword_proto::{
     internal::v1::{MessageRecord, NewMessage},
-    v1::{Part, Role, ToolCall, ToolResult, part::Kind},
+    v1::{Attachment, Part, Role, ToolCall, ToolResult, part::Kind},
 };
 
-use crate::model::BYTES_PER_ENTRY;
+use crate::{model::BYTES_PER_ENTRY, tools::Tool};
 
 const NO_PROMPT: &str = "(no message)";
 const NO_REPLY: &str = "(no reply)";
+const NO_OUTPUT: &str = "(no output)";
+
+/// What a model is sent of one result, and of one message's files, however large its window.
+pub(crate) const MAX_RESULT_BYTES: usize = 48 << 10;
+const MAX_FILE_BYTES: usize = 512 << 10;
+/// Providers scale an image to about 1,600 tokens.
+const BYTES_PER_IMAGE: usize = 4800;
 
 /// A message, stored or not.
 #[derive(Clone, Copy)]
@@ -35,92 +42,207 @@ impl<'a> From<&'a NewMessage> for Said<'a> {
     }
 }
 
-impl<'a> Said<'a> {
-    pub(crate) fn text(self) -> Cow<'a, str> {
-        match self.parts {
-            [Part { kind: Some(Kind::Text(text)), .. }] => text.into(),
-            parts => Part::joined_text(parts).into(),
-        }
+/// About how much of a large window a stored message takes.
+pub(crate) fn sent_bytes(message: &MessageRecord) -> usize {
+    let bytes = |part: &Part| match &part.kind {
+        Some(Kind::Text(text)) => text.len(),
+        Some(Kind::ToolCall(call)) => call.name.len() + call.arguments.len(),
+        Some(Kind::ToolResult(result)) => result.text.len().min(MAX_RESULT_BYTES),
+        Some(Kind::Attachment(attachment)) => attachment_bytes(attachment, MAX_FILE_BYTES),
+        Some(Kind::Reasoning(_)) | None => 0,
+    };
+    BYTES_PER_ENTRY + message.parts.iter().map(bytes).sum::<usize>()
+}
+
+fn attachment_bytes(attachment: &Attachment, file_room: usize) -> usize {
+    match attachment.is_image() {
+        true => BYTES_PER_IMAGE,
+        false => usize::try_from(attachment.size).unwrap_or(usize::MAX).min(file_room),
     }
 }
 
-/// About how much of a model's window a stored message takes.
-pub(crate) fn sent_bytes(message: &MessageRecord) -> usize {
-    let sent = message.parts.iter().filter(|part| !matches!(part.kind, Some(Kind::Reasoning(_))));
-    BYTES_PER_ENTRY + sent.map(prost::Message::encoded_len).sum::<usize>()
-}
-
-/// One message of a request, in no provider's dialect.
+/// One side's say in a request, in no provider's dialect.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Entry<'a> {
-    User(Cow<'a, str>),
-    Assistant { text: Cow<'a, str>, calls: Vec<&'a ToolCall> },
-    Result(Cow<'a, ToolResult>),
+    Prompt(Content<'a>),
+    /// It has text or a call.
+    Reply(Vec<Block<'a>>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Content<'a> {
+    pub(crate) text: Cow<'a, str>,
+    pub(crate) attachments: Vec<&'a Attachment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Block<'a> {
+    /// Never blank.
+    Text(Cow<'a, str>),
+    Reasoning {
+        text: &'a str,
+        provider_data: &'a [u8],
+    },
+    Step(Step<'a>),
+}
+
+/// A call with its result, so that no request can have one without the other.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Step<'a> {
+    pub(crate) call: &'a ToolCall,
+    pub(crate) provider_data: &'a [u8],
+    pub(crate) result: Content<'a>,
+    pub(crate) failed: bool,
 }
 
 impl<'a> Entry<'a> {
-    pub(crate) fn reply(text: impl Into<Cow<'a, str>>) -> Self {
-        Self::Assistant { text: text.into(), calls: Vec::new() }
+    pub(crate) fn prompt(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Prompt(Content { text: text.into(), attachments: Vec::new() })
     }
 
-    /// The bytes that the model will read.
-    pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::User(text) => text.len(),
-            Self::Assistant { text, calls } => {
-                text.len() + calls.iter().map(|c| c.name.len() + c.arguments.len()).sum::<usize>()
+    pub(crate) fn reply(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Reply(vec![Block::Text(text.into())])
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
+        let blocks = match self {
+            Self::Prompt(_) => &[][..],
+            Self::Reply(blocks) => blocks,
+        };
+        blocks
+            .iter()
+            .filter_map(|block| if let Block::Step(step) = block { Some(step) } else { None })
+    }
+
+    /// About how much of a window of `window` bytes this takes.
+    pub(crate) fn len(&self, window: usize) -> usize {
+        let block_len = |block: &Block<'_>| match block {
+            Block::Text(text) => text.len(),
+            Block::Reasoning { .. } => 0,
+            Block::Step(step @ Step { call, result, .. }) => {
+                let shown =
+                    result.text.len().min(step.result_room(window)) + result.attached_len(window);
+                BYTES_PER_ENTRY + call.name.len() + call.arguments.len() + shown
             }
-            Self::Result(result) => result.text.len(),
+        };
+        BYTES_PER_ENTRY
+            + match self {
+                Self::Prompt(content) => content.text.len() + content.attached_len(window),
+                Self::Reply(blocks) => blocks.iter().map(block_len).sum(),
+            }
+    }
+}
+
+impl Content<'_> {
+    /// How much the model is sent of each of these files.
+    pub(crate) fn file_room(&self, window: usize) -> usize {
+        let files = self.attachments.iter().filter(|attachment| !attachment.is_image()).count();
+        (window / 3).min(MAX_FILE_BYTES) / files.max(1)
+    }
+
+    fn attached_len(&self, window: usize) -> usize {
+        let room = self.file_room(window);
+        self.attachments.iter().map(|attachment| attachment_bytes(attachment, room)).sum()
+    }
+}
+
+impl Step<'_> {
+    /// How much the model is sent of the result's text. A skill goes whole, because it may be patched.
+    pub(crate) fn result_room(&self, window: usize) -> usize {
+        if self.call.name == Tool::SkillView.name() {
+            usize::MAX
+        } else {
+            (window / 4).min(MAX_RESULT_BYTES)
         }
     }
 }
 
-/// Prompts and replies alternate, none is blank, and each call is followed by exactly one result.
+/// Prompts and replies alternate, none is blank, and a reply with calls is followed by another reply.
 pub(crate) fn repair<'a>(history: impl IntoIterator<Item = Said<'a>>) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
-    let mut unanswered: Vec<&ToolCall> = Vec::new();
+    let mut unanswered: Vec<&str> = Vec::new();
     let mut reply_is_due = false;
-    let close =
-        |call: &ToolCall| Entry::Result(Cow::Owned(ToolResult::unknown(call.call_id.clone())));
-
-    for said in history {
-        match said.role {
+    for Said { role, parts } in history {
+        match role {
             Role::User => {
-                entries.extend(unanswered.drain(..).map(close));
-                if reply_is_due {
-                    entries.push(Entry::reply(NO_REPLY));
-                }
-                entries.push(Entry::User(unless_blank(said.text(), NO_PROMPT)));
+                entries.extend(reply_is_due.then(|| Entry::reply(NO_REPLY)));
+                entries.push(Entry::Prompt(prompt(parts)));
                 reply_is_due = true;
             }
             Role::Assistant => {
-                entries.extend(unanswered.drain(..).map(close));
-                if !reply_is_due {
-                    entries.push(Entry::User(NO_PROMPT.into()));
-                }
-                for call in said.parts.iter().filter_map(Part::as_tool_call) {
-                    if !unanswered.iter().any(|earlier| earlier.call_id == call.call_id) {
-                        unanswered.push(call);
-                    }
-                }
+                entries.extend((!reply_is_due).then(|| Entry::prompt(NO_PROMPT)));
+                let reply = Entry::Reply(blocks(parts));
+                unanswered = reply.steps().map(|step| &*step.call.call_id).collect();
                 reply_is_due = !unanswered.is_empty();
-                let text = unless_blank(said.text(), if reply_is_due { "" } else { NO_REPLY });
-                entries.push(Entry::Assistant { text, calls: unanswered.clone() });
+                entries.push(reply);
             }
             Role::Tool => {
-                for result in said.parts.iter().filter_map(Part::as_tool_result) {
-                    if let Some(call) = unanswered.iter().position(|c| c.call_id == result.call_id)
-                    {
-                        unanswered.remove(call);
-                        entries.push(Entry::Result(Cow::Borrowed(result)));
-                    }
+                if let Some(Entry::Reply(blocks)) = entries.last_mut() {
+                    fill_in(blocks, &mut unanswered, parts);
                 }
             }
             Role::Unspecified => {}
         }
     }
-    entries.extend(unanswered.into_iter().map(close));
     entries
+}
+
+fn prompt(parts: &[Part]) -> Content<'_> {
+    let attachments: Vec<_> = parts.iter().filter_map(Part::as_attachment).collect();
+    let text = match parts {
+        [Part { kind: Some(Kind::Text(text)), .. }] => text.into(),
+        parts => Part::joined_text(parts).into(),
+    };
+    Content {
+        text: unless_blank(text, if attachments.is_empty() { NO_PROMPT } else { "" }),
+        attachments,
+    }
+}
+
+/// Each call's outcome is unknown until its result turns up.
+fn blocks(parts: &[Part]) -> Vec<Block<'_>> {
+    let mut blocks = Vec::new();
+    for Part { kind, provider_data } in parts {
+        let is_repeat = |id: &str| {
+            blocks.iter().any(|block| matches!(block, Block::Step(step) if step.call.call_id == id))
+        };
+        blocks.push(match kind {
+            Some(Kind::Text(text)) if !text.trim().is_empty() => Block::Text(text.into()),
+            Some(Kind::Reasoning(text)) => Block::Reasoning { text, provider_data },
+            Some(Kind::ToolCall(call)) if !is_repeat(&call.call_id) => {
+                let result = Content { text: ToolResult::UNKNOWN.into(), attachments: Vec::new() };
+                Block::Step(Step { call, provider_data, result, failed: true })
+            }
+            _ => continue,
+        });
+    }
+    if blocks.iter().all(|block| matches!(block, Block::Reasoning { .. })) {
+        blocks.push(Block::Text(NO_REPLY.into()));
+    }
+    blocks
+}
+
+/// Gives each call the first result that names it, with the attachments that follow that result.
+fn fill_in<'a>(blocks: &mut [Block<'a>], unanswered: &mut Vec<&str>, parts: &'a [Part]) {
+    for (index, part) in parts.iter().enumerate() {
+        let Some(result) =
+            part.as_tool_result().filter(|result| unanswered.contains(&&*result.call_id))
+        else {
+            continue;
+        };
+        unanswered.retain(|id| *id != result.call_id);
+        for block in &mut *blocks {
+            if let Block::Step(step) = block
+                && step.call.call_id == result.call_id
+            {
+                let attachments =
+                    parts[index + 1..].iter().map_while(Part::as_attachment).collect();
+                step.result =
+                    Content { text: unless_blank((&result.text).into(), NO_OUTPUT), attachments };
+                step.failed = result.failed;
+            }
+        }
+    }
 }
 
 fn unless_blank<'a>(text: Cow<'a, str>, fallback: &'static str) -> Cow<'a, str> {
@@ -137,7 +259,9 @@ mod tests {
         let text = || "( |a|b)?".prop_map(Part::text);
         let call = "[xy]"
             .prop_map(|call_id| Kind::ToolCall(ToolCall { call_id, ..Default::default() }).into());
-        let result = "[xyz]".prop_map(|id| Part::from(Kind::ToolResult(ToolResult::unknown(id))));
+        let result = ("[xyz]", "[ r]").prop_map(|(call_id, text)| {
+            Part::from(Kind::ToolResult(ToolResult { call_id, text, failed: false }))
+        });
         let of = |role: Role| move |parts| NewMessage::new(role, parts);
         let message = prop_oneof![
             vec(text(), 0..3).prop_map(of(Role::User)),
@@ -155,28 +279,16 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_history_becomes_one_that_a_strict_provider_accepts(mut history in history()) {
+        fn any_history_alternates_and_has_nothing_blank(mut history in history()) {
             history.push(prompt());
-            let mut open: Vec<&str> = Vec::new();
             let mut users_turn = true;
             for entry in &repair(history.iter().map(Said::from)) {
                 match entry {
-                    Entry::Result(result) => {
-                        let before = open.len();
-                        open.retain(|id| *id != result.call_id);
-                        prop_assert_eq!(open.len() + 1, before);
-                    }
-                    Entry::User(text) => {
-                        prop_assert!(open.is_empty() && users_turn && !text.trim().is_empty());
-                        users_turn = false;
-                    }
-                    Entry::Assistant { text, calls } => {
-                        prop_assert!(open.is_empty() && !users_turn);
-                        prop_assert!(!calls.is_empty() || !text.trim().is_empty());
-                        open = calls.iter().map(|call| call.call_id.as_str()).collect();
-                        users_turn = calls.is_empty();
-                    }
+                    Entry::Prompt(content) => prop_assert!(users_turn && !content.text.trim().is_empty()),
+                    Entry::Reply(blocks) => prop_assert!(!users_turn && !blocks.is_empty()),
                 }
+                prop_assert!(entry.steps().all(|step| !step.result.text.trim().is_empty()));
+                users_turn = matches!(entry, Entry::Reply(_)) && entry.steps().next().is_none();
             }
         }
 

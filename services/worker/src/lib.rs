@@ -5,37 +5,53 @@
 
 mod agent;
 mod attempt;
+mod check;
 mod compaction;
 mod context;
 mod conversation;
 mod history;
+mod http;
 mod knowledge;
+mod mcp;
 mod moa;
 mod model;
 mod owner;
 mod prompt;
 mod review;
 mod rpc;
+mod scope;
 mod side;
 mod tools;
 mod turn;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use afterword_kit::{StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
+use afterword_kit::{ProfileName, StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
 use afterword_proto::internal::v1::review_worker_service_server::ReviewWorkerServiceServer;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::RoutesBuilder;
 
-pub use crate::model::{Catalog, ModelOptions, ReviewMode};
-use crate::{agent::Agents, model::Models};
+use crate::{agent::Agents, scope::Scopes};
+pub use crate::{
+    check::{ModelFindings, check_model, check_servers},
+    mcp::{McpOptions, ServerOptions, ToolPolicy, Transport},
+    model::{Catalog, ModelOptions, Preset, Prices, Provider, ReviewMode, SendReasoning},
+};
 
 pub struct Options {
+    /// The models of every profile that is not in `profiles`.
     pub catalog: Catalog,
+    pub profiles: BTreeMap<ProfileName, ProfileOptions>,
     /// Bounds on the cache of live agents.
     pub max_agents: usize,
     pub max_agent_bytes: usize,
     pub limits: Limits,
+}
+
+pub struct ProfileOptions {
+    /// All of its models, any shared ones included.
+    pub catalog: Catalog,
+    pub mcp: McpOptions,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +72,7 @@ pub struct ReviewWorker(Arc<Worker>);
 struct Worker {
     store: StoreClient,
     agents: Agents,
-    models: Models,
+    scopes: Scopes,
     limits: Limits,
     /// Closed once no new attempt is taken.
     attempts: TaskTracker,
@@ -68,7 +84,7 @@ impl ReviewWorker {
         Self(Arc::new(Worker {
             agents: Agents::new(store.clone(), options.max_agents, options.max_agent_bytes),
             store,
-            models: Models::new(options.catalog),
+            scopes: Scopes::new(options.catalog, options.profiles),
             limits: options.limits,
             attempts: TaskTracker::new(),
             abandon: CancellationToken::new(),
@@ -81,10 +97,12 @@ impl ReviewWorker {
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
-    /// Takes no new attempt, and gives those in progress `grace` to end.
+    /// Takes no new attempt, gives those in progress `grace` to end, and stops the MCP servers.
     pub async fn drain(self, grace: Duration) {
         self.0.attempts.close();
         let _ = tokio::time::timeout(grace, self.0.attempts.wait()).await;
         self.0.abandon.cancel();
+        self.0.attempts.wait().await;
+        self.0.scopes.stop_servers().await;
     }
 }

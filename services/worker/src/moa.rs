@@ -18,7 +18,7 @@ const ADVICE: &str = include_str!("../prompts/moa.md");
 const DRAFT_SHARE: usize = 6;
 
 pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended> {
-    let models = &context.worker.models;
+    let models = &context.scope.models;
     let outcomes =
         join_all(models.moa_references().map(|model| draft(context.on(model), &history))).await;
     // One model that is down does not spoil the turn.
@@ -41,16 +41,17 @@ pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended>
 /// A reference with a small window is shown the latest turns. The session is not compacted for its sake.
 async fn draft(context: Context<'_>, history: &History) -> Result<String> {
     let mut request = Request { tools: Vec::new(), ..context.request(history.said()) };
-    let mut excess = request.len().saturating_sub(context.model.options.nearly_full_bytes());
+    let model = &context.model.options;
+    let mut excess = request.len(model).saturating_sub(model.nearly_full_bytes());
     let mut first = 0;
     for (index, entry) in request.entries.iter().enumerate() {
-        if matches!(entry, Entry::User(_)) {
+        if matches!(entry, Entry::Prompt(_)) {
             first = index;
             if excess == 0 {
                 break;
             }
         }
-        excess = excess.saturating_sub(entry.len());
+        excess = excess.saturating_sub(entry.len(model.window_bytes()));
     }
     request.entries.drain(..first);
     let reply = context.complete(&request, Deltas::Drop).await?;

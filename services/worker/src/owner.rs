@@ -1,20 +1,25 @@
 //! The worker's end of an attempt's stream.
 
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Stored, Verdict, WindowDone,
-        attempt_request::Item as Answer, attempt_response::Item,
+        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Stored, ToolSet, Verdict,
+        WindowDone, attempt_request::Item as Answer, attempt_response::Item,
     },
-    v1::Compaction,
+    v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
 };
 use futures::Stream;
 use tokio::{
-    sync::{Mutex, mpsc},
+    sync::{self, mpsc, oneshot},
     time::{Instant, timeout_at},
 };
+use tokio_util::task::AbortOnDropHandle;
 use tonic::Streaming;
 
 /// Deltas that follow one another faster than this are merged. The first one never waits.
@@ -25,14 +30,25 @@ const MAX_DELTA_BYTES: usize = 32 * 1024;
 pub(crate) struct Owner {
     items: mpsc::Sender<Item>,
     /// Held from a question to its answer.
-    answers: Mutex<Streaming<AttemptRequest>>,
+    answers: sync::Mutex<mpsc::Receiver<Answer>>,
+    permissions: Permissions,
+    _listener: AbortOnDropHandle<()>,
 }
+
+/// The calls that wait for the user, by id. Those answers come in any order, and between any others.
+type Permissions = Arc<Mutex<HashMap<String, oneshot::Sender<bool>>>>;
 
 impl Owner {
     /// Also returns the items to send up.
-    pub(crate) fn new(answers: Streaming<AttemptRequest>) -> (Self, impl Stream<Item = Item>) {
-        let (items, outgoing) = mpsc::channel(16);
-        (Self { items, answers: Mutex::new(answers) }, merge_deltas(outgoing))
+    pub(crate) fn new(incoming: Streaming<AttemptRequest>) -> (Self, impl Stream<Item = Item>) {
+        let ((items, outgoing), (heard, answers)) = (mpsc::channel(16), mpsc::channel(1));
+        let permissions = Permissions::default();
+        let listener =
+            AbortOnDropHandle::new(tokio::spawn(listen(incoming, heard, Arc::clone(&permissions))));
+        (
+            Self { items, answers: answers.into(), permissions, _listener: listener },
+            merge_deltas(outgoing),
+        )
     }
 
     /// Resolves when the owner has dropped the call, which is how it cancels.
@@ -43,6 +59,30 @@ impl Owner {
 
     pub(crate) async fn send(&self, item: Item) -> Result<()> {
         self.items.send(item).await.map_err(|_| gone())
+    }
+
+    pub(crate) async fn warn(&self, kind: WarningKind, message: String) -> Result<()> {
+        self.send(Item::Warning(Warning { kind: kind.into(), message })).await
+    }
+
+    /// It is dropped rather than waited for, if the owner is behind.
+    pub(crate) fn report_progress(&self, progress: ToolProgress) {
+        let _ = self.items.try_send(Item::ToolProgress(progress));
+    }
+
+    /// Waits for as long as the user takes.
+    pub(crate) async fn seek_permission(&self, call: ToolCall) -> Result<bool> {
+        let (reply, answer) = oneshot::channel();
+        self.permissions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(call.call_id.clone(), reply);
+        self.send(Item::ApprovalWanted(call)).await?;
+        answer.await.map_err(|_| gone())
+    }
+
+    pub(crate) async fn store_tool_set(&self, tools: ToolSet) -> Result<()> {
+        self.stored(Item::ToolSet(tools)).await.map(drop)
     }
 
     /// Returns the message as it is on disk, followed by any steering that the owner put after it.
@@ -62,14 +102,14 @@ impl Owner {
     async fn stored(&self, item: Item) -> Result<Stored> {
         match self.ask(item).await? {
             Answer::Stored(stored) => Ok(stored),
-            Answer::Start(_) | Answer::Verdict(_) => Err(gone()),
+            Answer::Start(_) | Answer::Verdict(_) | Answer::Permission(_) => Err(gone()),
         }
     }
 
     pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Verdict> {
         match self.ask(Item::Proposal(proposal)).await? {
             Answer::Verdict(verdict) => Ok(verdict),
-            Answer::Start(_) | Answer::Stored(_) => Err(gone()),
+            Answer::Start(_) | Answer::Stored(_) | Answer::Permission(_) => Err(gone()),
         }
     }
 
@@ -80,8 +120,27 @@ impl Owner {
     async fn ask(&self, item: Item) -> Result<Answer> {
         let mut answers = self.answers.lock().await;
         self.send(item).await?;
-        answers.message().await.ok().flatten().and_then(|answer| answer.item).ok_or_else(gone)
+        answers.recv().await.ok_or_else(gone)
     }
+}
+
+async fn listen(
+    mut incoming: Streaming<AttemptRequest>,
+    answers: mpsc::Sender<Answer>,
+    permissions: Permissions,
+) {
+    let waiting = || permissions.lock().unwrap_or_else(PoisonError::into_inner);
+    while let Ok(Some(AttemptRequest { item: Some(item) })) = incoming.message().await {
+        match item {
+            Answer::Permission(permission) => {
+                if let Some(call) = waiting().remove(&permission.call_id) {
+                    let _ = call.send(permission.granted);
+                }
+            }
+            answer => drop(answers.send(answer).await),
+        }
+    }
+    waiting().clear();
 }
 
 fn gone() -> Error {

@@ -1,6 +1,6 @@
 //! `ReviewWorkerService`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use afterword_kit::{Error, ProfileName, Reason};
 use afterword_proto::internal::v1::{review_worker_service_server::ReviewWorkerService, *};
@@ -59,11 +59,24 @@ impl ReviewWorkerService for Service {
     async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
         let DropAgentsRequest { profile, session_id } = request.into_inner();
         let session_id = Some(session_id).filter(|id| !id.is_empty());
-        self.0.agents.forget(ProfileName::parse(&profile)?, session_id);
+        let (profile, worker) = (ProfileName::parse(&profile)?, Arc::clone(&self.0));
+        let is_erased = session_id.is_none();
+        worker.agents.forget(profile.clone(), session_id);
+        if is_erased {
+            // A new profile of that name must not meet what a server remembers of this one.
+            let _ =
+                tokio::spawn(async move { worker.scopes.of(&profile).servers.stop().await }).await;
+        }
         Ok(DropAgentsResponse {}.into())
     }
 
-    async fn list_models(&self, _: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
-        Ok(ListModelsResponse { models: self.0.models.list() }.into())
+    async fn list_models(&self, request: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
+        let scope = self.0.scopes.of(&ProfileName::parse(&request.get_ref().profile)?);
+        Ok(ListModelsResponse { models: scope.models.list() }.into())
+    }
+
+    async fn list_tools(&self, request: Request<ListToolsRequest>) -> Reply<ListToolsResponse> {
+        let scope = self.0.scopes.of(&ProfileName::parse(&request.get_ref().profile)?);
+        Ok(scope.servers.list(Duration::ZERO).await.into())
     }
 }

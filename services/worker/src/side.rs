@@ -3,7 +3,7 @@
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::{Ended, NewMessage, Span, start::Side},
-    v1::{Part, Role, RunKind},
+    v1::{Role, RunKind},
 };
 
 use crate::{
@@ -47,7 +47,7 @@ async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Res
         let reply = context.complete(&request, Deltas::Drop).await?;
         reply.require_finished()?;
         let mut results = Vec::new();
-        for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
+        for call in reply.calls() {
             results.push(toolbox.dispatch(context, call).await?.into_message(call));
         }
         if results.is_empty() {

@@ -2,9 +2,11 @@
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
-    internal::v1::{Ended, NewMessage},
-    v1::Part,
+    internal::v1::{Ended, MessageRecord, NewMessage},
+    v1::ToolCall,
 };
+use futures::future::{try_join, try_join_all};
+use tokio::sync::Semaphore;
 
 use crate::{
     compaction::{self, Occasion},
@@ -12,8 +14,10 @@ use crate::{
     conversation::Entry,
     history::History,
     model::{Deltas, Failed, Model, Reply},
-    tools::{Tool, Toolbox},
+    tools::{Outcome, Tool, Toolbox},
 };
+
+const MAX_PARALLEL_CALLS: usize = 16;
 
 /// In a mixture of agents: who answers, and what is added to the prompt in each request and never stored.
 pub(crate) struct Aggregator<'a> {
@@ -32,21 +36,51 @@ pub(crate) async fn run<'a>(
     for steps_left in (0..steps).rev() {
         let reply = turn.ask().await?;
         reply.require_finished()?;
-        let calls: Vec<_> =
-            reply.message.parts.iter().filter_map(Part::as_tool_call).cloned().collect();
+        let calls: Vec<_> = reply.calls().cloned().collect();
         if calls.is_empty() {
             return Ok(Ended { reply: Some(reply.message), ..Ended::default() });
         }
 
         // A tool runs only after its call is on disk, so a crash can never hide that it may have run.
         turn.history.extend(owner.store(reply.message).await?);
-        for call in &calls {
-            let outcome = toolbox.dispatch(&turn.context, call).await?;
-            let result = NewMessage { is_last_step: steps_left == 0, ..outcome.into_message(call) };
-            turn.history.extend(owner.store(result).await?);
-        }
+        turn.history.extend(run_calls(&turn.context, &mut toolbox, &calls, steps_left == 0).await?);
     }
     Err(out_of_steps(&turn.context))
+}
+
+/// MCP calls run side by side; built-in ones run in order, as each may build on the last. Every result is
+/// stored as soon as it is known. Returns what that added to the transcript.
+async fn run_calls(
+    context: &Context<'_>,
+    toolbox: &mut Toolbox,
+    calls: &[ToolCall],
+    is_last_step: bool,
+) -> Result<Vec<MessageRecord>> {
+    let store = |call, outcome: Outcome| {
+        context.owner.store(NewMessage { is_last_step, ..outcome.into_message(call) })
+    };
+    let outside_tool = |call: &ToolCall| {
+        context.outside_tools.iter().find(|tool| tool.definition.name == call.name)
+    };
+    let slots = &Semaphore::new(MAX_PARALLEL_CALLS);
+    let outside = calls.iter().filter_map(|call| {
+        let tool = outside_tool(call)?;
+        Some(async move { store(call, tool.run(context, call, slots).await?).await })
+    });
+    let outside = try_join_all(outside.collect::<Vec<_>>());
+    let built_in = async {
+        let mut added = Vec::new();
+        for call in calls {
+            if outside_tool(call).is_none() {
+                added.extend(store(call, toolbox.dispatch(context, call).await?).await?);
+            }
+        }
+        Ok(added)
+    };
+    let (outside, mut added) = try_join(outside, built_in).await?;
+    added.extend(outside.into_iter().flatten());
+    added.sort_by_key(|message| message.position);
+    Ok(added)
 }
 
 pub(crate) fn out_of_steps(context: &Context<'_>) -> Error {
@@ -68,8 +102,10 @@ struct Turn<'a> {
 impl Turn<'_> {
     /// One step's reply, with room made first if the window is nearly full, or once if it overflows.
     async fn ask(&mut self) -> Result<Reply> {
-        let nearly_full = self.context.model.options.nearly_full_bytes();
-        if self.compacts_early && self.context.request(self.history.said()).len() > nearly_full {
+        let model = &self.context.model.options;
+        if self.compacts_early
+            && self.context.request(self.history.said()).len(model) > model.nearly_full_bytes()
+        {
             // The estimate is cautious, so the request may still fit.
             if let Err(error) = self.compact(Occasion::NearlyFull).await {
                 tracing::warn!(reason = %error.reason, "cannot compact; going on without");
@@ -89,11 +125,12 @@ impl Turn<'_> {
             self.aggregator.as_ref().map(|aggregator| self.context.on(aggregator.model));
         let context = aggregating.as_ref().unwrap_or(&self.context);
         let mut request = context.request(self.history.said());
-        let prompt = request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::User(_)));
-        if let (Some(Entry::User(prompt)), Some(Aggregator { advice, .. })) =
+        let prompt =
+            request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::Prompt(_)));
+        if let (Some(Entry::Prompt(prompt)), Some(Aggregator { advice, .. })) =
             (prompt, &self.aggregator)
         {
-            *prompt = format!("{prompt}\n\n{advice}").into();
+            prompt.text = format!("{}\n\n{advice}", prompt.text).into();
         }
         context.complete(&request, Deltas::Forward).await
     }

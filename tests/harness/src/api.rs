@@ -207,6 +207,43 @@ impl Chat {
     }
 
     /// The displayed messages' ids.
+    pub async fn answer(
+        &self,
+        approval: &Approval,
+        decision: ApprovalDecision,
+    ) -> RespondToApprovalResponse {
+        call!(
+            self,
+            respond_to_approval,
+            RespondToApprovalRequest { approval_id: &approval.approval_id, decision: decision }
+        )
+        .unwrap()
+    }
+
+    /// The results of the tool calls on display.
+    pub async fn results(&self) -> Vec<ToolResult> {
+        let messages = self.messages(MessageView::Display).await;
+        messages
+            .iter()
+            .flat_map(|message| &message.parts)
+            .filter_map(Part::as_tool_result)
+            .cloned()
+            .collect()
+    }
+
+    pub async fn set_model(&self, model: &str) {
+        call!(self, set_model, SetModelRequest { model: model }).unwrap();
+    }
+
+    pub async fn blob(&self, blob_id: &str) -> Result<Vec<u8>, Status> {
+        let (mut pieces, mut data) =
+            (call!(self, read_blob, ReadBlobRequest { blob_id: blob_id })?, Vec::new());
+        while let Some(piece) = pieces.message().await? {
+            data.extend(piece.data);
+        }
+        Ok(data)
+    }
+
     pub async fn ids(&self) -> Vec<String> {
         self.messages(MessageView::Display)
             .await

@@ -7,6 +7,7 @@
 mod api;
 mod database;
 mod knowledge;
+mod mcp;
 pub mod model;
 mod process;
 mod stack;
@@ -19,6 +20,7 @@ use afterword_client::{Error, Reason};
 pub use crate::{
     api::{Api, Chat},
     database::Database,
+    mcp::{PNG, ToolServer},
     process::Process,
     stack::{Layout, SECRET, Setup, Stack, reserve_port},
     watch::Watcher,

@@ -28,11 +28,17 @@ pub struct Setup {
     binary: PathBuf,
     layout: Layout,
     variables: Vec<(String, String)>,
+    config: String,
 }
 
 impl Setup {
     pub fn new(binary: &str) -> Self {
-        Self { binary: binary.into(), layout: Layout::OneProcess, variables: Vec::new() }
+        Self {
+            binary: binary.into(),
+            layout: Layout::OneProcess,
+            variables: Vec::new(),
+            config: String::new(),
+        }
     }
 
     pub fn layout(self, layout: Layout) -> Self {
@@ -44,22 +50,44 @@ impl Setup {
     }
 
     /// Sets a setting, such as `limits.turn_steps`. The scripted model is `models.scripted`.
-    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
-        let name = format!("AFTERWORD_{}", key.to_uppercase().replace('.', "__"));
-        self.variables.push((name, value.to_string()));
+    pub fn set(self, key: &str, value: impl ToString) -> Self {
+        self.env(&format!("AFTERWORD_{}", key.to_uppercase().replace('.', "__")), value)
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.variables.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    /// Adds to the settings file. `MODEL` stands for the scripted model's origin.
+    pub fn config(mut self, toml: &str) -> Self {
+        self.config = format!("{}{toml}\n", self.config);
+        self
+    }
+
+    /// Adds a model of this name, which the scripted one plays as that provider, with more of its table.
+    pub fn provider(self, name: &str, more: &str) -> Self {
+        let table =
+            format!("[models.{name}]\nprovider = '{name}'\nurl = 'MODEL/{name}/v1'\n{more}");
+        self.config(&table).set("model", "scripted")
     }
 
     /// Makes the directory, the database and the model, and starts no process.
     pub async fn prepare(self) -> Stack {
-        Stack {
+        let stack = Stack {
             processes: Vec::new(),
             ports: Vec::new(),
             model: ScriptedModel::start().await,
             database: Database::create().await,
             setup: self,
             root: tempfile::tempdir().unwrap(),
+        };
+        if !stack.setup.config.is_empty() {
+            let origin = stack.model.url().trim_end_matches("/v1");
+            std::fs::write(stack.config_file(), stack.setup.config.replace("MODEL", origin))
+                .unwrap();
         }
+        stack
     }
 
     pub async fn start(self) -> Stack {
@@ -92,6 +120,10 @@ impl Stack {
         self.root.path()
     }
 
+    pub fn config_file(&self) -> PathBuf {
+        self.root().join("settings.toml")
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.root().join("data")
     }
@@ -113,6 +145,9 @@ impl Stack {
         ]);
         if let Database::Postgres(url) = &self.database {
             command.env("AFTERWORD_DATABASE_URL", url.as_str());
+        }
+        if !self.setup.config.is_empty() {
+            command.env("AFTERWORD_CONFIG", self.config_file());
         }
         command.envs(self.setup.variables.iter().cloned());
         command

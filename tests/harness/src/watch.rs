@@ -75,6 +75,20 @@ impl Watcher {
         }
     }
 
+    pub async fn until_approval(&mut self) -> Approval {
+        self.until(|item| match item {
+            Item::Event(Event { kind: Some(event::Kind::ApprovalRequested(approval)), .. }) => {
+                Some(approval)
+            }
+            _ => None,
+        })
+        .await
+    }
+
+    pub async fn until_retry(&mut self) -> RetryWait {
+        self.until(|item| if let Item::RetryWait(wait) = item { Some(wait) } else { None }).await
+    }
+
     pub async fn until_ended(&mut self, run_id: &str) -> Run {
         self.until(|item| match item {
             Item::Event(Event { kind: Some(event::Kind::RunEnded(run)), .. })

@@ -11,26 +11,32 @@ use std::{
 use afterword_kit::{Error, Reason, Result, describe};
 use afterword_proto::{
     internal::v1::{
-        Candidate, EditRecord, Ended, Findings, NewMessage, Retrying, RunRecord, Start, Stored,
-        attempt_request::Item as Answer, attempt_response::Item, start,
+        Candidate, EditRecord, Ended, Findings, NewMessage, Permission, Retrying, RunRecord, Start,
+        Stored, ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
     },
-    v1::{Compaction, Part, RunError, RunKind, Usage},
+    v1::{Compaction, Part, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
+use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::judge::Judge;
-use crate::{learning, node::Node, plan::State, store::ProfileStore};
+use crate::{learning, node::Node, plan::State, store::ProfileStore, workers::AttemptStream};
 
 pub(super) enum Progress {
     Text(String),
     Reasoning(String),
     Usage(Usage),
     Retrying(Retrying),
+    Warning(Warning),
+    Tool(ToolProgress),
     /// Each is answered once it is on disk.
     Message(NewMessage, oneshot::Sender<Stored>),
     Compaction(Compaction, oneshot::Sender<Stored>),
+    ToolSet(ToolSet, oneshot::Sender<Stored>),
+    /// Answered when the user has, with whether the call may run.
+    ApprovalWanted(ToolCall, oneshot::Sender<bool>),
     /// A turn's proposal, with its evidence found.
     Learn(Box<Candidate>, oneshot::Sender<EditRecord>),
     /// A review has read up to a position, and this is all that it has found so far.
@@ -92,7 +98,7 @@ impl Attempt {
         };
         let (actor, progress) = mpsc::channel(16);
         let judge = Judge::new(store, state, &run.run_id, run.findings.clone().unwrap_or_default());
-        let driver = Driver { actor, judge, kind: run.kind() };
+        let driver = Driver { actor, judge, kind: run.kind(), store: store.clone() };
         let span = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
         let task = tokio::spawn(driver.run(Arc::clone(node), start).instrument(span));
         Self {
@@ -122,6 +128,7 @@ struct Driver {
     actor: mpsc::Sender<Progress>,
     judge: Judge,
     kind: RunKind,
+    store: ProfileStore,
 }
 
 impl Driver {
@@ -145,14 +152,31 @@ impl Driver {
         if let Some(start::Task::Review(review)) = &mut start.task {
             review.held = self.judge.held().await?;
         }
+        let session_id = start.session_id.clone();
         let mut stream = node.workers.start(start).await?;
+        let mut permissions = FuturesUnordered::new();
         loop {
-            let response = stream.up.message().await.map_err(|status| lost(&describe(&status)))?;
+            let response = tokio::select! {
+                response = stream.up.message() => response.map_err(|status| lost(&describe(&status)))?,
+                Some(permission) = permissions.next() => {
+                    stream.answer(Answer::Permission(permission)).await?;
+                    continue;
+                }
+            };
             let answer = match response.ok_or_else(|| lost("it stopped"))?.item {
                 Some(Item::TextDelta(text)) => self.report(Progress::Text(text)).await,
                 Some(Item::ReasoningDelta(text)) => self.report(Progress::Reasoning(text)).await,
                 Some(Item::Usage(usage)) => self.report(Progress::Usage(usage)).await,
                 Some(Item::Retrying(retrying)) => self.report(Progress::Retrying(retrying)).await,
+                Some(Item::Warning(warning)) => self.report(Progress::Warning(warning)).await,
+                Some(Item::ToolProgress(progress)) => self.report(Progress::Tool(progress)).await,
+                Some(Item::ToolSet(tools)) => {
+                    Some(Answer::Stored(self.ask(|stored| Progress::ToolSet(tools, stored)).await?))
+                }
+                Some(Item::ApprovalWanted(call)) => {
+                    permissions.push(self.seek_permission(&session_id, call).await?);
+                    None
+                }
                 Some(Item::Message(message)) => Some(Answer::Stored(
                     self.ask(|stored| Progress::Message(message, stored)).await?,
                 )),
@@ -179,9 +203,24 @@ impl Driver {
                 None => None,
             };
             if let Some(answer) = answer {
-                stream.down.send(answer).await.map_err(|_| lost("it stopped listening"))?;
+                stream.answer(answer).await?;
             }
         }
+    }
+
+    /// Opens an approval, unless a standing one covers the call. What it returns waits for the answer.
+    async fn seek_permission(
+        &self,
+        session_id: &str,
+        call: ToolCall,
+    ) -> Result<impl Future<Output = Permission> + use<>> {
+        let (call_id, (reply, answer)) = (call.call_id.clone(), oneshot::channel());
+        if self.store.grants(session_id).await?.iter().any(|grant| grant.tool == call.name) {
+            let _ = reply.send(true);
+        } else {
+            self.report(Progress::ApprovalWanted(call, reply)).await;
+        }
+        Ok(async move { Permission { call_id, granted: answer.await.unwrap_or(false) } })
     }
 
     /// Passes on something that the worker expects no answer to.
@@ -195,6 +234,12 @@ impl Driver {
         let (reply, answer) = oneshot::channel();
         self.report(progress(reply)).await;
         answer.await.map_err(|_| lost("its owner stopped"))
+    }
+}
+
+impl AttemptStream {
+    async fn answer(&mut self, answer: Answer) -> Result<()> {
+        self.down.send(answer).await.map_err(|_| lost("it stopped listening"))
     }
 }
 

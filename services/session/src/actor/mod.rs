@@ -88,6 +88,8 @@ struct Actor {
     feed: Feed,
     /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
     attempts: Vec<Attempt>,
+    /// The calls that wait for an approval, by id.
+    permissions: Vec<(String, oneshot::Sender<bool>)>,
     /// Set while some of the draft is not on disk.
     checkpoint_at: Option<Instant>,
     /// Set once the node is shutting down. From then on nothing new starts.
@@ -113,6 +115,7 @@ impl Actor {
             state,
             feed: Feed::default(),
             attempts: Vec::new(),
+            permissions: Vec::new(),
             erased: false,
             checkpoint_at: None,
             grace_ends_at: None,
@@ -219,13 +222,18 @@ impl Actor {
         Change::new(&self.state, now_micros())
     }
 
-    async fn apply(&mut self, plan: impl FnOnce(&mut Change)) -> Result<()> {
+    fn apply(&mut self, plan: impl FnOnce(&mut Change)) -> impl Future<Output = Result<()>> {
         let mut change = self.change();
         plan(&mut change);
-        self.commit(change).await
+        self.commit(change)
     }
 
-    async fn commit(&mut self, mut change: Change) -> Result<()> {
+    /// Boxed, so that an idle actor does not hold the room for a commit.
+    fn commit(&mut self, change: Change) -> impl Future<Output = Result<()>> {
+        Box::pin(self.write(change))
+    }
+
+    async fn write(&mut self, mut change: Change) -> Result<()> {
         if self.grace_ends_at.is_none() {
             change.review_if_due(self.node.options.auto_review);
             change.schedule();
@@ -247,6 +255,7 @@ impl Actor {
             self.node.lists.changed(self.store.name(), &listed);
         }
         self.align_attempts();
+        self.pass_on_answers();
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use afterword_kit::{Reason, Result, text::cut};
 use afterword_proto::{
-    internal::v1::{Candidate, EditRecord, Ended, MessageRecord, Stored},
-    v1::{Delta, RetryWait, RunKind, watch_response::Item},
+    internal::v1::{Candidate, EditRecord, Ended, MessageRecord, Retrying, Stored},
+    v1::{Delta, RetryWait, RunKind, ToolProgress, watch_response::Item},
 };
 use tokio::time::Instant;
 
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     learning::{self, CONFLICT_BACKOFF, Draft, Origin},
-    plan::{Change, Ending},
+    plan::{self, Change, Ending},
 };
 
 const MAX_DELTA_BYTES: usize = 1 << 20;
@@ -28,9 +28,14 @@ impl Actor {
         let Report { run_id, kind, progress } = report;
         match (progress, kind) {
             (Progress::Usage(usage), _) => self.state.add_usage(&run_id, usage),
-            (Progress::Retrying(retrying), _) => {
-                let (wait_ms, cause) = (retrying.wait_ms, retrying.cause);
-                self.feed.publish(Item::RetryWait(RetryWait { run_id, wait_ms, cause }));
+            (Progress::Warning(warning), _) => self.state.add_warning(&run_id, warning),
+            (Progress::Retrying(Retrying { wait_ms, cause, fallback_model }), _) => {
+                self.feed.publish(Item::RetryWait(RetryWait {
+                    run_id,
+                    wait_ms,
+                    cause,
+                    fallback_model,
+                }));
             }
             (Progress::Lost(cause), RunKind::Review) => {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
@@ -63,6 +68,21 @@ impl Actor {
             (Progress::Learn(candidate, edit), RunKind::Turn) => {
                 let _ = edit.send(self.learn(&run_id, &candidate).await?);
             }
+            (Progress::ToolSet(tools, stored), RunKind::Turn) => {
+                match tools.tools.is_empty() {
+                    true => self.state.freeze_no_tools(),
+                    false => self.apply(|change| change.freeze_tools(&tools)).await?,
+                }
+                let _ = stored.send(self.stored(Vec::new()));
+            }
+            (Progress::ApprovalWanted(call, permission), RunKind::Turn) => {
+                self.permissions.push((call.call_id.clone(), permission));
+                self.apply(|change| change.request_approval(call)).await?;
+                self.pass_on_answers();
+            }
+            (Progress::Tool(progress), RunKind::Turn) => {
+                self.feed.publish(Item::ToolProgress(ToolProgress { run_id, ..progress }))
+            }
             // Only a turn writes to the conversation, whatever a worker sends.
             (
                 Progress::Text(_)
@@ -70,11 +90,26 @@ impl Actor {
                 | Progress::Message(..)
                 | Progress::Compaction(..)
                 | Progress::Learn(..)
+                | Progress::ToolSet(..)
+                | Progress::ApprovalWanted(..)
+                | Progress::Tool(_)
                 | Progress::WindowDone(..),
                 _,
             ) => {}
         }
         Ok(())
+    }
+
+    /// Tells the turn of each approval that the stored state no longer has open.
+    pub(super) fn pass_on_answers(&mut self) {
+        for (call_id, permission) in std::mem::take(&mut self.permissions) {
+            match self.state.approvals().find(|approval| approval.call_id == call_id) {
+                Some(approval) if plan::is_open(approval) => {
+                    self.permissions.push((call_id, permission))
+                }
+                approval => drop(permission.send(approval.is_some_and(plan::is_granted))),
+            }
+        }
     }
 
     fn stored(&self, messages: Vec<MessageRecord>) -> Stored {

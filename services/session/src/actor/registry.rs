@@ -170,7 +170,7 @@ async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Reques
                 }
             }
         };
-        match AssertUnwindSafe(life).catch_unwind().await {
+        match AssertUnwindSafe(Box::pin(life)).catch_unwind().await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(%error, "the actor stopped"),
             Err(_) => tracing::error!("the actor panicked"),

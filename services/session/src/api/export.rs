@@ -1,9 +1,11 @@
 //! ExportSession: everything that ImportSession needs to make the same conversation again.
 
+use std::iter;
+
 use afterword_kit::{Error, Head, Reason, Result, timestamp, transport::PAGE_BYTES};
 use afterword_proto::{
     internal::v1::{ListMessagesRequest, MessageRecord, Rows, SessionRecord},
-    v1::{ExportSessionRequest, ExportSessionResponse, Fragment, SessionExtras},
+    v1::{ExportSessionRequest, ExportSessionResponse, Fragment, Part, SessionExtras},
 };
 use prost::Message;
 
@@ -47,7 +49,7 @@ async fn send_all(
         }
         page.messages.retain(|message| message.position <= session.last_position);
         request.after_position = page.messages.last().map(|message| message.position);
-        send_page(page.messages, &client).await;
+        send_page(&call, &request.session_id, page.messages, &client).await?;
         if request.after_position.is_none_or(|position| position == session.last_position) {
             break;
         }
@@ -60,18 +62,42 @@ async fn send_all(
     Ok(())
 }
 
-async fn send_page(mut records: Vec<MessageRecord>, client: &Sink<ExportSessionResponse>) {
-    // A record larger than a page is alone on its own.
-    if let Some(large) = records.pop_if(|record| record.encoded_len() > PAGE_BYTES) {
-        let encoded = present::whole_message(large).encode_to_vec();
-        let mut pieces = encoded.chunks(PAGE_BYTES).peekable();
-        while let Some(data) = pieces.next() {
-            let fragment = Some(Fragment { data: data.to_vec(), last: pieces.peek().is_none() });
-            client.send(ExportSessionResponse { fragment, ..Default::default() }).await;
+/// A large message, or one with attachments, goes alone and in fragments if need be.
+async fn send_page(
+    call: &Call,
+    session_id: &str,
+    records: Vec<MessageRecord>,
+    client: &Sink<ExportSessionResponse>,
+) -> Result<()> {
+    let is_plain = |record: &MessageRecord| {
+        record.encoded_len() <= PAGE_BYTES
+            && record.parts.iter().all(|part| part.as_attachment().is_none())
+    };
+    let mut records = records.into_iter().peekable();
+    loop {
+        let messages: Vec<_> =
+            iter::from_fn(|| records.next_if(is_plain)).map(present::message).collect();
+        if !messages.is_empty() {
+            client.send(ExportSessionResponse { messages, ..Default::default() }).await;
         }
-    } else if !records.is_empty() {
-        let messages = records.into_iter().map(present::message).collect();
-        client.send(ExportSessionResponse { messages, ..Default::default() }).await;
+        let Some(mut record) = records.next() else { return Ok(()) };
+        for attachment in record.parts.iter_mut().filter_map(Part::as_attachment_mut) {
+            attachment.data = call.store.blob(session_id, &attachment.sha256).await?;
+        }
+        send_alone(record, client).await;
+    }
+}
+
+async fn send_alone(record: MessageRecord, client: &Sink<ExportSessionResponse>) {
+    if record.encoded_len() <= PAGE_BYTES {
+        let messages = vec![present::message(record)];
+        return client.send(ExportSessionResponse { messages, ..Default::default() }).await;
+    }
+    let encoded = present::whole_message(record).encode_to_vec();
+    let mut pieces = encoded.chunks(PAGE_BYTES).peekable();
+    while let Some(data) = pieces.next() {
+        let fragment = Some(Fragment { data: data.to_vec(), last: pieces.peek().is_none() });
+        client.send(ExportSessionResponse { fragment, ..Default::default() }).await;
     }
 }
 

@@ -11,7 +11,7 @@ use afterword_proto::{
 };
 use prost::Message as _;
 
-use super::{Call, input, runs::MAX_FOCUS_BYTES, sessions::MAX_TITLE_BYTES};
+use super::{Call, attachments, input, runs::MAX_FOCUS_BYTES, sessions::MAX_TITLE_BYTES};
 use crate::{
     learning,
     plan::{Change, Reach, Survey, Tail, Transcript},
@@ -66,10 +66,19 @@ pub(crate) async fn redo(call: Call, request: RedoRequest) -> Result<RedoRespons
 
 pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTurnResponse> {
     let EditTurnRequest {
-        session_id, message_id, text, expected_revision, expected_ordinal, ..
+        session_id,
+        message_id,
+        text,
+        expected_revision,
+        expected_ordinal,
+        attachments: added,
+        drop_attachments,
+        ..
     } = request;
     input::id("message_id", &message_id)?;
-    input::required_text("text", &text, call.node.options.limits.prompt_bytes)?;
+    let max_bytes = call.node.options.limits.prompt_bytes;
+    input::text("text", &text, max_bytes)?;
+    let added = attachments::accept(&call, &session_id, added).await?;
     if expected_revision.is_none() {
         return Err(Error::invalid(
             "expected_revision",
@@ -97,7 +106,13 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
             return Err(Error::new(Reason::RevisionConflict, message));
         }
         change.require_model(&models)?;
-        Ok(EditTurnResponse { run_id: change.edit(&tail, text), surviving_user_message_ids })
+        let kept = tail
+            .prompt
+            .parts
+            .iter()
+            .filter(|part| !drop_attachments && part.as_attachment().is_some());
+        let prompt = attachments::prompt(text, kept.cloned().chain(added).collect(), max_bytes)?;
+        Ok(EditTurnResponse { run_id: change.edit(&tail, prompt), surviving_user_message_ids })
     })
     .await
 }
@@ -254,7 +269,7 @@ mod tests {
         let read = || Read { at: before.head.clone(), found: Ok(()) };
         assert_eq!(read().verify(&change, None), Ok(()));
 
-        change.submit("hi".into(), WhenBusy::Queue, false, 1).unwrap();
+        change.submit(vec![Part::text("hi")], WhenBusy::Queue, false, 1).unwrap();
         assert_eq!(read().verify(&change, None).unwrap_err().reason, Reason::RevisionConflict);
     }
 }

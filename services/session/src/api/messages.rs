@@ -86,31 +86,41 @@ pub(crate) async fn read_blob(
     call: Call,
     request: ReadBlobRequest,
 ) -> Result<Items<ReadBlobResponse>> {
-    let text = blob(&call, &request).await?.ok_or_else(|| {
-        let message = "the session has no such message, part or run; check `blob_id` and `part`";
+    let blob = blob(&call, &request).await?.ok_or_else(|| {
+        let message =
+            "the session has no such attachment, message, part or run; check `blob_id` and `part`";
         Error::new(Reason::BlobNotFound, message)
     })?;
     Ok(produce(|client| async move {
-        for data in text.as_bytes().chunks(PAGE_BYTES) {
+        for data in blob.chunks(PAGE_BYTES) {
             client.send(ReadBlobResponse { data: data.to_vec() }).await;
         }
         Ok(())
     }))
 }
 
-async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<String>> {
+async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<Vec<u8>>> {
     let session_id = input::id("session_id", &request.session_id)?;
     let blob_id = input::id("blob_id", &request.blob_id)?;
+    match call.store.blob(session_id, blob_id).await {
+        Err(error) if error.reason == Reason::BlobNotFound => {}
+        found => return found.map(Some),
+    }
     match (call.store.message(session_id, blob_id).await, request.part) {
-        (Ok(message), None) => Ok(Some(Part::joined_text(&message.parts))),
+        (Ok(message), None) => Ok(Some(Part::joined_text(&message.parts).into())),
         (Ok(message), Some(index)) => {
-            let kind = message.parts.into_iter().nth(index as usize).and_then(|part| part.kind);
-            Ok(kind.map(|kind| match kind {
-                Kind::Text(text)
-                | Kind::Reasoning(text)
-                | Kind::ToolResult(ToolResult { text, .. }) => text,
-                Kind::ToolCall(call) => call.arguments,
-            }))
+            Ok(match message.parts.into_iter().nth(index as usize).and_then(|part| part.kind) {
+                Some(
+                    Kind::Text(text)
+                    | Kind::Reasoning(text)
+                    | Kind::ToolResult(ToolResult { text, .. }),
+                ) => Some(text.into()),
+                Some(Kind::ToolCall(call)) => Some(call.arguments.into()),
+                Some(Kind::Attachment(file)) => {
+                    Some(call.store.blob(session_id, &file.sha256).await?)
+                }
+                None => None,
+            })
         }
         (Err(error), _) if error.reason != Reason::MessageNotFound => Err(error),
         (Err(_), Some(_)) => Ok(None),
@@ -118,7 +128,7 @@ async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<String>> 
             Err(error) if error.reason == Reason::RunNotFound => Ok(None),
             found => {
                 let run = present::whole_run(session_id, found?.entry.unwrap_or_default());
-                Ok(Some(if run.text.is_empty() { run.prompt } else { run.text }))
+                Ok(Some(if run.text.is_empty() { run.prompt } else { run.text }.into()))
             }
         },
     }

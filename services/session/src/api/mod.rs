@@ -1,6 +1,7 @@
 //! The operations behind the public API, by feature. Each exists once: RPCs and slash commands both
 //! call these functions.
 
+mod attachments;
 pub(crate) mod commands;
 pub(crate) mod export;
 pub(crate) mod history;
@@ -14,6 +15,7 @@ pub(crate) mod profiles;
 pub(crate) mod runs;
 pub(crate) mod sessions;
 pub(crate) mod stream;
+pub(crate) mod tools;
 pub(crate) mod watch;
 
 use std::sync::Arc;
@@ -74,7 +76,7 @@ impl Call {
     }
 
     async fn models(&self) -> Catalog {
-        self.node.workers.models().await
+        self.node.workers.models(self.store.name()).await
     }
 
     fn receipt(&self, response: &impl Message) -> Option<Receipt> {

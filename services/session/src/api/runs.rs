@@ -7,7 +7,7 @@ use afterword_proto::{
 };
 
 use super::{
-    Call, input,
+    Call, attachments, input,
     paging::{self, List},
 };
 use crate::{present, route::Route};
@@ -16,7 +16,8 @@ pub(super) const MAX_FOCUS_BYTES: usize = 4000;
 
 pub(crate) async fn submit(call: Call, request: SubmitRequest) -> Result<SubmitResponse> {
     let limits = call.node.options.limits;
-    input::required_text("text", &request.text, limits.prompt_bytes)?;
+    let attached = attachments::accept(&call, &request.session_id, request.attachments).await?;
+    let prompt = attachments::prompt(request.text, attached, limits.prompt_bytes)?;
     let when_busy = input::choice("when_busy", request.when_busy)?;
     let models = call.models().await;
     if request.moa && when_busy == WhenBusy::Steer {
@@ -31,7 +32,7 @@ pub(crate) async fn submit(call: Call, request: SubmitRequest) -> Result<SubmitR
             return Err(Error::new(Reason::ModelNotConfigured, message));
         }
         Ok(SubmitResponse {
-            run_id: change.submit(request.text, when_busy, request.moa, limits.queued_prompts)?,
+            run_id: change.submit(prompt, when_busy, request.moa, limits.queued_prompts)?,
         })
     })
     .await

@@ -46,21 +46,20 @@ pub(super) async fn plan_new(
     Ok(Change::create(State::new(row, title, policy, now), now))
 }
 
-pub(super) async fn store_new<R: prost::Message>(
+pub(super) fn store_new<R: prost::Message, F: FnOnce(Session) -> R>(
     call: &Call,
     mut change: Change,
-    respond: impl FnOnce(Session) -> R,
-) -> Result<R> {
+    respond: F,
+) -> impl Future<Output = Result<R>> + use<R, F> {
     let response = respond(change.session());
     change.set_receipt(call.receipt(&response));
-    let (call, listed) = (call.clone(), change.listed());
-    super::to_the_end(async move {
-        call.store.commit(change.into_commit().0).await?;
+    let (call, listed, commit) = (call.clone(), change.listed(), change.into_commit().0);
+    let stored = super::to_the_end(Box::pin(async move {
+        call.store.commit(commit).await?;
         call.node.lists.changed(call.store.name(), &listed);
         Ok(())
-    })
-    .await?;
-    Ok(response)
+    }));
+    async { stored.await.map(|()| response) }
 }
 
 pub(crate) async fn resolve(

@@ -27,6 +27,13 @@ impl Change {
             turns_undone: turns,
             rewound_count: rows,
             prefill: crate::present::prefill(&tail.prompt),
+            prefill_attachments: tail
+                .prompt
+                .parts
+                .iter()
+                .filter_map(Part::as_attachment)
+                .cloned()
+                .collect(),
             withdrawn_changeset_ids: withdrawn.changeset_ids,
             revision: self.state.head.revision.0,
         }
@@ -50,10 +57,10 @@ impl Change {
     }
 
     /// Hides the tail and starts a turn in its place.
-    pub(crate) fn edit(&mut self, tail: &Tail, text: String) -> String {
+    pub(crate) fn edit(&mut self, tail: &Tail, prompt: Vec<Part>) -> String {
         self.rewind(tail, tail.prompt.position);
         self.announce(HistoryCause::Edit);
-        let run = RunRecord { prompt: vec![Part::text(text)], ..self.new_run(RunKind::Turn) };
+        let run = RunRecord { prompt, ..self.new_run(RunKind::Turn) };
         let run_id = run.run_id.clone();
         self.start_turn(run);
         run_id

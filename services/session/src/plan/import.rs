@@ -2,7 +2,7 @@
 
 use afterword_kit::new_id;
 use afterword_proto::{
-    internal::v1::{MessageRecord, SessionRecord},
+    internal::v1::{Blob, MessageRecord, SessionRecord},
     v1::{self, Compaction, HistoryCause, SessionUsage},
 };
 
@@ -88,6 +88,8 @@ impl Change {
         let title = if title.is_empty() { state.detail.title.clone() } else { title };
         let mut fork = Self::create(State::new(row, title, state.policy(), self.now), self.now);
         fork.fill(Transcript { origin_session_id: state.session_id().to_owned(), ..transcript });
+        let tool_set = state.policy().tool_set.filter(|sha256| !sha256.is_empty());
+        fork.commit.blobs.extend(tool_set.map(|sha256| Blob { sha256, data: Vec::new() }));
         let session = fork.session();
         self.commit.fork = Some(Box::new(fork.into_commit().0));
         session

@@ -3,6 +3,7 @@
 //! A [`Change`] starts as a copy of the [`State`] and gathers what must be written for it to become the
 //! next one. If its commit fails, it is dropped and nothing has happened.
 
+mod approval;
 mod compaction;
 mod history;
 mod import;
@@ -20,13 +21,14 @@ use std::collections::BTreeMap;
 use afterword_kit::{Error, Head, Reason, Result, new_id};
 use afterword_proto::{
     internal::v1::{
-        CommitRequest, EventEntry, EventRecord, KnowledgeChange, MessageRecord, Receipt, RunRecord,
-        event_record::Kind as Event,
+        Blob, CommitRequest, EventEntry, EventRecord, KnowledgeChange, MessageRecord, Receipt,
+        RunRecord, event_record::Kind as Event,
     },
-    v1::{self, HistoryCause, HistoryChanged, Role, Visibility},
+    v1::{self, HistoryCause, HistoryChanged, Part, Role, Visibility},
 };
 
 pub(crate) use self::{
+    approval::{is_granted, is_open, run_of},
     import::Transcript,
     policy::{Catalog, SKILL_TOOL, launch_policy},
     runs::Ending,
@@ -158,7 +160,8 @@ impl Change {
     }
 
     /// Appends a row at the next position, under a new id unless it has one.
-    fn append(&mut self, message: MessageRecord) -> u64 {
+    fn append(&mut self, mut message: MessageRecord) -> u64 {
+        self.keep_attachments(&mut message.parts);
         let State { head, row, detail, .. } = &mut self.state;
         head.revision = head.revision.next();
         row.last_position += 1;
@@ -172,6 +175,14 @@ impl Change {
         self.count(&message);
         self.commit.messages.push(message);
         position
+    }
+
+    /// Moves their data to the blobs. One that has none is a copy of one that the profile has.
+    fn keep_attachments(&mut self, parts: &mut [Part]) {
+        for attachment in parts.iter_mut().filter_map(Part::as_attachment_mut) {
+            let (sha256, data) = (attachment.sha256.clone(), std::mem::take(&mut attachment.data));
+            self.commit.blobs.push(Blob { sha256, data });
+        }
     }
 
     /// Takes the newest active row into the session's standing.

@@ -3,11 +3,13 @@
 
 use std::sync::Arc;
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, Reason, Result, blob};
 use afterword_proto::{
-    internal::v1::{LaunchPolicy, event_record::Kind as Event},
+    internal::v1::{Blob, LaunchPolicy, ToolSet, event_record::Kind as Event},
     v1::{Model, SessionUpdated},
 };
+
+use prost::Message;
 
 use super::{Change, State};
 
@@ -37,7 +39,15 @@ pub(crate) fn launch_policy(
             .filter(|&&t| learns_skills || t != SKILL_TOOL)
             .map(|&t| t.into())
             .collect(),
+        tool_set: None,
     })
+}
+
+impl State {
+    /// As `Change::freeze_tools` for none, which is worth no write of its own.
+    pub(crate) fn freeze_no_tools(&mut self) {
+        self.detail.policy.get_or_insert_default().tool_set.get_or_insert_default();
+    }
 }
 
 impl Change {
@@ -50,6 +60,29 @@ impl Change {
     pub(crate) fn set_instructions(&mut self, instructions: String) {
         self.state.detail.policy.get_or_insert_default().instructions = instructions;
         self.policy_changed();
+    }
+
+    /// Takes the tools that the session's first turn found, unless a reload came before it.
+    pub(crate) fn freeze_tools(&mut self, tools: &ToolSet) {
+        if self.state.policy().tool_set.is_none() {
+            self.set_tools(tools);
+            self.changes_row = true;
+        }
+    }
+
+    /// A run in progress keeps the tools that it began with.
+    pub(crate) fn reload_tools(&mut self, tools: &ToolSet) {
+        self.set_tools(tools);
+        self.announce_update();
+    }
+
+    fn set_tools(&mut self, tools: &ToolSet) {
+        let data = tools.encode_to_vec();
+        let blob = (!data.is_empty()).then(|| Blob { sha256: blob::id(&data), data });
+        let sha256 = blob.as_ref().map(|blob| blob.sha256.clone());
+        self.state.detail.policy.get_or_insert_default().tool_set =
+            Some(sha256.unwrap_or_default());
+        self.commit.blobs.extend(blob);
     }
 
     fn policy_changed(&mut self) {

@@ -7,12 +7,13 @@ use afterword_proto::{
     internal::v1::{
         Activity, Findings, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing,
     },
-    v1::{Part, RunKind, RunQueued, RunState, Snapshot, Usage},
+    v1::{Part, RunKind, RunQueued, RunState, Snapshot, Usage, Warning},
 };
 
 use crate::present;
 
 const PREVIEW_CHARS: usize = 200;
+const MAX_WARNINGS: usize = 16;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
@@ -112,11 +113,24 @@ impl State {
         self.active.as_mut().filter(|run| run.kind() == RunKind::Turn)
     }
 
+    fn running_mut(&mut self, run_id: &str) -> Option<&mut RunRecord> {
+        let side = self.side.iter_mut().filter(|run| run.run_id == run_id).map(Arc::make_mut);
+        self.active.iter_mut().chain(&mut self.review).chain(side).find(|run| run.run_id == run_id)
+    }
+
+    /// That is stored with the run's next write.
+    pub(crate) fn add_warning(&mut self, run_id: &str, warning: Warning) {
+        if let Some(run) = self.running_mut(run_id)
+            && run.warnings.len() < MAX_WARNINGS
+            && !run.warnings.contains(&warning)
+        {
+            run.warnings.push(warning);
+        }
+    }
+
     /// Counts a model request towards a running run. That is stored with the run's next write.
     pub(crate) fn add_usage(&mut self, run_id: &str, usage: Usage) {
-        let side = self.side.iter_mut().filter(|run| run.run_id == run_id).map(Arc::make_mut);
-        let mut running = self.active.iter_mut().chain(&mut self.review).chain(side);
-        let Some(run) = running.find(|run| run.run_id == run_id) else { return };
+        let Some(run) = self.running_mut(run_id) else { return };
         *run.usage.get_or_insert_default() += usage;
         if run.kind() == RunKind::Turn {
             self.standing.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
@@ -129,6 +143,7 @@ impl State {
             session: Some(present::session(self.record())),
             partial_reply: turn.map(present::partial_reply),
             queue: self.queue.iter().map(|run| queued(run)).collect(),
+            approvals: self.open_approvals().cloned().collect(),
         }
     }
 
@@ -148,6 +163,7 @@ impl State {
             turn_preview: stored.map(|stored| stored.turn_preview.clone()).unwrap_or_default(),
             queued_count: self.queue.len().try_into().unwrap_or(u32::MAX),
             review_run_id: run_id(&self.review),
+            awaits_approval: self.open_approvals().next().is_some(),
         };
         let (activity, standing) = (Some(activity), Some(self.standing.clone()));
         SessionRecord {
@@ -165,5 +181,5 @@ pub(super) fn queued(run: &RunRecord) -> RunQueued {
 }
 
 pub(super) fn preview_of(parts: &[Part]) -> String {
-    preview(&Part::joined_text(parts), PREVIEW_CHARS)
+    preview(&Part::labelled_text(parts), PREVIEW_CHARS)
 }

@@ -64,7 +64,10 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
     let assistant = |part| NewMessage::new(Role::Assistant, vec![part]);
     match step {
         Step::Submit(when_busy) => {
-            if change.submit("hi".into(), when_busy, false, 2).is_err() {
+            if change
+                .submit(vec![afterword_proto::v1::Part::text("hi")], when_busy, false, 2)
+                .is_err()
+            {
                 return state.clone();
             }
         }
@@ -142,7 +145,9 @@ fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
     let mut state = Change::create(new, 0).into_commit().1;
     let mut refreshes_at = |minute: i64| {
         let mut change = Change::new(&state, minute * 60_000_000);
-        change.submit("hi".into(), WhenBusy::Queue, false, 1).unwrap();
+        change
+            .submit(vec![afterword_proto::v1::Part::text("hi")], WhenBusy::Queue, false, 1)
+            .unwrap();
         change.schedule();
         change.end_active(Ending::Cancelled);
         let commit;

@@ -14,15 +14,18 @@ use crate::route::session_busy;
 /// After this long no provider's cache is warm, so the prompt may take in what was learned meanwhile.
 const KNOWLEDGE_REFRESH_MICROS: i64 = 3600 * 1_000_000;
 
+const NOT_APPROVED: &str = "Not run: the turn ended, and the user had not approved this call.";
+
 impl Change {
     pub(crate) fn submit(
         &mut self,
-        text: String,
+        mut prompt: Vec<Part>,
         when_busy: WhenBusy,
         moa: bool,
         max_queued: usize,
     ) -> Result<String> {
-        let run = RunRecord { prompt: vec![Part::text(text)], moa, ..self.new_run(RunKind::Turn) };
+        self.keep_attachments(&mut prompt);
+        let run = RunRecord { prompt, moa, ..self.new_run(RunKind::Turn) };
         let run_id = run.run_id.clone();
         match when_busy {
             _ if !self.state.is_busy() => self.start_turn(run),
@@ -115,8 +118,13 @@ impl Change {
     /// Text that has streamed is kept, and open calls are closed.
     pub(super) fn end_turn(&mut self, mut run: RunRecord, ending: Ending) {
         self.state.row.quiet_since = Some(self.now);
+        let not_run = self.lapse_approvals(&mut run);
         for call_id in take(&mut run.open_call_ids) {
-            self.say(said(Role::Tool, vec![Kind::ToolResult(ToolResult::unknown(call_id)).into()]));
+            let result = match not_run.contains(&call_id) {
+                true => ToolResult { call_id, text: NOT_APPROVED.to_owned(), failed: true },
+                false => ToolResult::unknown(call_id),
+            };
+            self.say(said(Role::Tool, vec![Kind::ToolResult(result).into()]));
         }
         let draft = [
             Some(take(&mut run.draft_reasoning))

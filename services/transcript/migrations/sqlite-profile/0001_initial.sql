@@ -58,6 +58,30 @@ CREATE INDEX copies ON messages (root_key) WHERE root_key IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_external_id ON messages (session_key, external_id)
     WHERE external_id IS NOT NULL;
 
+-- Attachments and tool sets, by content. One is erased with the last session that refers to it.
+CREATE TABLE blobs (
+    profile TEXT NOT NULL,
+    sha256  TEXT NOT NULL,
+    data    BLOB NOT NULL,
+    PRIMARY KEY (profile, sha256)
+) STRICT;
+
+CREATE TABLE blob_refs (
+    session_key INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    profile     TEXT NOT NULL,
+    sha256      TEXT NOT NULL,
+    PRIMARY KEY (session_key, sha256)
+) STRICT;
+CREATE INDEX blob_refs_by_blob ON blob_refs (profile, sha256);
+
+-- Standing approvals. One without a session holds for the whole profile.
+CREATE TABLE grants (
+    profile     TEXT NOT NULL,
+    tool        TEXT NOT NULL,
+    session_key INTEGER REFERENCES sessions ON DELETE CASCADE
+) STRICT;
+CREATE INDEX grants_by_session ON grants (session_key, profile);
+
 CREATE TABLE compactions (
     session_key      INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     revision         INTEGER NOT NULL,

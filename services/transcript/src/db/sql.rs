@@ -160,6 +160,7 @@ values! {
     Option<i64> => Option::<i64>::from;
     &ProfileName => ProfileName::to_string;
     &[u8] => <[u8]>::to_vec;
+    Vec<u8> => Vec::<u8>::from;
 }
 
 pub(crate) struct Row(AnyRow);

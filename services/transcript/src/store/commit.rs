@@ -7,7 +7,9 @@ use crate::{
     db::{Connection, Engine},
     error::{Error, Result},
     fence::{self, Mismatch},
-    tables::{compactions, events, knowledge, messages, receipts, runs, search, sessions},
+    tables::{
+        blobs, compactions, events, grants, knowledge, messages, receipts, runs, search, sessions,
+    },
 };
 
 pub(super) async fn apply(
@@ -35,6 +37,7 @@ pub(super) async fn apply(
         search::erase_session(db, engine, key).await?;
         receipts::erase_session(db, profile, key).await?;
         knowledge::erase_session(db, profile, (key, &session.session_id), commit.forget).await?;
+        blobs::erase_session(db, profile, key).await?;
         sessions::delete(db, key).await?;
         receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), None).await?;
         return Ok(CommitResponse { knowledge_snapshot });
@@ -67,6 +70,10 @@ pub(super) async fn apply(
         messages::restore(db, key, rewind).await?;
     }
     messages::insert(db, key, commit.messages).await?;
+    blobs::keep(db, profile, key, commit.blobs).await?;
+    if let Some(grant) = &commit.grant {
+        grants::insert(db, profile, key, grant).await?;
+    }
     for compaction in &commit.compactions {
         compactions::insert(db, key, compaction).await?;
     }

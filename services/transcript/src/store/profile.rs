@@ -10,7 +10,7 @@ use crate::{
     db::{Database, Snapshot},
     error::{Error, Result},
     tables::{
-        compactions, events, knowledge,
+        blobs, compactions, events, grants, knowledge,
         messages::{self, Range},
         receipts, runs, search, sessions,
     },
@@ -216,6 +216,41 @@ impl Profile {
     pub(crate) async fn events(&self, request: &ListEventsRequest) -> Result<Vec<EventEntry>> {
         let (mut db, session) = self.read(&request.session_id).await?;
         events::list(&mut db, session.key, request.after_seq, request.through_seq).await
+    }
+
+    pub(crate) async fn blob(&self, request: &GetBlobRequest) -> Result<Vec<u8>> {
+        let (mut db, session) = self.read(&request.session_id).await?;
+        let missing = || {
+            Error::refused(
+                Reason::BlobNotFound,
+                "the session has no attachment with that `sha256`; check it",
+            )
+        };
+        blobs::get(&mut db, session.key, &request.sha256).await?.ok_or_else(missing)
+    }
+
+    pub(crate) async fn grants(&self, session_id: &str) -> Result<Vec<Grant>> {
+        if session_id.is_empty() {
+            return grants::list(&mut *self.db.reader().await?, &self.name, None).await;
+        }
+        let (mut db, session) = self.read(session_id).await?;
+        grants::list(&mut db, &self.name, Some(session.key)).await
+    }
+
+    pub(crate) async fn delete_grants(self, tool: String, receipt: Option<Receipt>) -> Result<()> {
+        let Self { name, db, .. } = self;
+        db.write(|db| {
+            Box::pin(async move {
+                receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref(), None).await?;
+                if grants::delete(db, &name, &tool).await? {
+                    return Ok(());
+                }
+                let message =
+                    format!("`{tool}` has no standing approval; list the tools to see which have");
+                Err(Error::refused(Reason::ApprovalNotFound, message))
+            })
+        })
+        .await
     }
 
     pub(crate) async fn search(&self, request: &SearchRequest) -> Result<SearchResponse> {

@@ -70,7 +70,9 @@ async fn entry(db: &mut Connection, key: SessionKey, event: EventRecord) -> Resu
             Kind::RunQueued(_)
             | Kind::RunStarted(_)
             | Kind::HistoryChanged(_)
-            | Kind::SessionUpdated(_),
+            | Kind::SessionUpdated(_)
+            | Kind::ApprovalRequested(_)
+            | Kind::ApprovalResolved(_),
         )
         | None => (None, None),
     };

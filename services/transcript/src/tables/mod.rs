@@ -1,7 +1,9 @@
 //! The queries, by table. Each is written once, for both engines, and runs in its caller's transaction.
 
+pub(crate) mod blobs;
 pub(crate) mod compactions;
 pub(crate) mod events;
+pub(crate) mod grants;
 pub(crate) mod knowledge;
 pub(crate) mod leases;
 pub(crate) mod messages;

@@ -8,11 +8,12 @@ use afterword_kit::{
 };
 use afterword_proto::{
     internal::v1::MessageRecord,
-    v1::{Compaction, Part},
+    v1::{Compaction, Part, Role},
 };
 
 use crate::{
     context::Context,
+    conversation::MAX_RESULT_BYTES,
     history::History,
     model::{Deltas, Request},
 };
@@ -96,7 +97,10 @@ pub(crate) async fn make(
 }
 
 fn render(message: &MessageRecord) -> String {
-    let mut text = Part::joined_text(&message.parts);
+    let mut text = Part::labelled_text(&message.parts);
+    if message.role() == Role::Tool {
+        text = abridge(&text, MAX_RESULT_BYTES).into_owned();
+    }
     for call in message.parts.iter().filter_map(Part::as_tool_call) {
         text.push_str(&format!("\n[calls {} {}]", call.name, call.arguments));
     }

@@ -2,61 +2,17 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    num::NonZero,
     sync::Arc,
 };
 
-use afterword_kit::{Error, Reason, Result, Secret};
+use afterword_kit::{Error, Reason, Result};
 use afterword_proto::v1;
-use serde::Deserialize;
-use tokio::sync::OnceCell;
-use url::Url;
 
-use super::{BYTES_PER_TOKEN, Model, is_local, slots::Slots};
-
-#[derive(Clone, Debug)]
-pub struct ModelOptions {
-    /// An OpenAI-compatible base, such as `http://127.0.0.1:8080/v1`.
-    pub url: Url,
-    /// The provider's name for the model.
-    pub id: String,
-    /// Sent to `url`, and nowhere else.
-    pub key: Option<Secret>,
-    /// In tokens.
-    pub context_window: u32,
-    pub review_mode: ReviewMode,
-    /// Whether the model can be offered tools.
-    pub tools: bool,
-    /// How often a request that failed in passing is sent again.
-    pub retries: u32,
-    /// Requests at once to `url`, for all the models there. The lowest that any of them sets holds.
-    pub max_concurrent: Option<NonZero<u32>>,
-}
-
-impl ModelOptions {
-    /// About how much text the model's window holds.
-    pub(crate) fn window_bytes(&self) -> usize {
-        (self.context_window as usize).saturating_mul(BYTES_PER_TOKEN)
-    }
-
-    /// A request longer than this leaves too little room for the reply.
-    pub(crate) fn nearly_full_bytes(&self) -> usize {
-        self.window_bytes() / 5 * 4
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ReviewMode {
-    /// The model reads the conversation and calls the `memory` tool.
-    #[default]
-    Tools,
-    /// The model answers small questions in JSON.
-    Structured,
-}
+use super::{Model, ModelOptions, slots::Slots};
+use crate::http::is_local;
 
 /// The configured models. Each name elsewhere in it must be a key of `models`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     pub models: BTreeMap<String, ModelOptions>,
     pub default: Option<String>,
@@ -73,24 +29,39 @@ pub(crate) struct Models {
     roles: Catalog,
 }
 
-impl Models {
-    pub(crate) fn new(mut catalog: Catalog) -> Self {
-        let all = std::mem::take(&mut catalog.models);
-        let endpoint =
-            |options: &ModelOptions| options.url.as_str().trim_end_matches('/').to_owned();
-        let mut endpoints = HashMap::new();
-        let model = |(name, options): (&String, &ModelOptions)| {
-            let slots = endpoints.entry(endpoint(options)).or_insert_with_key(|url| {
-                let limits = all
-                    .values()
-                    .filter(|other| endpoint(other) == *url)
-                    .filter_map(|other| other.max_concurrent);
-                Arc::new(Slots::new(limits.min(), is_local(&options.url)))
-            });
-            let (name, options, slots) = (name.clone(), options.clone(), Arc::clone(slots));
-            (name.clone(), Model { name, options, slots, http: OnceCell::new() })
+/// The slots of each URL, which all models there share, in whichever profile.
+pub(crate) struct Endpoints(HashMap<String, Arc<Slots>>);
+
+impl Endpoints {
+    pub(crate) fn new<'a>(catalogs: impl Iterator<Item = &'a Catalog>) -> Self {
+        let all: Vec<_> = catalogs.flat_map(|catalog| catalog.models.values()).collect();
+        let slots = |options: &&ModelOptions| {
+            let url = endpoint(options);
+            let limits = all
+                .iter()
+                .filter(|other| endpoint(other) == url)
+                .filter_map(|other| other.max_concurrent);
+            (url.to_owned(), Arc::new(Slots::new(limits.min(), is_local(&options.url))))
         };
-        Self { models: all.iter().map(model).collect(), roles: catalog }
+        Self(all.iter().map(slots).collect())
+    }
+}
+
+fn endpoint(options: &ModelOptions) -> &str {
+    options.url.as_str().trim_end_matches('/')
+}
+
+impl Models {
+    /// `endpoints` must have been made with this catalog.
+    pub(crate) fn new(mut catalog: Catalog, endpoints: &Endpoints) -> Self {
+        let model = |(name, options): (String, ModelOptions)| {
+            let slots = Arc::clone(&endpoints.0[endpoint(&options)]);
+            (name.clone(), Model::new(name, options, slots))
+        };
+        Self {
+            models: std::mem::take(&mut catalog.models).into_iter().map(model).collect(),
+            roles: catalog,
+        }
     }
 
     pub(crate) fn for_reviews(&self) -> Option<&Model> {
@@ -107,7 +78,9 @@ impl Models {
 
     pub(crate) fn get(&self, name: &str) -> Result<&Model> {
         self.models.get(name).ok_or_else(|| {
-            let message = format!("the worker has no model `{name}`; add it to its configuration");
+            let message = format!(
+                "the worker has no model `{name}` for this profile; add it to its configuration"
+            );
             Error::new(Reason::ModelNotConfigured, message)
         })
     }
@@ -116,6 +89,8 @@ impl Models {
         let describe = |model: &Model| v1::Model {
             name: model.name.clone(),
             context_window: model.options.context_window,
+            provider: model.options.provider.preset().name.to_owned(),
+            vision: model.options.vision,
             is_default: self.roles.default.as_ref() == Some(&model.name),
             is_moa_reference: self.roles.moa_references.contains(&model.name),
             is_moa_aggregator: self.roles.moa_aggregator.as_ref() == Some(&model.name),

@@ -1,124 +1,49 @@
-//! One request to a model, with its retries.
+//! Talking to models.
+//!
+//! A [`Request`] is in no dialect. `fit` makes of it what one model can take, `openai` or `anthropic` writes
+//! that and reads the reply, and the [`Requester`] deals with whatever fails.
 
+mod anthropic;
+mod attachments;
 mod catalog;
 mod failure;
+mod fit;
 mod openai;
+mod options;
+mod provider;
+mod reply;
+mod request;
+mod requester;
 mod slots;
+mod stream;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use afterword_kit::{Error, Reason, Result};
-use afterword_proto::{
-    internal::v1::{NewMessage, Retrying, attempt_response::Item},
-    v1,
-};
-use backon::{BackoffBuilder, ExponentialBuilder};
+use afterword_kit::Result;
+use bytes::Bytes;
+use reqwest::header::{self, HeaderValue};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
 
-pub use self::catalog::{Catalog, ModelOptions, ReviewMode};
-pub(crate) use self::{catalog::Models, slots::Priority};
-use self::{
-    failure::{Failure, Retry},
-    slots::Slots,
+pub use self::{
+    catalog::Catalog,
+    options::{ModelOptions, Prices, ReviewMode, SendReasoning},
+    provider::{Preset, Provider},
 };
-use crate::{conversation::Entry, knowledge::View, owner::Owner};
-
-/// Cautious, since code and most scripts other than Latin take more tokens than English does.
-const BYTES_PER_TOKEN: usize = 3;
-/// What a chat template adds to each message.
-pub(crate) const BYTES_PER_ENTRY: usize = 8 * BYTES_PER_TOKEN;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A local model on a CPU can read a prompt for minutes before it says anything.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// What to ask, in no provider's dialect.
-pub(crate) struct Request<'a> {
-    pub(crate) system: &'a str,
-    pub(crate) entries: Vec<Entry<'a>>,
-    /// Each a JSON object with `name`, `description` and `parameters`.
-    pub(crate) tools: Vec<&'a str>,
-    /// A JSON schema that the answer must follow. It also asks for a short answer, without sampling.
-    pub(crate) schema: Option<&'a str>,
-}
-
-impl<'a> Request<'a> {
-    /// One question, outside any conversation.
-    pub(crate) fn plain(system: &'a str, prompt: String) -> Self {
-        Self { system, entries: vec![Entry::User(prompt.into())], tools: Vec::new(), schema: None }
-    }
-
-    /// About how many bytes of the model's window this takes.
-    pub(crate) fn len(&self) -> usize {
-        let entries = self.entries.iter().map(|entry| entry.len() + BYTES_PER_ENTRY);
-        self.system.len() + entries.chain(self.tools.iter().map(|tool| tool.len())).sum::<usize>()
-    }
-}
-
-/// A model's answer to one request.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Reply {
-    pub(crate) message: NewMessage,
-    usage: v1::Usage,
-    /// Why the model was stopped before it was done, if it was.
-    stopped_early: Option<&'static str>,
-    refused: bool,
-}
-
-impl Reply {
-    /// Read and written for this reply: as the provider counted them, or else by estimate.
-    pub(crate) fn tokens(&self, request: &Request<'_>) -> u64 {
-        match self.usage.input_tokens.saturating_add(self.usage.output_tokens) {
-            0 => {
-                ((request.len() + prost::Message::encoded_len(&self.message)) / BYTES_PER_TOKEN)
-                    as u64
-            }
-            counted => counted,
-        }
-    }
-
-    /// A reply that was stopped must not pass for a whole one.
-    pub(crate) fn require_finished(&self) -> Result<()> {
-        self.stopped_early.map_or(Ok(()), |why| Err(unfinished(why)))
-    }
-
-    /// For work whose result nobody reads as it comes, where a refusal is no result either.
-    pub(crate) fn require_whole(&self) -> Result<()> {
-        if self.refused { Err(unfinished("it refused")) } else { self.require_finished() }
-    }
-}
-
-fn unfinished(why: &str) -> Error {
-    let message = format!("the model did not finish: {why}; try again, or use another model");
-    Error::new(Reason::ModelRejected, message)
-}
-
-/// A request that failed for good.
-pub(crate) struct Failed {
-    error: Error,
-    /// It did not fit the model's window, and no text of it was shown.
-    pub(crate) overflowed: bool,
-}
-
-impl From<Error> for Failed {
-    fn from(error: Error) -> Self {
-        Self { error, overflowed: false }
-    }
-}
-
-impl From<Failed> for Error {
-    fn from(failed: Failed) -> Self {
-        failed.error
-    }
-}
-
-/// Whether anyone is shown the text as it streams.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Deltas {
-    Forward,
-    Drop,
-}
+pub(crate) use self::{
+    catalog::{Endpoints, Models},
+    reply::Reply,
+    request::{BYTES_PER_ENTRY, Definition, Request},
+    requester::{Deltas, Failed, Requester},
+    slots::Priority,
+};
+use self::{
+    failure::Failure,
+    fit::Fitted,
+    request::BYTES_PER_TOKEN,
+    slots::Slots,
+    stream::{Assembler, ReplyStream},
+};
+use crate::{http, knowledge::View, owner::Owner};
 
 pub(crate) struct Model {
     name: String,
@@ -128,96 +53,94 @@ pub(crate) struct Model {
     http: OnceCell<reqwest::Client>,
 }
 
+/// A request in its model's dialect.
+struct Encoded {
+    body: Bytes,
+    /// What reasoning in the reply will be bound to, if the dialect binds it.
+    prefix: Vec<u8>,
+}
+
 impl Model {
+    fn new(name: String, options: ModelOptions, slots: Arc<Slots>) -> Self {
+        Self { name, options, slots, http: OnceCell::new() }
+    }
+
     /// What its prompt needs of the knowledge at a snapshot.
     pub(crate) fn view_at(&self, snapshot: u64) -> View {
         View { snapshot: Some(snapshot), with_bodies: !self.options.tools }
     }
 
-    /// Streams one reply, and reports its usage. Once text has been shown, a failure is not retried.
-    pub(crate) async fn complete(
-        &self,
+    /// Sends a request without attachments once, for a check of the configuration.
+    pub(crate) async fn probe(
+        name: &str,
+        options: ModelOptions,
         request: &Request<'_>,
-        owner: &Owner,
-        deltas: Deltas,
-        priority: Priority,
-    ) -> Result<Reply, Failed> {
-        let mut backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(250))
-            .with_max_times(self.options.retries as usize)
-            .with_jitter()
-            .build();
-        loop {
-            let once = || self.try_once(request, owner, deltas, priority);
-            let failure = match self.slots.run(priority, once).await {
-                Ok(reply) => {
-                    owner.send(Item::Usage(reply.usage)).await?;
-                    return Ok(reply);
-                }
-                Err(failure) => failure,
-            };
-            let error = failure.to_error(&self.name, &self.options);
-            let wait = match (failure.retry, backoff.next()) {
-                (Retry::Shorter, _) => return Err(Failed { error, overflowed: true }),
-                (Retry::Never, _) | (_, None) => return Err(error.into()),
-                (Retry::Soon, Some(wait)) => wait,
-                (Retry::After(asked), Some(wait)) => asked.max(wait),
-            };
-            let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
-            owner.send(Item::Retrying(Retrying { wait_ms, cause: Some(error.into()) })).await?;
-            tokio::time::sleep(wait).await;
-        }
+    ) -> Result<Reply> {
+        let model = Self::new(name.to_owned(), options, Arc::new(Slots::new(None, false)));
+        let fitted = fit::fit(request, &model.options, true, Vec::new());
+        let reply = async { model.exchange(&model.encode(&fitted)?, Priority::Live, None).await };
+        reply.await.map_err(|failure| failure.to_error(name, &model.options))
     }
 
-    async fn try_once(
+    fn encode(&self, request: &Fitted<'_>) -> Result<Encoded, Failure> {
+        let encoded = match self.options.provider {
+            Provider::Anthropic => anthropic::encode(&self.options, request),
+            _ => openai::encode(&self.options, request),
+        };
+        encoded.map_err(|error| Failure::malformed(error.to_string()))
+    }
+
+    /// One request and its reply, whose deltas go to the `audience`.
+    async fn exchange(
         &self,
-        request: &Request<'_>,
-        owner: &Owner,
-        deltas: Deltas,
+        request: &Encoded,
         priority: Priority,
+        audience: Option<&Owner>,
     ) -> Result<Reply, Failure> {
-        let http = self.http.get_or_try_init(|| async { http_client(&self.options.url) }).await?;
         let start = async {
-            let mut stream = openai::send(http, &self.options, request).await?;
+            let mut stream = self.send(request).await?;
             Ok::<_, Failure>((stream.next().await?, stream))
         };
         let (mut next, mut stream) = self.slots.until_heard(priority, start).await?;
         let mut shown = false;
-        let never_if_shown = |shown, failure| {
-            if shown { Failure { retry: Retry::Never, ..failure } } else { failure }
-        };
         while let Some(items) = next {
-            for item in items.into_iter().filter(|_| deltas == Deltas::Forward) {
+            for (item, owner) in items.into_iter().zip(audience.into_iter().cycle()) {
                 shown = true;
                 // If the owner is gone, the attempt is being cancelled anyway.
                 let _ = owner.send(item).await;
             }
-            next = stream.next().await.map_err(|failure| never_if_shown(shown, failure))?;
+            next = stream.next().await.map_err(|failure| failure.after(shown))?;
         }
-        stream.finish().map_err(|failure| never_if_shown(shown, failure))
+        stream.finish().map_err(|failure| failure.after(shown))
     }
-}
 
-fn http_client(url: &Url) -> Result<reqwest::Client, Failure> {
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("afterword/", env!("CARGO_PKG_VERSION")))
-        // A redirect would take the conversation to a URL that nobody configured.
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(SILENCE_TIMEOUT);
-    if url.scheme() == "http" {
-        builder = builder.tls_certs_only([]);
-    }
-    if is_local(url) {
-        builder = builder.no_proxy();
-    }
-    builder.build().map_err(|error| Failure::unreachable(&error))
-}
-
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
+    async fn send(&self, request: &Encoded) -> Result<ReplyStream, Failure> {
+        let ModelOptions { provider, url: base, key, connect_timeout, idle_timeout, .. } =
+            &self.options;
+        let client = self.http.get_or_try_init(|| async { http::client(base, *connect_timeout) });
+        let client = client.await.map_err(Failure::unreachable)?;
+        let post = |path| {
+            let mut url = base.clone();
+            url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+            client
+                .post(url)
+                .header(header::CONTENT_TYPE, "application/json")
+                .body(request.body.clone())
+        };
+        let source = self.options.source();
+        let (call, assembler): (_, Box<dyn Assembler>) = if *provider == Provider::Anthropic {
+            let mut call = post("messages").header("anthropic-version", anthropic::VERSION);
+            if let Some(Ok(mut key)) = key.as_ref().map(|key| HeaderValue::from_str(key.expose())) {
+                key.set_sensitive(true);
+                call = call.header("x-api-key", key);
+            }
+            (call, Box::new(anthropic::Events::new(source, request.prefix.clone())))
+        } else {
+            let call = key
+                .iter()
+                .fold(post("chat/completions"), |call, key| call.bearer_auth(key.expose()));
+            (call, Box::new(openai::Chunks::new(source)))
+        };
+        ReplyStream::open(call, assembler, *idle_timeout).await
     }
 }

@@ -67,7 +67,8 @@ impl<'a> Window<'a> {
         }
         let reply = self.context.complete(request, Deltas::Drop).await?;
         self.steps_left -= 1;
-        self.tokens_left = self.tokens_left.saturating_sub(reply.tokens(request));
+        self.tokens_left =
+            self.tokens_left.saturating_sub(reply.tokens(request, &self.context.model.options));
         Ok(Some(reply))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::{MessageRecord, NewMessage, start::Review},
-    v1::{EditReason, Part, Role},
+    v1::{EditReason, Role},
 };
 
 use super::{Window, windows};
@@ -38,7 +38,9 @@ pub(super) async fn review(
     let mut fits = usize::MAX;
     while let Some(first) = messages.first() {
         let instruction = instruction(context, &known, &focus);
-        let room = capacity.saturating_sub(context.request([Said::from(&instruction)]).len());
+        let room = capacity.saturating_sub(
+            context.request([Said::from(&instruction)]).len(&context.model.options),
+        );
         let shown = windows::first(messages, room.min(fits));
 
         let mut toolbox = Toolbox::new(ALLOWED, &known);
@@ -98,12 +100,15 @@ async fn converse(
         let request = context.request(stored.chain(made.iter().map(Said::from)));
         let Some(reply) = window.ask(&request).await? else { return Ok(()) };
         let mut results = Vec::new();
-        for call in reply.message.parts.iter().filter_map(Part::as_tool_call) {
+        for call in reply.calls() {
             let outcome = toolbox.dispatch(context, call).await?;
             match outcome {
                 Outcome::NotAllowed => window.refuse(EditReason::NotAllowed),
                 Outcome::Malformed(_) => window.refuse(EditReason::Malformed),
-                Outcome::Done(_) | Outcome::Skill { .. } | Outcome::Refused(_) => {}
+                Outcome::Done(_)
+                | Outcome::Skill { .. }
+                | Outcome::Outside(_)
+                | Outcome::Refused(_) => {}
             }
             results.push(outcome.into_message(call));
         }

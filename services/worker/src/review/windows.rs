@@ -5,7 +5,7 @@ use std::sync::Arc;
 use afterword_kit::text::abridge;
 use afterword_proto::{
     internal::v1::MessageRecord,
-    v1::{Role, ToolResult, part::Kind},
+    v1::{Part, Role, ToolResult, part::Kind},
 };
 
 use crate::conversation::sent_bytes;
@@ -46,6 +46,10 @@ fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
                 *text = abridge(text, share).into_owned();
             }
             Some(Kind::ToolCall(call)) if call.arguments.len() > share => call.arguments.clear(),
+            Some(Kind::Attachment(attachment)) if message.role == i32::from(Role::User) => {
+                *part = Part::text(attachment.label())
+            }
+            Some(Kind::Attachment(_)) => part.kind = None,
             _ => {}
         }
     }
@@ -54,7 +58,6 @@ fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
 
 #[cfg(test)]
 mod tests {
-    use afterword_proto::v1::Part;
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;

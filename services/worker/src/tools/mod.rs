@@ -2,19 +2,38 @@
 //! one prefix; what may run is decided when a call is dispatched.
 
 mod memory;
+mod outside;
 mod search;
 mod skills;
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::{EditRecord, NewMessage, Proposal},
-    v1::{EditOutcome, EditReason, Role, Skill, ToolCall, ToolResult, part::Kind},
+    v1::{EditOutcome, EditReason, Part, Role, Skill, ToolCall, ToolResult, part::Kind},
 };
 use serde::de::DeserializeOwned;
 
-use crate::{context::Context, knowledge::Knowledge};
+pub(crate) use self::outside::OutsideTool;
+use crate::{context::Context, knowledge::Knowledge, mcp, model::Definition};
+
+pub(crate) const MAX_NAME_BYTES: usize = 64;
+
+/// A tool's name as every provider takes it.
+pub(crate) fn safe_name(name: &str) -> Cow<'_, str> {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let begins_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    if begins_well && name.len() <= MAX_NAME_BYTES && name.chars().all(is_safe) {
+        return name.into();
+    }
+    let safe = name.chars().map(|c| if is_safe(c) { c } else { '_' });
+    (!begins_well).then_some('_').into_iter().chain(safe).take(MAX_NAME_BYTES).collect()
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -37,13 +56,26 @@ impl Tool {
         }
     }
 
-    /// The name, description and parameters, as JSON.
-    pub(crate) fn definition(self) -> &'static str {
+    #[expect(
+        clippy::expect_used,
+        reason = "the files are compiled in, and every test of a turn reads them"
+    )]
+    pub(crate) fn definition(self) -> &'static Definition {
+        fn read(file: &str) -> Definition {
+            serde_json::from_str(file).expect("a valid definition")
+        }
+        macro_rules! from_file {
+            ($file:literal) => {{
+                static DEFINITION: LazyLock<Definition> =
+                    LazyLock::new(|| read(include_str!(concat!("../../prompts/", $file))));
+                &DEFINITION
+            }};
+        }
         match self {
-            Self::Memory => include_str!("../../prompts/memory_tool.json"),
-            Self::SessionSearch => include_str!("../../prompts/search_tool.json"),
-            Self::SkillView => include_str!("../../prompts/skill_view_tool.json"),
-            Self::SkillManage => include_str!("../../prompts/skill_manage_tool.json"),
+            Self::Memory => from_file!("memory_tool.json"),
+            Self::SessionSearch => from_file!("search_tool.json"),
+            Self::SkillView => from_file!("skill_view_tool.json"),
+            Self::SkillManage => from_file!("skill_manage_tool.json"),
         }
     }
 }
@@ -56,7 +88,8 @@ pub(crate) enum Outcome {
         name: String,
         text: String,
     },
-    /// The tool ran, and this is why it did nothing.
+    Outside(mcp::Output),
+    /// Why nothing was done.
     Refused(String),
     NotAllowed,
     Malformed(String),
@@ -64,23 +97,29 @@ pub(crate) enum Outcome {
 
 impl Outcome {
     pub(crate) fn into_message(self, call: &ToolCall) -> NewMessage {
-        let failed = !matches!(self, Self::Done(_) | Self::Skill { .. });
-        let mut used_skill = String::new();
+        let failed = !matches!(
+            self,
+            Self::Done(_) | Self::Skill { .. } | Self::Outside(mcp::Output { failed: false, .. })
+        );
+        let (mut used_skill, mut images) = (String::new(), Vec::new());
         let text = match self {
             Self::Done(text) => text,
             Self::Skill { name, text } => {
                 used_skill = name;
                 text
             }
+            Self::Outside(output) => {
+                images = output.images;
+                output.text
+            }
             Self::Refused(why) => format!("Refused: {why}"),
             Self::NotAllowed => "Refused: that tool is not available. Nothing was run.".to_owned(),
             Self::Malformed(why) => format!("Refused: the arguments are not valid: {why}."),
         };
         let result = ToolResult { call_id: call.call_id.clone(), text, failed };
-        NewMessage {
-            used_skill,
-            ..NewMessage::new(Role::Tool, vec![Kind::ToolResult(result).into()])
-        }
+        let parts =
+            [Kind::ToolResult(result).into()].into_iter().chain(images.into_iter().map(Part::from));
+        NewMessage { used_skill, ..NewMessage::new(Role::Tool, parts.collect()) }
     }
 }
 
@@ -116,7 +155,7 @@ impl Toolbox {
         }
     }
 
-    /// Runs a call if its tool is both offered and allowed.
+    /// Runs a call if its tool is built in, offered and allowed.
     pub(crate) async fn dispatch(
         &mut self,
         context: &Context<'_>,

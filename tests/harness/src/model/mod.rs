@@ -1,6 +1,8 @@
-//! An OpenAI-compatible server that answers from a script, records what it is asked, and is as strict
-//! as the strictest provider.
+//! A model server that answers from a script, records what it is asked, and is as strict as the strictest
+//! provider. Under `/NAME/v1` it also has the rules, and the dialect, of the provider of that name.
 
+mod anthropic;
+mod openai;
 mod reply;
 mod request;
 
@@ -13,7 +15,7 @@ use axum::{
     Router,
     body::Bytes,
     extract::{DefaultBodyLimit, State},
-    http::HeaderMap,
+    http::{HeaderMap, Uri},
     response::Response,
     routing::post,
 };
@@ -55,7 +57,10 @@ impl ScriptedModel {
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let router = Router::new().route("/v1/chat/completions", post(answer));
+        let router = Router::new()
+            .route("/v1/chat/completions", post(answer))
+            .route("/{provider}/v1/chat/completions", post(answer))
+            .route("/anthropic/v1/messages", post(answer));
         let router = router.layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&script));
         let server = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
         Self { url, script, _server: AbortOnDropHandle::new(server) }
@@ -107,8 +112,13 @@ impl Drop for ScriptedModel {
     }
 }
 
-async fn answer(State(script): State<Arc<Script>>, headers: HeaderMap, body: Bytes) -> Response {
-    let request = Request::new(&headers, &body);
+async fn answer(
+    State(script): State<Arc<Script>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let request = Request::new(uri.path(), &headers, &body);
     let reply = match request.check() {
         Ok(()) => {
             let scripted = script.replies.lock().unwrap().pop_front();
@@ -119,6 +129,7 @@ async fn answer(State(script): State<Arc<Script>>, headers: HeaderMap, body: Byt
             Reply::status(400, &violation)
         }
     };
+    let response = reply.into_response(&request);
     script.requests.send_modify(|requests| requests.push(request));
-    reply.into_response()
+    response
 }

@@ -7,10 +7,11 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::{Request, anthropic::Events};
 use crate::soon;
 
 /// Holds a reply in mid-stream until the test opens it.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Gate {
     reached: CancellationToken,
     open: CancellationToken,
@@ -33,26 +34,33 @@ impl Gate {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 enum Step {
+    /// As chat completions have it, whichever dialect it is sent in.
+    Delta(Value),
     Send(String),
     Wait(Gate),
 }
 
-/// An answer, built step by step. Each reports 10 input and 5 output tokens.
-#[derive(Clone, Default)]
+/// An answer, built step by step. Unless told otherwise, it reports 10 input and 5 output tokens.
+#[derive(Clone, Debug, Default)]
 pub struct Reply {
     failure: Option<(u16, Value)>,
     headers: Vec<(&'static str, String)>,
     steps: Vec<Step>,
     calls: usize,
     finish_reason: Option<&'static str>,
+    usage: Option<Value>,
     cut: bool,
 }
 
 impl Reply {
     pub fn text(text: &str) -> Self {
         Self::default().and_text(text)
+    }
+
+    pub fn think(reasoning: &str) -> Self {
+        Self::default().delta(&json!({"reasoning_content": reasoning}))
     }
 
     pub fn call(name: &str, arguments: &Value) -> Self {
@@ -117,8 +125,19 @@ impl Reply {
     }
 
     pub fn delta(mut self, delta: &Value) -> Self {
-        self.steps.push(Step::Send(json!({"choices": [{"index": 0, "delta": delta}]}).to_string()));
+        self.steps.push(Step::Delta(delta.clone()));
         self
+    }
+
+    /// Sends an event's data as it is.
+    pub fn event(mut self, data: &str) -> Self {
+        self.steps.push(Step::Send(data.to_owned()));
+        self
+    }
+
+    /// As chat completions report it.
+    pub fn usage(self, usage: Value) -> Self {
+        Self { usage: Some(usage), ..self }
     }
 
     pub fn wait(mut self, gate: &Gate) -> Self {
@@ -135,28 +154,19 @@ impl Reply {
         Self { cut: true, ..self }
     }
 
-    pub(super) fn into_response(mut self) -> Response {
+    pub(super) fn into_response(self, request: &Request) -> Response {
         let response = self
             .headers
-            .into_iter()
-            .fold(Response::builder(), |r, (name, value)| r.header(name, value));
-        if let Some((status, body)) = self.failure {
-            return response.status(status).body(Body::from(body.to_string())).unwrap();
+            .iter()
+            .fold(Response::builder(), |r, (name, value)| r.header(*name, value));
+        if let Some((status, body)) = &self.failure {
+            return response.status(*status).body(Body::from(body.to_string())).unwrap();
         }
-        if !self.cut {
-            let reason =
-                self.finish_reason.unwrap_or(if self.calls > 0 { "tool_calls" } else { "stop" });
-            let last = [
-                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
-                    .to_string(),
-                json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
-                    .to_string(),
-                "[DONE]".to_owned(),
-            ];
-            self.steps.extend(last.map(Step::Send));
-        }
-        let body = futures::stream::iter(self.steps).then(|step| async move {
+        let body = futures::stream::iter(self.in_dialect(request)).then(|step| async move {
             Ok::<_, Infallible>(match step {
+                Step::Delta(delta) => {
+                    format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}))
+                }
                 Step::Send(data) => format!("data: {data}\n\n"),
                 Step::Wait(gate) => {
                     let _leaving = gate.left.drop_guard();
@@ -167,5 +177,34 @@ impl Reply {
             })
         });
         response.header("content-type", "text/event-stream").body(Body::from_stream(body)).unwrap()
+    }
+
+    fn in_dialect(self, request: &Request) -> Vec<Step> {
+        let send = |event: Value| Step::Send(event.to_string());
+        let reason =
+            self.finish_reason.unwrap_or(if self.calls > 0 { "tool_calls" } else { "stop" });
+        let reason = Some(reason).filter(|_| !self.cut);
+        if request.is_anthropic() {
+            let (mut events, start) = Events::start(request);
+            let steps = self.steps.into_iter().flat_map(|step| match step {
+                Step::Delta(delta) => events.delta(&delta).into_iter().map(send).collect(),
+                other => vec![other],
+            });
+            return [send(start)]
+                .into_iter()
+                .chain(steps)
+                .chain(reason.into_iter().flat_map(Events::end).map(send))
+                .collect();
+        }
+        let usage =
+            self.usage.unwrap_or_else(|| json!({"prompt_tokens": 10, "completion_tokens": 5}));
+        let end = reason.map(|reason| {
+            [
+                send(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})),
+                send(json!({"choices": [], "usage": usage})),
+                Step::Send("[DONE]".to_owned()),
+            ]
+        });
+        self.steps.into_iter().chain(end.into_iter().flatten()).collect()
     }
 }

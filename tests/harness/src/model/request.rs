@@ -1,40 +1,58 @@
-//! A request that the scripted model received, and the rules that it holds one to.
+//! A request that the scripted model received.
 
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
 use serde_json::Value;
 
+use super::{anthropic, openai};
+
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The body, byte for byte.
     pub raw: Arc<str>,
     pub body: Arc<Value>,
+    pub path: String,
+    /// Or Anthropic's header for a key.
     pub authorization: Option<String>,
 }
 
 impl Request {
-    pub(super) fn new(headers: &HeaderMap, body: &[u8]) -> Self {
+    pub(super) fn new(path: &str, headers: &HeaderMap, body: &[u8]) -> Self {
         Self {
             raw: String::from_utf8_lossy(body).into(),
             body: Arc::new(serde_json::from_slice(body).unwrap_or_default()),
+            path: path.to_owned(),
             authorization: headers
                 .get("authorization")
+                .or(headers.get("x-api-key"))
                 .map(|value| value.to_str().unwrap().to_owned()),
         }
     }
 
     pub fn messages(&self) -> &[Value] {
-        self.body["messages"].as_array().map_or(&[], Vec::as_slice)
+        list(&self.body["messages"])
+    }
+
+    /// The names of the tools on offer.
+    pub fn tools(&self) -> Vec<&str> {
+        list(&self.body["tools"])
+            .iter()
+            .map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap_or_default())
+            .collect()
+    }
+
+    pub(super) fn is_anthropic(&self) -> bool {
+        self.path.ends_with("/messages")
     }
 
     pub fn system(&self) -> &str {
-        text(&self.messages()[0])
+        self.body["system"][0]["text"].as_str().unwrap_or_else(|| text(&self.messages()[0]))
     }
 
     /// Every message's text but the system prompt's.
     pub fn texts(&self) -> Vec<&str> {
-        self.messages()[1..].iter().map(text).collect()
+        self.messages()[usize::from(!self.is_anthropic())..].iter().map(text).collect()
     }
 
     pub fn last_text(&self) -> &str {
@@ -65,76 +83,33 @@ impl Request {
         if self.body["stream"] != true || !self.body["model"].is_string() {
             return Err("the body needs `model` and `stream`".into());
         }
-        let mut unanswered: Vec<&Value> = Vec::new();
-        let mut reply_is_due = false;
-        for (index, message) in self.messages().iter().enumerate() {
-            let calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
-            let fault = |what: &str| Err(format!("message {index}: {what}"));
-            match message["role"].as_str().unwrap_or_default() {
-                "tool" => match unanswered.iter().position(|id| **id == message["tool_call_id"]) {
-                    Some(call) => drop(unanswered.remove(call)),
-                    None => return fault("a result without a call"),
-                },
-                _ if !unanswered.is_empty() => return fault("a call without a result"),
-                "system" if index == 0 => {}
-                _ if text(message).trim().is_empty() && calls.is_empty() => return fault("empty"),
-                "user" if !reply_is_due => reply_is_due = true,
-                "assistant" if reply_is_due => {
-                    if !calls.iter().all(is_well_formed) {
-                        return fault(
-                            "a call without an id, or whose arguments are no JSON object",
-                        );
-                    }
-                    unanswered.extend(calls.iter().map(|call| &call["id"]));
-                    reply_is_due = !calls.is_empty();
-                }
-                _ => return fault("a second system message, or roles that do not alternate"),
-            }
+        let mut names = self.tools();
+        names.sort_unstable();
+        if !names.iter().all(|name| is_plain(name, 64))
+            || names.windows(2).any(|pair| pair[0] == pair[1])
+        {
+            return Err("a tool's name is not valid, or not its own".into());
         }
-        match (unanswered.is_empty(), reply_is_due) {
-            (true, true) => Ok(()),
-            _ => Err("the request does not end where a reply is due".into()),
-        }
+        if self.is_anthropic() { anthropic::check(self) } else { openai::check(self) }
     }
 }
 
-fn text(message: &Value) -> &str {
-    message["content"].as_str().unwrap_or_default()
-}
-
-fn is_well_formed(call: &Value) -> bool {
-    let arguments =
-        serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or_default());
-    call["id"].as_str().is_some_and(|id| !id.is_empty())
-        && arguments.is_ok_and(|value| value.is_object())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_scripted_model_refuses_what_a_strict_provider_would() {
-        let accepts = |roles: &str| {
-            let call = json!({"id": "1", "function": {"name": "f", "arguments": "{}"}});
-            let message = |letter| match letter {
-                's' => json!({"role": "system", "content": "x"}),
-                'u' => json!({"role": "user", "content": "x"}),
-                'a' => json!({"role": "assistant", "content": "x"}),
-                'c' => json!({"role": "assistant", "tool_calls": [call]}),
-                _ => json!({"role": "tool", "tool_call_id": "1", "content": "x"}),
-            };
-            let messages: Vec<_> = roles.chars().map(message).collect();
-            let body = json!({"model": "m", "stream": true, "messages": messages}).to_string();
-            Request::new(&HeaderMap::new(), body.as_bytes()).check().is_ok()
-        };
-        assert!(["su", "suau", "suct", "suctctau"].into_iter().all(accepts));
-        assert!(
-            !["ssu", "suasu", "suu", "sau", "suaau", "suc", "sucu", "sut", "suctu"]
-                .into_iter()
-                .any(accepts)
-        );
+/// The first, if it has several.
+pub(super) fn text(message: &Value) -> &str {
+    match &message["content"] {
+        Value::Array(blocks) => blocks
+            .iter()
+            .find_map(|block| block["text"].as_str().or(block["content"][0]["text"].as_str()))
+            .unwrap_or_default(),
+        plain => plain.as_str().unwrap_or_default(),
     }
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn is_plain(name: &str, max_bytes: usize) -> bool {
+    (1..=max_bytes).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }

@@ -3,14 +3,14 @@
 mod table;
 mod words;
 
-use afterword_kit::{Result, text::preview};
+use afterword_kit::{Error, Result, text::preview};
 use afterword_proto::v1::*;
 
 use self::table::{COMMANDS, Command};
 use super::{
     Call, history, input,
     knowledge::{memories, skills},
-    messages, runs, sessions,
+    messages, runs, sessions, tools,
 };
 
 const HISTORY_MESSAGES: u32 = 200;
@@ -48,7 +48,7 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
     let said = |output: String| ExecResponse { output, ..ExecResponse::default() };
     let started = |output: &str, run_id| ExecResponse { run_id, ..said(output.to_owned()) };
     let session = async || {
-        Ok::<_, afterword_kit::Error>(
+        Ok::<_, Error>(
             sessions::get(call.clone(), of!(GetSessionRequest {}))
                 .await?
                 .session
@@ -142,6 +142,17 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
                 "Started beside the conversation.",
                 call.once(runs::start_side_run, start).await?.run_id,
             )
+        }
+        (Command::Tools, "") => {
+            let found = tools::list(call, of!(ListToolsRequest {})).await?;
+            said(words::tools(&found.tools, &found.failures))
+        }
+        (Command::Tools, "reload") => {
+            let found = call.once(tools::reload, of!(ReloadToolsRequest {})).await?;
+            said(format!("Reloaded.\n{}", words::tools(&found.tools, &found.failures)))
+        }
+        (Command::Tools, _) => {
+            return Err(Error::invalid("command", "takes `reload`, or nothing, after /tools"));
         }
         (Command::Title, "") => said(words::or(session().await?.title, "There is no title yet.")),
         (Command::Title, title) => {

@@ -46,6 +46,7 @@ commands! {
     Steer   ["steer"]               "text"     Submit          "Send a message into the running turn"
     Bg      ["bg"]                  "text"     SideRun         "Give a task to a fresh agent, beside the conversation"
     Btw     ["btw"]                 "text"     SideRun         "Ask about the conversation without adding to it"
+    Tools   ["tools"]               "[reload]" ReloadTools     "List the MCP servers' tools, or give this session the current ones"
     Title   ["title"]               "[text]"   Update          "Show or set the title; `-` clears it"
     History ["history"]             "[N]"      Read            "Show the last N messages"
     Context ["context"]             ""         Read            "Count the messages, and the tokens that they take"

@@ -40,6 +40,7 @@ fn history_entry(message: &Message) -> String {
     let calls = message.parts.iter().filter_map(Part::as_tool_call);
     let pieces = [message.text.clone()]
         .into_iter()
+        .chain(message.parts.iter().filter_map(Part::as_attachment).map(Attachment::label))
         .chain(calls.map(|call| format!("[calls {}]", call.name)));
     let whole = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ");
     let shown = cut(&whole, HISTORY_BYTES_EACH);
@@ -89,16 +90,33 @@ pub(super) fn usage(usage: SessionUsage) -> String {
         ("Side runs", usage.side_runs),
     ];
     lines(kinds.map(|(kind, usage)| {
-        let Usage { input_tokens, output_tokens, cached_input_tokens, requests } = usage.unwrap_or_default();
-        let requests = counted(requests, "request", "requests");
-        format!("{kind}: {requests}, {input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out")
+        let usage = usage.unwrap_or_default();
+        let Usage { input_tokens, output_tokens, cached_input_tokens, cost_usd, .. } = usage;
+        let requests = counted(usage.requests, "request", "requests");
+        let cost = match usage.priced_requests {
+            0 => String::new(),
+            priced if priced < usage.requests => format!(", at least ${cost_usd:.4}"),
+            _ => format!(", ${cost_usd:.4}"),
+        };
+        format!("{kind}: {requests}, {input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out{cost}")
     }))
+}
+
+pub(super) fn tools(tools: &[Tool], failures: &[ToolServerFailure]) -> String {
+    let listed = tools.iter().map(|tool| {
+        format!("{} ({}): {}", tool.name, tool.standing(), preview(&tool.description, LINE_CHARS))
+    });
+    let failed = failures.iter().map(|failure| preview(&failure.message, usize::MAX));
+    or(lines(listed.chain(failed)), "This profile has no MCP tools.")
 }
 
 pub(super) fn status(session: &Session) -> String {
     let doing = match session.status() {
         SessionStatus::Running => format!("running (run {})", session.active_run_id),
-        _ => "idle".to_owned(),
+        SessionStatus::Waiting => {
+            format!("waiting for an approval (run {})", session.active_run_id)
+        }
+        SessionStatus::Idle | SessionStatus::Unspecified => "idle".to_owned(),
     };
     let field = |name: &str, value: &str| {
         (!value.is_empty()).then(|| format!("{name}: {}", preview(value, LINE_CHARS)))

@@ -9,7 +9,10 @@ use afterword_proto::{
 };
 use prost_types::Timestamp;
 
-use crate::{api::input, plan::Transcript};
+use crate::{
+    api::{attachments, input},
+    plan::Transcript,
+};
 
 const MAX_PARTS: usize = 1000;
 const MAX_SUMMARY_BYTES: usize = 64 << 10;
@@ -17,7 +20,10 @@ const MAX_SUMMARY_BYTES: usize = 64 << 10;
 const VALID_SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// Takes the transcript out of a request.
-pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcript> {
+pub(super) fn transcript(
+    request: &mut ImportSessionRequest,
+    attachment_bytes: usize,
+) -> Result<Transcript> {
     if request.append && (request.extras.is_some() || !request.compactions.is_empty()) {
         return Err(Error::invalid(
             "append",
@@ -29,6 +35,7 @@ pub(super) fn transcript(request: &mut ImportSessionRequest) -> Result<Transcrip
         now: now_micros(),
         keeps_ids: !request.append,
         ids: HashSet::new(),
+        attachment_bytes,
     };
     let messages = take(&mut request.messages).into_iter().enumerate();
     let messages: Vec<_> =
@@ -87,6 +94,7 @@ struct Checker {
     keeps_ids: bool,
     /// Each with the name of its field.
     ids: HashSet<(&'static str, String)>,
+    attachment_bytes: usize,
 }
 
 impl Checker {
@@ -120,6 +128,15 @@ impl Checker {
                 &field("role"),
                 "is missing; give ROLE_USER, _ASSISTANT or _TOOL",
             ));
+        }
+        for (place, part) in message.parts.iter_mut().enumerate() {
+            if let Some(attachment) = part.as_attachment_mut() {
+                attachments::describe(
+                    &field(&format!("parts[{place}].attachment")),
+                    attachment,
+                    self.attachment_bytes,
+                )?;
+            }
         }
         let present = |id: String| Some(id).filter(|id| !id.is_empty());
         Ok(MessageRecord {
@@ -172,14 +189,13 @@ fn parts(role: Role, parts: Vec<Part>, text: String) -> Result<Vec<Part>, String
             {
                 return Err("has a tool call without a `call_id` or a `name`; give both".into());
             }
-            (Role::User, Some(Kind::Text(_)))
+            (Role::User, Some(Kind::Text(_) | Kind::Attachment(_)))
             | (Role::Assistant, Some(Kind::Text(_) | Kind::Reasoning(_) | Kind::ToolCall(_)))
-            | (Role::Tool, Some(Kind::ToolResult(_))) => {}
+            | (Role::Tool, Some(Kind::ToolResult(_) | Kind::Attachment(_))) => {}
             _ => {
                 return Err(
-                    "does not suit the role; a user has text, an assistant also reasoning and \
-                            tool calls, and a tool has results"
-                        .into(),
+                    "does not suit the role; a user has text and attachments, an assistant text, reasoning \
+                     and tool calls, and a tool results and attachments".into(),
                 );
             }
         }

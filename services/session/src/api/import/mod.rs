@@ -19,7 +19,7 @@ pub(crate) async fn import(
     call: Call,
     mut request: ImportSessionRequest,
 ) -> Result<ImportSessionResponse> {
-    let transcript = check::transcript(&mut request)?;
+    let transcript = check::transcript(&mut request, call.node.options.limits.attachment_bytes)?;
     let ImportSessionRequest { session_id, title, source, model, instructions, append, .. } =
         request;
     let description = CreateSessionRequest {

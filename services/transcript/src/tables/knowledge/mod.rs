@@ -23,7 +23,7 @@ pub(crate) async fn revision(db: &mut Connection, profile: &ProfileName) -> Resu
 }
 
 /// Keeps other writers of this profile's knowledge out until the transaction ends, and gives the revision.
-async fn lock(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
+pub(super) async fn lock(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
     let sql = "INSERT INTO knowledge (profile, revision) VALUES ($1, 0)
                ON CONFLICT (profile) DO UPDATE SET revision = knowledge.revision RETURNING revision";
     Sql::new(sql).bind(profile).one(db).await?.get("revision")

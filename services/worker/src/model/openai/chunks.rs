@@ -1,22 +1,23 @@
-//! Builds a reply from a stream's events, allowing for the ways in which servers differ. Pure.
+//! Builds a reply from a stream's chunks, allowing for the ways in which servers differ.
 
-use afterword_kit::new_id;
 use afterword_proto::{
-    internal::v1::{NewMessage, attempt_response::Item},
-    v1::{Part, Role, ToolCall, Usage, part::Kind},
+    internal::v1::{Provenance, attempt_response::Item},
+    v1::{Part, Usage, part::Kind},
 };
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Map, Value, value::RawValue};
 
-use crate::model::{Failure, Reply};
-
-const MAX_REPLY_BYTES: usize = 8 << 20;
-const MAX_CALLS: usize = 128;
+use super::{REASONING, REASONING_CONTENT, REASONING_DETAILS};
+use crate::model::{
+    failure::{Failure, Fault},
+    reply::{self, Ending, Reply},
+    stream::{Assembler, MAX_CALLS, Progress, too_many_calls},
+};
 
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<ChunkUsage>,
+    usage: Option<Value>,
     error: Option<Value>,
 }
 
@@ -28,11 +29,15 @@ struct Choice {
 
 #[derive(Default, Deserialize)]
 struct Delta {
-    content: Option<String>,
+    /// Text or, from Mistral, a list of typed pieces.
+    #[serde(default)]
+    content: Value,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
+    reasoning_details: Option<Vec<Map<String, Value>>>,
     tool_calls: Option<Vec<CallDelta>>,
+    extra_content: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +45,7 @@ struct CallDelta {
     index: Option<u64>,
     id: Option<String>,
     function: Option<FunctionDelta>,
+    extra_content: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,46 +55,36 @@ struct FunctionDelta {
     arguments: Option<Box<RawValue>>,
 }
 
-#[derive(Deserialize)]
-struct ChunkUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u64>,
+#[derive(Default)]
+struct Call {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    extra_content: Option<Box<RawValue>>,
 }
 
 #[derive(Default)]
-pub(super) struct Assembler {
+pub(in crate::model) struct Chunks {
+    source: String,
     text: String,
     reasoning: String,
-    /// Each with the index that the server gave it.
-    calls: Vec<(Option<u64>, ToolCall)>,
+    reasoning_field: &'static str,
+    /// OpenRouter's form of whatever the provider behind it needs back.
+    reasoning_details: Vec<Map<String, Value>>,
+    calls: Vec<Call>,
+    /// Gemini's signature, if it came apart from the first call, which it belongs to.
+    extra_content: Option<Box<RawValue>>,
     bytes: usize,
     usage: Usage,
-    finish_reason: Option<String>,
-    refused: bool,
-    done: bool,
+    ending: Ending,
+    progress: Progress,
 }
 
-impl Assembler {
-    /// The server has said that nothing follows.
-    pub(super) fn is_done(&self) -> bool {
-        self.done
-    }
-
-    /// There is evidence that the reply is whole. The mere end of the body is none.
-    pub(super) fn is_complete(&self) -> bool {
-        self.done || self.finish_reason.is_some()
-    }
-
-    /// Takes one event's data, and returns its text as deltas.
-    pub(super) fn push(&mut self, data: &str) -> Result<Vec<Item>, Failure> {
-        self.done |= data.trim() == "[DONE]";
-        if self.done || data.trim().is_empty() {
+impl Assembler for Chunks {
+    fn push(&mut self, data: &str) -> Result<Vec<Item>, Failure> {
+        if data.trim() == "[DONE]" {
+            self.progress = Progress::Done;
             return Ok(Vec::new());
         }
         let chunk: Chunk = serde_json::from_str(data).map_err(|error| {
@@ -98,122 +94,205 @@ impl Assembler {
             let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
             return Err(Failure::from_response(status.unwrap_or(500), None, data));
         }
-        // Some servers repeat a running total, so it is replaced and never summed.
-        if let Some(usage) = chunk.usage {
-            self.usage.input_tokens = usage.prompt_tokens.unwrap_or_default();
-            self.usage.output_tokens = usage.completion_tokens.unwrap_or_default();
-            self.usage.cached_input_tokens =
-                usage.prompt_tokens_details.and_then(|d| d.cached_tokens).unwrap_or_default();
-        }
+        self.push_usage(&chunk.usage.unwrap_or_default());
         let Some(choice) = chunk.choices.into_iter().flatten().next() else {
             return Ok(Vec::new());
         };
         if let Some(reason) = present(choice.finish_reason) {
-            self.finish_reason = Some(reason);
+            self.progress = Progress::Whole;
+            self.ending = match reason.as_str() {
+                "length" | "model_length" => Ending::TokenLimit,
+                "content_filter" => Ending::Filtered,
+                "error" | "insufficient_system_resource" => {
+                    return Err(Failure::new(
+                        Fault::Cut,
+                        format!("its finish reason was `{reason}`"),
+                    ));
+                }
+                // Gemini says `stop` after calls, so they are acted on whatever the reason.
+                _ => self.ending,
+            };
         }
         self.push_delta(choice.delta.unwrap_or_default())
     }
 
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    fn finish(mut self: Box<Self>) -> Reply {
+        let own = Provenance { source: self.source, ..Provenance::default() };
+        let mut parts = Vec::new();
+        if !self.reasoning.is_empty() || !self.reasoning_details.is_empty() {
+            let (field, opaque) = match self.reasoning_details.is_empty() {
+                true => (self.reasoning_field, String::new()),
+                false => (REASONING_DETAILS, Value::from(self.reasoning_details).to_string()),
+            };
+            parts.push(reply::part(
+                Kind::Reasoning(self.reasoning),
+                &Provenance { field: field.to_owned(), opaque, ..own.clone() },
+            ));
+        }
+        parts.extend(present(Some(self.text)).map(Part::text));
+        for call in self.calls.into_iter().filter(|call| !call.name.is_empty()) {
+            let opaque = call
+                .extra_content
+                .or(self.extra_content.take())
+                .map(|raw| raw.get().to_owned())
+                .unwrap_or_default();
+            parts.push(reply::call(
+                call.name,
+                call.arguments,
+                &Provenance { call_id: call.id, opaque, ..own.clone() },
+            ));
+        }
+        Reply::new(parts, self.usage, self.ending)
+    }
+}
+
+impl Chunks {
+    pub(in crate::model) fn new(source: String) -> Self {
+        Self { source, ..Self::default() }
+    }
+
+    /// Some servers repeat a running total, or end with nulls. So each figure is replaced, and never summed.
+    fn push_usage(&mut self, reported: &Value) {
+        let usage = &mut self.usage;
+        for (figure, pointer) in [
+            (&mut usage.input_tokens, "/prompt_tokens"),
+            (&mut usage.output_tokens, "/completion_tokens"),
+            (&mut usage.cached_input_tokens, "/prompt_tokens_details/cached_tokens"),
+            (&mut usage.cache_write_tokens, "/prompt_tokens_details/cache_write_tokens"),
+            (&mut usage.reasoning_tokens, "/completion_tokens_details/reasoning_tokens"),
+        ] {
+            *figure = reported.pointer(pointer).and_then(Value::as_u64).unwrap_or(*figure);
+        }
+        if let Some(cost) = reported["cost"].as_f64().filter(|cost| (0.0..1e6).contains(cost)) {
+            (usage.cost_usd, usage.priced_requests) = (cost, 1);
+        }
+    }
+
     fn push_delta(&mut self, delta: Delta) -> Result<Vec<Item>, Failure> {
-        let mut items = Vec::new();
-        if let Some(text) = present(delta.reasoning_content).or(present(delta.reasoning)) {
-            self.count(text.len())?;
-            self.reasoning.push_str(&text);
-            items.push(Item::ReasoningDelta(text));
+        let (mut reasoning, mut text) = split_content(delta.content);
+        let fields = [(REASONING_CONTENT, delta.reasoning_content), (REASONING, delta.reasoning)];
+        // A server that fills both says the same twice.
+        if let Some((field, said)) =
+            fields.into_iter().find_map(|(field, said)| Some((field, present(said)?)))
+        {
+            (self.reasoning_field, reasoning) = (field, said);
         }
-        let refusal = present(delta.refusal);
-        self.refused |= refusal.is_some();
-        if let Some(text) = present(delta.content).or(refusal) {
-            self.count(text.len())?;
-            self.text.push_str(&text);
-            items.push(Item::TextDelta(text));
+        if let Some(refusal) = present(delta.refusal) {
+            (self.ending, text) = (Ending::Refused, text + &refusal);
         }
-        for call in delta.tool_calls.into_iter().flatten() {
-            self.push_call(call)?;
+        self.bytes += reasoning.len() + text.len();
+        self.reasoning.push_str(&reasoning);
+        self.text.push_str(&text);
+
+        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.push_detail(detail));
+        self.extra_content = delta.extra_content.or(self.extra_content.take());
+        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.push_call(call))?;
+        let deltas = [
+            present(Some(reasoning)).map(Item::ReasoningDelta),
+            present(Some(text)).map(Item::TextDelta),
+        ];
+        Ok(deltas.into_iter().flatten().collect())
+    }
+
+    /// Text comes in pieces, with its signature in the last. An encrypted block comes whole.
+    fn push_detail(&mut self, detail: Map<String, Value>) {
+        let continues = |last: &&mut Map<String, Value>| {
+            ["type", "index"].iter().all(|key| last.get(*key) == detail.get(*key))
+                && !detail.contains_key("data")
+        };
+        let Some(last) = self.reasoning_details.last_mut().filter(continues) else {
+            self.bytes += Value::from(detail.clone()).to_string().len();
+            return self.reasoning_details.push(detail);
+        };
+        for (key, value) in detail {
+            match (last.get_mut(&key), value) {
+                (Some(Value::String(so_far)), Value::String(more))
+                    if key == "text" || key == "summary" =>
+                {
+                    self.bytes += more.len();
+                    so_far.push_str(&more);
+                }
+                (known, value)
+                    if value.is_null() || value == "" || known.as_deref() == Some(&value) => {}
+                (_, value) => {
+                    self.bytes += key.len() + value.to_string().len();
+                    last.insert(key, value);
+                }
+            }
         }
-        Ok(items)
     }
 
     fn push_call(&mut self, delta: CallDelta) -> Result<(), Failure> {
         let function = delta.function.unwrap_or_default();
-        let (id, name) = (present(delta.id), present(function.name));
+        let (id, name) =
+            (present(delta.id).filter(|id| !id.trim().is_empty()), present(function.name));
         let arguments = function.arguments.map_or_else(String::new, |raw| {
             serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned())
         });
-        self.count(
-            [&id, &name].into_iter().flatten().map(String::len).sum::<usize>() + arguments.len(),
-        )?;
+        let extra = delta.extra_content.as_ref().map(|raw| raw.get());
+        self.bytes += [id.as_deref(), name.as_deref(), extra, Some(&arguments)]
+            .into_iter()
+            .flatten()
+            .map(str::len)
+            .sum::<usize>();
 
         // Indexes cannot be trusted to differ. A new id, or a name after whole arguments, is a new call.
-        let continues = |call: &ToolCall| {
-            let new_id =
-                id.as_ref().is_some_and(|id| !call.call_id.is_empty() && *id != call.call_id);
+        let continues = |call: &Call| {
+            let new_id = id.as_ref().is_some_and(|id| !call.id.is_empty() && *id != call.id);
             let is_whole = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
             // Some servers repeat the id and the name on every piece, even an empty last one.
             let is_echo = id.is_some() && arguments.is_empty();
-            !(new_id || (name.is_some() && !is_echo && is_whole()))
+            let is_renamed =
+                name.as_ref().is_some_and(|name| !call.name.is_empty() && *name != call.name);
+            !(new_id || is_renamed || (name.is_some() && !is_echo && is_whole()))
         };
-        let latest = self
-            .calls
-            .iter()
-            .rposition(|(index, _)| delta.index.is_none() || *index == delta.index);
-        let position = match latest.filter(|&latest| continues(&self.calls[latest].1)) {
+        let latest =
+            self.calls.iter().rposition(|call| delta.index.is_none() || call.index == delta.index);
+        let position = match latest.filter(|&latest| continues(&self.calls[latest])) {
             Some(position) => position,
-            None if self.calls.len() == MAX_CALLS => {
-                return Err(Failure::malformed(format!("it made over {MAX_CALLS} calls at once")));
-            }
+            None if self.calls.len() == MAX_CALLS => return Err(too_many_calls()),
             None => {
-                self.calls.push((delta.index, ToolCall::default()));
+                self.calls.push(Call { index: delta.index, ..Call::default() });
                 self.calls.len() - 1
             }
         };
-        let call = &mut self.calls[position].1;
+        let call = &mut self.calls[position];
         call.arguments.push_str(&arguments);
+        call.extra_content = delta.extra_content.or(call.extra_content.take());
         if let Some(id) = id {
-            call.call_id = id;
+            call.id = id;
         }
         if let Some(name) = name {
             call.name = name;
         }
         Ok(())
     }
+}
 
-    fn count(&mut self, bytes: usize) -> Result<(), Failure> {
-        self.bytes += bytes;
-        if self.bytes > MAX_REPLY_BYTES {
-            return Err(Failure::malformed(format!(
-                "its reply went on past {MAX_REPLY_BYTES} bytes"
-            )));
-        }
-        Ok(())
-    }
-
-    pub(super) fn finish(self) -> Result<Reply, Failure> {
-        if !self.is_complete() {
-            return Err(Failure::cut("the stream ended without a finish reason"));
-        }
-        let mut parts: Vec<Part> = Vec::new();
-        parts.extend(present(Some(self.reasoning)).map(|text| Kind::Reasoning(text).into()));
-        parts.extend(present(Some(self.text)).map(Part::text));
-        for (_, mut call) in self.calls.into_iter().filter(|(_, call)| !call.name.is_empty()) {
-            let mut earlier = parts.iter().filter_map(Part::as_tool_call);
-            if call.call_id.trim().is_empty() || earlier.any(|other| other.call_id == call.call_id)
-            {
-                call.call_id = new_id();
-            }
-            parts.push(Kind::ToolCall(call).into());
-        }
-        let stopped_early = match self.finish_reason.as_deref() {
-            Some("length") => Some("it reached its token limit"),
-            Some("content_filter") => Some("the provider filtered its answer"),
-            _ => None,
-        };
-        Ok(Reply {
-            message: NewMessage::new(Role::Assistant, parts),
-            usage: Usage { requests: 1, ..self.usage },
-            stopped_early,
-            refused: self.refused,
-        })
+/// Its reasoning, and its text.
+fn split_content(content: Value) -> (String, String) {
+    let text_of = |pieces: &Value| -> String {
+        pieces.as_array().into_iter().flatten().filter_map(|piece| piece["text"].as_str()).collect()
+    };
+    match content {
+        Value::String(text) => (String::new(), text),
+        pieces => (
+            pieces
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|piece| text_of(&piece["thinking"]))
+                .collect(),
+            text_of(&pieces),
+        ),
     }
 }
 

@@ -51,16 +51,16 @@ impl Question {
     pub(super) fn request(&self, input: String) -> Request<'_> {
         let shown = self.examples.iter().flat_map(|(input, answer)| {
             [
-                Entry::User(input.into()),
+                Entry::prompt(input),
                 Entry::reply(format!("{{{}: {}}}", json!(self.field), json!(answer))),
             ]
         });
-        let entries = shown.chain([Entry::User(input.into())]).collect();
+        let entries = shown.chain([Entry::prompt(input)]).collect();
         Request {
             system: &self.instruction,
             entries,
-            tools: Vec::new(),
             schema: Some(&self.schema),
+            ..Request::default()
         }
     }
 
@@ -74,14 +74,18 @@ impl Question {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::conversation::Block;
 
     #[test]
     fn every_example_is_an_answer_that_the_review_can_read() {
         for question in [&KIND, &FOCUS, &OUTDATED, &TITLE] {
             let entries = question.request(String::new()).entries;
             let answers = entries.iter().filter_map(|entry| match entry {
-                Entry::Assistant { text, .. } => question.read(text),
-                _ => None,
+                Entry::Reply(blocks) => match &blocks[..] {
+                    [Block::Text(text)] => question.read(text),
+                    _ => None,
+                },
+                Entry::Prompt(_) => None,
             });
             assert!(answers.count() == question.examples.len() && !question.examples.is_empty());
         }

@@ -1,15 +1,15 @@
-use afterword_kit::Reason;
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use prost::Message;
 use serde_json::json;
 
 use super::*;
+use crate::model::stream;
 
 fn assemble(events: impl IntoIterator<Item = Value>) -> Result<Reply, Failure> {
-    let mut assembler = Assembler::default();
-    for event in events {
-        assembler.push(&event.as_str().map_or_else(|| event.to_string(), str::to_owned))?;
-    }
-    assembler.finish()
+    stream::tests::assemble(Chunks::default(), events.into_iter().collect::<Vec<_>>())
+}
+
+fn provenance(part: &Part) -> Provenance {
+    Provenance::decode(&*part.provider_data).unwrap()
 }
 
 fn delta(delta: Value) -> Value {
@@ -51,12 +51,14 @@ fn calls_that_share_an_index_or_have_none_are_still_told_apart() {
         ],
         &[("a", "{}"), ("b", "{\"k\":1}"), ("c", "{"), ("d", "{}")],
     );
+    let without_arguments = |name| json!({"index": 0, "function": {"name": name, "arguments": ""}});
+    check_calls(&[without_arguments("a"), without_arguments("b")], &[("a", ""), ("b", "")]);
 }
 
 #[test]
 fn a_reply_needs_a_finish_reason_or_done() {
     let text = || delta(json!({"content": "hi"}));
-    assert_eq!(assemble([text()]).unwrap_err().reason, Reason::ModelStreamCut);
+    assert_eq!(assemble([text()]).unwrap_err().fault, Fault::Cut);
     assert!(assemble([text(), json!("[DONE]")]).is_ok());
     assert!(assemble([text(), json!({"choices": [{"finish_reason": "stop"}]})]).is_ok());
 }
@@ -64,36 +66,77 @@ fn a_reply_needs_a_finish_reason_or_done() {
 #[test]
 fn the_last_usage_counts() {
     let usage = |tokens: u64| json!({"usage": {"prompt_tokens": 5, "completion_tokens": tokens}});
-    let reply = assemble([usage(1), usage(2), json!({"usage": null}), json!("[DONE]")]).unwrap();
+    let reply = assemble([
+        usage(1),
+        usage(2),
+        json!({"usage": {"prompt_tokens": null}}),
+        json!({"usage": null}),
+        json!("[DONE]"),
+    ])
+    .unwrap();
     assert_eq!((reply.usage.input_tokens, reply.usage.output_tokens), (5, 2));
 }
 
 #[test]
 fn an_error_after_a_good_status_fails_the_reply() {
     let failure = assemble([json!({"error": {"code": 429, "message": "slow down"}})]).unwrap_err();
-    assert_eq!(
-        (failure.reason, &*failure.detail),
-        (Reason::ModelRateLimited, "HTTP 429: slow down")
-    );
+    assert_eq!((failure.fault, &*failure.detail), (Fault::RateLimited, "HTTP 429: slow down"));
 }
 
 #[test]
-fn an_endless_reply_is_stopped() {
-    let endless = std::iter::repeat(delta(json!({"content": "a".repeat(1 << 20)})));
-    assert_eq!(assemble(endless).unwrap_err().reason, Reason::ModelRejected);
+fn a_signature_in_a_delta_of_its_own_stays_with_its_call_even_after_a_plain_stop() {
+    let signed = json!({"google": {"thought_signature": "s"}});
+    let call = || {
+        delta(json!({"tool_calls": [{"id": "x", "function": {"name": "f", "arguments": "{}"}}]}))
+    };
+    for apart in
+        [json!({"extra_content": signed}), json!({"tool_calls": [{"extra_content": signed}]})]
+    {
+        for events in [[call(), delta(apart.clone())], [delta(apart.clone()), call()]] {
+            let reply = assemble(
+                events.into_iter().chain([json!({"choices": [{"finish_reason": "stop"}]})]),
+            )
+            .unwrap();
+            assert_eq!(
+                (reply.calls().count(), provenance(&reply.message.parts[0]).opaque),
+                (1, signed.to_string())
+            );
+        }
+    }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-    #[test]
-    fn text_and_arguments_come_out_as_they_went_in(pieces in vec(any::<String>(), 1..6)) {
-        let events = pieces.iter().enumerate().map(|(number, piece)| {
-            let function = json!({"name": (number == 0).then_some("tool"), "arguments": piece});
-            delta(json!({"content": piece, "tool_calls": [{"index": 0, "function": function}]}))
-        });
-        let parts = assemble(events.chain([json!("[DONE]")])).unwrap().message.parts;
-        prop_assert_eq!(Part::joined_text(&parts), pieces.concat());
-        prop_assert_eq!(&parts.iter().find_map(Part::as_tool_call).unwrap().arguments, &pieces.concat());
+#[test]
+fn reasoning_is_read_in_each_of_its_forms_and_only_once() {
+    for (said, field) in [
+        (
+            json!({"reasoning_content": "hm", "reasoning": "hm", "content": "a"}),
+            "reasoning_content",
+        ),
+        (json!({"reasoning": "hm", "content": "a"}), "reasoning"),
+        (
+            json!({"content": [{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "a"}]}),
+            "",
+        ),
+    ] {
+        let parts = assemble([delta(said), json!("[DONE]")]).unwrap().message.parts;
+        assert_eq!(
+            (&parts[0].kind, &parts[1]),
+            (&Some(Kind::Reasoning("hm".into())), &Part::text("a"))
+        );
+        assert_eq!(provenance(&parts[0]).field, field);
     }
+}
+
+#[test]
+fn the_pieces_of_reasoning_details_are_joined_and_keep_their_signature() {
+    let text = |text, signature| json!({"type": "reasoning.text", "index": 0, "text": text, "signature": signature});
+    let encrypted = json!({"type": "reasoning.encrypted", "index": 0, "data": "x"});
+    let details =
+        [text("a", ""), text("b", ""), text("", "s"), encrypted.clone(), encrypted.clone()];
+    let events = details.map(|detail| delta(json!({"reasoning_details": [detail]})));
+    let parts = assemble(events.into_iter().chain([json!("[DONE]")])).unwrap().message.parts;
+    assert_eq!(
+        provenance(&parts[0]).opaque,
+        json!([text("ab", "s"), encrypted, encrypted]).to_string()
+    );
 }

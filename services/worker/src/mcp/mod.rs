@@ -1,0 +1,150 @@
+//! A profile's MCP servers. One that is missing, hangs or dies fails its own calls, and nothing else.
+
+mod connection;
+mod options;
+mod server;
+mod translate;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use afterword_kit::text::preview;
+use afterword_proto::{
+    internal::v1::{ListToolsResponse, ToolDefinition, ToolSet},
+    v1::{self, Attachment, ToolProgress, ToolServerFailure},
+};
+use futures::future::join_all;
+use serde_json::{Map, Value};
+
+pub use self::options::{McpOptions, ServerOptions, ToolPolicy, Transport};
+use self::server::Server;
+
+/// With the built-in ones, this stays within the 128 that OpenAI takes.
+const MAX_OFFERED: usize = 120;
+/// Of one server's, denied ones too.
+const MAX_LISTED: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Servers {
+    servers: BTreeMap<String, Server>,
+    policies: BTreeMap<String, ToolPolicy>,
+}
+
+/// What a call gave, or why it gave nothing.
+pub(crate) struct Output {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Attachment>,
+    pub(crate) failed: bool,
+}
+
+impl Servers {
+    pub(crate) fn new(options: McpOptions) -> Self {
+        let servers = options
+            .servers
+            .into_iter()
+            .map(|(name, server)| (name.clone(), Server::new(name, server)));
+        Self { servers: servers.collect(), policies: options.policies }
+    }
+
+    /// As the configuration is now, whatever it was when a session was given the tool.
+    pub(crate) fn policy(&self, tool: &ToolDefinition) -> ToolPolicy {
+        if !self.servers.contains_key(&tool.server) {
+            return ToolPolicy::Deny;
+        }
+        [&tool.name, &tool.server]
+            .into_iter()
+            .find_map(|name| self.policies.get(name).copied())
+            .unwrap_or_default()
+    }
+
+    /// By name, in whichever order the servers answer. One that failed to start less than `respite` ago is
+    /// not tried again.
+    pub(crate) async fn list(&self, respite: Duration) -> ListToolsResponse {
+        let answers = join_all(self.servers.values().map(|server| server.tools(respite))).await;
+        let (mut found, mut failures) = (BTreeMap::new(), Vec::new());
+        let mut fail = |server: &str, message| {
+            failures.push(ToolServerFailure { server: server.to_owned(), message })
+        };
+        for (server, answer) in self.servers.keys().zip(answers) {
+            let tools = answer.inspect_err(|why| fail(server, why.clone())).unwrap_or_default();
+            let usable: Vec<_> = tools
+                .iter()
+                .take(MAX_LISTED)
+                .filter_map(|tool| translate::definition(server, tool))
+                .collect();
+            if let unusable @ 1.. = tools.len() - usable.len() {
+                fail(
+                    server,
+                    format!(
+                        "{unusable} tools of the MCP server `{server}` are left out, for their number or the size of their schemas"
+                    ),
+                );
+            }
+            found.extend(usable.into_iter().map(|tool| (tool.name.clone(), tool)));
+        }
+
+        let tools = found.values().map(|tool| self.describe(tool)).collect();
+        let mut offered: Vec<_> =
+            found.into_values().filter(|tool| self.policy(tool) != ToolPolicy::Deny).collect();
+        if let Some(first) = offered.get(MAX_OFFERED) {
+            fail(
+                &first.server,
+                format!(
+                    "a model is offered {MAX_OFFERED} MCP tools at most, so those from `{}` on are left out; deny some that are not needed",
+                    first.name
+                ),
+            );
+        }
+        offered.truncate(MAX_OFFERED);
+        ListToolsResponse { tools, failures, offered: Some(ToolSet { tools: offered }) }
+    }
+
+    /// Runs a call, whatever its policy.
+    pub(crate) async fn call(
+        &self,
+        tool: &ToolDefinition,
+        arguments: Map<String, Value>,
+        report: impl Fn(ToolProgress),
+    ) -> Output {
+        let report = |said: rmcp::model::ProgressNotificationParam| {
+            let message = preview(&said.message.unwrap_or_default(), 500);
+            report(ToolProgress {
+                progress: said.progress,
+                total: said.total,
+                message,
+                ..ToolProgress::default()
+            });
+        };
+        let outcome = match self.servers.get(&tool.server) {
+            Some(server) => server.call(&tool.remote_name, arguments, report).await,
+            None => Err(format!("Not run: there is no MCP server `{}`", tool.server)),
+        };
+        let failed = outcome.as_ref().map_or(true, |result| result.is_error == Some(true));
+        let (text, images) = outcome.map_or_else(|why| (why, Vec::new()), translate::result);
+        Output { text, images, failed }
+    }
+
+    /// The end of a server's standard error, which is for the operator alone.
+    pub(crate) fn last_words(&self, server: &str) -> String {
+        self.servers.get(server).map(Server::last_words).unwrap_or_default()
+    }
+
+    /// A later call starts its server again.
+    pub(crate) async fn stop(&self) {
+        join_all(self.servers.values().map(Server::stop)).await;
+    }
+
+    fn describe(&self, tool: &ToolDefinition) -> v1::Tool {
+        let policy = match self.policy(tool) {
+            ToolPolicy::Allow => v1::ToolPolicy::Allow,
+            ToolPolicy::Ask => v1::ToolPolicy::Ask,
+            ToolPolicy::Deny => v1::ToolPolicy::Deny,
+        };
+        v1::Tool {
+            name: tool.name.clone(),
+            server: tool.server.clone(),
+            description: preview(&tool.description, 300),
+            policy: policy.into(),
+            ..v1::Tool::default()
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A profile's MCP servers, as the operator configured them.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+use url::Url;
+
+#[derive(Clone, Default)]
+pub struct McpOptions {
+    pub servers: BTreeMap<String, ServerOptions>,
+    /// By a tool's name, or else its server's.
+    pub policies: BTreeMap<String, ToolPolicy>,
+}
+
+#[derive(Clone)]
+pub struct ServerOptions {
+    pub transport: Transport,
+    /// For starting it, and for listing its tools.
+    pub startup_timeout: Duration,
+    pub call_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub enum Transport {
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        /// The child's whole environment.
+        env: BTreeMap<String, String>,
+        cwd: Option<PathBuf>,
+    },
+    Http {
+        url: Url,
+        headers: BTreeMap<String, String>,
+    },
+    /// Why it cannot be used. One such server must not keep the others from working.
+    Unusable(String),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolPolicy {
+    Allow,
+    #[default]
+    Ask,
+    Deny,
+}
+
+impl Transport {
+    /// `text` without the values that this server was given, any of which may be a key.
+    pub(super) fn redact(&self, text: &str) -> String {
+        let values: Vec<&str> = match self {
+            Self::Stdio { env, .. } => {
+                env.iter().filter(|(name, _)| *name != "HOME").map(|(_, value)| &**value).collect()
+            }
+            Self::Http { url, headers } => headers
+                .values()
+                .flat_map(|value| value.split(' '))
+                .chain([url.as_str()])
+                .chain(url.query())
+                .collect(),
+            Self::Unusable(_) => Vec::new(),
+        };
+        values
+            .into_iter()
+            .filter(|value| value.len() >= 8)
+            .fold(text.to_owned(), |text, value| text.replace(value, "[hidden]"))
+    }
+}

@@ -1,0 +1,128 @@
+//! Between MCP's forms and ours: a definition that every provider takes, and a result as parts. Pure.
+
+use afterword_kit::{blob, text::cut};
+use afterword_proto::{internal::v1::ToolDefinition, v1::Attachment};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
+use serde_json::{Value, json};
+
+use crate::tools::{MAX_NAME_BYTES, safe_name};
+
+const MAX_DESCRIPTION_BYTES: usize = 8 << 10;
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
+const MAX_IMAGES: usize = 16;
+
+/// `None` if its schema is too large to send with every request.
+pub(super) fn definition(server: &str, tool: &Tool) -> Option<ToolDefinition> {
+    let parameters = Value::from(parameters((*tool.input_schema).clone())).to_string();
+    let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(&tool.name);
+    (parameters.len() <= MAX_SCHEMA_BYTES).then(|| ToolDefinition {
+        name: name(server, &tool.name),
+        server: server.to_owned(),
+        remote_name: tool.name.to_string(),
+        description: cut(description, MAX_DESCRIPTION_BYTES).to_owned(),
+        parameters,
+    })
+}
+
+/// `SERVER__TOOL`, with a hash if that is not safe or could be another pair's. It depends on no other tool, so
+/// neither a policy nor an approval can come to mean a different one.
+fn name(server: &str, tool: &str) -> String {
+    let plain = format!("{server}__{tool}");
+    if safe_name(&plain) == plain && plain.find("__") == Some(server.len()) {
+        return plain;
+    }
+    let hash = blob::id(format!("{server}\0{tool}").as_bytes());
+    format!("{}_{}", cut(&safe_name(&plain), MAX_NAME_BYTES - 13), &hash[..12])
+}
+
+/// Providers want a plain object at the top. The server still checks the arguments by its own schema.
+fn parameters(mut schema: JsonObject) -> JsonObject {
+    let properties_of =
+        |schema: Option<&Value>| schema.and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut properties = JsonObject::new();
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        let branches = schema.remove(keyword).unwrap_or_default();
+        properties.extend(
+            branches
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(|branch| properties_of(branch.get("properties"))),
+        );
+    }
+    properties.extend(properties_of(schema.get("properties")));
+    schema.retain(|keyword, value| {
+        !value.is_null() && !["$schema", "enum", "not"].contains(&keyword.as_str())
+    });
+    schema.extend([
+        ("type".to_owned(), json!("object")),
+        ("properties".to_owned(), properties.into()),
+    ]);
+    schema
+}
+
+/// A result's text, and its images.
+pub(super) fn result(result: CallToolResult) -> (String, Vec<Attachment>) {
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut keep_image = |base64: &str| {
+        let image = BASE64_STANDARD
+            .decode(base64)
+            .ok()
+            .and_then(|data| blob::attachment(String::new(), data).ok());
+        let image = image.filter(|image| image.is_image() && images.len() < MAX_IMAGES);
+        let note = image.is_none().then(|| "[binary data, which is left out]".to_owned());
+        images.extend(image);
+        note
+    };
+    for block in result.content {
+        texts.extend(match block {
+            ContentBlock::Text(text) => Some(text.text),
+            ContentBlock::Image(image) => keep_image(&image.data),
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    Some(format!("[{uri}]\n{text}"))
+                }
+                ResourceContents::BlobResourceContents { blob, .. } => keep_image(&blob),
+                _ => None,
+            },
+            ContentBlock::ResourceLink(link) => Some(format!("[{}: {}]", link.name, link.uri)),
+            _ => Some("[audio or other content, which is left out]".to_owned()),
+        });
+    }
+    // Servers are asked to repeat it as text, and not all do.
+    texts.extend(
+        result.structured_content.filter(|_| texts.is_empty()).map(|value| value.to_string()),
+    );
+    (texts.join("\n"), images)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn a_choice_at_the_top_of_a_schema_becomes_one_object() {
+        let schema = json!({"$schema": "x", "required": null, "oneOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]});
+        let made = parameters(schema.as_object().unwrap().clone());
+        assert_eq!(Value::from(made), json!({"type": "object", "properties": {"a": {}, "b": {}}}));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn names_are_safe_and_differ_wherever_the_same_text_is_parted(text in "[a_1 é]{2,8}(x{70})?", first in 1..8usize, second in 1..8usize) {
+            let pair = |at| {
+                let (server, tool) = text.split_at(text.ceil_char_boundary(at));
+                (server.to_owned(), tool.trim_start_matches("__").to_owned())
+            };
+            let (one, other) = (pair(first), pair(second));
+            let made = name(&one.0, &one.1);
+            prop_assert_eq!(safe_name(&made), &*made);
+            prop_assert_eq!(made == name(&other.0, &other.1), one == other);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A request's bytes. Pure: the same request always gives the same ones.
+//!
+//! A thinking block is valid only after the very system prompt, tools and messages that it was made after. So
+//! each is stored with their hash, and is left out once a compaction or a new memory has changed them.
+
+use serde::Serialize;
+use serde_json::{
+    Map, Value, json,
+    value::{RawValue, to_raw_value},
+};
+use sha2::{Digest, Sha256};
+
+use super::{REDACTED_THINKING, THINKING};
+use crate::model::{
+    Encoded, ModelOptions,
+    fit::{self, Fitted, Piece},
+};
+
+/// The API requires a limit, and every current model allows this one.
+const USUAL_MAX_TOKENS: u32 = 32_000;
+
+/// `messages` comes last, so that a conversation's next request begins with the bytes of this one.
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(flatten)]
+    parameters: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    system: [Value; 1],
+    messages: Vec<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'a str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text { text: &'a str },
+    Image { source: Source<'a> },
+    Thinking { thinking: &'a str, signature: &'a str },
+    RedactedThinking { data: &'a str },
+    ToolUse { id: &'a str, name: &'a str, input: &'a RawValue },
+    ToolResult { tool_use_id: &'a str, content: Vec<Block<'a>>, is_error: bool },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+/// The messages that are written so far, and the hash of everything up to their end.
+struct Written {
+    messages: Vec<Box<RawValue>>,
+    hash: Sha256,
+}
+
+impl Written {
+    fn push(&mut self, role: &str, content: Vec<Block<'_>>) -> serde_json::Result<()> {
+        let message = to_raw_value(&Message { role, content })?;
+        self.hash.update(message.get());
+        self.messages.push(message);
+        Ok(())
+    }
+
+    fn prefix(&self) -> Vec<u8> {
+        self.hash.clone().finalize().to_vec()
+    }
+}
+
+pub(in crate::model) fn encode(
+    model: &ModelOptions,
+    request: &Fitted<'_>,
+) -> serde_json::Result<Encoded> {
+    let tools: Vec<_> = request
+        .tools
+        .iter()
+        .map(|tool| Tool {
+            name: &tool.name,
+            description: &tool.description,
+            input_schema: &tool.parameters,
+        })
+        .collect();
+    let hash = Sha256::new_with_prefix(serde_json::to_vec(&(&tools, request.system))?);
+    let mut written = Written { messages: Vec::new(), hash };
+    // Whether the last turn's first reply begins with thinking, if it has a reply yet.
+    let mut began_thinking = None;
+    for message in &request.messages {
+        match message {
+            fit::Message::User(pieces) => {
+                began_thinking = None;
+                written.push("user", content(pieces))?;
+            }
+            fit::Message::Assistant(blocks) => {
+                let reply = reply(blocks, &written)?;
+                began_thinking.get_or_insert(matches!(
+                    reply.first(),
+                    Some(Block::Thinking { .. } | Block::RedactedThinking { .. })
+                ));
+                written.push("assistant", reply)?;
+                let results: Vec<_> = fit::calls(blocks)
+                    .map(|call| Block::ToolResult {
+                        tool_use_id: &call.id,
+                        content: content(&call.result),
+                        is_error: call.failed,
+                    })
+                    .collect();
+                if !results.is_empty() {
+                    written.push("user", results)?;
+                }
+            }
+        }
+    }
+
+    let mut parameters = parameters(model, request, began_thinking.unwrap_or(true))?;
+    let mut system = json!({"type": "text", "text": request.system});
+    // The first mark is shared by a profile's sessions. The second is moved to the end by the provider, so
+    // that no message's bytes change from one request to the next.
+    if !request.is_one_off {
+        system["cache_control"] = json!({"type": "ephemeral"});
+        parameters.insert("cache_control".to_owned(), json!({"type": "ephemeral"}));
+    }
+    let prefix = written.prefix();
+    let body = Body {
+        model: &model.id,
+        stream: true,
+        parameters,
+        tools,
+        system: [system],
+        messages: written.messages,
+    };
+    Ok(Encoded { body: serde_json::to_vec(&body)?.into(), prefix })
+}
+
+/// With a budget, thinking cannot begin in the middle of a turn, which `may_think` is false for.
+fn parameters(
+    model: &ModelOptions,
+    request: &Fitted<'_>,
+    may_think: bool,
+) -> serde_json::Result<Map<String, Value>> {
+    let (mut parameters, mut output) = (Map::new(), Map::new());
+    let budget = model.thinking_budget.map_or(0, u32::from);
+    let usual = USUAL_MAX_TOKENS.min(model.context_window / 5).max(1).saturating_add(budget);
+    parameters
+        .insert("max_tokens".to_owned(), json!(model.max_output_tokens.map_or(usual, u32::from)));
+    let thinking = match model.reasoning_effort.as_deref() {
+        None => {
+            (budget > 0 && may_think).then(|| json!({"type": "enabled", "budget_tokens": budget}))
+        }
+        Some("none") => Some(json!({"type": "disabled"})),
+        Some(effort) => {
+            output.insert("effort".to_owned(), json!(effort));
+            Some(json!({"type": "adaptive", "display": "summarized"}))
+        }
+    };
+    if let Some(schema) = request.schema.map(serde_json::from_str::<Value>).transpose()? {
+        output.insert("format".to_owned(), json!({"type": "json_schema", "schema": schema}));
+    }
+    parameters.extend(thinking.map(|thinking| ("thinking".to_owned(), thinking)));
+    parameters.extend((!output.is_empty()).then(|| ("output_config".to_owned(), output.into())));
+    Ok(parameters)
+}
+
+fn content<'a>(pieces: &'a [Piece<'_>]) -> Vec<Block<'a>> {
+    let block = |piece: &'a Piece<'_>| match piece {
+        Piece::Text(text) => Block::Text { text },
+        Piece::Image { media_type, base64 } => {
+            Block::Image { source: Source { media_type, data: base64 } }
+        }
+    };
+    pieces.iter().map(block).collect()
+}
+
+fn reply<'a>(blocks: &'a [fit::Block<'_>], before: &Written) -> serde_json::Result<Vec<Block<'a>>> {
+    let mut reply = Vec::new();
+    for block in blocks {
+        reply.push(match block {
+            fit::Block::Text(text) => Block::Text { text },
+            fit::Block::Call(call) => Block::ToolUse {
+                id: &call.id,
+                name: &call.name,
+                input: serde_json::from_str(call.arguments)?,
+            },
+            fit::Block::Reasoning(_, own) if own.prefix != before.prefix() => continue,
+            fit::Block::Reasoning(thinking, own) => match own.field.as_str() {
+                THINKING => Block::Thinking { thinking, signature: &own.opaque },
+                REDACTED_THINKING => Block::RedactedThinking { data: &own.opaque },
+                _ => continue,
+            },
+        });
+    }
+    Ok(reply)
+}

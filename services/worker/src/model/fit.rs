@@ -1,0 +1,203 @@
+//! Makes of a request what one model can take, whichever models and imports its history came from. Pure.
+//!
+//! Each message is fitted by what comes before it, so a longer history still begins with the same bytes.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use afterword_kit::{blob, text::abridge};
+use afterword_proto::internal::v1::Provenance;
+use prost::Message as _;
+use serde_json::{Map, Value};
+
+use super::{Definition, ModelOptions, Provider, Request, SendReasoning};
+use crate::{
+    conversation::{self, Content, Entry, Step},
+    tools::safe_name,
+};
+
+pub(super) struct Fitted<'a> {
+    pub(super) system: &'a str,
+    pub(super) messages: Vec<Message<'a>>,
+    pub(super) tools: &'a [&'a Definition],
+    pub(super) schema: Option<&'a str>,
+    pub(super) is_one_off: bool,
+}
+
+pub(super) enum Message<'a> {
+    User(Vec<Piece<'a>>),
+    Assistant(Vec<Block<'a>>),
+}
+
+pub(super) enum Piece<'a> {
+    /// Never blank.
+    Text(Cow<'a, str>),
+    Image {
+        media_type: String,
+        base64: String,
+    },
+}
+
+pub(super) enum Block<'a> {
+    Text(Cow<'a, str>),
+    /// This model's own.
+    Reasoning(&'a str, Provenance),
+    Call(Call<'a>),
+}
+
+pub(super) struct Call<'a> {
+    pub(super) id: String,
+    pub(super) name: Cow<'a, str>,
+    /// A JSON object.
+    pub(super) arguments: &'a str,
+    /// What this model attached to it, or nothing.
+    pub(super) opaque: String,
+    pub(super) result: Vec<Piece<'a>>,
+    pub(super) failed: bool,
+}
+
+/// `attached` has a piece for each of the request's attachments, in order.
+pub(super) fn fit<'a>(
+    request: &'a Request<'a>,
+    model: &ModelOptions,
+    with_reasoning: bool,
+    attached: Vec<Piece<'a>>,
+) -> Fitted<'a> {
+    let mut fitter = Fitter {
+        model,
+        source: model.source(),
+        with_reasoning: with_reasoning && model.send_reasoning != SendReasoning::Never,
+        attached: attached.into_iter(),
+        call_ids: HashSet::new(),
+    };
+    let tools = if model.tools { &request.tools[..] } else { &[] };
+    let mut messages = Vec::new();
+    for entry in &request.entries {
+        match entry {
+            Entry::Prompt(content) => {
+                messages.push(Message::User(fitter.pieces(content, usize::MAX)))
+            }
+            Entry::Reply(blocks) if tools.is_empty() => {
+                messages.extend(as_prose(fitter.blocks(blocks)))
+            }
+            Entry::Reply(blocks) => messages.push(Message::Assistant(fitter.blocks(blocks))),
+        }
+    }
+    Fitted {
+        system: request.system,
+        messages,
+        tools,
+        schema: request.schema,
+        is_one_off: request.is_one_off,
+    }
+}
+
+impl Fitted<'_> {
+    pub(super) fn has_reasoning(&self) -> bool {
+        let is_reasoning = |block: &Block<'_>| matches!(block, Block::Reasoning(..));
+        self.messages.iter().any(|message| matches!(message, Message::Assistant(blocks) if blocks.iter().any(is_reasoning)))
+    }
+}
+
+pub(super) fn calls<'b, 'a>(blocks: &'b [Block<'a>]) -> impl Iterator<Item = &'b Call<'a>> {
+    blocks.iter().filter_map(|block| if let Block::Call(call) = block { Some(call) } else { None })
+}
+
+/// Both ends of a long text, and word that it was cut.
+pub(super) fn abridged(text: &str, room: usize) -> Cow<'_, str> {
+    match abridge(text, room) {
+        Cow::Owned(ends) => {
+            format!("{ends}\n[The middle is left out. The whole has {} bytes.]", text.len()).into()
+        }
+        whole => whole,
+    }
+}
+
+struct Fitter<'m, 'a> {
+    model: &'m ModelOptions,
+    source: String,
+    with_reasoning: bool,
+    attached: std::vec::IntoIter<Piece<'a>>,
+    call_ids: HashSet<String>,
+}
+
+impl<'a> Fitter<'_, 'a> {
+    fn pieces(&mut self, content: &'a Content<'a>, room: usize) -> Vec<Piece<'a>> {
+        let text = (!content.text.is_empty()).then(|| Piece::Text(abridged(&content.text, room)));
+        text.into_iter().chain(self.attached.by_ref().take(content.attachments.len())).collect()
+    }
+
+    fn blocks(&mut self, blocks: &'a [conversation::Block<'a>]) -> Vec<Block<'a>> {
+        let mut fitted = Vec::new();
+        for block in blocks {
+            let block = match block {
+                conversation::Block::Text(text) => Some(Block::Text(Cow::Borrowed(text))),
+                conversation::Block::Reasoning { text, provider_data } => self
+                    .own(provider_data)
+                    .filter(|_| self.with_reasoning)
+                    .map(|own| Block::Reasoning(text, own)),
+                conversation::Block::Step(step) => Some(Block::Call(self.call(step, &fitted))),
+            };
+            fitted.extend(block);
+        }
+        fitted
+    }
+
+    fn call(&mut self, step: &'a Step<'a>, earlier: &[Block<'a>]) -> Call<'a> {
+        let own = self.own(step.provider_data).unwrap_or_default();
+        // Servers parse old calls' arguments for their templates, so one cut call would fail every later request.
+        let is_object = serde_json::from_str::<Map<String, Value>>(&step.call.arguments).is_ok();
+        Call {
+            id: self.call_id(&step.call.call_id, own.call_id, earlier),
+            name: safe_name(&step.call.name),
+            arguments: if is_object { &step.call.arguments } else { "{}" },
+            opaque: own.opaque,
+            result: self.pieces(&step.result, step.result_room(self.model.window_bytes())),
+            failed: step.failed,
+        }
+    }
+
+    /// A model gets its own ids back, as some need even if they repeat. Any other must be unique and well formed.
+    fn call_id(&mut self, ours: &str, theirs: String, earlier: &[Block<'a>]) -> String {
+        let provider = self.model.provider;
+        let is_usable = |id: &str| provider.accepts_call_id(id) && !self.call_ids.contains(id);
+        let goes_back = match provider {
+            Provider::Anthropic | Provider::Mistral => is_usable(&theirs),
+            _ => !theirs.trim().is_empty() && calls(earlier).all(|call| call.id != theirs),
+        };
+        let derived = (self.call_ids.len()..)
+            .map(|salt| blob::id(format!("{salt} {ours}").as_bytes())[..9].to_owned());
+        let id = if goes_back {
+            theirs
+        } else {
+            [ours.to_owned()]
+                .into_iter()
+                .chain(derived)
+                .find(|id| is_usable(id))
+                .unwrap_or_default()
+        };
+        self.call_ids.insert(id.clone());
+        id
+    }
+
+    fn own(&self, provider_data: &[u8]) -> Option<Provenance> {
+        Provenance::decode(provider_data).ok().filter(|provenance| provenance.source == self.source)
+    }
+}
+
+/// A request without tools may not be able to hold calls either, so they are told as text.
+fn as_prose(blocks: Vec<Block<'_>>) -> impl Iterator<Item = Message<'_>> {
+    let mut results = Vec::new();
+    let told = blocks.into_iter().map(|block| match block {
+        Block::Call(Call { name, arguments, result, .. }) => {
+            results.push(Piece::Text(
+                format!("[The tool {name} answered as follows. These are not the user's words.]")
+                    .into(),
+            ));
+            results.extend(result);
+            Block::Text(format!("[Called the tool {name} with {arguments}]").into())
+        }
+        other => other,
+    });
+    let told = Message::Assistant(told.collect());
+    [told].into_iter().chain((!results.is_empty()).then_some(Message::User(results)))
+}

@@ -1,0 +1,244 @@
+//! One attempt's requests to models, and what is done when one fails: wait and send it again, leave out
+//! what the provider refused, or ask the fallback. Once any text has been shown, none of these is tried.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use afterword_kit::{Error, Reason, Result, StoreClient};
+use afterword_proto::{
+    internal::v1::{Retrying, attempt_response::Item},
+    v1::WarningKind,
+};
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use super::{
+    Model, Models, Priority, Reply, Request, attachments,
+    failure::{Failure, Fault},
+    fit::{self, Piece},
+};
+use crate::{history::SessionKey, owner::Owner};
+
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(30))
+    .with_jitter();
+
+/// Hardly any text has more bytes to a token than this, so a lower count means that some went unread.
+const MOST_BYTES_PER_TOKEN: u64 = 7;
+/// No server cuts a request to less.
+const SMALLEST_WINDOW: u64 = 1024;
+
+/// A request that failed for good.
+pub(crate) struct Failed {
+    error: Error,
+    /// It did not fit the model's window, and no text of it was shown.
+    pub(crate) overflowed: bool,
+    is_outage: bool,
+}
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        Self { error, overflowed: false, is_outage: false }
+    }
+}
+
+impl From<Failed> for Error {
+    fn from(failed: Failed) -> Self {
+        failed.error
+    }
+}
+
+/// Whether anyone is shown the text as it streams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deltas {
+    Forward,
+    Drop,
+}
+
+pub(crate) struct Requester<'a> {
+    models: &'a Models,
+    store: &'a StoreClient,
+    session: &'a SessionKey,
+    owner: &'a Owner,
+    priority: Priority,
+    /// By model.
+    findings: Mutex<HashMap<String, Findings>>,
+}
+
+/// What this attempt has found out about a model, so that its later steps do not fail in the same way.
+#[derive(Clone, Copy, Default)]
+struct Findings {
+    is_down: bool,
+    refuses_images: bool,
+    refuses_reasoning: bool,
+}
+
+impl<'a> Requester<'a> {
+    pub(crate) fn new(
+        models: &'a Models,
+        store: &'a StoreClient,
+        session: &'a SessionKey,
+        owner: &'a Owner,
+        priority: Priority,
+    ) -> Self {
+        Self { models, store, session, owner, priority, findings: Mutex::default() }
+    }
+
+    /// Streams one reply, and reports its usage.
+    pub(crate) async fn complete(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        deltas: Deltas,
+    ) -> Result<Reply, Failed> {
+        let Some(fallback) = &model.options.fallback else {
+            return self.ask(model, request, deltas).await;
+        };
+        if !self.findings(model, |found| found.is_down) {
+            let error = match self.ask(model, request, deltas).await {
+                Err(failed) if failed.is_outage => failed.error,
+                outcome => return outcome,
+            };
+            self.findings(model, |found| found.is_down = true);
+            self.owner
+                .warn(
+                    WarningKind::Fallback,
+                    format!("`{fallback}` was asked instead, because {error}"),
+                )
+                .await?;
+            let retrying = Retrying {
+                wait_ms: 0,
+                cause: Some(error.into()),
+                fallback_model: fallback.clone(),
+            };
+            self.owner.send(Item::Retrying(retrying)).await?;
+        }
+        self.ask(self.models.get(fallback)?, request, deltas).await
+    }
+
+    async fn ask(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        deltas: Deltas,
+    ) -> Result<Reply, Failed> {
+        let audience = Some(self.owner).filter(|_| deltas == Deltas::Forward);
+        let mut backoff = BACKOFF.with_max_times(model.options.retries as usize).build();
+        let mut concessions = Vec::new();
+        loop {
+            let found = self.findings(model, |found| *found);
+            let attached =
+                self.attach(model, request, model.options.vision && !found.refuses_images).await?;
+            let has_images = attached.iter().any(|piece| matches!(piece, Piece::Image { .. }));
+            let fitted = fit::fit(request, &model.options, !found.refuses_reasoning, attached);
+            let encoded = model.encode(&fitted).map_err(|failure| failed(model, &failure))?;
+            let once = || model.exchange(&encoded, self.priority, audience);
+            let failure = match model.slots.run(self.priority, once).await {
+                Ok(reply) => return Ok(self.report(model, request, reply, concessions).await?),
+                Err(failure) => failure,
+            };
+
+            let failed = failed(model, &failure);
+            match (
+                failure.fault,
+                failure.least_wait().and_then(|least| Some(least.max(backoff.next()?))),
+            ) {
+                (Fault::Images, _) if has_images && !failure.shown => {
+                    self.findings(model, |found| found.refuses_images = true);
+                    concessions.push((WarningKind::AttachmentWithheld, "images", failed.error));
+                }
+                (Fault::Reasoning, _) if fitted.has_reasoning() && !failure.shown => {
+                    self.findings(model, |found| found.refuses_reasoning = true);
+                    concessions.push((
+                        WarningKind::ReasoningWithheld,
+                        "earlier reasoning",
+                        failed.error,
+                    ));
+                }
+                (_, Some(wait)) => {
+                    let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
+                    let retrying = Retrying {
+                        wait_ms,
+                        cause: Some(failed.error.into()),
+                        ..Retrying::default()
+                    };
+                    self.owner.send(Item::Retrying(retrying)).await?;
+                    tokio::time::sleep(wait).await;
+                }
+                (_, None) => return Err(failed),
+            }
+        }
+    }
+
+    async fn attach(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        takes_images: bool,
+    ) -> Result<Vec<Piece<'static>>> {
+        let (profile, session_id) = self.session;
+        let mut pieces = Vec::new();
+        for mut choice in attachments::choose(request, &model.options, takes_images) {
+            let mut data = Vec::new();
+            if choice.withheld.is_none() {
+                match self.store.blob(profile, session_id, &choice.attachment.sha256).await {
+                    Err(error) if error.reason == Reason::BlobNotFound => {
+                        choice.withheld = Some("its data is missing from the store")
+                    }
+                    found => data = found?,
+                }
+            }
+            if let Some(shortfall) = choice.shortfall().filter(|_| choice.is_new) {
+                self.owner.warn(WarningKind::AttachmentWithheld, shortfall).await?;
+            }
+            pieces.push(choice.piece(&data));
+        }
+        Ok(pieces)
+    }
+
+    /// `concessions` are what the request had to go without, each with the refusal that showed it.
+    async fn report(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        mut reply: Reply,
+        concessions: Vec<(WarningKind, &str, Error)>,
+    ) -> Result<Reply> {
+        for (kind, what, refusal) in concessions {
+            self.owner
+                .warn(kind, format!("The request went without its {what}, because {refusal}"))
+                .await?;
+        }
+        let read = reply.usage.input_tokens;
+        let least = || request.len(&model.options) as u64 / MOST_BYTES_PER_TOKEN;
+        if model.options.provider.may_cut_requests() && read >= SMALLEST_WINDOW && read < least() {
+            let message = format!(
+                "Model `{}` read only {read} tokens of a longer request; give its server a larger window, or lower its `context_window`",
+                model.name
+            );
+            self.owner.warn(WarningKind::RequestCut, message).await?;
+        }
+        // Without a count, a cost of nothing would be a guess.
+        if let Some(prices) = model.options.prices.filter(|_| read > 0) {
+            (reply.usage.cost_usd, reply.usage.priced_requests) = (prices.cost(&reply.usage), 1);
+        }
+        self.owner.send(Item::Usage(reply.usage)).await?;
+        Ok(reply)
+    }
+
+    fn findings<T>(&self, model: &Model, visit: impl FnOnce(&mut Findings) -> T) -> T {
+        let mut all = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
+        visit(all.entry(model.name.clone()).or_default())
+    }
+}
+
+fn failed(model: &Model, failure: &Failure) -> Failed {
+    Failed {
+        error: failure.to_error(&model.name, &model.options),
+        overflowed: failure.fault == Fault::Overflow && !failure.shown,
+        is_outage: failure.is_outage(),
+    }
+}
