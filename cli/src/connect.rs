@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::{Read, Seek},
     net::SocketAddr,
+    os::unix::fs::OpenOptionsExt,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -48,7 +49,8 @@ pub(crate) async fn dial(data_dir: &DataDir, address: &str) -> Result<Client> {
 async fn start(place: &Place, data_dir: &DataDir) -> Result<String> {
     data_dir.create()?;
     let log_path = data_dir.path().join("server.log");
-    let mut log = File::options().create(true).read(true).append(true).open(&log_path)?;
+    let mut log =
+        File::options().create(true).read(true).append(true).mode(0o600).open(&log_path)?;
     let log_start = log.metadata()?.len();
 
     let mut command = Command::new(std::env::current_exe()?);

@@ -6,9 +6,10 @@ use afterword_client::v1::ListProfilesRequest;
 use afterword_kit::{ProfileName, text::counted, transport};
 use afterword_transcript::TranscriptStore;
 use afterword_worker::{McpOptions, ModelOptions, ReviewMode, check_model, check_servers};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
@@ -86,7 +87,14 @@ pub(crate) async fn run(place: &Place, args: Doctor) -> Result<()> {
             .add([Check::of("settings", settings.check().map(|()| "they can be read".into()))])?;
         report.add([Check::of("store", store(&data_dir, &settings).await)])?;
         if settings.runs(Role::Worker) {
-            worker(&data_dir, &settings, &mut report).await?;
+            let (mut interrupt, mut terminate) =
+                (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            // Dropping the checks ends the MCP servers, which are in process groups of their own.
+            tokio::select! {
+                checked = worker(&data_dir, &settings, &mut report) => checked?,
+                _ = interrupt.recv() => bail!("interrupted"),
+                _ = terminate.recv() => bail!("terminated"),
+            }
         }
     }
     ensure!(report.failed == 0, "{} failed", counted(report.failed, "check", "checks"));
@@ -205,23 +213,5 @@ async fn servers(profile: &ProfileName, options: McpOptions) -> Vec<Check> {
             ),
         }
     };
-    let is_idle = |name: &&String| {
-        name.contains("__")
-            && failures.is_empty()
-            && !options.servers.contains_key(*name)
-            && tools.iter().all(|tool| tool.name != **name)
-    };
-    let idle_policy = |name| {
-        Check::new(
-            format!("tool_policy of profile {profile}"),
-            Status::Warning,
-            format!("no tool is named `{name}`; `afterword tools` lists the names"),
-        )
-    };
-    options
-        .servers
-        .keys()
-        .map(server)
-        .chain(options.policies.keys().filter(is_idle).map(idle_policy))
-        .collect()
+    options.servers.keys().map(server).collect()
 }

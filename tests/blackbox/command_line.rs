@@ -133,3 +133,16 @@ async fn a_refused_ask_leaves_no_empty_session_behind() {
     assert!(fail(&stack, &["ask", "too long"]).await.contains("[TOO_LARGE]"));
     assert_eq!(run(&stack, &["sessions"]).await, "");
 }
+
+#[tokio::test]
+async fn slash_commands_a_change_of_model_and_a_cancel_need_no_other_client() {
+    let stack = setup().provider("anthropic", "").start().await;
+    run(&stack, &["ask", "-s", "s", "hi"]).await;
+    run(&stack, &["ask", "-s", "s", "--model", "anthropic", "again"]).await;
+    assert_eq!(run(&stack, &["exec", "/retry"]).await, "Answering again.\nre: again\n");
+    assert!(run(&stack, &["exec", "/model"]).await.starts_with("* anthropic"));
+
+    let chat = stack.api().await.session("s");
+    let (run_id, _gate) = stalled_turn(&stack, &chat, "slow").await;
+    assert!(run(&stack, &["cancel"]).await.contains(&run_id));
+}

@@ -74,14 +74,20 @@ async fn a_mistake_in_these_settings_is_named_by_serve_and_by_doctor() {
         ("[models.m]\nurl = 'MODEL/v1'\nfallback = 'gone'", "`fallback` names `gone`"),
         ("[models.m]\nurl = 'MODEL/v1'\nthinking_budget = 2000", "use `reasoning_effort`"),
         ("[models.m]\nprovider = 'mistral'", "MISTRAL_API_KEY is not set"),
+        ("[models.m]\nkey = \"sk-hunter2", "line 2"),
+        ("[models.m]\nurl = 'MODEL/v1'\nkey_env = 'sk-hunter2'", "a variable's name"),
+        (
+            "[profiles.p.mcp_servers.s]\nheaders = 'Bearer hunter2'",
+            "`profiles.p.mcp_servers.s.headers` has the wrong form",
+        ),
         ("[profiles.Work]", "[profiles.Work]"),
         ("[profiles.p]\nmcp_config = 'gone.json'", "cannot read"),
         ("[profiles.p.mcp_servers.s]\nargs = []", "either a `command` or a `url`"),
-        ("[profiles.p.tool_policy]\nkti = 'deny'", "`kti`"),
+        ("[profiles.p.tool_policy]\nkti__x = 'deny'", "`kti__x`"),
     ] {
         let stack = setup().config(config).prepare().await;
         assert!(fail(&stack, &["serve"]).await.contains(words), "{config}");
         let (succeeded, report, _) = output(&mut stack.command(&["doctor"])).await;
-        assert!(!succeeded && report.contains(words), "{report}");
+        assert!(!succeeded && report.contains(words) && !report.contains("hunter2"), "{report}");
     }
 }

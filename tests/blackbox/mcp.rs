@@ -219,6 +219,26 @@ async fn a_server_that_refuses_the_handshake_is_spoken_to_without_one() {
 }
 
 #[tokio::test]
+async fn a_schema_that_the_provider_refuses_costs_the_tools_and_not_the_turn() {
+    let (stack, _server) = with_tools("").await;
+    stack.model.script([Reply::status(400, "Invalid schema for function 'kit__echo'")]);
+    let run = stack.chat("s").await.say("hi").await;
+    assert!(run.warnings[0].message.contains("kit__echo") && offered(&stack).is_empty());
+}
+
+#[tokio::test]
+async fn a_deny_holds_under_the_name_that_the_server_gives_its_tool_and_one_that_matches_nothing_is_told_of()
+ {
+    let (stack, server) = with_tools(&format!(
+        "disabled_tools = ['off']\n{ALLOW_ALL}\n'kit__admin.drop' = 'deny'\nkit__ecoh = 'deny'"
+    ))
+    .await;
+    server.offer(&["admin.drop", "echo", "off"]);
+    assert!(stack.chat("s").await.say("hi").await.warnings[0].message.contains("`kit__ecoh`"));
+    assert_eq!(offered(&stack), ["kit__echo"]);
+}
+
+#[tokio::test]
 async fn a_huge_result_is_stored_whole_and_cut_for_the_model() {
     let (stack, _server) = with_tools(ALLOW_ALL).await;
     let chat = stack.chat("s").await;

@@ -198,3 +198,21 @@ async fn the_fallback_answers_for_the_rest_of_a_turn_but_never_after_text_or_for
     }
     assert_eq!((&*asked(), &*chat.get().await.model), ("ssaass", "scripted"));
 }
+
+#[tokio::test]
+async fn a_fallback_is_not_asked_for_a_review_that_it_cannot_do_or_a_request_that_it_has_no_room_for()
+ {
+    let small = setup()
+        .provider("ollama", "review_mode = 'structured'")
+        .set("models.scripted.fallback", "ollama");
+    let stack = small.set("models.scripted.retries", 0).start().await;
+    stack.model.always(|_| Reply::status(503, "down"));
+    let api = stack.api().await;
+    let (short, long) = (
+        api.import("short", &["a", "b"]).await,
+        api.import("long", &vec!["word ".repeat(1000); 6]).await,
+    );
+    short.failure(&short.start_refine("").await).await;
+    long.failure(&long.submit("hi").await).await;
+    assert!(stack.model.requests().iter().all(|request| request.body["model"] == "scripted"));
+}

@@ -152,7 +152,8 @@ async fn reasoning_is_stored_apart_from_the_text_and_an_empty_reply_does_no_harm
     let stack = start().await;
     let chat = stack.chat("s").await;
     stack.model.script([Reply::default().delta(&json!({"reasoning_content": "hm"}))]);
-    assert_eq!(chat.say("a").await.text, "");
+    let run = chat.say("a").await;
+    assert_eq!((&*run.text, warnings(&run)), ("", vec![WarningKind::EmptyReply]));
     let reply = &chat.messages(MessageView::Display).await[1];
     assert!(
         matches!(&reply.parts[..], [Part { kind: Some(part::Kind::Reasoning(text)), .. }] if text == "hm")

@@ -163,6 +163,10 @@ pub(crate) struct ClientOptions {
 pub(crate) enum ClientCommand {
     /// Send a message, and stream the reply
     Ask(With<Ask>),
+    /// Run a slash command, such as `/usage` or `/model NAME`, and wait for any run that it starts
+    Exec(With<Exec>),
+    /// End a session's running turn, or else its review
+    Cancel(With<Cancel>),
     /// List conversations, the most recently active first
     Sessions(With<Sessions>),
     /// Print a conversation
@@ -216,7 +220,7 @@ pub(crate) struct Ask {
     /// Talk in the most recently active session
     #[arg(long = "continue", short, conflicts_with_all = ["session", "model"])]
     pub(crate) continue_latest: bool,
-    /// The model of a new session
+    /// The model of a new session, or the one that --session changes to
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
     /// An image or a text file to send along; may be repeated
@@ -225,6 +229,22 @@ pub(crate) struct Ask {
     /// Show the model's reasoning, on standard error
     #[arg(long)]
     pub(crate) reasoning: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Exec {
+    /// `/help` lists the commands
+    #[arg(required = true)]
+    pub(crate) command: Vec<String>,
+    /// [default: the most recently active]
+    #[arg(long, short, value_name = "ID")]
+    pub(crate) session: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Cancel {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
 }
 
 #[derive(clap::Args)]

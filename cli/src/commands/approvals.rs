@@ -199,7 +199,11 @@ impl<'a> Questions<'a> {
 fn read_lines() -> mpsc::Receiver<String> {
     let (lines, typed) = mpsc::channel(16);
     std::thread::spawn(move || {
-        io::stdin().lines().map_while(Result::ok).try_for_each(|line| lines.blocking_send(line))
+        if io::stdin().lines().map_while(Result::ok).all(|line| lines.blocking_send(line).is_ok()) {
+            output::note(
+                "[the input is closed; answer with `afterword approvals` and `approve`, or cancel with Ctrl-C]",
+            );
+        }
     });
     typed
 }

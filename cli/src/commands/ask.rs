@@ -109,14 +109,17 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
         Ok(created) => Ok((created.into_inner().session.unwrap_or_default().session_id, true)),
         Err(status) if Error::from(status.clone()).reason == Some(Reason::SessionExists) => {
             let CreateSessionRequest { profile, session_id, model, .. } = request;
-            let found = sessions.get_session(GetSessionRequest { profile, session_id }).await?;
-            let session = found.into_inner().session.unwrap_or_default();
-            ensure!(
-                model.is_empty() || model == session.model,
-                "the session's model is `{}`; leave out --model, or start a new session",
-                session.model
-            );
-            Ok((session.session_id, false))
+            if !model.is_empty() {
+                sessions
+                    .set_model(SetModelRequest {
+                        profile,
+                        session_id: session_id.clone(),
+                        model,
+                        ..Default::default()
+                    })
+                    .await?;
+            }
+            Ok((session_id, false))
         }
         Err(status) => Err(status.into()),
     }

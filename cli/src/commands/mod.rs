@@ -3,6 +3,7 @@
 mod approvals;
 mod ask;
 mod changes;
+mod exec;
 mod export;
 mod memory;
 mod profiles;
@@ -33,6 +34,12 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Ask(With { args, options }) => {
             let prompt = ask::prompt(&args)?;
             ask::run(&open(options).await?, args, prompt).await
+        }
+        ClientCommand::Exec(With { args, options }) => {
+            exec::exec(&open(options).await?, args).await
+        }
+        ClientCommand::Cancel(With { args, options }) => {
+            exec::cancel(&open(options).await?, args).await
         }
         ClientCommand::Sessions(With { args, options }) => {
             sessions::list(&open(options).await?, args).await

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 use afterword_worker::{ServerOptions, Transport};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use url::Url;
 
 use super::Timeout;
@@ -28,6 +28,7 @@ const JSON_KEYS: &[&str] = &[
     "httpUrl",
     "headers",
     "disabled",
+    "disabledTools",
     "timeout_secs",
     "startup_timeout_secs",
 ];
@@ -45,6 +46,8 @@ pub(super) struct Entry {
     url: Option<String>,
     headers: BTreeMap<String, Scalar>,
     pub(super) disabled: bool,
+    #[serde(alias = "disabledTools")]
+    disabled_tools: Vec<String>,
     timeout_secs: Option<Timeout>,
     startup_timeout_secs: Option<Timeout>,
 }
@@ -65,8 +68,9 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, Entry>> {
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, Entry>> {
-    let mut file: Map<String, Value> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .context("it must be a JSON object, without comments or trailing commas")?;
+    // JSON5, for the comments and trailing commas that editors allow.
+    let file = json5::from_str(text.trim_start_matches('\u{feff}')).context("it is not JSON")?;
+    let Value::Object(mut file) = file else { bail!("it is not a JSON object") };
     let Some(Value::Object(servers)) = file.remove("mcpServers").or_else(|| file.remove("servers"))
     else {
         bail!("it has no `mcpServers` object");
@@ -109,12 +113,20 @@ impl Entry {
                 .transport(inherited, directory)
                 .unwrap_or_else(|why| Transport::Unusable(why.to_string())),
             startup_timeout,
+            disabled_tools: self.disabled_tools.clone(),
             call_timeout: self.timeout_secs.map_or(DEFAULT_CALL_TIMEOUT, |timeout| timeout.0),
         })
     }
 
     fn transport(&self, inherited: &[String], directory: &Path) -> Result<Transport> {
-        let variable = |name: &str| std::env::var(name).ok();
+        let variable = |name: &str| match name {
+            "userHome" => std::env::var("HOME").ok(),
+            "workspaceFolder" => {
+                let is_editors = directory.ends_with(".vscode") || directory.ends_with(".cursor");
+                directory.ancestors().nth(usize::from(is_editors))?.to_str().map(str::to_owned)
+            }
+            name => std::env::var(name).ok(),
+        };
         let text = |text: &str| expand(text, &variable);
         let scalar = |value: &Scalar| match value {
             Scalar::Text(given) => text(given),
@@ -154,6 +166,10 @@ fn expand(mut text: &str, variable: &impl Fn(&str) -> Option<String>) -> Result<
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
         let reference = reference.strip_prefix("env:").unwrap_or(reference);
+        ensure!(
+            !reference.starts_with("input:"),
+            "nobody can be asked for `${{{reference}}}`; use a variable, as in `${{TOKEN}}`"
+        );
         let (name, default) = reference
             .split_once(":-")
             .map_or((reference, None), |(name, default)| (name, Some(default)));
@@ -177,7 +193,7 @@ mod tests {
 
     #[test]
     fn other_programs_files_are_read_and_their_own_keys_ignored() {
-        let text = r#"{"theme": 1, "servers": {"a": {"command": "x", "env": {"PORT": 80}, "autoApprove": []}, "b": {"serverUrl": "u", "enabled": false}}}"#;
+        let text = r#"{"theme": [1,], /* mine */ "servers": {"a": {"command": "x", "env": {"PORT": 80}, "autoApprove": []}, "b": {"serverUrl": "u", "enabled": false}}}"#;
         let servers = parse(&format!("\u{feff}{text}")).unwrap();
         assert!(
             servers["a"].command.is_some() && servers["b"].url.is_some() && servers["b"].disabled

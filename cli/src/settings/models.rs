@@ -194,6 +194,18 @@ impl Entry {
         let usual = provider_at(url).and_then(|provider| provider.preset().key_variable);
         match (&self.key, &self.key_env, usual) {
             (Some(_), Some(_), _) => bail!("it has both `key` and `key_env`; keep one"),
+            (Some(key), None, _) if key.expose().starts_with("${") => {
+                bail!("its `key` is not filled in from variables; use `key_env = \"NAME\"`")
+            }
+            (None, Some(variable), _)
+                if !variable
+                    .chars()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') =>
+            {
+                bail!(
+                    "its `key_env` must be a variable's name, in capitals; a key itself goes in `key`"
+                )
+            }
             (Some(key), None, _) => Ok(Some(key.clone())),
             (None, Some(variable), _) => secret_in(variable)?
                 .with_context(|| format!("its key should be in {variable}, which is not set"))

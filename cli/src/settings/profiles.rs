@@ -114,8 +114,18 @@ impl Profile {
         }
         // A mistyped `deny` would leave its tool to its server's policy.
         let is_known = |key: &&String| {
-            in_file.keys().chain(self.mcp_servers.keys()).any(|server| *key == server)
-                || key.contains("__")
+            let rest = |server: &String| {
+                key.strip_prefix(server).or_else(|| {
+                    key.strip_prefix(
+                        &server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
+                    )
+                })
+            };
+            in_file
+                .keys()
+                .chain(self.mcp_servers.keys())
+                .filter_map(rest)
+                .any(|rest| rest.is_empty() || rest.starts_with("__"))
         };
         if let Some(key) = self.tool_policy.keys().find(|key| !is_known(key)) {
             return Err(anyhow!(

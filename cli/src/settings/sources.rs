@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use etcetera::BaseStrategy;
 use figment::{
     Figment, Metadata, Profile, Provider,
+    error::Kind,
     providers::{Format, Serialized, Toml},
     value::{Dict, Map},
 };
@@ -113,10 +114,28 @@ fn explain(error: &figment::Error) -> anyhow::Error {
     let source = error.metadata.as_ref().map_or("the settings", |metadata| &metadata.name);
     let key = error.path.join(".");
     match &error.kind {
-        figment::error::Kind::UnknownField(_, known) => {
-            anyhow!("{source}: `{key}` is not a setting; there are {}", known.join(", "))
+        Kind::UnknownField(_, known) => {
+            let is_dotted = error
+                .path
+                .last()
+                .is_some_and(|last| last.starts_with(|c: char| c.is_ascii_digit()));
+            let hint = if is_dotted { " (a name with a dot needs quotes)" } else { "" };
+            anyhow!("{source}: `{key}` is not a setting{hint}; there are {}", known.join(", "))
         }
-        kind if key.is_empty() => anyhow!("{source}: {kind}"),
+        // Neither the value nor the line is repeated, since it may be a key.
+        Kind::InvalidType(_, wanted) | Kind::InvalidValue(_, wanted) => {
+            anyhow!("{source}: `{key}` has the wrong form; expected {wanted}")
+        }
+        kind if key.is_empty() => {
+            let said = kind.to_string();
+            let is_excerpt = |line: &str| {
+                line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
+            };
+            anyhow!(
+                "{source}: {}",
+                said.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ")
+            )
+        }
         kind => anyhow!("{source}: `{key}`: {kind}"),
     }
 }

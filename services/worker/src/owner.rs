@@ -130,14 +130,16 @@ async fn listen(
     permissions: Permissions,
 ) {
     let waiting = || permissions.lock().unwrap_or_else(PoisonError::into_inner);
-    while let Ok(Some(AttemptRequest { item: Some(item) })) = incoming.message().await {
+    while let Ok(Some(AttemptRequest { item })) = incoming.message().await {
         match item {
-            Answer::Permission(permission) => {
+            Some(Answer::Permission(permission)) => {
                 if let Some(call) = waiting().remove(&permission.call_id) {
                     let _ = call.send(permission.granted);
                 }
             }
-            answer => drop(answers.send(answer).await),
+            Some(answer) => drop(answers.send(answer).await),
+            // From a newer owner.
+            None => {}
         }
     }
     waiting().clear();

@@ -3,7 +3,7 @@
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{Ended, MessageRecord, NewMessage},
-    v1::ToolCall,
+    v1::{Part, ToolCall, WarningKind},
 };
 use futures::future::{try_join, try_join_all};
 use tokio::sync::Semaphore;
@@ -32,12 +32,27 @@ pub(crate) async fn run<'a>(
 ) -> Result<Ended> {
     let (owner, steps) = (context.owner, context.worker.limits.turn_steps);
     let mut toolbox = Toolbox::new(Tool::ALL, &context.knowledge);
-    let mut turn = Turn { context, history, aggregator, compacts_early: true };
+    let model = &context.model.options;
+    let tools_fill_window = !context.outside_tools.is_empty()
+        && context.request([]).len(model) > model.nearly_full_bytes();
+    if tools_fill_window {
+        let message = "The MCP tools alone about fill the model's window; deny some and reload the tools, or use a larger model.";
+        owner.warn(WarningKind::RequestCut, message.to_owned()).await?;
+    }
+    let mut turn = Turn { context, history, aggregator, compacts_early: !tools_fill_window };
     for steps_left in (0..steps).rev() {
         let reply = turn.ask().await?;
         reply.require_finished()?;
         let calls: Vec<_> = reply.calls().cloned().collect();
         if calls.is_empty() {
+            if Part::joined_text(&reply.message.parts).trim().is_empty() {
+                owner
+                    .warn(
+                        WarningKind::EmptyReply,
+                        "The model's reply is empty; retry, or ask in other words.".to_owned(),
+                    )
+                    .await?;
+            }
             return Ok(Ended { reply: Some(reply.message), ..Ended::default() });
         }
 

@@ -19,13 +19,16 @@ pub(super) async fn accept(
     let mut parts = Vec::new();
     for (index, mut attachment) in given.into_iter().enumerate() {
         let field = format!("attachments[{index}]");
-        if attachment.data.is_empty()
-            && !input::label(&format!("{field}.sha256"), &attachment.sha256)?.is_empty()
-        {
+        let is_stored = attachment.data.is_empty()
+            && !input::label(&format!("{field}.sha256"), &attachment.sha256)?.is_empty();
+        if is_stored {
             attachment.data =
                 call.store.blob(input::id("session_id", session_id)?, &attachment.sha256).await?;
         }
         describe(&field, &mut attachment, call.node.options.limits.attachment_bytes)?;
+        if is_stored {
+            attachment.data = Vec::new();
+        }
         parts.push(attachment.into());
     }
     Ok(parts)

@@ -126,6 +126,11 @@ impl Inquiry {
         }
     }
 
+    /// An attached file is no more the user's word than a tool's result is.
+    pub(super) fn push_file(&mut self, text: &str) {
+        self.read(text, |seen| seen.in_result = true);
+    }
+
     fn push_result(&mut self, result: &ToolResult, place: Place) {
         let (call, called_at) = self.open_calls.remove(&result.call_id).unzip();
         let call = call.unwrap_or_default();

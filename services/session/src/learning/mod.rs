@@ -19,6 +19,7 @@ mod summary;
 mod support;
 
 use afterword_kit::{Reason, Result, new_id, now_micros};
+use afterword_proto::v1::Part;
 use afterword_proto::{
     internal::v1::{
         Candidate, EditRecord, Item, ListMessagesRequest, Proposal, Rows, Verdict, item::Kind,
@@ -74,13 +75,19 @@ pub(crate) async fn ground(
     loop {
         let page = store.messages(request.clone()).await?;
         request.after_position = page.messages.last().map(|message| message.position);
-        // A page can hold one very large message.
-        let read = move || {
-            page.messages.iter().for_each(|message| inquiry.push(message));
-            inquiry
-        };
-        inquiry =
-            tokio::task::spawn_blocking(read).await.map_err(|_| crate::actor::shutting_down())?;
+        let parts = page.messages.iter().flat_map(|message| &message.parts);
+        let files: Vec<_> =
+            parts.filter_map(Part::as_attachment).filter(|file| !file.is_image()).collect();
+        for file in files {
+            let data = store.blob(&request.session_id, &file.sha256).await?;
+            inquiry =
+                aside(inquiry, move |inquiry| inquiry.push_file(&String::from_utf8_lossy(&data)))
+                    .await?;
+        }
+        inquiry = aside(inquiry, move |inquiry| {
+            page.messages.iter().for_each(|message| inquiry.push(message))
+        })
+        .await?;
         if !page.more {
             return Ok(close(proposal, inquiry));
         }
@@ -159,3 +166,15 @@ where
 
 #[cfg(test)]
 mod tests;
+
+/// Off the runtime's threads, since one message or file can be very large.
+async fn aside(
+    mut inquiry: Inquiry,
+    read: impl FnOnce(&mut Inquiry) + Send + 'static,
+) -> Result<Inquiry> {
+    let read = move || {
+        read(&mut inquiry);
+        inquiry
+    };
+    tokio::task::spawn_blocking(read).await.map_err(|_| crate::actor::shutting_down())
+}

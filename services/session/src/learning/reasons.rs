@@ -30,7 +30,9 @@ fn row(reason: EditReason) -> (EditOutcome, &'static str, &'static str) {
         NotAllowed => (Refused, "a tool that may not be used here", ""),
         TooMany => (Refused, "too much for one review", "Stop here."),
 
-        FromTool => (Pending, "has words from a tool's result that the user never used", ""),
+        FromTool => {
+            (Pending, "has words from a tool's result or a file that the user never used", "")
+        }
         Unsupported => (
             Pending,
             "says what its quote does not",

@@ -233,6 +233,7 @@ impl Drop for Unanswered {
 
 fn cannot_run(program: &str, error: &io::Error) -> String {
     match error.kind() {
+        io::ErrorKind::NotFound if program.contains(' ') => "its `command` has a space, and was not found; give the program alone, and the rest in `args`".to_owned(),
         io::ErrorKind::NotFound => {
             format!("`{program}`, or its `cwd`, was not found; install it, or give its full path")
         }

@@ -17,6 +17,7 @@ use serde_json::{Map, Value};
 
 pub use self::options::{McpOptions, ServerOptions, ToolPolicy, Transport};
 use self::server::Server;
+use crate::tools::safe_name;
 
 /// With the built-in ones, this stays within the 128 that OpenAI takes.
 const MAX_OFFERED: usize = 120;
@@ -47,13 +48,30 @@ impl Servers {
 
     /// As the configuration is now, whatever it was when a session was given the tool.
     pub(crate) fn policy(&self, tool: &ToolDefinition) -> ToolPolicy {
-        if !self.servers.contains_key(&tool.server) {
+        if self
+            .servers
+            .get(&tool.server)
+            .is_none_or(|server| server.disabled_tools().contains(&tool.remote_name))
+        {
             return ToolPolicy::Deny;
         }
-        [&tool.name, &tool.server]
-            .into_iter()
-            .find_map(|name| self.policies.get(name).copied())
-            .unwrap_or_default()
+        let by_tool =
+            spellings(tool).into_iter().find_map(|name| self.policies.get(&name).copied());
+        by_tool.or(self.policies.get(&tool.server).copied()).unwrap_or_default()
+    }
+
+    /// A mistyped `deny` would leave its tool to its server's policy, and nobody would know.
+    fn idle_policies<'a>(&'a self, server: &str, tools: &[ToolDefinition]) -> Vec<&'a String> {
+        let names: Vec<_> = tools.iter().flat_map(spellings).collect();
+        let is_of_server = |key: &str| {
+            [server, &safe_name(server)].iter().any(|name| key.starts_with(&format!("{name}__")))
+        };
+        self.policies
+            .keys()
+            .filter(|key| {
+                is_of_server(key) && !names.contains(key) && !self.servers.contains_key(*key)
+            })
+            .collect()
     }
 
     /// By name, in whichever order the servers answer. One that failed to start less than `respite` ago is
@@ -65,7 +83,12 @@ impl Servers {
             failures.push(ToolServerFailure { server: server.to_owned(), message })
         };
         for (server, answer) in self.servers.keys().zip(answers) {
-            let tools = answer.inspect_err(|why| fail(server, why.clone())).unwrap_or_default();
+            let Ok(tools) = answer.inspect_err(|why| fail(server, why.clone())) else { continue };
+            let disabled = self.servers[server].disabled_tools();
+            let tools: Vec<_> = tools
+                .into_iter()
+                .filter(|tool| !disabled.iter().any(|name| *name == tool.name))
+                .collect();
             let usable: Vec<_> = tools
                 .iter()
                 .take(MAX_LISTED)
@@ -75,7 +98,15 @@ impl Servers {
                 fail(
                     server,
                     format!(
-                        "{unusable} tools of the MCP server `{server}` are left out, for their number or the size of their schemas"
+                        "{unusable} tools of the MCP server `{server}` are left out, for their number, the size of their schemas or their parameters' names"
+                    ),
+                );
+            }
+            for key in self.idle_policies(server, &usable) {
+                fail(
+                    server,
+                    format!(
+                        "`tool_policy` names `{key}`, and the MCP server `{server}` has no such tool; correct the name"
                     ),
                 );
             }
@@ -147,4 +178,9 @@ impl Servers {
             ..v1::Tool::default()
         }
     }
+}
+
+/// An operator may well write a tool's name as its server spells it.
+fn spellings(tool: &ToolDefinition) -> [String; 2] {
+    [tool.name.clone(), format!("{}__{}", tool.server, tool.remote_name)]
 }

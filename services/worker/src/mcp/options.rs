@@ -18,6 +18,8 @@ pub struct ServerOptions {
     /// For starting it, and for listing its tools.
     pub startup_timeout: Duration,
     pub call_timeout: Duration,
+    /// By the server's own names. They are neither listed nor run.
+    pub disabled_tools: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -50,8 +52,14 @@ impl Transport {
     /// `text` without the values that this server was given, any of which may be a key.
     pub(super) fn redact(&self, text: &str) -> String {
         let values: Vec<&str> = match self {
-            Self::Stdio { env, .. } => {
-                env.iter().filter(|(name, _)| *name != "HOME").map(|(_, value)| &**value).collect()
+            Self::Stdio { env, args, .. } => {
+                let may_be_key = |word: &&str| word.len() >= 16 && !word.contains('/');
+                let in_args = args.iter().flat_map(|arg| arg.split([' ', '='])).filter(may_be_key);
+                env.iter()
+                    .filter(|(name, _)| *name != "HOME")
+                    .map(|(_, value)| &**value)
+                    .chain(in_args)
+                    .collect()
             }
             Self::Http { url, headers } => headers
                 .values()

@@ -103,6 +103,10 @@ impl Server {
         }
     }
 
+    pub(super) fn disabled_tools(&self) -> &[String] {
+        &self.options.disabled_tools
+    }
+
     /// The end of its standard error.
     pub(super) fn last_words(&self) -> String {
         self.options.transport.redact(String::from_utf8_lossy(&self.last_words.borrow()).trim())

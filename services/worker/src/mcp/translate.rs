@@ -11,12 +11,22 @@ use crate::tools::{MAX_NAME_BYTES, safe_name};
 const MAX_DESCRIPTION_BYTES: usize = 8 << 10;
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_IMAGES: usize = 16;
+/// What an import takes by default.
+const MAX_IMAGE_BYTES: u64 = 20 << 20;
 
-/// `None` if its schema is too large to send with every request.
+/// `None` if its schema is too large to send with every request, or has a parameter whose name Anthropic refuses.
 pub(super) fn definition(server: &str, tool: &Tool) -> Option<ToolDefinition> {
-    let parameters = Value::from(parameters((*tool.input_schema).clone())).to_string();
+    let mut schema = Value::from(parameters((*tool.input_schema).clone()));
+    let is_plain = |name: &String| {
+        (1..=64).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    };
+    let names_are_plain =
+        schema["properties"].as_object().into_iter().flat_map(JsonObject::keys).all(is_plain);
+    give_arrays_items(&mut schema);
+    let parameters = schema.to_string();
     let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(&tool.name);
-    (parameters.len() <= MAX_SCHEMA_BYTES).then(|| ToolDefinition {
+    (names_are_plain && parameters.len() <= MAX_SCHEMA_BYTES).then(|| ToolDefinition {
         name: name(server, &tool.name),
         server: server.to_owned(),
         remote_name: tool.name.to_string(),
@@ -62,6 +72,22 @@ fn parameters(mut schema: JsonObject) -> JsonObject {
     schema
 }
 
+/// OpenAI refuses an array that does not say what it holds.
+fn give_arrays_items(schema: &mut Value) {
+    let is_array = schema["type"] == "array"
+        || schema["type"].as_array().is_some_and(|types| types.contains(&json!("array")));
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(give_arrays_items),
+        Value::Object(fields) => {
+            if is_array {
+                fields.entry("items").or_insert_with(|| json!({}));
+            }
+            fields.values_mut().for_each(give_arrays_items);
+        }
+        _ => {}
+    }
+}
+
 /// A result's text, and its images.
 pub(super) fn result(result: CallToolResult) -> (String, Vec<Attachment>) {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
@@ -70,7 +96,9 @@ pub(super) fn result(result: CallToolResult) -> (String, Vec<Attachment>) {
             .decode(base64)
             .ok()
             .and_then(|data| blob::attachment(String::new(), data).ok());
-        let image = image.filter(|image| image.is_image() && images.len() < MAX_IMAGES);
+        let image = image.filter(|image| {
+            image.is_image() && image.size <= MAX_IMAGE_BYTES && images.len() < MAX_IMAGES
+        });
         let note = image.is_none().then(|| "[binary data, which is left out]".to_owned());
         images.extend(image);
         note
@@ -108,6 +136,21 @@ mod tests {
         let schema = json!({"$schema": "x", "required": null, "oneOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]});
         let made = parameters(schema.as_object().unwrap().clone());
         assert_eq!(Value::from(made), json!({"type": "object", "properties": {"a": {}, "b": {}}}));
+    }
+
+    #[test]
+    fn arrays_get_items_and_a_parameter_that_a_provider_would_refuse_leaves_its_tool_out() {
+        let made = |properties: Value| {
+            let tool =
+                Tool::new("t", "", json!({"properties": properties}).as_object().unwrap().clone());
+            definition("s", &tool).map(|made| made.parameters)
+        };
+        assert!(
+            made(json!({"a": {"anyOf": [{"type": ["array", "null"]}]}}))
+                .unwrap()
+                .contains(r#""items":{}"#)
+        );
+        assert_eq!(made(json!({"$filter": {}})), None);
     }
 
     proptest! {

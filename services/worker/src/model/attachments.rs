@@ -7,7 +7,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     ModelOptions, Provider, Request,
-    fit::{Piece, abridged},
+    fit::{Omissions, Piece, abridged},
+    provider::ImageLimits,
 };
 use crate::conversation::{Content, Entry};
 
@@ -16,59 +17,79 @@ pub(super) struct Choice<'a> {
     /// Why it is not sent, if it is not.
     pub(super) withheld: Option<&'static str>,
     /// How much of a file is sent.
-    room: usize,
-    /// It comes after the model's last answer.
+    pub(super) room: usize,
+    /// The request's last entry brought it, or pushed it out.
     pub(super) is_new: bool,
 }
 
-/// One for each of the request's attachments, in order. If there are too many images, the newest are sent.
+/// One for each of the request's attachments, in order.
 pub(super) fn choose<'a>(
     request: &Request<'a>,
     model: &ModelOptions,
-    takes_images: bool,
+    omit: Omissions,
 ) -> Vec<Choice<'a>> {
     let limits = model.provider.image_limits();
-    let objection = |image: &Attachment, is_result: bool| match () {
-        () if !takes_images => Some("this model cannot see images"),
-        () if is_result && model.provider != Provider::Anthropic => {
-            Some("this provider takes no image from a tool")
-        }
-        () if image.size > limits.bytes_each
-            || image.width.max(image.height) > limits.pixels_a_side =>
-        {
-            Some("it is too large for this provider")
-        }
-        () => None,
-    };
+    let turn_start =
+        request.entries.iter().rposition(|entry| matches!(entry, Entry::Prompt(_))).unwrap_or(0);
     let mut choices = Vec::new();
-    for (number, entry) in (1..).zip(&request.entries) {
-        let mut add = |content: &Content<'a>, is_result| {
+    for (index, entry) in request.entries.iter().enumerate() {
+        let objection = |image: &Attachment| match entry {
+            _ if !model.vision => Some("this model cannot see images"),
+            _ if omit.all_images || omit.earlier_images && index < turn_start => {
+                Some("the provider refused it, or another image")
+            }
+            Entry::Reply(_) if model.provider != Provider::Anthropic => {
+                Some("this provider takes no image from a tool")
+            }
+            _ if image.size > limits.bytes_each
+                || image.width.max(image.height) > limits.pixels_a_side =>
+            {
+                Some("it is too large for this provider")
+            }
+            _ => None,
+        };
+        let earlier = choices.len();
+        let mut add = |content: &Content<'a>| {
             choices.extend(content.attachments.iter().map(|&attachment| Choice {
                 attachment,
-                withheld: objection(attachment, is_result).filter(|_| attachment.is_image()),
+                withheld: objection(attachment).filter(|_| attachment.is_image()),
                 room: content.file_room(model.window_bytes()),
-                is_new: number == request.entries.len(),
+                is_new: index + 1 == request.entries.len(),
             }));
         };
         match entry {
-            Entry::Prompt(content) => add(content, false),
-            Entry::Reply(_) => entry.steps().for_each(|step| add(&step.result, true)),
+            Entry::Prompt(content) => add(content),
+            Entry::Reply(_) => entry.steps().for_each(|step| add(&step.result)),
         }
-    }
-
-    let mut bytes = 0;
-    let images = choices
-        .iter_mut()
-        .rev()
-        .filter(|choice| choice.attachment.is_image() && choice.withheld.is_none());
-    for (newer, choice) in images.enumerate() {
-        bytes += choice.attachment.size;
-        if newer >= limits.count || bytes > limits.bytes_in_all {
-            choice.withheld =
-                Some("newer images take all the room that this provider has for them");
+        if choices.len() > earlier {
+            make_room(&mut choices, earlier, &limits, index + 1 == request.entries.len());
         }
     }
     choices
+}
+
+/// If there are too many images, withholds the oldest. That changes the request's start and so costs its cache,
+/// so those before `earlier` go until half of the room is free.
+fn make_room(choices: &mut [Choice<'_>], earlier: usize, limits: &ImageLimits, is_new: bool) {
+    let is_sent = |choice: &Choice<'_>| choice.attachment.is_image() && choice.withheld.is_none();
+    let sent = choices.iter().filter(|choice| is_sent(choice));
+    let (mut count, mut bytes) =
+        sent.fold((0, 0), |(count, bytes), choice| (count + 1, bytes + choice.attachment.size));
+    let fits = |count: usize, bytes: u64, parts: u8| {
+        count <= limits.count / usize::from(parts)
+            && bytes <= limits.bytes_in_all / u64::from(parts)
+    };
+    if fits(count, bytes, 1) {
+        return;
+    }
+    for (index, choice) in choices.iter_mut().enumerate().filter(|(_, choice)| is_sent(choice)) {
+        if fits(count, bytes, if index < earlier { 2 } else { 1 }) {
+            return;
+        }
+        choice.withheld = Some("newer images take the room that this provider has for them");
+        choice.is_new |= is_new;
+        (count, bytes) = (count - 1, bytes - choice.attachment.size);
+    }
 }
 
 impl Choice<'_> {

@@ -34,12 +34,16 @@ const MARKS: &[(Fault, &[&str])] = &[
 ];
 /// These count only in the provider's own sentence, since the rest may echo the request.
 const REFUSED_PARTS: &[(Fault, &[&str])] = &[
+    (
+        Fault::Tools,
+        &["schema for function", "input_schema", "function_declarations", "json schema conversion"],
+    ),
     (Fault::Images, &["image", "multimodal", "multi-modal"]),
     (Fault::Reasoning, &["thinking", "reasoning", "signature"]),
 ];
-/// What llama.cpp answers with a 500.
+/// What llama.cpp and Ollama answer with a 500.
 const PERMANENT: &[&str] =
-    &["jinja", "template", "failed to parse", "not supported", "unsupported"];
+    &["jinja", "template", "failed to parse", "not supported", "unsupported", "image", "schema"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -53,6 +57,7 @@ pub(super) enum Fault {
     /// A request without these might succeed.
     Images,
     Reasoning,
+    Tools,
     Rejected,
 }
 
@@ -159,10 +164,15 @@ impl Failure {
                 "rejected the request",
                 "check the model's `reasoning_effort`, `thinking_budget` and `send_reasoning`",
             ),
+            Fault::Tools => (
+                Reason::ModelRejected,
+                "rejected a tool",
+                "if it is an MCP tool, deny it in `tool_policy`, and reload the tools",
+            ),
             Fault::Images | Fault::Rejected => (
                 Reason::ModelRejected,
                 "rejected the request",
-                "check the model's URL, name, `provider` and context window",
+                "check the model's name, `provider` and URL, which usually ends in /v1",
             ),
         };
         let advice = self
@@ -226,6 +236,8 @@ mod tests {
             (500, "exceed_context_size_error", Fault::Overflow),
             (400, "prompt is too long: 9 tokens > 8 maximum", Fault::Overflow),
             (500, "image input is not supported", Fault::Images),
+            (500, "this model is missing data required for image input", Fault::Images),
+            (400, "tools.5.custom.input_schema: JSON schema is invalid", Fault::Tools),
             (400, "Invalid `signature` in `thinking` block", Fault::Reasoning),
         ] {
             let body = json!({"error": {"message": words}}).to_string();

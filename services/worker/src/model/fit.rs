@@ -28,6 +28,7 @@ pub(super) enum Message<'a> {
     Assistant(Vec<Block<'a>>),
 }
 
+#[derive(Clone)]
 pub(super) enum Piece<'a> {
     /// Never blank.
     Text(Cow<'a, str>),
@@ -35,6 +36,12 @@ pub(super) enum Piece<'a> {
         media_type: String,
         base64: String,
     },
+}
+
+impl Piece<'_> {
+    pub(super) fn is_image(&self) -> bool {
+        matches!(self, Self::Image { .. })
+    }
 }
 
 pub(super) enum Block<'a> {
@@ -55,21 +62,34 @@ pub(super) struct Call<'a> {
     pub(super) failed: bool,
 }
 
+/// What a provider has refused, and a request goes without.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Omissions {
+    pub(super) earlier_images: bool,
+    pub(super) all_images: bool,
+    pub(super) reasoning: bool,
+    pub(super) outside_tools: bool,
+}
+
 /// `attached` has a piece for each of the request's attachments, in order.
 pub(super) fn fit<'a>(
     request: &'a Request<'a>,
     model: &ModelOptions,
-    with_reasoning: bool,
+    omit: Omissions,
     attached: Vec<Piece<'a>>,
 ) -> Fitted<'a> {
     let mut fitter = Fitter {
         model,
         source: model.source(),
-        with_reasoning: with_reasoning && model.send_reasoning != SendReasoning::Never,
+        with_reasoning: !omit.reasoning && model.send_reasoning != SendReasoning::Never,
         attached: attached.into_iter(),
         call_ids: HashSet::new(),
     };
-    let tools = if model.tools { &request.tools[..] } else { &[] };
+    let tools = match (model.tools, omit.outside_tools) {
+        (false, _) => &[],
+        (true, true) => request.built_in_tools(),
+        (true, false) => &request.tools[..],
+    };
     let mut messages = Vec::new();
     for entry in &request.entries {
         match entry {

@@ -77,7 +77,7 @@ impl Model {
         request: &Request<'_>,
     ) -> Result<Reply> {
         let model = Self::new(name.to_owned(), options, Arc::new(Slots::new(None, false)));
-        let fitted = fit::fit(request, &model.options, true, Vec::new());
+        let fitted = fit::fit(request, &model.options, fit::Omissions::default(), Vec::new());
         let reply = async { model.exchange(&model.encode(&fitted)?, Priority::Live, None).await };
         reply.await.map_err(|failure| failure.to_error(name, &model.options))
     }

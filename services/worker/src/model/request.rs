@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::ModelOptions;
-use crate::conversation::Entry;
+use crate::{conversation::Entry, tools::Tool};
 
 /// Cautious, since code and most scripts other than Latin take more tokens than English does.
 pub(super) const BYTES_PER_TOKEN: usize = 3;
@@ -24,6 +24,7 @@ pub(crate) struct Definition {
 pub(crate) struct Request<'a> {
     pub(crate) system: &'a str,
     pub(crate) entries: Vec<Entry<'a>>,
+    /// The built-in ones first.
     pub(crate) tools: Vec<&'a Definition>,
     /// A JSON schema that the answer must follow. It also asks for a short answer, without sampling.
     pub(crate) schema: Option<&'a str>,
@@ -35,6 +36,12 @@ impl<'a> Request<'a> {
     /// One question, outside any conversation.
     pub(crate) fn plain(system: &'a str, prompt: String) -> Self {
         Self { system, entries: vec![Entry::prompt(prompt)], is_one_off: true, ..Self::default() }
+    }
+
+    pub(crate) fn built_in_tools(&self) -> &[&'a Definition] {
+        let is_built_in =
+            |offered: &&Definition| Tool::ALL.iter().any(|tool| tool.name() == offered.name);
+        &self.tools[..self.tools.partition_point(is_built_in)]
     }
 
     /// About how many bytes of a model's window this takes.

@@ -15,9 +15,10 @@ use afterword_proto::{
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{
-    Model, Models, Priority, Reply, Request, attachments,
+    Model, Models, Priority, Reply, Request,
+    attachments::{self, Choice},
     failure::{Failure, Fault},
-    fit::{self, Piece},
+    fit::{self, Omissions, Piece},
 };
 use crate::{history::SessionKey, owner::Owner};
 
@@ -66,14 +67,15 @@ pub(crate) struct Requester<'a> {
     priority: Priority,
     /// By model.
     findings: Mutex<HashMap<String, Findings>>,
+    /// What is sent of each text file, which may be far less than reading it takes. By hash, name and room.
+    files: Mutex<HashMap<(String, String, usize), Piece<'static>>>,
 }
 
 /// What this attempt has found out about a model, so that its later steps do not fail in the same way.
 #[derive(Clone, Copy, Default)]
 struct Findings {
     is_down: bool,
-    refuses_images: bool,
-    refuses_reasoning: bool,
+    omit: Omissions,
 }
 
 impl<'a> Requester<'a> {
@@ -84,7 +86,15 @@ impl<'a> Requester<'a> {
         owner: &'a Owner,
         priority: Priority,
     ) -> Self {
-        Self { models, store, session, owner, priority, findings: Mutex::default() }
+        Self {
+            models,
+            store,
+            session,
+            owner,
+            priority,
+            findings: Mutex::default(),
+            files: Mutex::default(),
+        }
     }
 
     /// Streams one reply, and reports its usage.
@@ -94,9 +104,10 @@ impl<'a> Requester<'a> {
         request: &Request<'_>,
         deltas: Deltas,
     ) -> Result<Reply, Failed> {
-        let Some(fallback) = &model.options.fallback else {
+        let Some(stand_in) = self.fallback(model, request) else {
             return self.ask(model, request, deltas).await;
         };
+        let fallback = &stand_in.name;
         if !self.findings(model, |found| found.is_down) {
             let error = match self.ask(model, request, deltas).await {
                 Err(failed) if failed.is_outage => failed.error,
@@ -116,7 +127,19 @@ impl<'a> Requester<'a> {
             };
             self.owner.send(Item::Retrying(retrying)).await?;
         }
-        self.ask(self.models.get(fallback)?, request, deltas).await
+        // An outage is no reason to compact a session for good.
+        self.ask(stand_in, request, deltas)
+            .await
+            .map_err(|failed| Failed { overflowed: false, ..failed })
+    }
+
+    /// None that has no room for the request; and for a review none without tools, which would seem to find nothing.
+    fn fallback(&self, model: &Model, request: &Request<'_>) -> Option<&'a Model> {
+        let fallback = self.models.get(model.options.fallback.as_ref()?).ok()?;
+        let (options, needs_tools) =
+            (&fallback.options, self.priority == Priority::Review && !request.tools.is_empty());
+        (request.len(options) <= options.window_bytes() && (options.tools || !needs_tools))
+            .then_some(fallback)
     }
 
     async fn ask(
@@ -129,11 +152,10 @@ impl<'a> Requester<'a> {
         let mut backoff = BACKOFF.with_max_times(model.options.retries as usize).build();
         let mut concessions = Vec::new();
         loop {
-            let found = self.findings(model, |found| *found);
-            let attached =
-                self.attach(model, request, model.options.vision && !found.refuses_images).await?;
-            let has_images = attached.iter().any(|piece| matches!(piece, Piece::Image { .. }));
-            let fitted = fit::fit(request, &model.options, !found.refuses_reasoning, attached);
+            let omit = self.findings(model, |found| found.omit);
+            let attached = self.attach(model, request, omit).await?;
+            let has_images = attached.iter().any(Piece::is_image);
+            let fitted = fit::fit(request, &model.options, omit, attached);
             let encoded = model.encode(&fitted).map_err(|failure| failed(model, &failure))?;
             let once = || model.exchange(&encoded, self.priority, audience);
             let failure = match model.slots.run(self.priority, once).await {
@@ -142,23 +164,38 @@ impl<'a> Requester<'a> {
             };
 
             let failed = failed(model, &failure);
-            match (
-                failure.fault,
-                failure.least_wait().and_then(|least| Some(least.max(backoff.next()?))),
-            ) {
-                (Fault::Images, _) if has_images && !failure.shown => {
-                    self.findings(model, |found| found.refuses_images = true);
-                    concessions.push((WarningKind::AttachmentWithheld, "images", failed.error));
+            let less = match failure.fault {
+                _ if failure.shown => None,
+                // One bad image must not keep every later one from the model.
+                Fault::Images if has_images && !omit.earlier_images => Some((
+                    Omissions { earlier_images: true, ..omit },
+                    WarningKind::AttachmentWithheld,
+                    "earlier images",
+                )),
+                Fault::Images if has_images => Some((
+                    Omissions { all_images: true, ..omit },
+                    WarningKind::AttachmentWithheld,
+                    "images",
+                )),
+                Fault::Reasoning if fitted.has_reasoning() => Some((
+                    Omissions { reasoning: true, ..omit },
+                    WarningKind::ReasoningWithheld,
+                    "earlier reasoning",
+                )),
+                Fault::Tools if fitted.tools.len() > request.built_in_tools().len() => Some((
+                    Omissions { outside_tools: true, ..omit },
+                    WarningKind::ToolsMissing,
+                    "MCP tools",
+                )),
+                _ => None,
+            };
+            match (less, failure.least_wait().and_then(|least| Some(least.max(backoff.next()?)))) {
+                (Some((omit, kind, what)), _) => {
+                    self.findings(model, |found| found.omit = omit);
+                    concessions.retain(|(earlier, ..)| *earlier != kind);
+                    concessions.push((kind, what, failed.error));
                 }
-                (Fault::Reasoning, _) if fitted.has_reasoning() && !failure.shown => {
-                    self.findings(model, |found| found.refuses_reasoning = true);
-                    concessions.push((
-                        WarningKind::ReasoningWithheld,
-                        "earlier reasoning",
-                        failed.error,
-                    ));
-                }
-                (_, Some(wait)) => {
+                (None, Some(wait)) => {
                     let wait_ms = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
                     let retrying = Retrying {
                         wait_ms,
@@ -168,7 +205,7 @@ impl<'a> Requester<'a> {
                     self.owner.send(Item::Retrying(retrying)).await?;
                     tokio::time::sleep(wait).await;
                 }
-                (_, None) => return Err(failed),
+                (None, None) => return Err(failed),
             }
         }
     }
@@ -177,26 +214,37 @@ impl<'a> Requester<'a> {
         &self,
         model: &Model,
         request: &Request<'_>,
-        takes_images: bool,
+        omit: Omissions,
     ) -> Result<Vec<Piece<'static>>> {
-        let (profile, session_id) = self.session;
         let mut pieces = Vec::new();
-        for mut choice in attachments::choose(request, &model.options, takes_images) {
-            let mut data = Vec::new();
-            if choice.withheld.is_none() {
-                match self.store.blob(profile, session_id, &choice.attachment.sha256).await {
-                    Err(error) if error.reason == Reason::BlobNotFound => {
-                        choice.withheld = Some("its data is missing from the store")
-                    }
-                    found => data = found?,
-                }
-            }
+        for mut choice in attachments::choose(request, &model.options, omit) {
+            pieces.push(self.load(&mut choice).await?);
             if let Some(shortfall) = choice.shortfall().filter(|_| choice.is_new) {
                 self.owner.warn(WarningKind::AttachmentWithheld, shortfall).await?;
             }
-            pieces.push(choice.piece(&data));
         }
         Ok(pieces)
+    }
+
+    async fn load(&self, choice: &mut Choice<'_>) -> Result<Piece<'static>> {
+        let ((profile, session_id), attachment) = (self.session, choice.attachment);
+        let files = || self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (attachment.sha256.clone(), attachment.name.clone(), choice.room);
+        if let Some(known) =
+            files().get(&key).cloned().or_else(|| choice.withheld.map(|_| choice.piece(&[])))
+        {
+            return Ok(known);
+        }
+        let data = match self.store.blob(profile, session_id, &attachment.sha256).await {
+            Err(error) if error.reason == Reason::BlobNotFound => {
+                choice.withheld = Some("its data is missing from the store");
+                Vec::new()
+            }
+            found => found?,
+        };
+        let piece = choice.piece(&data);
+        files().extend((!attachment.is_image()).then(|| (key, piece.clone())));
+        Ok(piece)
     }
 
     /// `concessions` are what the request had to go without, each with the refusal that showed it.

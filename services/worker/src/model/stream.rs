@@ -170,7 +170,10 @@ async fn refusal(mut response: Response) -> Failure {
         &String::from_utf8_lossy(&body),
     );
     if response.status().is_success()
-        && matches!(failure.fault, Fault::Rejected | Fault::Images | Fault::Reasoning)
+        && matches!(
+            failure.fault,
+            Fault::Rejected | Fault::Images | Fault::Reasoning | Fault::Tools
+        )
     {
         return Failure::malformed(format!(
             "it has to stream its answer, and did not; {}",

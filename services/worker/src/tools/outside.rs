@@ -44,10 +44,9 @@ impl OutsideTool {
     pub(crate) async fn freeze(setting: &Setting<'_>) -> Result<Vec<Self>> {
         let found = setting.scope.servers.list(RESPITE).await;
         for failure in found.failures {
-            let message = format!(
-                "Some tools are missing: {}. Once that is mended, `/tools reload` adds them.",
-                failure.message
-            );
+            let advice = "Once that is mended, `afterword tools reload` or `/tools reload` brings the session up to date";
+            let message =
+                format!("The tools are not as configured: {}. {advice}.", failure.message);
             setting.owner.warn(WarningKind::ToolsMissing, message).await?;
         }
         let offered = found.offered.unwrap_or_default();

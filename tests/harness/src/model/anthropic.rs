@@ -54,7 +54,11 @@ pub(super) fn check(request: &Request) -> Result<(), String> {
                 ("image", true) => {
                     block["source"]["data"].as_str().is_some_and(|data| data.len() <= 5 << 20)
                 }
-                ("tool_result", true) => answered.contains(&field("tool_use_id")),
+                ("tool_result", true) => {
+                    answered.contains(&field("tool_use_id"))
+                        && (block["is_error"] != true
+                            || list(&block["content"]).iter().all(|inner| inner["type"] == "text"))
+                }
                 ("thinking", false) => {
                     field("signature") == signature(request, index, field("thinking"))
                         && block.get("cache_control").is_none()

@@ -98,7 +98,8 @@ pub(super) fn usage(usage: SessionUsage) -> String {
             priced if priced < usage.requests => format!(", at least ${cost_usd:.4}"),
             _ => format!(", ${cost_usd:.4}"),
         };
-        format!("{kind}: {requests}, {input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out{cost}")
+        let thought = if usage.reasoning_tokens > 0 { format!(" ({} reasoning)", usage.reasoning_tokens) } else { String::new() };
+        format!("{kind}: {requests}, {input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out{thought}{cost}")
     }))
 }
 

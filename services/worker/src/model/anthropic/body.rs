@@ -112,11 +112,12 @@ pub(in crate::model) fn encode(
                     Some(Block::Thinking { .. } | Block::RedactedThinking { .. })
                 ));
                 written.push("assistant", reply)?;
+                // A result that is marked as an error may hold only text.
                 let results: Vec<_> = fit::calls(blocks)
                     .map(|call| Block::ToolResult {
                         tool_use_id: &call.id,
                         content: content(&call.result),
-                        is_error: call.failed,
+                        is_error: call.failed && !call.result.iter().any(Piece::is_image),
                     })
                     .collect();
                 if !results.is_empty() {
