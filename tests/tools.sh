@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the outside programs that the test scripts use. Source it.
+# What the test scripts share: installing outside programs, and counting checks. Source it.
 
 # install_tools NAME PACKAGE...: puts conda-forge packages on the PATH, from a cache kept between runs.
 install_tools() {
@@ -15,4 +15,23 @@ install_tools() {
     echo "$*" >"$prefix/installed"
   fi
   PATH="$prefix/bin:$PATH"
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+install_debian() {
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq "$@"
+}
+
+passed=0
+# check WHAT COMMAND...
+check() {
+  if ! "${@:2}"; then
+    echo "FAILED: $1" >&2
+    exit 1
+  fi
+  passed=$((passed + 1))
 }

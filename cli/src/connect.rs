@@ -34,15 +34,23 @@ pub(crate) async fn connect(place: &Place, server: Option<&str>) -> Result<Clien
 
 pub(crate) async fn dial(data_dir: &DataDir, address: &str) -> Result<Client> {
     // The data directory's token is for this machine's server, and is sent to no other host.
-    let is_local = address.starts_with("localhost:")
-        || address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
+    let host = address.trim_start_matches("https://").trim_start_matches("http://");
+    let is_local = host.strip_prefix("localhost:").is_some_and(|port| port.parse::<u16>().is_ok())
+        || host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback())
         || data_dir.announcement().is_some_and(|running| running.address == address);
     let token = match std::env::var("AFTERWORD_TOKEN").ok().filter(|token| !token.is_empty()) {
         Some(token) => Some(token),
         None if is_local => data_dir.token()?.map(|token| token.expose().to_owned()),
         None => None,
     };
-    Ok(Client::connect(address, token.as_deref()).await?)
+    Ok(match std::env::var("AFTERWORD_CA_CERT").ok().filter(|path| !path.is_empty()) {
+        Some(path) => {
+            let pem = fs::read(&path)
+                .with_context(|| format!("AFTERWORD_CA_CERT: cannot read {path}"))?;
+            Client::connect_trusting(address, token.as_deref(), &pem).await?
+        }
+        None => Client::connect(address, token.as_deref()).await?,
+    })
 }
 
 /// Starts a detached server, and returns its address, or that of one which got the lock first.

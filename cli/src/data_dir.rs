@@ -3,7 +3,6 @@
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
-    net::SocketAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -88,11 +87,15 @@ impl DataDir {
     }
 
     pub(crate) fn has_server(&self) -> bool {
-        let file = File::open(self.0.join(Lock::Server.file()));
+        self.is_held(Lock::Server)
+    }
+
+    pub(crate) fn is_held(&self, lock: Lock) -> bool {
+        let file = File::open(self.0.join(lock.file()));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    pub(crate) fn announce(&self, address: SocketAddr) -> Result<()> {
+    pub(crate) fn announce(&self, address: &str) -> Result<()> {
         self.write(ADDRESS, &format!("{address}\n{}", std::process::id()))
     }
 

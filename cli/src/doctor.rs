@@ -3,20 +3,20 @@
 use std::{num::NonZero, time::Duration};
 
 use afterword_client::v1::ListProfilesRequest;
-use afterword_kit::{ProfileName, text::counted, transport};
+use afterword_kit::{ProfileName, StoreClient, text::counted};
 use afterword_transcript::TranscriptStore;
 use afterword_worker::{McpOptions, ModelOptions, ReviewMode, check_model, check_servers};
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     args::{Doctor, Place},
     connect::dial,
     data_dir::{DataDir, Lock},
     output,
+    serve::Credentials,
     settings::{self, Role, Settings},
 };
 
@@ -114,13 +114,9 @@ async fn store(data_dir: &DataDir, settings: &Settings) -> Result<String> {
         ));
     }
     if let Some(address) = settings.store.as_ref().filter(|_| !settings.runs(Role::Transcript)) {
-        let answer =
-            HealthClient::new(transport::dial(address)?).check(HealthCheckRequest::default()).await;
-        answer.ok().with_context(|| {
-            format!(
-                "nothing answers at {address}; start the transcript role there, or correct `store`"
-            )
-        })?;
+        let link = Credentials::from_settings(settings)?.worker_dialer().dial(address)?;
+        let answer = StoreClient::new(link).check_health().await;
+        answer.map_err(|error| anyhow::anyhow!("at {address}: {error}"))?;
         return Ok(format!("it answers at {address}"));
     }
     let is_sqlite = settings.database_url.is_none();

@@ -6,6 +6,8 @@ mod connect;
 mod data_dir;
 mod doctor;
 mod eval;
+mod health;
+mod maintenance;
 mod openai_messages;
 mod output;
 mod serve;
@@ -25,7 +27,10 @@ async fn main() -> ExitCode {
         Command::Serve(flags) => serve::run(&place, flags).await,
         Command::Eval(args) => eval::run(&place, args).await,
         Command::Doctor(args) => doctor::run(&place, args).await,
-        Command::Token(which) => commands::token::run(&place, &which),
+        Command::Backup(args) => maintenance::back_up(&place, args).await,
+        Command::Restore(args) => maintenance::restore(&place, args).await,
+        Command::Check(args) => maintenance::check(&place, args).await,
+        Command::Health(args) => health::run(&place, args).await,
         Command::Stop(options) => commands::stop::run(&place, options).await,
         Command::Client(command) => commands::run(&place, command).await,
     };

@@ -9,7 +9,7 @@ use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 use v1::{
     admin_service_client::AdminServiceClient, knowledge_service_client::KnowledgeServiceClient,
@@ -17,6 +17,8 @@ use v1::{
 };
 
 pub use crate::error::{ConnectError, Error};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What the generated clients send their calls through.
 pub type Transport = InterceptedService<Channel, Credential>;
@@ -28,25 +30,57 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to `HOST:PORT`. The token may be left out for a server that runs with `--no-auth`.
+    /// Connects to `HOST:PORT`, or with TLS to `https://HOST:PORT`. The token may be left out for a server
+    /// that runs with `--no-auth`.
     pub async fn connect(address: &str, token: Option<&str>) -> Result<Self, ConnectError> {
+        Self::open(address, token, ClientTlsConfig::new().with_native_roots()).await
+    }
+
+    /// As `connect`, trusting these PEM certificates in place of the system's.
+    pub async fn connect_trusting(
+        address: &str,
+        token: Option<&str>,
+        ca_pem: &[u8],
+    ) -> Result<Self, ConnectError> {
+        Self::open(
+            address,
+            token,
+            ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca_pem)),
+        )
+        .await
+    }
+
+    async fn open(
+        address: &str,
+        token: Option<&str>,
+        tls: ClientTlsConfig,
+    ) -> Result<Self, ConnectError> {
         let header =
             token.map(|token| AsciiMetadataValue::try_from(format!("Bearer {}", token.trim())));
         let mut header = header.transpose().map_err(|_| ConnectError::Token)?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
 
-        let authority = address.strip_prefix("http://").unwrap_or(address);
-        let endpoint = Endpoint::from_shared(format!("http://{authority}"))
+        let is_secure = address.starts_with("https://");
+        let url = if is_secure {
+            address.to_owned()
+        } else {
+            format!("http://{}", address.trim_start_matches("http://"))
+        };
+        let mut endpoint = Endpoint::from_shared(url)
             .ok()
-            .filter(|endpoint| endpoint.uri().port().is_some())
+            .filter(|endpoint| is_secure || endpoint.uri().port().is_some())
             .ok_or_else(|| ConnectError::Address(address.to_owned()))?
-            .connect_timeout(Duration::from_secs(5))
+            .connect_timeout(CONNECT_DEADLINE)
             .http2_keep_alive_interval(Duration::from_secs(10))
             .keep_alive_timeout(Duration::from_secs(10));
-        let channel = endpoint.connect().await.map_err(|source| ConnectError::Unreachable {
+        let unreachable = |source: tonic::transport::Error| ConnectError::Unreachable {
             address: address.to_owned(),
             source: source.into(),
-        })?;
+        };
+        if is_secure {
+            endpoint = endpoint.tls_config(tls.timeout(CONNECT_DEADLINE)).map_err(unreachable)?;
+        }
+        let channel = endpoint.connect().await.map_err(unreachable)?;
         Ok(Self { transport: InterceptedService::new(channel, Credential(header)) })
     }
 

@@ -46,7 +46,8 @@ reasons! {
         ApprovalNotFound = "APPROVAL_NOT_FOUND",
         MemoryNotFound = "MEMORY_NOT_FOUND",
         SkillNotFound = "SKILL_NOT_FOUND",
-        ChangesetNotFound = "CHANGESET_NOT_FOUND";
+        ChangesetNotFound = "CHANGESET_NOT_FOUND",
+        TokenNotFound = "TOKEN_NOT_FOUND";
     AlreadyExists:
         SessionExists = "SESSION_EXISTS",
         ProfileExists = "PROFILE_EXISTS";

@@ -5,18 +5,23 @@
 #![expect(clippy::unwrap_used, reason = "a panic here is a failed test")]
 #![expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
 
+mod access;
 mod approvals;
 mod attachments;
 mod automatic_review;
+mod backup;
 mod bad_input;
 mod busy;
 mod changesets;
+mod cluster;
 mod command_line;
 mod compaction;
+mod damage;
 mod dialects;
 mod doctor;
 mod durability;
 mod export;
+mod faults;
 mod grpcurl;
 mod history;
 mod history_model;
@@ -25,6 +30,8 @@ mod learning_commands;
 mod mcp;
 mod memories;
 mod model_errors;
+mod monitoring;
+mod overload;
 mod profiles;
 mod providers;
 mod refine;
@@ -40,14 +47,16 @@ mod side_runs;
 mod skills;
 mod store;
 mod structured_review;
+mod tls;
 mod turns;
 mod unlearning;
 mod watch;
+mod workers;
 
 mod prelude {
     pub(crate) use afterword_client::{Reason, v1::*};
     pub(crate) use afterword_harness::{
-        Chat, PNG, Setup, Stack, ToolServer, call, eventually, know,
+        Api, Chat, Cluster, Member, PNG, Setup, Stack, ToolServer, call, eventually, know,
         model::{Gate, Reply},
         refused, request, soon,
     };
@@ -137,6 +146,43 @@ mod prelude {
     pub(crate) async fn ends_of(chat: &Chat, run_id: &str) -> usize {
         let is_end = |e: &&Event| matches!(&e.kind, Some(event::Kind::RunEnded(run)) if run.run_id == run_id);
         chat.events().await.iter().filter(is_end).count()
+    }
+
+    /// Reads a watch of the session list until a session has this status.
+    pub(crate) async fn until_listed(
+        list: &mut tonic::Streaming<WatchSessionsResponse>,
+        id: &str,
+        status: SessionStatus,
+    ) {
+        loop {
+            let rows = match soon("a row", list.message()).await.unwrap().unwrap().item.unwrap() {
+                watch_sessions_response::Item::Snapshot(page) => page.sessions,
+                watch_sessions_response::Item::Changed(row) => vec![row],
+                watch_sessions_response::Item::RemovedSessionId(_) => Vec::new(),
+            };
+            if rows.iter().any(|row| row.session_id == id && row.status() == status) {
+                return;
+            }
+        }
+    }
+
+    pub(crate) async fn watch_list(api: &Api) -> tonic::Streaming<WatchSessionsResponse> {
+        let request = request!(WatchSessionsRequest { profile: &api.profile });
+        api.client.sessions().watch_sessions(request).await.unwrap().into_inner()
+    }
+
+    /// Waits for gRPC's health service to say that the server is serving, or that it is not.
+    pub(crate) async fn until_health(address: &str, is_serving: bool) {
+        use tonic_health::pb::{
+            HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+        };
+        let mut client = HealthClient::new(afterword_harness::channel(address));
+        eventually("the health to change", async || {
+            let status =
+                client.check(HealthCheckRequest::default()).await.unwrap().into_inner().status();
+            ((status == ServingStatus::Serving) == is_serving).then_some(())
+        })
+        .await;
     }
 
     /// Runs a client command that must succeed, and gives its output.

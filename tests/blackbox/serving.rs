@@ -4,17 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use afterword_client::Client;
 use afterword_harness::{Database, SECRET};
-use afterword_kit::transport::dial;
-use tonic_health::pb::{
-    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
-};
 
 use crate::prelude::*;
-
-async fn health(address: &str) -> ServingStatus {
-    let mut client = HealthClient::new(dial(address).unwrap());
-    client.check(HealthCheckRequest::default()).await.unwrap().into_inner().status()
-}
 
 async fn list(address: &str, token: Option<&str>) -> Result<(), tonic::Status> {
     let client = Client::connect(address, token).await.unwrap();
@@ -32,7 +23,7 @@ async fn the_api_needs_the_token_which_is_private_and_outlives_a_restart_and_hea
     for address in
         [stack.store().address.clone(), stack.worker(0).address.clone(), stack.address().into()]
     {
-        assert_eq!(health(&address).await, ServingStatus::Serving);
+        until_health(&address, true).await;
     }
     let mode = stack.data_dir().join("token").metadata().unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
@@ -56,7 +47,7 @@ async fn too_many_calls_are_refused_at_once_until_one_ends() {
     let admitted = async || call!(chat, watch, WatchRequest {}).ok();
     let watches = (eventually("a slot", admitted).await, eventually("a slot", admitted).await);
     refused(chat.try_submit("hi").await, Reason::Overloaded);
-    assert_eq!(health(stack.address()).await, ServingStatus::Serving);
+    until_health(stack.address(), true).await;
     drop(watches);
     eventually("a slot", admitted).await;
 }
@@ -71,6 +62,17 @@ async fn a_second_server_on_a_data_directory_refuses_to_start_and_says_why() {
         let mut store = stack.command(&["serve", "--role", "transcript"]);
         let (started, _, said) = output(store.env("AFTERWORD_CLUSTER_SECRET", SECRET)).await;
         assert!(!started && said.contains("another server is using"), "{said}");
+    } else {
+        // A database can be shared, and without a secret that is all that the two have in common.
+        let command = stack.command(&["serve", "--no-auth", "--data-dir=second"]);
+        let second =
+            afterword_harness::Process::spawn(command, stack.root().join("second.log")).await;
+        let api = Api::new(Client::connect(&second.address, None).await.unwrap());
+        assert!(
+            refused(api.session("s").try_submit("hi").await, Reason::OwnerMoved)
+                .contains("cluster_secret")
+        );
+        api.create("own").await.say("hi").await;
     }
 }
 
@@ -81,21 +83,6 @@ async fn data_from_a_newer_release_is_refused() {
     stack.tamper("UPDATE _sqlx_migrations SET version = 99").await;
     let (started, _, said) = output(&mut stack.command(&["serve"])).await;
     assert!(!started && said.contains("format version 99") && said.contains("upgrade"), "{said}");
-}
-
-#[tokio::test]
-async fn a_session_has_one_owner_until_that_one_is_gone() {
-    let mut stack = setup().three_processes().set("timeouts.shutdown_grace_secs", 0).start().await;
-    let _turn = stalled_turn(&stack, &stack.chat("s").await, "a").await;
-    let worker = stack.worker(0).address.clone();
-    let (_process, api) = stack.second_node("second", &worker).await;
-    let chat = api.session("s");
-    assert_eq!(chat.get().await.status(), SessionStatus::Running);
-    refused(chat.try_submit("b").await, Reason::OwnerMoved);
-
-    stack.session_node().signal(Signal::TERM);
-    stack.session_node().exit().await;
-    chat.say("b").await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use afterword_harness::{Process, SECRET, Setup, Stack, refused, request};
 use afterword_kit::{
     Reason, Secret,
-    transport::{Link, dial, link},
+    transport::{Dialer, Link},
 };
 use afterword_proto::{
     internal::v1::{
@@ -19,7 +19,7 @@ use crate::prelude::{eventually, output, setup};
 type Client = TranscriptStoreServiceClient<Link>;
 
 fn connect(address: &str, secret: &str) -> Link {
-    link(dial(address).unwrap(), Secret::try_from(secret.to_owned()).unwrap())
+    Dialer::new(Secret::try_from(secret.to_owned()).unwrap(), None).dial(address).unwrap()
 }
 
 struct Store {
@@ -183,7 +183,10 @@ async fn a_session_is_taken_over_only_when_its_owners_lease_has_expired_or_been_
         store.client().list_open_sessions(list).await.unwrap().into_inner().sessions.len()
     };
     store.lease("b", "b1", 60_000, true).await.unwrap();
-    refused(store.claim("s", "b1").await, Reason::OwnerMoved);
+    let claim =
+        request!(ClaimSessionRequest { profile: "default", session_id: "s", node_id: "b1" });
+    let held = store.client().claim_session(claim).await.unwrap().into_inner();
+    assert_eq!((held.owner.unwrap().node_name, held.session), ("a".into(), None));
     assert_eq!((orphans().await, store.record("s").await.owner_alive), (0, true));
 
     store.lease("a", "a1", 1, false).await.unwrap();
@@ -194,6 +197,8 @@ async fn a_session_is_taken_over_only_when_its_owners_lease_has_expired_or_been_
     assert_eq!(orphans().await, 1);
     refused(store.claim("s", "a1").await, Reason::OwnerMoved);
     store.claim("s", "b1").await.unwrap();
+    let late = request!(RenewLeaseRequest { node_name: "a", node_id: "a1", ttl_ms: 60_000_u32 });
+    assert!(store.client().renew_lease(late).await.unwrap().into_inner().lost);
 
     store.lease("b", "b2", 60_000, true).await.unwrap();
     refused(store.lease("b", "b1", 60_000, false).await, Reason::OwnerMoved);

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod admin;
 mod knowledge;
 mod tools;
 
@@ -9,6 +10,7 @@ use clap::{ArgAction, Parser, Subcommand, ValueEnum, builder::NonEmptyStringValu
 use serde::Serialize;
 
 pub(crate) use self::{
+    admin::{Backup, Check, Cluster, Health, NewToken, Restore, StoreFlags, TokenAction, Tokens},
     knowledge::{ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target},
     tools::{Approve, Deny, Extent, ToolAction, Tools},
 };
@@ -44,9 +46,14 @@ pub(crate) enum Command {
     Eval(Eval),
     /// Check the settings, the store, each model and each MCP server, and say how to mend what fails
     Doctor(Doctor),
-    /// Print a credential
-    #[command(subcommand)]
-    Token(Token),
+    /// Copy the store into a directory, also while it is being served
+    Backup(Backup),
+    /// Copy a backup, or a SQLite data directory, into an empty store
+    Restore(Restore),
+    /// Read the whole store, and report any damage
+    Check(Check),
+    /// Ask a process for its health; fails unless it is healthy
+    Health(Health),
     /// Stop the server, and wait until it has ended
     Stop(ClientOptions),
 }
@@ -131,18 +138,10 @@ pub(crate) struct Doctor {
     pub(crate) models: ModelFlags,
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Token {
-    /// The token that clients send
-    Show,
-    /// The read-only credential that follows from the cluster secret, for a worker's `worker_secret`
-    Worker,
-}
-
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub(crate) struct ClientOptions {
-    /// The server [default: the data directory's, which is started if need be]
+    /// The server: HOST:PORT, or https://HOST:PORT [default: the data directory's, which is started if need be]
     #[arg(long, global = true, value_name = "ADDR", env = "AFTERWORD_SERVER")]
     pub(crate) server: Option<String>,
     #[arg(
@@ -199,6 +198,12 @@ pub(crate) enum ClientCommand {
     Approve(With<Approve>),
     /// Keep a tool call from running
     Deny(With<Deny>),
+    /// Create, list and revoke tokens, or print this server's own
+    Token(With<Tokens>),
+    /// Show the session nodes, the workers, and who owns the profile's live sessions
+    Cluster(With<Cluster>),
+    /// Build the profile's search index anew
+    Reindex(ClientOptions),
 }
 
 /// A command's own arguments, and those that every client command takes.

@@ -3,6 +3,7 @@
 mod approvals;
 mod ask;
 mod changes;
+mod cluster;
 mod exec;
 mod export;
 mod memory;
@@ -12,7 +13,7 @@ mod search;
 mod sessions;
 mod skills;
 pub(crate) mod stop;
-pub(crate) mod token;
+mod token;
 mod tools;
 mod undo;
 
@@ -78,6 +79,13 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Tools(With { args, options }) => {
             tools::run(&open(options).await?, args).await
         }
+        ClientCommand::Token(With { args, options }) => {
+            token::run(place, options, args.action).await
+        }
+        ClientCommand::Cluster(With { args, options }) => {
+            cluster::show(&open(options).await?, args).await
+        }
+        ClientCommand::Reindex(options) => cluster::reindex(&open(options).await?).await,
         ClientCommand::Approvals(options) => approvals::list(&open(options).await?).await,
         ClientCommand::Approve(With { args, options }) => {
             approvals::approve(&open(options).await?, args).await

@@ -15,7 +15,7 @@ use crate::{
     commands::require_completed,
     data_dir::DataDir,
     output,
-    serve::Roles,
+    serve::{Health, Roles},
     settings,
 };
 
@@ -33,7 +33,9 @@ pub(crate) async fn run(place: &Place, args: Eval) -> Result<()> {
     let settings = settings::load(place, &args.models)?.1.for_scratch_server();
     settings.check()?;
     let scratch = tempfile::tempdir().context("cannot make a scratch directory")?;
-    let server = Roles::start(DataDir::new(scratch.path())?, settings, false).await?;
+    let server =
+        Box::pin(Roles::start(DataDir::new(scratch.path())?, settings, Health::default(), false))
+            .await?;
     let evaluate = async {
         let token = DataDir::new(scratch.path())?.token()?;
         let client =

@@ -4,10 +4,12 @@
 //! connection differs.
 
 mod credentials;
+mod health;
+mod options;
 mod port;
 mod roles;
-
-use std::io::IsTerminal;
+mod telemetry;
+mod tls;
 
 use anyhow::{Context, Result};
 use rustix::{
@@ -15,9 +17,14 @@ use rustix::{
     process::{Resource, getrlimit, setrlimit},
 };
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-pub(crate) use self::{credentials::worker_secret, roles::Roles};
+use self::telemetry::Telemetry;
+pub(crate) use self::{
+    credentials::{Credentials, worker_secret},
+    health::Health,
+    port::reachable,
+    roles::Roles,
+};
 use crate::{
     args::{Place, ServeFlags},
     output, settings,
@@ -33,12 +40,8 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
     let (data_dir, settings) = settings::load(place, &flags)?;
     settings.check()?;
     raise_descriptor_limit();
-    let filter = log_filter(settings.log.as_deref().unwrap_or("info"))?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+    let health = Health::default();
+    let telemetry = Telemetry::install(&settings, &health).await?;
 
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -50,33 +53,22 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
     };
 
     let roles = tokio::select! {
-        roles = Roles::start(data_dir, settings, flags.detached) => roles?,
+        roles = Box::pin(Roles::start(data_dir, settings, health, flags.detached)) => roles?,
         () = signalled() => return Ok(()),
     };
     // A closed standard output is no reason to stop serving.
     let _ = output::line(&format!("listening on {}", roles.address()));
 
     let outcome = tokio::select! {
-        outcome = roles.stop_requested() => outcome,
+        outcome = roles.attend() => outcome,
         () = signalled() => Ok(()),
     };
-    tracing::info!("shutting down");
     tokio::select! {
-        () = roles.shut_down() => {}
+        () = async { roles.shut_down().await; telemetry.close().await } => {}
         // Nothing acknowledged is lost by leaving at once: the next start recovers as after a crash.
         () = signalled() => {}
     }
     outcome
-}
-
-fn log_filter(setting: &str) -> Result<EnvFilter> {
-    // The library takes a bare word for a module's name, so a mistyped level would silence the log.
-    let levels_parse =
-        setting.split(',').all(|item| item.contains('=') || item.parse::<LevelFilter>().is_ok());
-    let advice = "`log` must be error, warn, info, debug or trace, or a list such as `info,afterword_worker=debug`";
-    let filter = EnvFilter::try_new(setting).ok().filter(|_| levels_parse).context(advice)?;
-    // The MCP library logs what servers say, which is conversation text.
-    Ok(filter.add_directive("rmcp=off".parse()?))
 }
 
 /// Each client and each open profile takes descriptors, and the usual soft limit is only 1,024.

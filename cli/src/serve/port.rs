@@ -1,15 +1,20 @@
 //! A gRPC server: some services behind the layers, with health and reflection beside them.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use afterword_kit::{
     layers::{AuthLayer, LimitLayer, TraceLayer},
     transport::KEEPALIVE,
 };
+use afterword_proto::{internal, v1};
 use anyhow::{Context, Result};
 use futures::Stream;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, DuplexStream},
     net::TcpListener,
     task::JoinSet,
 };
@@ -17,11 +22,12 @@ use tokio_util::sync::CancellationToken;
 use tonic::{
     service::{Routes, RoutesBuilder},
     transport::{
-        Server,
+        Server, ServerTlsConfig,
         server::{Connected, TcpIncoming},
     },
 };
-use tonic_health::{ServingStatus, server::HealthReporter};
+
+use super::Health;
 
 /// How long calls in progress may take to finish. A client that has stopped reading is not waited for.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
@@ -30,8 +36,7 @@ pub(super) struct Port {
     routes: Routes,
     auth: AuthLayer,
     limit: LimitLayer,
-    health: HealthReporter,
-    services: Vec<&'static str>,
+    trace: TraceLayer,
     closing: CancellationToken,
     servers: JoinSet<()>,
 }
@@ -41,15 +46,39 @@ pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(advice)
 }
 
+/// Where a client on this machine can reach a listener.
+pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(any) if any.ip().is_unspecified() => {
+            (Ipv4Addr::LOCALHOST, any.port()).into()
+        }
+        SocketAddr::V6(any) if any.ip().is_unspecified() => {
+            (Ipv6Addr::LOCALHOST, any.port()).into()
+        }
+        address => address,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Audience {
+    Clients { max_calls: usize },
+    Services,
+}
+
 impl Port {
-    /// `services` names those in `routes`, and `descriptors` describes them.
+    /// `services` names those in `routes` that reflection shows.
     pub(super) async fn new(
         mut routes: RoutesBuilder,
-        services: Vec<&'static str>,
-        descriptors: &'static [u8],
+        services: &[&'static str],
+        audience: Audience,
         auth: AuthLayer,
-        max_calls: usize,
+        health: &Health,
     ) -> Result<Self> {
+        let (descriptors, max_calls, is_public) = match audience {
+            Audience::Clients { max_calls } => (v1::FILE_DESCRIPTOR_SET, max_calls, true),
+            // Load is refused at the public port. Refusing an owner's commit here would only cost a run.
+            Audience::Services => (internal::v1::FILE_DESCRIPTOR_SET, usize::MAX, false),
+        };
         let reflection = || {
             let described = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(descriptors)
@@ -59,42 +88,53 @@ impl Port {
                 .with_service_name(tonic_health::pb::health_server::SERVICE_NAME);
             services.iter().fold(described, |described, name| described.with_service_name(*name))
         };
-        let (health, health_service) = tonic_health::server::health_reporter();
         routes
-            .add_service(health_service)
+            .add_service(health.service(services).await)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let port = Self {
+        Ok(Self {
             routes: routes.routes(),
             auth,
             limit: LimitLayer::new(max_calls),
-            health,
-            services,
+            trace: TraceLayer::new(descriptors, is_public)?,
             closing: CancellationToken::new(),
             servers: JoinSet::new(),
-        };
-        port.report(ServingStatus::Serving).await;
-        Ok(port)
+        })
     }
 
-    pub(super) fn serve_tcp(&mut self, listener: TcpListener) {
-        self.serve(TcpIncoming::from(listener).with_nodelay(Some(true)));
-    }
-
-    pub(super) fn serve<C>(
+    pub(super) fn serve_tcp(
         &mut self,
+        listener: TcpListener,
+        tls: Option<ServerTlsConfig>,
+    ) -> Result<()> {
+        let server = tls.into_iter().try_fold(Server::builder(), Server::tls_config)?;
+        self.serve_with(server, TcpIncoming::from(listener).with_nodelay(Some(true)));
+        Ok(())
+    }
+
+    pub(super) fn serve_in_memory(
+        &mut self,
+        connections: impl Stream<Item = io::Result<DuplexStream>> + Send + 'static,
+    ) {
+        self.serve_with(Server::builder(), connections);
+    }
+
+    fn serve_with<C>(
+        &mut self,
+        server: Server,
         connections: impl Stream<Item = io::Result<C>> + Send + 'static,
     ) where
         C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
     {
-        let server = Server::builder()
+        let server = server
             .http2_keepalive_interval(Some(KEEPALIVE))
             .http2_keepalive_timeout(Some(KEEPALIVE * 2))
             // Cancelling is resetting a stream, and a burst of that must not cost the whole connection.
             .http2_max_pending_accept_reset_streams(Some(4096))
-            .layer(TraceLayer)
-            .layer(self.auth.clone())
+            .layer(self.trace.clone())
+            // Checking a token may take a look at the store, so that is limited too.
             .layer(self.limit.clone())
+            .layer(self.auth.clone())
             .add_routes(self.routes.clone())
             .serve_with_incoming_shutdown(connections, self.closing.clone().cancelled_owned());
         self.servers.spawn(async {
@@ -102,12 +142,6 @@ impl Port {
                 tracing::error!(%error, "a server failed");
             }
         });
-    }
-
-    pub(super) async fn report(&self, status: ServingStatus) {
-        for service in self.services.iter().chain(&[""]) {
-            self.health.set_service_status(service, status).await;
-        }
     }
 
     pub(super) async fn close(self) {

@@ -2,27 +2,31 @@
 
 use std::{
     fs::File,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     time::Duration,
 };
 
 use afterword_kit::{
     StoreClient,
-    layers::{AuthLayer, Grant},
-    transport::{self, link},
+    transport::{self, Dialer},
 };
 use afterword_proto::{internal, v1};
-use afterword_session::SessionNode;
+use afterword_session::{Network, SessionNode};
 use afterword_transcript::TranscriptStore;
 use afterword_worker::ReviewWorker;
 use anyhow::{Context, Result};
-use tokio::net::TcpListener;
-use tonic::{service::RoutesBuilder, transport::Channel};
-use tonic_health::ServingStatus;
+use tokio::{
+    net::{TcpListener, lookup_host},
+    time::{sleep, timeout},
+};
+use tonic::service::RoutesBuilder;
 
 use super::{
-    credentials::Credentials,
-    port::{Port, bind},
+    Credentials, Health,
+    health::STOPPING,
+    options,
+    port::{Audience, Port, bind, reachable},
+    tls,
 };
 use crate::{
     data_dir::{DataDir, Lock},
@@ -32,36 +36,52 @@ use crate::{
 const SESSION_PORT: u16 = 7433;
 const TRANSCRIPT_PORT: u16 = 7434;
 const WORKER_PORT: u16 = 7435;
+const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Roles {
     address: SocketAddr,
-    session: Option<(SessionNode, Port)>,
-    worker: Option<ReviewWorker>,
-    store: Option<TranscriptStore>,
-    inner_port: Port,
+    services: Services,
+    public_port: Option<Port>,
+    inner_ports: Vec<Port>,
+    health: Health,
     grace: Duration,
     data_dir: DataDir,
     /// The server's comes last, so that whoever waits for it finds the store's free too.
     _locks: [Option<File>; 2],
 }
 
+#[derive(Default)]
+struct Services {
+    node: Option<SessionNode>,
+    worker: Option<ReviewWorker>,
+    store: Option<TranscriptStore>,
+}
+
 impl Roles {
     pub(crate) async fn start(
         data_dir: DataDir,
         settings: Settings,
+        health: Health,
         detached: bool,
     ) -> Result<Self> {
-        let credentials = Credentials::from_settings(&settings)?;
+        let (credentials, public_tls) =
+            (Credentials::from_settings(&settings)?, tls::public(&settings)?);
         // A connection each, so that deltas which an owner is slow to read cannot hold up its commits.
         let (own_store, store_connections) = transport::in_memory();
         let (own_worker, worker_connections) = transport::in_memory();
-        let store_channel = match &settings.store {
-            Some(address) if !settings.runs(Role::Transcript) => dial("store", address)?,
-            _ => own_store,
+        let store_client = |dialer: &Dialer| -> Result<StoreClient> {
+            Ok(StoreClient::new(match &settings.store {
+                Some(address) if !settings.runs(Role::Transcript) => {
+                    dialer.dial(address).context("`store` cannot be dialled")?
+                }
+                _ => dialer.link(own_store.clone()),
+            }))
         };
-        let worker =
-            settings.runs(Role::Worker).then(|| worker(&settings, &store_channel, &credentials));
-        let worker = worker.transpose()?;
+        let (mut services, worker_dialer) = (Services::default(), credentials.worker_dialer());
+        if settings.runs(Role::Worker) {
+            services.worker =
+                Some(ReviewWorker::new(options::worker(&settings)?, store_client(&worker_dialer)?));
+        }
 
         let (mut server_lock, mut store_lock) = (None, None);
         if settings.runs(Role::Session) {
@@ -73,88 +93,119 @@ impl Roles {
         }
         let listener = listen(&settings, detached).await?;
         let address = listener.local_addr()?;
-
-        let mut store = None;
         if settings.runs(Role::Transcript) {
             let (location, retention) = settings.store_options(&data_dir);
-            store = Some(
-                TranscriptStore::open(location, retention)
-                    .await
-                    .context("cannot open the transcript store")?,
-            );
+            let store = TranscriptStore::open(location, retention).await;
+            services.store = Some(store.context("cannot open the transcript store")?);
         }
-        let mut inner_port = inner_port(store.as_ref(), worker.as_ref(), &credentials).await?;
-        inner_port.serve(store_connections);
-        inner_port.serve(worker_connections);
-        if let Some(address) = settings.internal_listen {
-            let listener = bind(address).await?;
-            tracing::info!(address = %listener.local_addr()?, "serving the other services");
-            inner_port.serve_tcp(listener);
-        }
+        let mut inner_port = services.inner_port(&credentials, &health).await?;
+        inner_port.serve_in_memory(store_connections);
+        inner_port.serve_in_memory(worker_connections);
 
-        let mut session = None;
-        match credentials.cluster.clone().filter(|_| settings.runs(Role::Session)) {
-            Some(secret) => {
-                let mut workers = Vec::new();
-                workers.extend(worker.as_ref().map(|_| ("this process".to_owned(), own_worker)));
-                for address in &settings.workers {
-                    workers.push((address.clone(), dial("workers", address)?));
-                }
-                let workers = workers
-                    .into_iter()
-                    .map(|(name, to)| (name, link(to, credentials.worker.clone())));
-                let store = StoreClient::new(link(store_channel, secret));
-                let node = SessionNode::start(
-                    session_options(&settings, &data_dir)?,
-                    store,
-                    workers.collect(),
-                )
-                .await?;
-                let mut port = public_port(&node, &settings, &data_dir).await?;
-                port.serve_tcp(listener);
-                data_dir.announce(reachable(address))?;
-                session = Some((node, port));
+        let (mut public_port, mut inner_ports) = (None, Vec::new());
+        if settings.runs(Role::Session) {
+            let dialer = credentials.cluster_dialer()?;
+            let for_peers = listen_for_peers(&settings, &credentials, address).await?;
+            let network = Network {
+                store: store_client(&dialer)?,
+                own_worker: services.worker.as_ref().map(|_| worker_dialer.link(own_worker)),
+                workers: settings.workers.clone(),
+                worker_dialer,
+                peering: for_peers.as_ref().map(|(_, address)| (address.clone(), dialer)),
+            };
+            let node = SessionNode::start(options::session(&settings, &data_dir)?, network).await?;
+            let mut port = self::public_port(&node, &settings, &health).await?;
+            services.node = Some(node);
+            if let Some((listener, _)) = for_peers {
+                let mut port = services.inner_port(&credentials, &health).await?;
+                port.serve_tcp(listener, credentials.server_tls())?;
+                inner_ports.push(port);
             }
-            None => inner_port.serve_tcp(listener),
+            let scheme = if public_tls.is_some() { "https://" } else { "" };
+            port.serve_tcp(listener, public_tls)?;
+            data_dir.announce(&format!("{scheme}{}", reachable(address)))?;
+            public_port = Some(port);
+        } else {
+            inner_port.serve_tcp(listener, credentials.server_tls())?;
         }
-        let grace = settings.timeouts.shutdown_grace;
-        Ok(Self {
-            address,
-            session,
-            worker,
-            store,
-            inner_port,
-            grace,
-            data_dir,
-            _locks: [store_lock, server_lock],
-        })
+        inner_ports.push(inner_port);
+        health.report(services.problem().await).await;
+        let (grace, _locks) = (settings.timeouts.shutdown_grace, [store_lock, server_lock]);
+        Ok(Self { address, services, public_port, inner_ports, health, grace, data_dir, _locks })
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
         self.address
     }
 
-    pub(super) async fn stop_requested(&self) -> Result<()> {
-        match &self.session {
-            Some((node, _)) => Ok(node.stop_requested().await?),
-            None => std::future::pending().await,
+    /// Keeps the health up to date, until the process should end.
+    pub(super) async fn attend(&self) -> Result<()> {
+        let watch_health = async {
+            loop {
+                sleep(HEALTH_INTERVAL).await;
+                self.health.report(self.services.problem().await).await;
+            }
+        };
+        let Some(node) = &self.services.node else { return watch_health.await };
+        tokio::select! {
+            never = watch_health => never,
+            why = node.stop_requested() => Ok(why?),
         }
     }
 
     pub(crate) async fn shut_down(self) {
-        self.inner_port.report(ServingStatus::NotServing).await;
-        if let Some((node, port)) = self.session {
+        let Services { node, worker, store } = self.services;
+        self.health.report(Some(STOPPING.to_owned())).await;
+        if let Some((node, port)) = node.zip(self.public_port) {
             self.data_dir.withdraw_announcement();
-            port.report(ServingStatus::NotServing).await;
             node.shut_down().await;
             port.close().await;
         }
-        if let Some(worker) = self.worker {
+        if let Some(worker) = worker {
             worker.drain(self.grace).await;
         }
-        self.inner_port.close().await;
-        if let Some(store) = self.store {
+        futures::future::join_all(self.inner_ports.into_iter().map(Port::close)).await;
+        if let Some(store) = store {
             store.close().await;
+        }
+    }
+}
+
+impl Services {
+    /// For those that have started so far.
+    async fn inner_port(&self, credentials: &Credentials, health: &Health) -> Result<Port> {
+        let (mut routes, mut names) = (RoutesBuilder::default(), Vec::new());
+        if let Some(store) = &self.store {
+            store.add_routes(&mut routes);
+            names.push(internal::v1::transcript_store_service_server::SERVICE_NAME);
+        }
+        if let Some(worker) = &self.worker {
+            worker.add_routes(&mut routes);
+            names.push(internal::v1::review_worker_service_server::SERVICE_NAME);
+        }
+        if let Some(node) = &self.node {
+            node.add_peer_routes(&mut routes);
+            names.push(internal::v1::session_peer_service_server::SERVICE_NAME);
+        }
+        Port::new(routes, &names, Audience::Services, credentials.layer(), health).await
+    }
+
+    async fn problem(&self) -> Option<String> {
+        let check = async {
+            if let Some(store) = &self.store {
+                store.check_health().await?;
+            }
+            if let Some(worker) = &self.worker {
+                worker.check_health().await?;
+            }
+            match &self.node {
+                Some(node) => node.check_health().await,
+                None => Ok(()),
+            }
+        };
+        match timeout(HEALTH_INTERVAL * 2, Box::pin(check)).await {
+            Ok(outcome) => outcome.err().map(|error| error.message),
+            Err(_) => Some("the transcript store did not answer in time".to_owned()),
         }
     }
 }
@@ -173,112 +224,47 @@ async fn listen(settings: &Settings, detached: bool) -> Result<TcpListener> {
     }
 }
 
-/// Where a client on this machine can reach a listener.
-fn reachable(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V4(any) if any.ip().is_unspecified() => {
-            (Ipv4Addr::LOCALHOST, any.port()).into()
-        }
-        SocketAddr::V6(any) if any.ip().is_unspecified() => {
-            (Ipv6Addr::LOCALHOST, any.port()).into()
-        }
-        address => address,
-    }
-}
-
-fn dial(setting: &str, address: &str) -> Result<Channel> {
-    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let channel = transport::dial(address).ok().filter(|_| has_port && !address.contains('/'));
-    channel.with_context(|| format!("`{setting}`: `{address}` is not an address; give HOST:PORT"))
-}
-
-fn worker(settings: &Settings, store: &Channel, credentials: &Credentials) -> Result<ReviewWorker> {
-    let catalog = settings.catalog()?;
-    let profiles = settings.profiles(&catalog)?;
-    if catalog.models.is_empty()
-        && profiles.values().all(|profile| profile.catalog.models.is_empty())
-    {
-        tracing::warn!(
-            "no model is configured: history can be read and imported, but no turn can run"
-        );
-    }
-    let options = afterword_worker::Options {
-        catalog,
-        profiles,
-        max_agents: settings.limits.live_agents,
-        max_agent_bytes: settings.limits.live_agent_bytes,
-        limits: afterword_worker::Limits {
-            turn_steps: settings.limits.turn_steps,
-            review_steps: settings.limits.review_steps,
-            review_tokens: settings.limits.review_tokens.into(),
-            knowledge_bytes: settings.limits.knowledge_prompt_bytes,
-        },
-    };
-    Ok(ReviewWorker::new(
-        options,
-        StoreClient::new(link(store.clone(), credentials.worker.clone())),
-    ))
-}
-
-fn session_options(settings: &Settings, data_dir: &DataDir) -> Result<afterword_session::Options> {
-    let Settings { learning, limits, timeouts, node_name, .. } = settings;
-    Ok(afterword_session::Options {
-        node_name: node_name.clone().map_or_else(|| data_dir.node_name(), Ok)?,
-        limits: afterword_session::Limits {
-            prompt_bytes: limits.prompt_bytes,
-            attachment_bytes: limits.attachment_bytes,
-            queued_prompts: limits.queued_prompts,
-            import_bytes: limits.import_bytes,
-            live_sessions: limits.live_sessions,
-        },
-        auto_title: settings.auto_title.unwrap_or(true),
-        auto_review: afterword_session::AutoReview {
-            turns: learning.review_every_turns,
-            tool_steps: learning.review_every_tool_steps,
-            quiet: learning.review_after_quiet,
-        },
-        learns_skills: learning.skills,
-        worker_wait: timeouts.worker_wait,
-        idle_release: timeouts.idle_release,
-        shutdown_grace: timeouts.shutdown_grace,
-    })
-}
-
-async fn inner_port(
-    store: Option<&TranscriptStore>,
-    worker: Option<&ReviewWorker>,
+/// A session node's port for other processes, and the address that they are told.
+async fn listen_for_peers(
+    settings: &Settings,
     credentials: &Credentials,
-) -> Result<Port> {
-    let (mut routes, mut services) = (RoutesBuilder::default(), Vec::new());
-    if let Some(store) = store {
-        store.add_routes(&mut routes);
-        services.push(internal::v1::transcript_store_service_server::SERVICE_NAME);
+    public: SocketAddr,
+) -> Result<Option<(TcpListener, String)>> {
+    if !credentials.are_shared {
+        return Ok(None);
     }
-    if let Some(worker) = worker {
-        worker.add_routes(&mut routes);
-        services.push(internal::v1::review_worker_service_server::SERVICE_NAME);
-    }
-    // Load is refused at the public port. Refusing an owner's commit here would only cost a run.
-    Port::new(routes, services, internal::v1::FILE_DESCRIPTOR_SET, credentials.layer(), usize::MAX)
+    let wanted = settings.internal_listen.unwrap_or((public.ip(), 0).into());
+    let listener = TcpListener::bind(wanted)
         .await
+        .with_context(|| format!("`internal_listen`: cannot listen on {wanted}"))?;
+    let bound = listener.local_addr()?;
+    let address = match &settings.advertise {
+        Some(address) => address.clone(),
+        None if bound.ip().is_unspecified() => own_address(bound).await,
+        None => bound.to_string(),
+    };
+    tracing::info!(%bound, advertised = address, "serving the other services");
+    Ok(Some((listener, address)))
 }
 
-async fn public_port(node: &SessionNode, settings: &Settings, data_dir: &DataDir) -> Result<Port> {
-    let auth = if settings.no_auth {
-        AuthLayer::disabled()
-    } else {
-        let secret = data_dir.settle_token(settings.bootstrap_token.clone())?;
-        let advice = "send `authorization: Bearer TOKEN`, or set AFTERWORD_TOKEN, with the token that \
-                      `afterword token show` prints on the server";
-        AuthLayer::new(vec![Grant { secret, allows: |_| true }], advice)
-    };
+/// In a container the host's name stands for its own address, though others may not be able to resolve it.
+async fn own_address(bound: SocketAddr) -> String {
+    let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port());
+    let is_usable =
+        |found: &SocketAddr| !found.ip().is_loopback() && (found.is_ipv4() || bound.is_ipv6());
+    let found = lookup_host(name.clone()).await.ok().and_then(|mut found| found.find(is_usable));
+    found.map_or(name, |found| found.to_string())
+}
+
+async fn public_port(node: &SessionNode, settings: &Settings, health: &Health) -> Result<Port> {
     let mut routes = RoutesBuilder::default();
     node.add_routes(&mut routes);
-    let services = vec![
+    let names = [
         v1::session_service_server::SERVICE_NAME,
         v1::knowledge_service_server::SERVICE_NAME,
         v1::profile_service_server::SERVICE_NAME,
         v1::admin_service_server::SERVICE_NAME,
     ];
-    Port::new(routes, services, v1::FILE_DESCRIPTOR_SET, auth, settings.limits.calls).await
+    let audience = Audience::Clients { max_calls: settings.limits.calls };
+    Port::new(routes, &names, audience, node.auth_layer(), health).await
 }

@@ -4,8 +4,15 @@ mod mcp;
 mod models;
 mod profiles;
 mod sources;
+mod tables;
 
-use std::{collections::BTreeMap, net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    num::NonZero,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use afterword_kit::Secret;
 use afterword_transcript::Location;
@@ -15,6 +22,7 @@ use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use url::Url;
 
 pub(crate) use self::sources::{data_dir, load};
+use self::tables::{ClusterTls, Learning, Limits, Retention, Timeouts, Tls};
 use crate::data_dir::DataDir;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -39,9 +47,13 @@ pub(crate) struct Settings {
     _data_dir: Option<PathBuf>,
     pub(crate) database_url: Option<String>,
     pub(crate) log: Option<String>,
+    pub(crate) log_format: LogFormat,
+    pub(crate) metrics_listen: Option<SocketAddr>,
+    pub(crate) otlp_endpoint: Option<Url>,
 
     pub(crate) no_auth: bool,
     pub(crate) bootstrap_token: Option<Secret>,
+    pub(crate) tls: Option<Tls>,
 
     pub(crate) store: Option<String>,
     #[serde(deserialize_with = "list")]
@@ -49,6 +61,8 @@ pub(crate) struct Settings {
     pub(crate) cluster_secret: Option<Secret>,
     pub(crate) worker_secret: Option<Secret>,
     pub(crate) node_name: Option<String>,
+    pub(crate) advertise: Option<String>,
+    pub(crate) cluster_tls: Option<ClusterTls>,
 
     model: Option<String>,
     model_url: Option<Url>,
@@ -73,97 +87,12 @@ pub(crate) struct Settings {
     directory: PathBuf,
 }
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Learning {
-    pub(crate) review_every_turns: u32,
-    pub(crate) review_every_tool_steps: u32,
-    #[serde(rename = "review_after_quiet_secs", deserialize_with = "seconds")]
-    pub(crate) review_after_quiet: Duration,
-    pub(crate) skills: bool,
-}
-
-impl Default for Learning {
-    fn default() -> Self {
-        Self {
-            review_every_turns: 10,
-            review_every_tool_steps: 10,
-            review_after_quiet: Duration::from_secs(900),
-            skills: true,
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
-    pub(crate) prompt_bytes: usize,
-    pub(crate) attachment_bytes: usize,
-    pub(crate) queued_prompts: usize,
-    pub(crate) import_bytes: usize,
-    pub(crate) turn_steps: u32,
-    pub(crate) review_steps: u32,
-    pub(crate) review_tokens: u32,
-    pub(crate) knowledge_prompt_bytes: usize,
-    pub(crate) calls: usize,
-    pub(crate) live_sessions: usize,
-    pub(crate) live_agents: usize,
-    pub(crate) live_agent_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            prompt_bytes: 2 << 20,
-            attachment_bytes: 20 << 20,
-            queued_prompts: 32,
-            import_bytes: 64 << 20,
-            turn_steps: 90,
-            review_steps: 16,
-            review_tokens: 1_000_000,
-            knowledge_prompt_bytes: 32 << 10,
-            calls: 32_768,
-            live_sessions: 65_536,
-            live_agents: 4096,
-            live_agent_bytes: 256 << 20,
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Timeouts {
-    #[serde(rename = "shutdown_grace_secs", deserialize_with = "seconds")]
-    pub(crate) shutdown_grace: Duration,
-    #[serde(rename = "worker_wait_secs", deserialize_with = "seconds")]
-    pub(crate) worker_wait: Duration,
-    #[serde(rename = "idle_release_secs", deserialize_with = "seconds")]
-    pub(crate) idle_release: Duration,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self {
-            shutdown_grace: Duration::from_secs(5),
-            worker_wait: Duration::from_secs(5),
-            idle_release: Duration::from_secs(300),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Retention {
-    #[serde(rename = "event_days", deserialize_with = "days")]
-    pub(crate) events: Duration,
-    #[serde(rename = "receipt_days", deserialize_with = "days")]
-    pub(crate) receipts: Duration,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { events: 30 * DAY, receipts: 7 * DAY }
-    }
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 impl Settings {
@@ -235,44 +164,52 @@ impl Settings {
             session || self.internal_listen.is_none(),
             "`internal_listen` is for a process with the session role; use `listen`"
         );
+        self.check_database_url()?;
+        ensure!(
+            (1..=3600).contains(&self.timeouts.lease.as_secs()),
+            "`timeouts.lease_secs` must be from 1 to 3600"
+        );
+        ensure!(
+            session || self.tls.is_none(),
+            "`tls` is for the public port, which the session role has; use `cluster_tls`"
+        );
+        ensure!(
+            session || self.advertise.is_none(),
+            "`advertise` is for a process with the session role"
+        );
+        let addresses = self.workers.iter().map(|address| ("workers", address));
+        let named = self.store.iter().map(|address| ("store", address));
+        for (setting, address) in
+            addresses.chain(named).chain(self.advertise.iter().map(|a| ("advertise", a)))
+        {
+            ensure!(
+                is_address(address),
+                "`{setting}`: `{address}` is not an address; give HOST:PORT"
+            );
+        }
+        self.limits.check()
+    }
+
+    pub(crate) fn check_database_url(&self) -> Result<()> {
         let is_postgres =
             |url: &str| url.starts_with("postgres://") || url.starts_with("postgresql://");
         ensure!(
             self.database_url.as_deref().is_none_or(is_postgres),
             "`database_url` must begin with postgres://; leave it out to use SQLite in the data directory"
         );
-        let Limits {
-            prompt_bytes,
-            attachment_bytes,
-            import_bytes,
-            turn_steps,
-            review_steps,
-            review_tokens,
-            calls,
-            live_sessions,
-            ..
-        } = self.limits;
-        for (name, value) in [
-            ("prompt_bytes", prompt_bytes),
-            ("attachment_bytes", attachment_bytes),
-            ("import_bytes", import_bytes),
-            ("turn_steps", turn_steps as usize),
-            ("review_steps", review_steps as usize),
-            ("review_tokens", review_tokens as usize),
-            ("calls", calls),
-            ("live_sessions", live_sessions),
-        ] {
-            ensure!(
-                (1..=MAX_LIMIT).contains(&value),
-                "`limits.{name}` must be from 1 to {MAX_LIMIT}"
-            );
-        }
         Ok(())
+    }
+
+    /// A relative path is meant from the settings file.
+    pub(crate) fn path(&self, written: &Path) -> PathBuf {
+        self.directory.join(written)
     }
 }
 
-/// Leaves room in a message between services for what an import grows by when it is stored.
-const MAX_LIMIT: usize = afterword_kit::transport::MAX_INTERNAL_MESSAGE_BYTES / 2;
+fn is_address(text: &str) -> bool {
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    has_port && !text.contains(['/', '@']) && Url::parse(&format!("http://{text}")).is_ok()
+}
 
 /// A TOML array, or one string with commas as a variable has to be.
 fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

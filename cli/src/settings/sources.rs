@@ -22,7 +22,7 @@ use crate::{args::Place, data_dir::DataDir};
 const PREFIX: &str = "AFTERWORD_";
 
 /// Variables that are not settings of the server, but may well be in its environment.
-const NOT_SETTINGS: &[&str] = &["config", "server", "profile", "token"];
+const NOT_SETTINGS: &[&str] = &["ca_cert", "config", "server", "profile", "token"];
 
 pub(crate) fn data_dir(place: &Place) -> Result<DataDir> {
     if let Some(path) = &place.data_dir {

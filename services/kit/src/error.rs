@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use afterword_proto::{ERROR_DOMAIN, Reason, v1::RunError};
+use afterword_proto::{ERROR_DOMAIN, Reason, internal::v1::NodeRecord, v1::RunError};
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -16,11 +16,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     pub reason: Reason,
     pub message: String,
+    /// The node to ask instead, if that is why nothing was done. It never leaves this process.
+    pub owner: Option<Box<NodeRecord>>,
 }
 
 impl Error {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), owner: None }
     }
 
     /// An `INVALID_FIELD` that names the field.

@@ -10,6 +10,7 @@ pub mod skill;
 mod store_client;
 pub mod terms;
 pub mod text;
+pub mod trace;
 pub mod transport;
 pub mod words;
 

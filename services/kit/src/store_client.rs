@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use afterword_proto::internal::v1::{
-    EditRecord, GetBlobRequest, ListEditsRequest,
+    CheckHealthRequest, EditRecord, GetBlobRequest, ListEditsRequest,
     transcript_store_service_client::TranscriptStoreServiceClient,
 };
 use backon::{ExponentialBuilder, Retryable};
@@ -55,6 +55,16 @@ impl StoreClient {
                 Err(Error::from_peer(&status).unwrap_or_else(|| unreachable(&describe(&status))))
             }
             Err(_) => Err(unreachable("it did not answer in time")),
+        }
+    }
+
+    /// Fails unless the store answers, and can write.
+    pub async fn check_health(&self) -> Result<()> {
+        let ask = |mut c: Client, r| async move { c.check_health(r).await };
+        let answer = self.call_once(CheckHealthRequest {}, ask).await?;
+        match answer.store.unwrap_or_default().problem {
+            problem if problem.is_empty() => Ok(()),
+            problem => Err(Error::new(Reason::StoreUnavailable, problem)),
         }
     }
 

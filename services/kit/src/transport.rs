@@ -10,10 +10,10 @@ use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::Secret;
+use crate::{Secret, trace::Cause};
 
 /// The largest message between services. An import, which is one commit, has to fit.
 pub const MAX_INTERNAL_MESSAGE_BYTES: usize = 1 << 30;
@@ -25,10 +25,15 @@ pub const PAGE_BYTES: usize = 3 << 19;
 /// How often a quiet connection is pinged, and how long the answer may take.
 pub const KEEPALIVE: Duration = Duration::from_secs(10);
 
+/// How often a worker shows that an attempt is alive, whatever that waits for.
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
+
 /// A connection to another service, with the credential that it expects.
 pub type Link = InterceptedService<Channel, Bearer>;
 
-/// Sends a secret with every request.
+/// Sends a secret with every request, and the trace that it belongs to.
 #[derive(Clone)]
 pub struct Bearer(Secret);
 
@@ -38,21 +43,40 @@ impl Interceptor for Bearer {
             .map_err(|_| Status::unauthenticated("the secret does not fit a header"))?;
         value.set_sensitive(true);
         request.metadata_mut().insert("authorization", value);
+        Cause::current().pass_on(request.metadata_mut());
         Ok(request)
     }
 }
 
-pub fn link(channel: Channel, secret: Secret) -> Link {
-    InterceptedService::new(channel, Bearer(secret))
+/// Makes links with one credential.
+#[derive(Clone)]
+pub struct Dialer {
+    secret: Secret,
+    tls: Option<ClientTlsConfig>,
 }
 
-/// A channel to `HOST:PORT` that connects on first use, and resolves the name again after a loss.
-pub fn dial(address: &str) -> Result<Channel, tonic::transport::Error> {
-    let endpoint = Endpoint::from_shared(format!("http://{address}"))?
-        .connect_timeout(Duration::from_secs(2))
-        .http2_keep_alive_interval(KEEPALIVE)
-        .keep_alive_timeout(KEEPALIVE);
-    Ok(endpoint.connect_lazy())
+impl Dialer {
+    pub fn new(secret: Secret, tls: Option<ClientTlsConfig>) -> Self {
+        Self { secret, tls }
+    }
+
+    pub fn link(&self, channel: Channel) -> Link {
+        InterceptedService::new(channel, Bearer(self.secret.clone()))
+    }
+
+    /// A link to `HOST:PORT` that connects on first use, and resolves the name again after a loss.
+    pub fn dial(&self, address: &str) -> Result<Link, tonic::transport::Error> {
+        let endpoint = match self.tls.clone() {
+            Some(tls) => Endpoint::from_shared(format!("https://{address}"))?
+                .tls_config(tls.timeout(CONNECT_DEADLINE))?,
+            None => Endpoint::from_shared(format!("http://{address}"))?,
+        };
+        let endpoint = endpoint
+            .connect_timeout(CONNECT_DEADLINE)
+            .http2_keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE);
+        Ok(self.link(endpoint.connect_lazy()))
+    }
 }
 
 /// A channel, and the stream of connections that a server in this process accepts from it.

@@ -1,90 +1,104 @@
-//! This process as a session node: its lease, and the reaper that adopts orphaned runs.
+//! This process as a session node: what its parts share, and the upkeep that it does unasked.
 
 use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{
-    Error, ProfileName, Reason, Result, StoreClient, new_id, now_micros, transport::Link,
-};
-use afterword_proto::internal::v1::{EndLeaseRequest, ListOpenSessionsRequest, RenewLeaseRequest};
+use afterword_kit::{Error, ProfileName, Reason, Result, StoreClient, now_micros};
+use afterword_proto::internal::v1::ListOpenSessionsRequest;
 use futures::StreamExt;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, MissedTickBehavior, interval_at},
+};
 
 use crate::{
-    Options,
+    Network, Options,
+    access::Tokens,
     actor::Actors,
+    lease::Lease,
+    peers::Peers,
+    quota::Quotas,
     session_list::SessionLists,
     store::{ProfileStore, call},
-    workers::Workers,
+    workers::{Roster, Workers},
 };
 
-const LEASE_MS: u32 = 10_000;
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(3);
 const CONCURRENT_RECOVERIES: usize = 32;
 
 pub(crate) struct Node {
-    /// New with each start, so that nothing owned before a crash looks owned after it.
-    pub(crate) id: String,
     pub(crate) options: Options,
+    pub(crate) lease: Lease,
+    pub(crate) peers: Peers,
     pub(crate) workers: Workers,
     pub(crate) actors: Actors,
     pub(crate) lists: SessionLists,
-    store: StoreClient,
+    pub(crate) tokens: Tokens,
+    pub(crate) quotas: Quotas,
+    /// For what is not any one profile's.
+    pub(crate) store: StoreClient,
     stop: watch::Sender<Option<Result<()>>>,
 }
 
 impl Node {
-    pub(crate) async fn start(
-        options: Options,
-        store: StoreClient,
-        workers: Vec<(String, Link)>,
-    ) -> Result<Arc<Self>> {
+    pub(crate) async fn start(options: Options, network: Network) -> Result<Arc<Self>> {
+        let Network { store, own_worker, workers, worker_dialer, peering } = network;
+        let roster = Roster::new(own_worker, workers, worker_dialer);
         let node = Arc::new(Self {
-            id: new_id(),
-            workers: Workers::new(workers, options.worker_wait),
+            lease: Lease::default(),
+            peers: Peers::new(peering),
+            workers: Workers::new(roster, options.worker_wait),
             actors: Actors::default(),
             lists: SessionLists::default(),
+            tokens: Tokens::default(),
+            quotas: Quotas::new(&options.limits),
             options,
             store,
             stop: watch::Sender::new(None),
         });
         // Services are started in any order, so a store that is not up yet is waited for.
-        while let Err(error) = node.renew_lease(true).await {
+        while let Err(error) = node.renew_lease().await {
             if error.reason != Reason::StoreUnavailable {
                 return Err(error);
             }
             tracing::warn!(%error, "waiting for the transcript store");
         }
+        node.workers.roster.refresh().await;
         Ok(node)
     }
 
-    /// The only way to the store's data.
+    /// The only way to a profile's data.
     pub(crate) fn profile(&self, name: ProfileName) -> ProfileStore {
         ProfileStore::new(self.store.clone(), name)
     }
 
-    /// Renews the lease and runs the reaper, each at its own pace, until it is dropped.
+    /// Three renewals fit into a lease, with time to spare for the last.
+    pub(crate) fn upkeep_interval(&self) -> Duration {
+        self.options.lease * 3 / 10
+    }
+
+    /// Does each chore at its own pace, so that a slow one never delays the lease, until it is dropped.
     pub(crate) async fn keep_up(self: Arc<Self>) {
-        let renew = async {
-            loop {
-                sleep(UPKEEP_INTERVAL).await;
-                match self.renew_lease(false).await {
-                    Ok(()) => {}
-                    Err(error) if error.reason == Reason::OwnerMoved => {
-                        break self.stop(Err(error));
-                    }
-                    Err(error) => tracing::warn!(%error, "cannot renew the lease"),
-                }
+        let renew = || async {
+            match self.renew_lease().await {
+                Ok(()) => {}
+                Err(error) if error.reason == Reason::OwnerMoved => self.stop(Err(error)),
+                Err(error) => tracing::warn!(%error, "cannot renew the lease"),
             }
         };
-        let reap = async {
-            loop {
-                sleep(UPKEEP_INTERVAL).await;
-                self.reap().await;
-            }
-        };
-        tokio::select! {
-            () = renew => {}
-            () = reap => {}
+        tokio::join!(
+            self.regularly(renew),
+            self.regularly(|| self.reap()),
+            self.regularly(|| self.workers.roster.refresh()),
+            self.regularly(|| self.tokens.recheck(&self.store)),
+        );
+    }
+
+    async fn regularly<F: Future<Output = ()>>(&self, chore: impl Fn() -> F) {
+        let period = self.upkeep_interval();
+        let mut ticks = interval_at(Instant::now() + period, period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            Box::pin(chore()).await;
         }
     }
 
@@ -97,27 +111,17 @@ impl Node {
         stop.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or(Ok(()))
     }
 
-    pub(crate) async fn end_lease(&self) {
-        let request = EndLeaseRequest { node_id: self.id.clone() };
-        if let Err(error) = call!(self.store, end_lease, request) {
-            tracing::warn!(%error, "cannot end the lease; it will expire");
-        }
-    }
-
-    pub(crate) async fn renew_lease(&self, supersede: bool) -> Result<()> {
-        let request = RenewLeaseRequest {
-            node_name: self.options.node_name.clone(),
-            node_id: self.id.clone(),
-            ttl_ms: LEASE_MS,
-            supersede,
-        };
-        call!(self.store, renew_lease, request).map(drop)
+    /// Drops what this node holds of a profile that is gone.
+    pub(crate) fn forget(&self, erased: &ProfileName) {
+        self.actors.evict(erased);
+        self.lists.erased(erased);
     }
 
     /// Wakes each session that has open runs or is due for a review. Loading its actor does the recovery.
     pub(crate) async fn reap(self: &Arc<Self>) {
         let quiet_before = self.options.auto_review.quiet_before(now_micros());
-        let request = ListOpenSessionsRequest { node_id: self.id.clone(), quiet_before };
+        let request =
+            ListOpenSessionsRequest { node_id: self.lease.tenure().node_id, quiet_before };
         let open = match call!(self.store, list_open_sessions, request) {
             Ok(response) => response.sessions,
             Err(error) => return tracing::warn!(%error, "cannot look for orphaned runs"),

@@ -1,8 +1,9 @@
-//! The public gRPC services. Each handler scopes its request to a profile and calls one operation.
+//! The public gRPC services. Each handler checks its caller's permission and quota, and calls one operation.
 
 use std::{mem::take, sync::Arc};
 
-use afterword_kit::{Result, skill};
+use afterword_kit::{Error, Result, new_id, skill, transport::MAX_INTERNAL_MESSAGE_BYTES};
+use afterword_proto::internal::v1::session_peer_service_server::SessionPeerServiceServer;
 use afterword_proto::v1::{
     admin_service_server::{AdminService, AdminServiceServer},
     knowledge_service_server::{KnowledgeService, KnowledgeServiceServer},
@@ -10,16 +11,22 @@ use afterword_proto::v1::{
     session_service_server::{SessionService, SessionServiceServer},
     *,
 };
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use tonic::{Request, Response, Status, Streaming, service::RoutesBuilder};
 
 use crate::{
+    access::{self, Access, Need},
     api::{
-        Call, commands, export, history, import,
+        Call, admin, commands, export, history, import,
         knowledge::{changesets, memories, skills},
         list, messages, profiles, runs, sessions, tools, watch,
     },
     node::Node,
+    peers::{self, Peer, Repeatable},
+    quota::Held,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -32,7 +39,7 @@ pub(crate) fn add_routes(node: &Arc<Node>, routes: &mut RoutesBuilder) {
         .saturating_add(limits.attachment_bytes)
         .max(limits.import_bytes)
         .saturating_add(1 << 20);
-    let api = || Api(Arc::clone(node));
+    let api = || Api { node: Arc::clone(node), caller: Caller::Client };
     routes
         .add_service(SessionServiceServer::new(api()).max_decoding_message_size(max_request_bytes))
         .add_service(
@@ -42,67 +49,193 @@ pub(crate) fn add_routes(node: &Arc<Node>, routes: &mut RoutesBuilder) {
         .add_service(AdminServiceServer::new(api()));
 }
 
-struct Api(Arc<Node>);
+pub(crate) fn add_peer_routes(node: &Arc<Node>, routes: &mut RoutesBuilder) {
+    let forwarded = SessionServiceServer::new(Api { node: Arc::clone(node), caller: Caller::Peer });
+    routes
+        .add_service(forwarded.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES))
+        .add_service(SessionPeerServiceServer::new(peers::service::Service(Arc::clone(node))));
+}
 
-/// The call for a request that has a `request_id`.
+struct Api {
+    node: Arc<Node>,
+    caller: Caller,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    Client,
+    /// Another node, which has checked and counted its client. Its requests go no further.
+    Peer,
+}
+
+impl Api {
+    fn access<Q>(&self, request: &Request<Q>) -> Result<Access> {
+        match self.caller {
+            Caller::Peer => Ok(Access::UNLIMITED),
+            Caller::Client => request
+                .extensions()
+                .get()
+                .cloned()
+                .ok_or_else(|| access::invalid("no token was checked")),
+        }
+    }
+
+    /// A call, with its place in its profile's quota. An operator gets through whatever the load.
+    fn admit(&self, access: &Access, need: Need, profile: &str) -> Result<(Call, Option<Held>)> {
+        let call = Call::new(&self.node, access, need, profile)?;
+        let counts = self.caller == Caller::Client && need != Need::Admin;
+        counts.then(|| self.node.lease.require_contact()).transpose()?;
+        let place = counts.then(|| self.node.quotas.calls.take_one(call.profile())).transpose()?;
+        Ok((call, place))
+    }
+
+    /// As `admit`, for a call that lasts.
+    fn admit_stream(&self, access: &Access, profile: &str) -> Result<(Call, Held)> {
+        let call = Call::new(&self.node, access, Need::Read, profile)?;
+        self.node.lease.require_contact()?;
+        let place = self.node.quotas.streams.take_one(call.profile())?;
+        Ok((call, place))
+    }
+
+    /// Resolves when a call that lasts has to end: its token is revoked, or what it shows may be stale.
+    fn interruption(&self, access: Access) -> impl Future<Output = Error> + use<> {
+        let isolated = self.node.lease.isolated();
+        async {
+            tokio::select! {
+                why = access.ended() => why,
+                why = isolated => why,
+            }
+        }
+    }
+
+    async fn at_owner<Q: Repeatable, R, Here, There>(
+        &self,
+        request: Q,
+        here: impl Fn(Q) -> Here,
+        there: impl Fn(Peer, Q) -> There,
+    ) -> Reply<R>
+    where
+        Here: Future<Output = Result<R>>,
+        There: Future<Output = Reply<R>>,
+    {
+        Ok(Response::new(match self.caller {
+            Caller::Client => self.node.at_owner(request, here, there).await?,
+            Caller::Peer => here(request).await?,
+        }))
+    }
+}
+
+/// Holds a stream's place, and ends it with the reason for its interruption.
+fn until<T: Send + 'static>(
+    items: impl Stream<Item = Result<T>> + Unpin + Send + 'static,
+    interruption: impl Future<Output = Error> + Send + 'static,
+    place: Held,
+) -> BoxStream<'static, Result<T, Status>> {
+    let open = Some((items, Box::pin(interruption), place));
+    let next = stream::unfold(open, |open| async {
+        let (mut items, mut ended, place) = open?;
+        tokio::select! {
+            biased;
+            why = &mut ended => Some((Err(why.into()), None)),
+            item = items.next() => Some((item?.map_err(Status::from), Some((items, ended, place)))),
+        }
+    });
+    next.boxed()
+}
+
+/// Gives a call its request's `request_id`.
 macro_rules! identified {
-    ($api:expr, $request:expr) => {{
-        let (profile, id) = (take(&mut $request.profile), take(&mut $request.request_id));
-        Call::new(&$api.0, &profile)?.with_request_id(id, &$request)?
+    ($call:expr, $request:expr) => {{
+        $request.profile.clear();
+        $call.with_request_id(take(&mut $request.request_id), &$request)?
     }};
 }
 
-/// Implements a service: the three lists name each handler's operation, and the rest is copied.
+macro_rules! repeatable {
+    ($($request:ty),*) => {$(
+        impl Repeatable for $request {
+            fn is_repeatable(&self) -> bool {
+                !self.request_id.is_empty()
+            }
+
+            fn make_repeatable(&mut self) {
+                if self.request_id.is_empty() {
+                    self.request_id = new_id();
+                }
+            }
+        }
+    )*};
+}
+
+repeatable!(ExecRequest, ImportSessionRequest);
+
+/// Implements a service: the lists name each handler's operation, and the rest is copied. A mutation that is
+/// `owned` has to be done by its session's owner.
 macro_rules! service {
     (
         $service:ident;
-        reads { $($read:ident($read_request:ty) -> $read_response:ty = $read_op:path;)* }
-        mutations { $($write:ident($write_request:ty) -> $write_response:ty = $write_op:path;)* }
-        streams { $($stream:ident($stream_request:ty) -> $alias:ident<$item:ty> = $stream_op:path;)* }
-        $($rest:tt)*
+        $(reads $read_need:ident { $($read:ident($read_request:ty) -> $read_response:ty = $read_op:path;)* })?
+        $(mutations $write_need:ident { $($write:ident($write_request:ty) -> $write_response:ty = $write_op:path;)* })*
+        $(owned { $($owned:ident($owned_request:ty) -> $owned_response:ty = $owned_op:path;)* })?
+        $(streams { $($stream:ident($stream_request:ty) -> $alias:ident<$item:ty> = $stream_op:path;)* })?
+        $(others { $($rest:tt)* })?
     ) => {
+        $(repeatable!($($owned_request),*);)?
+
         #[tonic::async_trait]
         impl $service for Api {
-            $(async fn $read(&self, request: Request<$read_request>) -> Reply<$read_response> {
-                let request = request.into_inner();
-                Ok($read_op(Call::new(&self.0, &request.profile)?, request).await?.into())
-            })*
+            $($(async fn $read(&self, request: Request<$read_request>) -> Reply<$read_response> {
+                let (call, _place) = self.admit(&self.access(&request)?, Need::$read_need, &request.get_ref().profile)?;
+                Ok($read_op(call, request.into_inner()).await?.into())
+            })*)?
 
-            $(async fn $write(&self, request: Request<$write_request>) -> Reply<$write_response> {
+            $($(async fn $write(&self, request: Request<$write_request>) -> Reply<$write_response> {
+                let (call, _place) = self.admit(&self.access(&request)?, Need::$write_need, &request.get_ref().profile)?;
                 let mut request = request.into_inner();
-                Ok(identified!(self, request).once($write_op, request).await?.into())
-            })*
+                Ok(identified!(call, request).once($write_op, request).await?.into())
+            })*)*
 
-            $(type $alias = BoxStream<'static, Result<$item, Status>>;
+            $($(async fn $owned(&self, request: Request<$owned_request>) -> Reply<$owned_response> {
+                let (call, _place) = &self.admit(&self.access(&request)?, Need::Write, &request.get_ref().profile)?;
+                let here = |mut request: $owned_request| async move {
+                    identified!(call.clone(), request).once($owned_op, request).await
+                };
+                let there = |peer: Peer, request| async move { peer.sessions().$owned(request).await };
+                self.at_owner(request.into_inner(), here, there).await
+            })*)?
+
+            $($(type $alias = BoxStream<'static, Result<$item, Status>>;
 
             async fn $stream(&self, request: Request<$stream_request>) -> Reply<Self::$alias> {
-                let request = request.into_inner();
-                let items = $stream_op(Call::new(&self.0, &request.profile)?, request).await?;
-                Ok(items.err_into().boxed().into())
-            })*
+                let access = self.access(&request)?;
+                let (call, place) = self.admit_stream(&access, &request.get_ref().profile)?;
+                Ok(until($stream_op(call, request.into_inner()).await?, self.interruption(access), place).into())
+            })*)?
 
-            $($rest)*
+            $($($rest)*)?
         }
     };
 }
 
 service! {
     SessionService;
-    reads {
+    reads Read {
         get_session(GetSessionRequest) -> GetSessionResponse = sessions::get;
         list_sessions(ListSessionsRequest) -> ListSessionsResponse = list::list;
         list_models(ListModelsRequest) -> ListModelsResponse = sessions::models;
         list_messages(ListMessagesRequest) -> ListMessagesResponse = messages::list;
         get_run(GetRunRequest) -> GetRunResponse = runs::get;
-        wait_run(WaitRunRequest) -> WaitRunResponse = runs::wait;
         list_runs(ListRunsRequest) -> ListRunsResponse = runs::list;
         get_context(GetContextRequest) -> GetContextResponse = messages::context;
         search(SearchRequest) -> SearchResponse = messages::search;
         list_commands(ListCommandsRequest) -> ListCommandsResponse = commands::list;
         list_tools(ListToolsRequest) -> ListToolsResponse = tools::list;
     }
-    mutations {
+    mutations Write {
         create_session(CreateSessionRequest) -> CreateSessionResponse = sessions::create;
+        revoke_approval(RevokeApprovalRequest) -> RevokeApprovalResponse = tools::revoke;
+    }
+    owned {
         close_session(CloseSessionRequest) -> CloseSessionResponse = sessions::close;
         submit(SubmitRequest) -> SubmitResponse = runs::submit;
         cancel(CancelRequest) -> CancelResponse = runs::cancel;
@@ -122,7 +255,6 @@ service! {
         reset(ResetRequest) -> ResetResponse = history::reset;
         reload_tools(ReloadToolsRequest) -> ReloadToolsResponse = tools::reload;
         respond_to_approval(RespondToApprovalRequest) -> RespondToApprovalResponse = tools::respond;
-        revoke_approval(RevokeApprovalRequest) -> RevokeApprovalResponse = tools::revoke;
     }
     streams {
         watch(WatchRequest) -> WatchStream<WatchResponse> = watch::watch;
@@ -130,33 +262,59 @@ service! {
         read_blob(ReadBlobRequest) -> ReadBlobStream<ReadBlobResponse> = messages::read_blob;
         export_session(ExportSessionRequest) -> ExportSessionStream<ExportSessionResponse> = export::export;
     }
+    others {
+        async fn wait_run(&self, request: Request<WaitRunRequest>) -> Reply<WaitRunResponse> {
+            let access = self.access(&request)?;
+            let (call, _place) = self.admit_stream(&access, &request.get_ref().profile)?;
+            tokio::select! {
+                biased;
+                why = self.interruption(access) => Err(why.into()),
+                response = runs::wait(call, request.into_inner()) => Ok(response?.into()),
+            }
+        }
 
-    async fn import_session(
-        &self,
-        request: Request<Streaming<ImportSessionRequest>>,
-    ) -> Reply<ImportSessionResponse> {
-        let max_bytes = self.0.options.limits.import_bytes;
-        let mut request = import::gather(request.into_inner(), max_bytes).await?;
-        Ok(identified!(self, request).once(import::import, request).await?.into())
-    }
+        async fn import_session(
+            &self,
+            request: Request<Streaming<ImportSessionRequest>>,
+        ) -> Reply<ImportSessionResponse> {
+            let (access, mut pieces) = (self.access(&request)?, request.into_inner());
+            let first = import::first(&mut pieces).await?;
+            let (call, _place) = &self.admit(&access, Need::Write, &first.profile)?;
+            let request = import::gather(first, pieces, self.node.options.limits.import_bytes).await?;
+            // The upload may have outlasted the token.
+            access.require(Need::Write, call.profile())?;
+            let here = |mut request: ImportSessionRequest| async move {
+                identified!(call.clone(), request).once(import::import, request).await
+            };
+            let there = |peer: Peer, request| async move {
+                peer.sessions().import_session(stream::iter([request])).await
+            };
+            self.at_owner(request, here, there).await
+        }
 
-    /// The receipt is that of the command's own operation, so `once` is left to the command.
-    async fn exec(&self, request: Request<ExecRequest>) -> Reply<ExecResponse> {
-        let mut request = request.into_inner();
-        Ok(commands::exec(identified!(self, request), request).await?.into())
+        /// The receipt is that of the command's own operation, so `once` is left to the command.
+        async fn exec(&self, request: Request<ExecRequest>) -> Reply<ExecResponse> {
+            let (call, _place) =
+                &self.admit(&self.access(&request)?, Need::Write, &request.get_ref().profile)?;
+            let here = |mut request: ExecRequest| async move {
+                Box::pin(commands::exec(identified!(call.clone(), request), request)).await
+            };
+            let there = |peer: Peer, request| async move { peer.sessions().exec(request).await };
+            self.at_owner(request.into_inner(), here, there).await
+        }
     }
 }
 
 service! {
     KnowledgeService;
-    reads {
+    reads Read {
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse = memories::list;
         list_skills(ListSkillsRequest) -> ListSkillsResponse = skills::list;
         get_skill(GetSkillRequest) -> GetSkillResponse = skills::get;
         list_changesets(ListChangesetsRequest) -> ListChangesetsResponse = changesets::list;
         get_changeset(GetChangesetRequest) -> GetChangesetResponse = changesets::get;
     }
-    mutations {
+    mutations Write {
         put_memory(PutMemoryRequest) -> PutMemoryResponse = memories::put;
         delete_memory(DeleteMemoryRequest) -> DeleteMemoryResponse = memories::delete;
         put_skill(PutSkillRequest) -> PutSkillResponse = skills::put;
@@ -165,27 +323,42 @@ service! {
         reject_changeset(RejectChangesetRequest) -> RejectChangesetResponse = changesets::reject;
         revert_changeset(RevertChangesetRequest) -> RevertChangesetResponse = changesets::revert;
     }
-    streams {}
 }
 
 service! {
     ProfileService;
-    reads {
-        list_profiles(ListProfilesRequest) -> ListProfilesResponse = profiles::list;
-    }
-    mutations {
-        create_profile(CreateProfileRequest) -> CreateProfileResponse = profiles::create;
+    mutations Write {
         update_profile(UpdateProfileRequest) -> UpdateProfileResponse = profiles::update;
+    }
+    mutations Admin {
+        create_profile(CreateProfileRequest) -> CreateProfileResponse = profiles::create;
         delete_profile(DeleteProfileRequest) -> DeleteProfileResponse = profiles::delete;
     }
-    streams {}
+    others {
+        /// This is how a client finds out which profiles it has, so it need not name one.
+        async fn list_profiles(
+            &self,
+            request: Request<ListProfilesRequest>,
+        ) -> Reply<ListProfilesResponse> {
+            let (access, request) = (self.access(&request)?, request.into_inner());
+            let own = access.profiles().filter(|_| request.profile.is_empty());
+            let profile = own.iter().flatten().next().unwrap_or(&request.profile);
+            let (call, _place) = self.admit(&access, Need::Read, profile)?;
+            Ok(profiles::list(call, request).await?.into())
+        }
+    }
 }
 
 service! {
     AdminService;
-    reads {
-        stop_server(StopServerRequest) -> StopServerResponse = profiles::stop_server;
+    reads Admin {
+        list_tokens(ListTokensRequest) -> ListTokensResponse = admin::list_tokens;
+        get_cluster(GetClusterRequest) -> GetClusterResponse = admin::cluster;
+        rebuild_index(RebuildIndexRequest) -> RebuildIndexResponse = admin::rebuild_index;
+        stop_server(StopServerRequest) -> StopServerResponse = admin::stop_server;
     }
-    mutations {}
-    streams {}
+    mutations Admin {
+        create_token(CreateTokenRequest) -> CreateTokenResponse = admin::create_token;
+        revoke_token(RevokeTokenRequest) -> RevokeTokenResponse = admin::revoke_token;
+    }
 }

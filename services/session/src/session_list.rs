@@ -48,27 +48,46 @@ impl SessionLists {
 
     /// Call it after the commit.
     pub(crate) fn changed(&self, profile: &ProfileName, session_ids: &[String]) {
-        self.tell(profile, |pending| match pending {
-            Pending::Sessions(ids) if ids.len() < MAX_PENDING => {
-                ids.extend(session_ids.iter().cloned())
-            }
-            _ => *pending = Pending::Everything,
-        });
+        self.tell(Some(profile), |watcher| watcher.changed(session_ids));
     }
 
     pub(crate) fn erased(&self, profile: &ProfileName) {
-        self.tell(profile, |pending| *pending = Pending::Everything);
+        self.tell(Some(profile), ListSubscription::everything_changed);
     }
 
-    fn tell(&self, profile: &ProfileName, note: impl Fn(&mut Pending)) {
-        for watcher in lock(&self.0).get(profile).into_iter().flatten().filter_map(Weak::upgrade) {
-            note(&mut lock(&watcher.pending));
-            watcher.wake.notify_one();
+    /// Has every watcher read its list again.
+    pub(crate) fn doubt_all(&self) {
+        self.tell(None, ListSubscription::everything_changed);
+    }
+
+    fn tell(&self, profile: Option<&ProfileName>, note: impl Fn(&ListSubscription)) {
+        let profiles = lock(&self.0);
+        let tell = |watchers: &Vec<Weak<_>>| {
+            watchers.iter().filter_map(Weak::upgrade).for_each(|w| note(&w))
+        };
+        match profile {
+            Some(profile) => profiles.get(profile).into_iter().for_each(tell),
+            None => profiles.values().for_each(tell),
         }
     }
 }
 
 impl ListSubscription {
+    pub(crate) fn changed(&self, session_ids: &[String]) {
+        match &mut *lock(&self.pending) {
+            Pending::Sessions(ids) if ids.len() < MAX_PENDING => {
+                ids.extend(session_ids.iter().cloned())
+            }
+            pending => *pending = Pending::Everything,
+        }
+        self.wake.notify_one();
+    }
+
+    pub(crate) fn everything_changed(&self) {
+        *lock(&self.pending) = Pending::Everything;
+        self.wake.notify_one();
+    }
+
     pub(crate) async fn next(&self) -> Pending {
         self.wake.notified().await;
         std::mem::take(&mut lock(&self.pending))

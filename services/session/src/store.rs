@@ -227,6 +227,15 @@ impl ProfileStore {
         call!(self.client, search, SearchRequest { profile: self.profile(), ..request })
     }
 
+    /// It is sent once, since a repeat would start from nothing again.
+    pub(crate) async fn rebuild_index(&self) -> Result<()> {
+        let request = RebuildIndexRequest { profile: self.profile() };
+        self.client
+            .call_once(request, |mut c, r| async move { c.rebuild_index(r).await })
+            .await
+            .map(drop)
+    }
+
     pub(crate) async fn known_external_ids(
         &self,
         session_id: &str,

@@ -21,6 +21,11 @@ pub(crate) enum Error {
         "the data has format version {0}, which is newer than this release can read; upgrade Afterword"
     )]
     NewerFormat(i64),
+    #[error("the search index failed ({0}); if that goes on, run `afterword reindex`")]
+    Index(Box<Error>),
+    /// Of a backup, a restore or a check.
+    #[error("{0}")]
+    Unfit(String),
     #[error("{path}: {cause}")]
     File { path: String, cause: Box<Error> },
 }
@@ -41,19 +46,41 @@ impl Error {
         Self::refused(Reason::SessionNotFound, message)
     }
 
-    fn is_disk_full(&self) -> bool {
+    /// Blames the index for a failure, so that it is not taken for one of the data.
+    pub(crate) fn in_index(self) -> Self {
+        match self {
+            Self::Refused(_) => self,
+            _ => Self::Index(Box::new(self)),
+        }
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
         const SQLITE_FULL: &str = "13";
+        const SQLITE_IOERR_SHMSIZE: &str = "4874";
         const POSTGRES_DISK_FULL: &str = "53100";
         match self {
-            Self::Database(error) => match &**error {
-                sqlx::Error::Database(error) => {
-                    matches!(error.code().as_deref(), Some(SQLITE_FULL | POSTGRES_DISK_FULL))
-                }
-                sqlx::Error::Io(error) => error.kind() == std::io::ErrorKind::StorageFull,
-                _ => false,
-            },
-            Self::File { cause, .. } => cause.is_disk_full(),
-            Self::Refused(_) | Self::Damaged(_) | Self::NewerFormat(_) => false,
+            Self::Index(cause) | Self::File { cause, .. } => cause.is_disk_full(),
+            Self::Database(error) if let sqlx::Error::Io(error) = &**error => {
+                error.kind() == std::io::ErrorKind::StorageFull
+            }
+            _ => self.has_code(&[SQLITE_FULL, SQLITE_IOERR_SHMSIZE, POSTGRES_DISK_FULL]),
+        }
+    }
+
+    /// Whether the engine found its own pages damaged.
+    pub(crate) fn is_corruption(&self) -> bool {
+        // SQLITE_CORRUPT, SQLITE_NOTADB and SQLITE_CORRUPT_INDEX; data_corrupted and index_corrupted.
+        self.has_code(&["11", "26", "779", "XX001", "XX002"])
+    }
+
+    fn has_code(&self, codes: &[&str]) -> bool {
+        match self {
+            Self::Database(error) => {
+                let code = error.as_database_error().and_then(|error| error.code());
+                code.is_some_and(|code| codes.contains(&&*code))
+            }
+            Self::File { cause, .. } => cause.has_code(codes),
+            _ => false,
         }
     }
 }
@@ -80,18 +107,33 @@ impl From<MigrateError> for Error {
     }
 }
 
+impl From<Error> for afterword_kit::Error {
+    fn from(error: Error) -> Self {
+        let (reason, message) = match error {
+            Error::Refused(refusal) => return refusal,
+            _ if error.is_disk_full() => (
+                Reason::DiskFull,
+                "the store's disk is full; free some space, then try again".into(),
+            ),
+            Error::Index(_) => (Reason::StoreUnavailable, error.to_string()),
+            _ => {
+                let advice = "try again, and see the store's log if it goes on";
+                (
+                    Reason::StoreUnavailable,
+                    format!("the transcript store failed ({error}); {advice}"),
+                )
+            }
+        };
+        Self::new(reason, message)
+    }
+}
+
 impl From<Error> for tonic::Status {
     fn from(error: Error) -> Self {
-        if let Error::Refused(refusal) = error {
-            return refusal.into();
+        if !matches!(error, Error::Refused(_)) {
+            tracing::error!(%error, "the database failed");
+            metrics::counter!("afterword_store_failures_total").increment(1);
         }
-        tracing::error!(%error, "the database failed");
-        let (reason, message) = if error.is_disk_full() {
-            (Reason::DiskFull, "the store's disk is full; free some space, then try again".into())
-        } else {
-            let advice = "try again, and see the store's log if it goes on";
-            (Reason::StoreUnavailable, format!("the transcript store failed ({error}); {advice}"))
-        };
-        afterword_kit::Error::new(reason, message).into()
+        afterword_kit::Error::from(error).into()
     }
 }

@@ -5,6 +5,7 @@
 mod db;
 mod error;
 mod fence;
+mod offline;
 mod rpc;
 mod store;
 mod tables;
@@ -19,6 +20,7 @@ use afterword_proto::internal::v1::transcript_store_service_server::{
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::RoutesBuilder;
 
+pub use crate::offline::{Contents, Damage, Report, back_up, check, restore};
 use crate::store::Store;
 
 /// Where the data is kept.
@@ -36,10 +38,10 @@ pub struct Retention {
     pub receipts: Duration,
 }
 
-/// Why the store could not be opened.
+/// Why the store could not be opened, copied or checked.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct OpenError(#[from] error::Error);
+pub struct StoreError(#[from] error::Error);
 
 /// An open store.
 pub struct TranscriptStore {
@@ -49,7 +51,7 @@ pub struct TranscriptStore {
 
 impl TranscriptStore {
     /// Connects and migrates. Data from a newer release is refused.
-    pub async fn open(location: Location, retention: Retention) -> Result<Self, OpenError> {
+    pub async fn open(location: Location, retention: Retention) -> Result<Self, StoreError> {
         let store = Arc::new(Store::open(location).await?);
         let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up(retention)));
         Ok(Self { store, upkeep })
@@ -61,9 +63,19 @@ impl TranscriptStore {
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
+    /// Fails unless the database answers, and can be written.
+    pub async fn check_health(&self) -> afterword_kit::Result<()> {
+        match self.store.health().await.problem {
+            problem if problem.is_empty() => Ok(()),
+            problem => {
+                Err(afterword_kit::Error::new(afterword_kit::Reason::StoreUnavailable, problem))
+            }
+        }
+    }
+
     /// Waits for the writes in progress, and closes every connection.
-    pub async fn close(self) {
-        drop(self.upkeep);
+    pub async fn close(&self) {
+        self.upkeep.abort();
         self.store.close().await;
     }
 }
@@ -71,5 +83,5 @@ impl TranscriptStore {
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    matches!(method, Some("/ListMessages" | "/GetBlob" | "/ListEdits" | "/Search"))
+    matches!(method, Some("/CheckHealth" | "/ListMessages" | "/GetBlob" | "/ListEdits" | "/Search"))
 }

@@ -1,4 +1,4 @@
-//! `TranscriptStoreService`: each handler finds its profile and calls one operation.
+//! `TranscriptStoreService`: each handler calls one operation.
 
 use std::sync::Arc;
 
@@ -6,234 +6,132 @@ use afterword_kit::ProfileName;
 use afterword_proto::internal::v1::{transcript_store_service_server::TranscriptStoreService, *};
 use tonic::{Request, Response, Status};
 
-use crate::store::Store;
+use crate::store::{Intent, Store};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Service(pub(crate) Arc<Store>);
 
-#[tonic::async_trait]
-impl TranscriptStoreService for Service {
-    async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Reply<RenewLeaseResponse> {
-        self.0.renew_lease(request.into_inner()).await?;
-        Ok(RenewLeaseResponse {}.into())
-    }
+/// Implements the service. Each row's expression is its response, and may use the names given first.
+macro_rules! service {
+    (
+        |$store:ident, $profile:ident, $request:ident|
+        across profiles { $($name:ident($input:ty) -> $output:ty = $body:expr;)* }
+        within one { $($intent:ident $inner:ident($inner_input:ty) -> $inner_output:ty = $inner_body:expr;)* }
+    ) => {
+        #[tonic::async_trait]
+        #[allow(unused_variables, reason = "not every row needs every name")]
+        impl TranscriptStoreService for Service {
+            $(async fn $name(&self, request: Request<$input>) -> Reply<$output> {
+                let ($store, $request) = (&self.0, request.into_inner());
+                Ok($body.into())
+            })*
 
-    async fn end_lease(&self, request: Request<EndLeaseRequest>) -> Reply<EndLeaseResponse> {
-        self.0.end_lease(request.into_inner().node_id).await?;
-        Ok(EndLeaseResponse {}.into())
-    }
-
-    async fn list_open_sessions(
-        &self,
-        request: Request<ListOpenSessionsRequest>,
-    ) -> Reply<ListOpenSessionsResponse> {
-        let sessions = self.0.open_sessions(request.get_ref()).await?;
-        Ok(ListOpenSessionsResponse { sessions }.into())
-    }
-
-    async fn create_profile(
-        &self,
-        request: Request<CreateProfileRequest>,
-    ) -> Reply<CreateProfileResponse> {
-        let CreateProfileRequest { profile, created_at, receipt } = request.into_inner();
-        self.0.create_profile(ProfileName::parse(&profile)?, created_at, receipt).await?;
-        Ok(CreateProfileResponse {}.into())
-    }
-
-    async fn get_profile(&self, request: Request<GetProfileRequest>) -> Reply<GetProfileResponse> {
-        let profile = self.0.get_profile(&ProfileName::parse(&request.get_ref().profile)?).await?;
-        Ok(GetProfileResponse { profile: Some(profile) }.into())
-    }
-
-    async fn update_profile(
-        &self,
-        request: Request<UpdateProfileRequest>,
-    ) -> Reply<UpdateProfileResponse> {
-        self.0.update_profile(request.into_inner()).await?;
-        Ok(UpdateProfileResponse {}.into())
-    }
-
-    async fn list_profiles(
-        &self,
-        request: Request<ListProfilesRequest>,
-    ) -> Reply<ListProfilesResponse> {
-        let request = request.into_inner();
-        self.0.profile(&request.profile).await?;
-        let page = self.0.list_profiles(&request.after_name, request.limit).await?;
-        Ok(ListProfilesResponse { profiles: page.items, more: page.more }.into())
-    }
-
-    async fn delete_profile(
-        &self,
-        request: Request<DeleteProfileRequest>,
-    ) -> Reply<DeleteProfileResponse> {
-        let DeleteProfileRequest { profile, receipt } = request.into_inner();
-        self.0.delete_profile(ProfileName::parse(&profile)?, receipt).await?;
-        Ok(DeleteProfileResponse {}.into())
-    }
-
-    async fn find_receipt(
-        &self,
-        request: Request<FindReceiptRequest>,
-    ) -> Reply<FindReceiptResponse> {
-        let FindReceiptRequest { profile, request_id } = request.into_inner();
-        let receipt = self.0.find_receipt(ProfileName::parse(&profile)?, &request_id).await?;
-        Ok(FindReceiptResponse { receipt }.into())
-    }
-
-    async fn claim_session(
-        &self,
-        request: Request<ClaimSessionRequest>,
-    ) -> Reply<ClaimSessionResponse> {
-        let request = request.into_inner();
-        let profile = self.0.profile(&request.profile).await?;
-        Ok(profile.claim(request, self.0.living_nodes().await?).await?.into())
-    }
-
-    async fn release_session(
-        &self,
-        request: Request<ReleaseSessionRequest>,
-    ) -> Reply<ReleaseSessionResponse> {
-        let ReleaseSessionRequest { profile, session_id, head } = request.into_inner();
-        self.0.profile(&profile).await?.release(session_id, head.into()).await?;
-        Ok(ReleaseSessionResponse {}.into())
-    }
-
-    async fn commit(&self, request: Request<CommitRequest>) -> Reply<CommitResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.commit(request).await?.into())
-    }
-
-    async fn get_blob(&self, request: Request<GetBlobRequest>) -> Reply<GetBlobResponse> {
-        let request = request.into_inner();
-        Ok(GetBlobResponse { data: self.0.profile(&request.profile).await?.blob(&request).await? }
-            .into())
-    }
-
-    async fn list_grants(&self, request: Request<ListGrantsRequest>) -> Reply<ListGrantsResponse> {
-        let ListGrantsRequest { profile, session_id } = request.into_inner();
-        Ok(ListGrantsResponse {
-            grants: self.0.profile(&profile).await?.grants(&session_id).await?,
+            $(async fn $inner(&self, request: Request<$inner_input>) -> Reply<$inner_output> {
+                let ($store, $request) = (&self.0, request.into_inner());
+                let name = $request.profile.clone();
+                let operation = |$profile: crate::store::Profile| async move {
+                    let response: $inner_output = $inner_body;
+                    Ok(response)
+                };
+                Ok($store.within(&name, Intent::$intent, operation).await?.into())
+            })*
         }
-        .into())
-    }
+    };
+}
 
-    async fn delete_grants(
-        &self,
-        request: Request<DeleteGrantsRequest>,
-    ) -> Reply<DeleteGrantsResponse> {
-        let DeleteGrantsRequest { profile, tool, receipt } = request.into_inner();
-        self.0.profile(&profile).await?.delete_grants(tool, receipt).await?;
-        Ok(DeleteGrantsResponse {}.into())
-    }
+service! {
+    |store, profile, request|
+    across profiles {
+        check_health(CheckHealthRequest) -> CheckHealthResponse =
+            CheckHealthResponse { store: Some(store.health().await) };
+        renew_lease(RenewLeaseRequest) -> RenewLeaseResponse = store.renew_lease(request).await?;
+        end_lease(EndLeaseRequest) -> EndLeaseResponse =
+            store.end_lease(request.node_id, i64::MAX).await.map(|()| EndLeaseResponse {})?;
+        list_nodes(ListNodesRequest) -> ListNodesResponse =
+            ListNodesResponse { nodes: store.nodes().await? };
+        list_open_sessions(ListOpenSessionsRequest) -> ListOpenSessionsResponse =
+            ListOpenSessionsResponse { sessions: store.open_sessions(&request).await? };
 
-    async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
-        let request = request.into_inner();
-        let profile = self.0.profile(&request.profile).await?;
-        let session = profile.session(&request, &self.0.living_nodes().await?).await?;
-        Ok(GetSessionResponse { session: Some(session) }.into())
-    }
+        create_profile(CreateProfileRequest) -> CreateProfileResponse = {
+            let name = ProfileName::parse(&request.profile)?;
+            store.create_profile(name, request.created_at, request.receipt).await?;
+            CreateProfileResponse {}
+        };
+        get_profile(GetProfileRequest) -> GetProfileResponse = {
+            let name = ProfileName::parse(&request.profile)?;
+            GetProfileResponse { profile: Some(store.get_profile(&name).await?) }
+        };
+        update_profile(UpdateProfileRequest) -> UpdateProfileResponse =
+            store.update_profile(request).await.map(|()| UpdateProfileResponse {})?;
+        list_profiles(ListProfilesRequest) -> ListProfilesResponse = {
+            store.get_profile(&ProfileName::parse(&request.profile)?).await?;
+            let page = store.list_profiles(&request.after_name, request.limit).await?;
+            ListProfilesResponse { profiles: page.items, more: page.more }
+        };
+        delete_profile(DeleteProfileRequest) -> DeleteProfileResponse = {
+            store.delete_profile(ProfileName::parse(&request.profile)?, request.receipt).await?;
+            DeleteProfileResponse {}
+        };
+        find_receipt(FindReceiptRequest) -> FindReceiptResponse = {
+            let name = ProfileName::parse(&request.profile)?;
+            FindReceiptResponse { receipt: store.find_receipt(name, &request.request_id).await? }
+        };
 
-    async fn list_sessions(
-        &self,
-        request: Request<ListSessionsRequest>,
-    ) -> Reply<ListSessionsResponse> {
-        let request = request.into_inner();
-        let profile = self.0.profile(&request.profile).await?;
-        Ok(profile.sessions(&request, &self.0.living_nodes().await?).await?.into())
+        create_token(CreateTokenRequest) -> CreateTokenResponse =
+            store.create_token(request).await.map(|()| CreateTokenResponse {})?;
+        list_tokens(ListTokensRequest) -> ListTokensResponse = store.list_tokens(request).await?;
+        find_tokens(FindTokensRequest) -> FindTokensResponse = store.find_tokens(&request.sha256s).await?;
+        delete_token(DeleteTokenRequest) -> DeleteTokenResponse =
+            store.delete_token(request).await.map(|()| DeleteTokenResponse {})?;
     }
+    within one {
+        Write claim_session(ClaimSessionRequest) -> ClaimSessionResponse = store.claim(profile, request).await?;
+        Write release_session(ReleaseSessionRequest) -> ReleaseSessionResponse = {
+            profile.release(request.session_id, request.head.into()).await?;
+            ReleaseSessionResponse {}
+        };
+        Read list_owners(ListOwnersRequest) -> ListOwnersResponse = store.owners(profile, request).await?;
+        Write commit(CommitRequest) -> CommitResponse = profile.commit(request).await?;
 
-    async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.run(&request).await?.into())
-    }
+        Read get_session(GetSessionRequest) -> GetSessionResponse = {
+            let session = profile.session(&request, &store.living_ids().await?).await?;
+            GetSessionResponse { session: Some(session) }
+        };
+        Read list_sessions(ListSessionsRequest) -> ListSessionsResponse =
+            profile.sessions(&request, &store.living_ids().await?).await?;
+        Read get_run(GetRunRequest) -> GetRunResponse = profile.run(&request).await?;
+        Read list_runs(ListRunsRequest) -> ListRunsResponse = profile.runs(&request).await?;
+        Read list_messages(ListMessagesRequest) -> ListMessagesResponse = profile.messages(&request).await?;
+        Read get_message(GetMessageRequest) -> GetMessageResponse =
+            GetMessageResponse { message: Some(profile.message(&request).await?) };
+        Read list_user_message_ids(ListUserMessageIdsRequest) -> ListUserMessageIdsResponse =
+            ListUserMessageIdsResponse { message_ids: profile.user_message_ids(&request).await? };
+        Read list_compactions(ListCompactionsRequest) -> ListCompactionsResponse =
+            profile.compactions(&request).await?;
+        Read find_external_ids(FindExternalIdsRequest) -> FindExternalIdsResponse =
+            FindExternalIdsResponse { external_ids: profile.external_ids(&request).await? };
+        Read list_events(ListEventsRequest) -> ListEventsResponse =
+            ListEventsResponse { entries: profile.events(&request).await? };
+        Read get_blob(GetBlobRequest) -> GetBlobResponse = GetBlobResponse { data: profile.blob(&request).await? };
 
-    async fn list_messages(
-        &self,
-        request: Request<ListMessagesRequest>,
-    ) -> Reply<ListMessagesResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.messages(&request).await?.into())
-    }
+        Write search(SearchRequest) -> SearchResponse = profile.search(&request).await?;
+        Write rebuild_index(RebuildIndexRequest) -> RebuildIndexResponse =
+            profile.rebuild_index().await.map(|()| RebuildIndexResponse {})?;
 
-    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.runs(&request).await?.into())
-    }
+        Read list_grants(ListGrantsRequest) -> ListGrantsResponse =
+            ListGrantsResponse { grants: profile.grants(&request.session_id).await? };
+        Write delete_grants(DeleteGrantsRequest) -> DeleteGrantsResponse =
+            profile.delete_grants(request.tool, request.receipt).await.map(|()| DeleteGrantsResponse {})?;
 
-    async fn get_message(&self, request: Request<GetMessageRequest>) -> Reply<GetMessageResponse> {
-        let request = request.into_inner();
-        let message = self.0.profile(&request.profile).await?.message(&request).await?;
-        Ok(GetMessageResponse { message: Some(message) }.into())
-    }
-
-    async fn list_user_message_ids(
-        &self,
-        request: Request<ListUserMessageIdsRequest>,
-    ) -> Reply<ListUserMessageIdsResponse> {
-        let request = request.into_inner();
-        let message_ids =
-            self.0.profile(&request.profile).await?.user_message_ids(&request).await?;
-        Ok(ListUserMessageIdsResponse { message_ids }.into())
-    }
-
-    async fn list_compactions(
-        &self,
-        request: Request<ListCompactionsRequest>,
-    ) -> Reply<ListCompactionsResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.compactions(&request).await?.into())
-    }
-
-    async fn search(&self, request: Request<SearchRequest>) -> Reply<SearchResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.search(&request).await?.into())
-    }
-
-    async fn find_external_ids(
-        &self,
-        request: Request<FindExternalIdsRequest>,
-    ) -> Reply<FindExternalIdsResponse> {
-        let request = request.into_inner();
-        let external_ids = self.0.profile(&request.profile).await?.external_ids(&request).await?;
-        Ok(FindExternalIdsResponse { external_ids }.into())
-    }
-
-    async fn list_events(&self, request: Request<ListEventsRequest>) -> Reply<ListEventsResponse> {
-        let request = request.into_inner();
-        let entries = self.0.profile(&request.profile).await?.events(&request).await?;
-        Ok(ListEventsResponse { entries }.into())
-    }
-
-    async fn list_edits(&self, request: Request<ListEditsRequest>) -> Reply<ListEditsResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.edits(&request).await?.into())
-    }
-
-    async fn list_changesets(
-        &self,
-        request: Request<ListChangesetsRequest>,
-    ) -> Reply<ListChangesetsResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.changesets(&request).await?.into())
-    }
-
-    async fn preview_rewind(
-        &self,
-        request: Request<PreviewRewindRequest>,
-    ) -> Reply<PreviewRewindResponse> {
-        let request = request.into_inner();
-        Ok(self.0.profile(&request.profile).await?.preview_rewind(&request).await?.into())
-    }
-
-    async fn commit_knowledge(
-        &self,
-        request: Request<CommitKnowledgeRequest>,
-    ) -> Reply<CommitKnowledgeResponse> {
-        let CommitKnowledgeRequest { profile, change, receipt } = request.into_inner();
-        let profile = self.0.profile(&profile).await?;
-        profile.commit_knowledge(change.unwrap_or_default(), receipt).await?;
-        Ok(CommitKnowledgeResponse {}.into())
+        Read list_edits(ListEditsRequest) -> ListEditsResponse = profile.edits(&request).await?;
+        Read list_changesets(ListChangesetsRequest) -> ListChangesetsResponse =
+            profile.changesets(&request).await?;
+        Read preview_rewind(PreviewRewindRequest) -> PreviewRewindResponse =
+            profile.preview_rewind(&request).await?;
+        Write commit_knowledge(CommitKnowledgeRequest) -> CommitKnowledgeResponse = {
+            profile.commit_knowledge(request.change.unwrap_or_default(), request.receipt).await?;
+            CommitKnowledgeResponse {}
+        };
     }
 }

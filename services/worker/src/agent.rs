@@ -59,6 +59,10 @@ impl Agents {
         Ok(agent)
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.cache().agents.len()
+    }
+
     /// Drops one session's agent, or a whole profile's.
     pub(crate) fn forget(&self, profile: ProfileName, session_id: Option<String>) {
         let mut cache = self.cache();

@@ -27,7 +27,9 @@ mod turn;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use afterword_kit::{ProfileName, StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
-use afterword_proto::internal::v1::review_worker_service_server::ReviewWorkerServiceServer;
+use afterword_proto::internal::v1::{
+    GetStatusResponse, review_worker_service_server::ReviewWorkerServiceServer,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::RoutesBuilder;
 
@@ -79,6 +81,16 @@ struct Worker {
     abandon: CancellationToken,
 }
 
+impl Worker {
+    fn status(&self) -> GetStatusResponse {
+        let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
+        GetStatusResponse {
+            attempt_count: count(self.attempts.len()),
+            live_agent_count: count(self.agents.count()),
+        }
+    }
+}
+
 impl ReviewWorker {
     pub fn new(options: Options, store: StoreClient) -> Self {
         Self(Arc::new(Worker {
@@ -97,8 +109,16 @@ impl ReviewWorker {
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
+    /// Fails unless the store is healthy. It also brings the worker's gauges up to date.
+    pub async fn check_health(&self) -> afterword_kit::Result<()> {
+        let status = self.0.status();
+        metrics::gauge!("afterword_attempts").set(status.attempt_count);
+        metrics::gauge!("afterword_live_agents").set(status.live_agent_count);
+        self.0.store.check_health().await
+    }
+
     /// Takes no new attempt, gives those in progress `grace` to end, and stops the MCP servers.
-    pub async fn drain(self, grace: Duration) {
+    pub async fn drain(&self, grace: Duration) {
         self.0.attempts.close();
         let _ = tokio::time::timeout(grace, self.0.attempts.wait()).await;
         self.0.abandon.cancel();

@@ -6,18 +6,18 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Ended, MessageRecord, NewMessage, Proposal, Stored, ToolSet, Verdict,
-        WindowDone, attempt_request::Item as Answer, attempt_response::Item,
+        AttemptRequest, Ended, Heartbeat, MessageRecord, NewMessage, Proposal, Stored, ToolSet,
+        Verdict, WindowDone, attempt_request::Item as Answer, attempt_response::Item,
     },
     v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
 };
 use futures::Stream;
 use tokio::{
     sync::{self, mpsc, oneshot},
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Streaming;
@@ -51,10 +51,16 @@ impl Owner {
         )
     }
 
-    /// Resolves when the owner has dropped the call, which is how it cancels.
-    pub(crate) fn hung_up(&self) -> impl Future<Output = ()> + use<> {
+    /// Sends heartbeats until the owner drops the call, which is how it cancels.
+    ///
+    /// Poll it in the attempt's own task, so that the beats stop if that hangs.
+    pub(crate) fn attend(&self) -> impl Future<Output = ()> + use<> {
         let items = self.items.clone();
-        async move { items.closed().await }
+        async move {
+            while timeout(HEARTBEAT, items.closed()).await.is_err() {
+                let _ = items.try_send(Item::Heartbeat(Heartbeat {}));
+            }
+        }
     }
 
     pub(crate) async fn send(&self, item: Item) -> Result<()> {

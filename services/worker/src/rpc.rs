@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{Error, ProfileName, Reason};
+use afterword_kit::{Error, ProfileName, Reason, trace::Cause};
 use afterword_proto::internal::v1::{review_worker_service_server::ReviewWorkerService, *};
 use futures::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
@@ -14,6 +14,15 @@ type Reply<T> = Result<Response<T>, Status>;
 
 pub(crate) struct Service(pub(crate) Arc<Worker>);
 
+impl Service {
+    fn require_open(&self) -> Result<(), Error> {
+        match self.0.attempts.is_closed() {
+            true => Err(Error::new(Reason::WorkerUnavailable, "the worker is shutting down")),
+            false => Ok(()),
+        }
+    }
+}
+
 #[tonic::async_trait]
 impl ReviewWorkerService for Service {
     type AttemptStream = BoxStream<'static, Result<AttemptResponse, Status>>;
@@ -22,9 +31,7 @@ impl ReviewWorkerService for Service {
         &self,
         request: Request<Streaming<AttemptRequest>>,
     ) -> Reply<Self::AttemptStream> {
-        if self.0.attempts.is_closed() {
-            return Err(Error::new(Reason::WorkerUnavailable, "the worker is shutting down").into());
-        }
+        self.require_open()?;
         let mut answers = request.into_inner();
         let Some(AttemptRequest { item: Some(attempt_request::Item::Start(start)) }) =
             answers.message().await?
@@ -34,16 +41,16 @@ impl ReviewWorkerService for Service {
 
         let span = tracing::info_span!("attempt", run = start.run_id);
         let (owner, items) = Owner::new(answers);
-        let hung_up = owner.hung_up();
+        let attended = owner.attend();
         let worker = Arc::clone(&self.0);
         let task = async move {
             tokio::select! {
                 () = attempt::run(&worker, start, owner) => {}
-                () = hung_up => {}
+                () = attended => {}
                 () = worker.abandon.cancelled() => {}
             }
         };
-        self.0.attempts.spawn(task.instrument(span));
+        self.0.attempts.spawn(Cause::current().scope(task.instrument(span)));
         Ok(Response::new(items.map(|item| Ok(AttemptResponse { item: Some(item) })).boxed()))
     }
 
@@ -68,6 +75,11 @@ impl ReviewWorkerService for Service {
                 tokio::spawn(async move { worker.scopes.of(&profile).servers.stop().await }).await;
         }
         Ok(DropAgentsResponse {}.into())
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        self.require_open()?;
+        Ok(self.0.status().into())
     }
 
     async fn list_models(&self, request: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {

@@ -22,7 +22,7 @@ impl Database {
     }
 
     /// `file` is where SQLite has the tables.
-    pub(crate) async fn execute(&self, file: &Path, sql: &str) {
+    pub async fn execute(&self, file: &Path, sql: &str) {
         match self {
             Self::Sqlite => execute(&format!("sqlite:{}", file.display()), sql).await,
             Self::Postgres(url) => execute(url.as_str(), sql).await,

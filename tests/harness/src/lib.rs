@@ -5,11 +5,13 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "a panic here is a failed test")]
 
 mod api;
+mod cluster;
 mod database;
 mod knowledge;
 mod mcp;
 pub mod model;
 mod process;
+mod proxy;
 mod stack;
 mod watch;
 
@@ -19,9 +21,11 @@ use afterword_client::{Error, Reason};
 
 pub use crate::{
     api::{Api, Chat},
+    cluster::{Cluster, Member, TOKEN},
     database::Database,
     mcp::{PNG, ToolServer},
     process::Process,
+    proxy::StoreProxy,
     stack::{Layout, SECRET, Setup, Stack, reserve_port},
     watch::Watcher,
 };
@@ -47,6 +51,11 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         }
     })
     .await
+}
+
+/// A connection without a token.
+pub fn channel(address: &str) -> tonic::transport::Channel {
+    tonic::transport::Endpoint::from_shared(format!("http://{address}")).unwrap().connect_lazy()
 }
 
 /// Checks a call's reason and status code, and returns its message.

@@ -31,6 +31,7 @@ pub const PNG: &[u8] =
 struct Seen {
     tools: Vec<String>,
     calls: Vec<String>,
+    arguments: Vec<String>,
     cancellations: usize,
     children: Vec<u32>,
     children_ended: usize,
@@ -115,6 +116,11 @@ impl ToolServer {
         self.shared.seen.borrow().calls.clone()
     }
 
+    /// The arguments of each call, as JSON.
+    pub fn arguments(&self) -> Vec<String> {
+        self.shared.seen.borrow().arguments.clone()
+    }
+
     /// The process ids of all that were started.
     pub fn children(&self) -> Vec<u32> {
         self.shared.seen.borrow().children.clone()
@@ -184,6 +190,7 @@ impl Shared {
     fn note(&self, request: &Value) {
         self.seen.send_modify(|seen| {
             seen.calls.extend(request["params"]["name"].as_str().map(str::to_owned));
+            seen.arguments.extend(request["params"].get("arguments").map(Value::to_string));
             seen.cancellations += usize::from(request["method"] == "notifications/cancelled");
         });
     }

@@ -40,8 +40,11 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let id = self.child.id().expect("the process is running");
-        kill_process(Pid::from_raw(id.try_into().unwrap()).unwrap(), signal).unwrap();
+        kill_process(Pid::from_raw(self.id().try_into().unwrap()).unwrap(), signal).unwrap();
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id().expect("the process is running")
     }
 
     pub async fn exit(&mut self) -> ExitStatus {
@@ -65,7 +68,11 @@ impl Drop for Process {
     #[expect(clippy::print_stdout, reason = "the test runner shows it with the failure")]
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("---- {}\n{}", self.log.display(), self.log());
+            println!("---- {}\n{}", self.log.display(), last_lines(&self.log()));
         }
     }
+}
+
+fn last_lines(log: &str) -> &str {
+    log.rmatch_indices('\n').nth(2000).map_or(log, |(at, _)| &log[at..])
 }

@@ -1,89 +1,79 @@
 //! Checks the bearer token before a request's body is read.
 
 use std::{
-    future::{Ready, ready},
     sync::Arc,
     task::{Context, Poll},
 };
 
-use futures::future::Either;
+use futures::{FutureExt, future::BoxFuture};
+use http::Extensions;
 use tower::{Layer, Service};
 
 use super::{Request, Response, is_probe, refuse};
-use crate::{Error, Reason, Result, Secret};
+use crate::Result;
 
-/// What the holder of one secret may call.
-pub struct Grant {
-    pub secret: Secret,
-    /// Takes a path such as `/afterword.v1.SessionService/Submit`.
-    pub allows: fn(&str) -> bool,
+/// Decides who may use a port.
+#[tonic::async_trait]
+pub trait Gate: Send + Sync + 'static {
+    /// `path` is such as `/afterword.v1.SessionService/Submit`. The handler gets what is returned.
+    async fn admit(&self, token: Option<&str>, path: &str) -> Result<Extensions>;
 }
 
 #[derive(Clone)]
-pub struct AuthLayer {
-    /// `None` lets everyone in.
-    grants: Option<Arc<[Grant]>>,
-    advice: &'static str,
-}
+pub struct AuthLayer(Arc<dyn Gate>);
 
 impl AuthLayer {
-    /// `advice` tells a refused caller where the right secret is.
-    pub fn new(grants: Vec<Grant>, advice: &'static str) -> Self {
-        Self { grants: Some(grants.into()), advice }
+    pub fn new(gate: impl Gate) -> Self {
+        Self(Arc::new(gate))
     }
-
-    pub fn disabled() -> Self {
-        Self { grants: None, advice: "" }
-    }
-
-    fn check(&self, request: &Request) -> Result<()> {
-        let Some(grants) = self.grants.as_ref().filter(|_| !is_probe(request)) else {
-            return Ok(());
-        };
-        let invalid = |what| Error::new(Reason::TokenInvalid, format!("{what}; {}", self.advice));
-        let token = bearer_token(request).ok_or_else(|| invalid("no bearer token was sent"))?;
-        let grant = grants.iter().find(|grant| grant.secret.matches(token.as_bytes()));
-        let grant = grant.ok_or_else(|| invalid("the bearer token is wrong"))?;
-        if !(grant.allows)(request.uri().path()) {
-            return Err(Error::new(Reason::TokenScope, "this token may not make this call"));
-        }
-        Ok(())
-    }
-}
-
-fn bearer_token(request: &Request) -> Option<&str> {
-    let header = request.headers().get(http::header::AUTHORIZATION)?.to_str().ok()?;
-    let (scheme, token) = header.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 impl<S> Layer<S> for AuthLayer {
     type Service = Auth<S>;
 
     fn layer(&self, inner: S) -> Auth<S> {
-        Auth { inner, layer: self.clone() }
+        Auth { inner, gate: Arc::clone(&self.0) }
     }
 }
 
 #[derive(Clone)]
 pub struct Auth<S> {
     inner: S,
-    layer: AuthLayer,
+    gate: Arc<dyn Gate>,
 }
 
-impl<S: Service<Request, Response = Response>> Service<Request> for Auth<S> {
+impl<S> Service<Request> for Auth<S>
+where
+    S: Service<Request, Response = Response, Future: Send + 'static> + Clone + Send + 'static,
+{
     type Response = Response;
     type Error = S::Error;
-    type Future = Either<S::Future, Ready<Result<Response, S::Error>>>;
+    type Future = BoxFuture<'static, Result<Response, S::Error>>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        match self.layer.check(&request) {
-            Ok(()) => Either::Left(self.inner.call(request)),
-            Err(error) => Either::Right(ready(Ok(refuse(error)))),
+        if is_probe(&request) {
+            return self.inner.call(request).boxed();
         }
+        // It is this one that was found ready, and not its clone.
+        let Self { mut inner, gate } = std::mem::replace(self, self.clone());
+        let (mut head, body) = request.into_parts();
+        async move {
+            match gate.admit(bearer_token(&head.headers), head.uri.path()).await {
+                Ok(extensions) => head.extensions.extend(extensions),
+                Err(error) => return Ok(refuse(error)),
+            }
+            inner.call(Request::from_parts(head, body)).await
+        }
+        .boxed()
     }
+}
+
+fn bearer_token(headers: &http::HeaderMap) -> Option<&str> {
+    let header = headers.get(http::header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

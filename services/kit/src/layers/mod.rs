@@ -4,7 +4,7 @@ mod auth;
 mod limit;
 mod trace;
 
-pub use auth::{AuthLayer, Grant};
+pub use auth::{AuthLayer, Gate};
 pub use limit::LimitLayer;
 pub use trace::TraceLayer;
 

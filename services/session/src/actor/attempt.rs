@@ -8,7 +8,11 @@ use std::{
     task::{Context, Poll},
 };
 
-use afterword_kit::{Error, Reason, Result, describe};
+use afterword_kit::{
+    Error, Reason, Result, describe,
+    trace::{Cause, Span},
+    transport::HEARTBEAT,
+};
 use afterword_proto::{
     internal::v1::{
         Candidate, EditRecord, Ended, Findings, NewMessage, Permission, Retrying, RunRecord, Start,
@@ -17,12 +21,18 @@ use afterword_proto::{
     v1::{Compaction, Part, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::judge::Judge;
 use crate::{learning, node::Node, plan::State, store::ProfileStore, workers::AttemptStream};
+
+/// A worker that has missed this many heartbeats has hung, even if its connection answers.
+const MISSED_HEARTBEATS: u32 = 4;
 
 pub(super) enum Progress {
     Text(String),
@@ -51,6 +61,7 @@ pub(super) struct Report {
     pub(super) run_id: String,
     pub(super) kind: RunKind,
     pub(super) progress: Progress,
+    pub(super) cause: Cause,
 }
 
 /// Dropping it cancels the attempt, without waiting for the worker.
@@ -59,6 +70,7 @@ pub(super) struct Attempt {
     kind: RunKind,
     attempt: u32,
     progress: mpsc::Receiver<Progress>,
+    span: Span,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -68,6 +80,7 @@ impl Attempt {
         store: &ProfileStore,
         state: &State,
         run: &RunRecord,
+        cause: &Cause,
     ) -> Self {
         let pass = run.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
         let task = match run.kind() {
@@ -99,13 +112,24 @@ impl Attempt {
         let (actor, progress) = mpsc::channel(16);
         let judge = Judge::new(store, state, &run.run_id, run.findings.clone().unwrap_or_default());
         let driver = Driver { actor, judge, kind: run.kind(), store: store.clone() };
-        let span = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
-        let task = tokio::spawn(driver.run(Arc::clone(node), start).instrument(span));
+        let span = cause.span(
+            "attempt",
+            &[
+                ("afterword.profile", store.name().as_str()),
+                ("afterword.run_id", &run.run_id),
+                ("afterword.run_kind", run.kind().as_str_name()),
+            ],
+        );
+        let logged = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
+        let task = tokio::spawn(
+            span.cause().scope(driver.run(Arc::clone(node), start).instrument(logged)),
+        );
         Self {
             run_id: run.run_id.clone(),
             kind: run.kind(),
             attempt: run.attempt,
             progress,
+            span,
             _task: AbortOnDropHandle::new(task),
         }
     }
@@ -118,6 +142,7 @@ impl Attempt {
         self.progress.poll_recv(context).map(|progress| Report {
             run_id: self.run_id.clone(),
             kind: self.kind,
+            cause: self.span.cause(),
             progress: progress
                 .unwrap_or_else(|| Progress::Lost(lost("its stream was dropped").into())),
         })
@@ -157,7 +182,9 @@ impl Driver {
         let mut permissions = FuturesUnordered::new();
         loop {
             let response = tokio::select! {
-                response = stream.up.message() => response.map_err(|status| lost(&describe(&status)))?,
+                response = timeout(HEARTBEAT * MISSED_HEARTBEATS, stream.up.message()) => {
+                    response.map_err(|_| lost("it fell silent"))?.map_err(|status| lost(&describe(&status)))?
+                }
                 Some(permission) = permissions.next() => {
                     stream.answer(Answer::Permission(permission)).await?;
                     continue;
@@ -199,8 +226,8 @@ impl Driver {
                     ))
                 }
                 Some(Item::Ended(ended)) => return Ok(ended),
-                // From a newer worker.
-                None => None,
+                // No item is one from a newer worker.
+                Some(Item::Heartbeat(_)) | None => None,
             };
             if let Some(answer) = answer {
                 stream.answer(answer).await?;

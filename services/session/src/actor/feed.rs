@@ -9,10 +9,14 @@ use std::sync::{
 };
 
 use afterword_kit::Head;
-use afterword_proto::v1::{Snapshot, watch_response::Item};
+use afterword_proto::{
+    internal::v1::{SubscribeRequest, SubscribeResponse, subscribe_response},
+    v1::{Snapshot, watch_response::Item},
+};
 use tokio::sync::mpsc;
+use tonic::{Response, Status};
 
-use crate::plan::State;
+use crate::{peers::Peer, plan::State};
 
 const MAX_BACKLOG_BYTES: usize = 4 << 20;
 
@@ -36,17 +40,16 @@ pub(crate) struct Subscription {
 
 impl Feed {
     pub(super) fn subscribe(&mut self, state: &State) -> Subscription {
+        let open_run_ids = state.open_runs().map(|run| run.run_id.clone()).collect();
+        self.add(state.head.clone(), state.snapshot(), open_run_ids)
+    }
+
+    fn add(&mut self, head: Head, snapshot: Snapshot, open_run_ids: Vec<String>) -> Subscription {
         self.forget_departed();
         let (sender, items) = mpsc::unbounded_channel();
         let backlog = Arc::new(AtomicUsize::new(0));
         self.watchers.push((sender, Arc::clone(&backlog)));
-        Subscription {
-            head: state.head.clone(),
-            snapshot: state.snapshot(),
-            open_run_ids: state.open_runs().map(|run| run.run_id.clone()).collect(),
-            items,
-            backlog,
-        }
+        Subscription { head, snapshot, open_run_ids, items, backlog }
     }
 
     pub(super) fn is_watched(&mut self) -> bool {
@@ -69,6 +72,41 @@ impl Feed {
 }
 
 impl Subscription {
+    /// One at another node. It is read at that node's pace and cut off like any other, because a stream that
+    /// nobody read would stall every call on the same connection.
+    pub(super) async fn remote(
+        peer: Peer,
+        request: SubscribeRequest,
+    ) -> Result<Response<Self>, Status> {
+        let mut stream = peer.inner().subscribe(request).await?.into_inner();
+        let Some(SubscribeResponse { item: Some(subscribe_response::Item::Opening(opening)) }) =
+            stream.message().await?
+        else {
+            return Err(Status::unavailable("its subscription did not open"));
+        };
+        let mut feed = Feed::default();
+        let subscription = feed.add(
+            opening.head.into(),
+            opening.snapshot.unwrap_or_default(),
+            opening.open_run_ids,
+        );
+        tokio::spawn(async move {
+            let mut gone = std::pin::pin!(peer.gone());
+            while let Some((watcher, _)) = feed.watchers.first() {
+                let response = tokio::select! {
+                    response = stream.message() => response,
+                    () = watcher.closed() => return,
+                    () = &mut gone => return,
+                };
+                let Ok(Some(SubscribeResponse { item })) = response else { return };
+                if let Some(subscribe_response::Item::Live(live)) = item {
+                    live.item.into_iter().for_each(|item| feed.publish(item));
+                }
+            }
+        });
+        Ok(Response::new(subscription))
+    }
+
     /// `None` once the subscription has been cut off.
     pub(crate) async fn next(&mut self) -> Option<Arc<Item>> {
         let (item, bytes) = self.items.recv().await?;

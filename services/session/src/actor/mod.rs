@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, Head, Reason, Result, now_micros};
+use afterword_kit::{Error, Head, Reason, Result, now_micros, trace::Cause};
 use afterword_proto::v1::watch_response::Item;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -33,8 +33,10 @@ pub(crate) use self::{
     registry::{Actors, SessionHandle, shutting_down},
 };
 use crate::{
+    lease::Tenure,
     node::Node,
     plan::{Change, State},
+    quota::Held,
     receipt::RequestKey,
     route::Route,
     store::ProfileStore,
@@ -47,13 +49,15 @@ type Reply<T> = oneshot::Sender<Result<T>>;
 /// Plans a mutation, and gives its encoded response.
 type Plan = Box<dyn FnOnce(&mut Change) -> Result<Vec<u8>> + Send>;
 
+struct Mutation {
+    route: Route,
+    key: Option<RequestKey>,
+    plan: Plan,
+    reply: Reply<(Vec<u8>, Head)>,
+}
+
 enum Request {
-    Mutate {
-        route: Route,
-        key: Option<RequestKey>,
-        plan: Plan,
-        reply: Reply<(Vec<u8>, Head)>,
-    },
+    Mutate(Mutation, Cause),
     Subscribe(Reply<Subscription>),
     /// Has the session start whatever has become due.
     Wake(Reply<()>),
@@ -64,7 +68,7 @@ enum Request {
 impl Request {
     fn refuse(self, error: Error) {
         match self {
-            Self::Mutate { reply, .. } => drop(reply.send(Err(error))),
+            Self::Mutate(Mutation { reply, .. }, _) => drop(reply.send(Err(error))),
             Self::Subscribe(reply) => drop(reply.send(Err(error))),
             Self::Wake(reply) => drop(reply.send(Err(error))),
             Self::Evict => {}
@@ -88,6 +92,10 @@ struct Actor {
     feed: Feed,
     /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
     attempts: Vec<Attempt>,
+    /// The request that each open run came from, by its id.
+    causes: Vec<(String, Cause)>,
+    /// As many as the session has open.
+    runs: Held,
     /// The calls that wait for an approval, by id.
     permissions: Vec<(String, oneshot::Sender<bool>)>,
     /// Set while some of the draft is not on disk.
@@ -99,15 +107,29 @@ struct Actor {
 
 impl Actor {
     /// Claims the session, and closes whatever its last owner left open.
-    async fn load(node: Arc<Node>, store: ProfileStore, session_id: &str) -> Result<Self> {
-        let claimed = match store.claim(session_id, &node.id).await {
-            // It may be this node's own lease that has lapsed, as after a suspend.
+    async fn load(
+        node: Arc<Node>,
+        store: ProfileStore,
+        session_id: &str,
+    ) -> Result<(Self, Tenure)> {
+        let mut tenure = node.lease.tenure();
+        let claimed = match store.claim(session_id, &tenure.node_id).await {
+            // It may be this node's own lease that has run out, as after a suspend.
             Err(error) if error.reason == Reason::OwnerMoved => {
-                node.renew_lease(false).await?;
-                store.claim(session_id, &node.id).await?
+                node.renew_lease().await?;
+                tenure = node.lease.tenure();
+                store.claim(session_id, &tenure.node_id).await?
             }
             claimed => claimed?,
         };
+        if let Some(owner) = claimed.owner {
+            return Err(Error {
+                owner: Some(Box::new(owner)),
+                ..registry::moved("another node owns this session")
+            });
+        }
+        let mut runs = node.quotas.runs.nothing_yet(store.name());
+        runs.set(claimed.open_runs.len());
         let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
         let mut actor = Self {
             node,
@@ -115,13 +137,15 @@ impl Actor {
             state,
             feed: Feed::default(),
             attempts: Vec::new(),
+            causes: Vec::new(),
+            runs,
             permissions: Vec::new(),
             erased: false,
             checkpoint_at: None,
             grace_ends_at: None,
         };
         actor.apply(Change::recover).await?;
-        Ok(actor)
+        Ok((actor, tenure))
     }
 
     /// Serves until the session is idle, erased or shut down, or until its state is in doubt.
@@ -134,8 +158,9 @@ impl Actor {
                 Input::Request(request) if self.grace_ends_at.is_some() => {
                     request.refuse(shutting_down())
                 }
-                Input::Request(Request::Mutate { route, key, plan, reply }) => {
-                    let outcome = self.mutate(route, key, plan, reply).await;
+                Input::Request(Request::Mutate(mutation, cause)) => {
+                    let outcome = cause.scope(self.mutate(mutation)).await;
+                    self.runs.set(self.state.open_runs().count());
                     outcome
                         .or_else(|error| if left_no_trace(&error) { Ok(()) } else { Err(error) })?;
                 }
@@ -146,7 +171,7 @@ impl Actor {
                     self.apply(|_| {}).await?;
                     let _ = reply.send(Ok(()));
                 }
-                Input::Report(report) => self.on_report(report).await?,
+                Input::Report(report) => report.cause.clone().scope(self.on_report(report)).await?,
                 Input::CheckpointDue => {
                     self.checkpoint_at = None;
                     self.apply(Change::checkpoint).await?;
@@ -196,15 +221,11 @@ impl Actor {
     }
 
     /// Answers the caller, and returns an error only if the commit failed.
-    async fn mutate(
-        &mut self,
-        route: Route,
-        key: Option<RequestKey>,
-        plan: Plan,
-        reply: Reply<(Vec<u8>, Head)>,
-    ) -> Result<()> {
+    async fn mutate(&mut self, Mutation { route, key, plan, reply }: Mutation) -> Result<()> {
         let mut change = self.change();
         let response = route.admit(self.state.is_busy()).and_then(|()| plan(&mut change));
+        let response = response
+            .and_then(|response| self.runs.grow_to(change.open_run_count()).map(|()| response));
         let committed = match &response {
             Ok(response) => {
                 change.set_receipt(key.map(|key| key.receipt(response.clone())));
@@ -245,8 +266,18 @@ impl Actor {
         let listed = change.listed();
         let (commit, mut state) = change.into_commit();
         let erases = commit.erase;
+        let ended: Vec<_> = commit
+            .runs
+            .iter()
+            .filter(|run| !run.state().is_open())
+            .map(|run| (run.kind(), run.state()))
+            .collect();
         state.set_knowledge_snapshot(self.store.commit(commit).await?.knowledge_snapshot);
         (self.state, self.erased) = (state, erases);
+        self.runs.set(self.state.open_runs().count());
+        for (kind, state) in ended {
+            metrics::counter!("afterword_runs_ended_total", "kind" => kind.as_str_name(), "state" => state.as_str_name()).increment(1);
+        }
 
         for event in events {
             self.feed.publish(Item::Event(event));
@@ -261,11 +292,22 @@ impl Actor {
 
     /// Makes the attempts on the workers the ones that the stored state calls for.
     fn align_attempts(&mut self) {
-        let Self { node, store, state, attempts, .. } = self;
+        let Self { node, store, state, attempts, causes, .. } = self;
+        // A queued run belongs to the trace that queued it, and not to the one whose end lets it start.
+        let cause_of = |run_id: &String| {
+            causes.iter().find(|(id, _)| id == run_id).map(|(_, cause)| cause.clone())
+        };
+        let open = state
+            .open_runs()
+            .map(|run| (run.run_id.clone(), cause_of(&run.run_id).unwrap_or_else(Cause::current)));
+        *causes = open.collect();
+
         attempts.retain(|attempt| state.running().any(|run| attempt.is_for(run)));
         for run in state.running() {
             if !attempts.iter().any(|attempt| attempt.is_for(run)) {
-                attempts.push(Attempt::start(node, store, state, run));
+                let cause =
+                    causes.iter().find(|(id, _)| *id == run.run_id).map(|(_, cause)| cause.clone());
+                attempts.push(Attempt::start(node, store, state, run, &cause.unwrap_or_default()));
             }
         }
     }

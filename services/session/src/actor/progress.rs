@@ -25,7 +25,7 @@ enum Stream {
 
 impl Actor {
     pub(super) async fn on_report(&mut self, report: Report) -> Result<()> {
-        let Report { run_id, kind, progress } = report;
+        let Report { run_id, kind, progress, .. } = report;
         match (progress, kind) {
             (Progress::Usage(usage), _) => self.state.add_usage(&run_id, usage),
             (Progress::Warning(warning), _) => self.state.add_warning(&run_id, warning),

@@ -1,22 +1,25 @@
 //! One supervised actor for each live session, started by the first request that needs it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, Result};
+use afterword_kit::{Error, ProfileName, Reason, Result, trace::Cause};
+use afterword_proto::internal::v1::SubscribeRequest;
 use futures::FutureExt;
 use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
-use super::{Actor, Plan, Reply, Request, Subscription};
+use super::{Actor, Mutation, Plan, Reply, Request, Subscription};
 use crate::{
     node::Node,
+    peers::Repeatable,
     plan::Change,
+    quota::Held,
     receipt::{self, RequestKey},
     route::{Notice, Route},
 };
@@ -53,14 +56,12 @@ impl Actors {
         }
     }
 
-    pub(super) async fn shutting_down(&self) {
-        self.shutdown.cancelled().await;
+    pub(crate) fn is_draining(&self) -> bool {
+        self.shutdown.is_cancelled()
     }
 
-    /// The next request; if there is none, the session is no longer live.
-    fn next_or_retire(&self, key: &Key, mailbox: &mut mpsc::Receiver<Request>) -> Option<Request> {
-        let mut mailboxes = self.mailboxes();
-        mailbox.try_recv().inspect_err(|_| drop(mailboxes.remove(key))).ok()
+    pub(super) async fn shutting_down(&self) {
+        self.shutdown.cancelled().await;
     }
 
     fn mailboxes(&self) -> MutexGuard<'_, HashMap<Key, mpsc::Sender<Request>>> {
@@ -69,6 +70,17 @@ impl Actors {
 }
 
 impl Node {
+    /// The next request; if there is none, the session is no longer live.
+    fn next_or_retire(&self, key: &Key, mailbox: &mut mpsc::Receiver<Request>) -> Option<Request> {
+        let mut mailboxes = self.actors.mailboxes();
+        let request = mailbox.try_recv().ok();
+        if request.is_none() {
+            mailboxes.remove(key);
+            self.workers.roster.release(&key.0, &key.1);
+        }
+        request
+    }
+
     pub(crate) fn session(
         self: &Arc<Self>,
         profile: ProfileName,
@@ -94,8 +106,9 @@ impl SessionHandle {
         plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         let plan: Plan = Box::new(|change| plan(change).map(|response| response.encode_to_vec()));
-        let (response, head) =
-            self.ask(|reply| Request::Mutate { route, key, plan, reply }).await?;
+        let (response, head) = self
+            .ask(|reply| Request::Mutate(Mutation { route, key, plan, reply }, Cause::current()))
+            .await?;
         let (profile, session_id) = &self.key;
         match route.notice() {
             Notice::None => {}
@@ -105,7 +118,14 @@ impl SessionHandle {
         receipt::decode(&response)
     }
 
+    /// At whichever node owns the session.
     pub(crate) async fn subscribe(&self) -> Result<Subscription> {
+        let request =
+            SubscribeRequest { profile: self.key.0.to_string(), session_id: self.key.1.clone() };
+        Box::pin(self.node.at_owner(request, |_| self.subscribe_here(), Subscription::remote)).await
+    }
+
+    pub(crate) async fn subscribe_here(&self) -> Result<Subscription> {
         self.ask(Request::Subscribe).await
     }
 
@@ -121,44 +141,52 @@ impl SessionHandle {
 
     fn post(&self, request: Request) -> Result<()> {
         let actors = &self.node.actors;
-        let overloaded =
-            |what| Error::new(Reason::Overloaded, format!("{what}; try again shortly"));
         let mut mailboxes = actors.mailboxes();
-        if actors.shutdown.is_cancelled() {
+        if actors.is_draining() {
             return Err(shutting_down());
         }
-        if !mailboxes.contains_key(&self.key)
-            && mailboxes.len() >= self.node.options.limits.live_sessions
-        {
-            return Err(overloaded("the server has too many live sessions"));
-        }
-        let mailbox = mailboxes.entry(self.key.clone()).or_insert_with(|| {
-            let (sender, mailbox) = mpsc::channel(MAILBOX);
-            let (profile, id) = &self.key;
-            let span = tracing::info_span!(parent: None, "session", %profile, id);
-            actors.tasks.spawn(
-                supervise(Arc::clone(&self.node), self.key.clone(), mailbox).instrument(span),
-            );
-            sender
-        });
-        mailbox
-            .try_send(request)
-            .map_err(|_| overloaded("the session has too many requests waiting"))
+        let mailbox = match mailboxes.entry(self.key.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let ((profile, id), (sender, mailbox)) = (&self.key, mpsc::channel(MAILBOX));
+                let place = self.node.quotas.live_sessions.take_one(profile)?;
+                self.node.workers.roster.retain(profile, id);
+                let span = tracing::info_span!(parent: None, "session", %profile, id);
+                actors.tasks.spawn(
+                    supervise(Arc::clone(&self.node), self.key.clone(), mailbox, place)
+                        .instrument(span),
+                );
+                entry.insert(sender)
+            }
+        };
+        let full = "the session has too many requests waiting; try again shortly";
+        mailbox.try_send(request).map_err(|_| Error::new(Reason::Overloaded, full))
     }
+}
+
+impl Repeatable for SubscribeRequest {
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn make_repeatable(&mut self) {}
 }
 
 /// Runs one actor after another while there are requests. A failure, even a panic, ends only that actor;
 /// the next request or the reaper starts another, which recovers the session from the store.
-async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Request>) {
-    while let Some(first) = node.actors.next_or_retire(&key, &mut mailbox) {
-        if node.actors.shutdown.is_cancelled() {
+async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Request>, _place: Held) {
+    while let Some(first) = node.next_or_retire(&key, &mut mailbox) {
+        if node.actors.is_draining() {
             first.refuse(shutting_down());
             continue;
         }
         let life = async {
             let waiting = mailbox.len();
             match Actor::load(Arc::clone(&node), node.profile(key.0.clone()), &key.1).await {
-                Ok(actor) => actor.run(first, &mut mailbox).await,
+                Ok((actor, tenure)) => tokio::select! {
+                    outcome = actor.run(first, &mut mailbox) => outcome,
+                    () = tenure.ended.cancelled() => Err(moved("the node's lease is in doubt")),
+                },
                 Err(error) => {
                     // The answer holds for those who asked before the store was, and not for later ones.
                     let earlier = std::iter::from_fn(|| mailbox.try_recv().ok()).take(waiting);
@@ -182,6 +210,6 @@ pub(crate) fn shutting_down() -> Error {
     moved("the server is shutting down")
 }
 
-fn moved(why: &str) -> Error {
+pub(super) fn moved(why: &str) -> Error {
     Error::new(Reason::OwnerMoved, format!("{why}; try again, with the same `request_id`"))
 }

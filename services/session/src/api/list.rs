@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     actor::shutting_down,
+    peers::relay_changes,
     present,
     session_list::{ListSubscription, Pending},
 };
@@ -48,6 +49,7 @@ pub(crate) async fn watch(
     Ok(produce(|client| async move {
         tokio::select! {
             outcome = follow(&call, &subscription, &client) => outcome,
+            never = relay_changes(&call.node, call.store.name(), &subscription) => match never {},
             () = call.node.actors.drained() => Err(shutting_down()),
         }
     }))
@@ -59,10 +61,12 @@ async fn follow(
     client: &Sink<WatchSessionsResponse>,
 ) -> Result<()> {
     let send = |item| client.send(WatchSessionsResponse { item: Some(item) });
-    let mut pending = Pending::Everything;
+    let mut has_snapshot = false;
     loop {
-        match pending {
+        match subscription.next().await {
+            Pending::Sessions(_) if !has_snapshot => {}
             Pending::Everything => {
+                has_snapshot = true;
                 let mut request = ListSessionsRequest {
                     include_archived: true,
                     page_size: 1000,
@@ -92,6 +96,5 @@ async fn follow(
                 }
             }
         }
-        pending = subscription.next().await;
     }
 }

@@ -1,6 +1,7 @@
 //! The operations behind the public API, by feature. Each exists once: RPCs and slash commands both
 //! call these functions.
 
+pub(crate) mod admin;
 mod attachments;
 pub(crate) mod commands;
 pub(crate) mod export;
@@ -20,11 +21,12 @@ pub(crate) mod watch;
 
 use std::sync::Arc;
 
-use afterword_kit::{ProfileName, Result};
+use afterword_kit::{ProfileName, Result, trace::Cause};
 use afterword_proto::internal::v1::Receipt;
 use prost::{Message, Name};
 
 use crate::{
+    access::{Access, Need},
     actor::SessionHandle,
     node::Node,
     plan::{Catalog, Change},
@@ -37,18 +39,34 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Call {
     node: Arc<Node>,
+    access: Access,
     store: ProfileStore,
     key: Option<RequestKey>,
 }
 
 impl Call {
-    /// This is the only place where an empty name means `default`.
-    pub(crate) fn new(node: &Arc<Node>, profile: &str) -> Result<Self> {
+    /// This is the only place where an empty name means `default`, and no call is made without its permission.
+    pub(crate) fn new(
+        node: &Arc<Node>,
+        access: &Access,
+        need: Need,
+        profile: &str,
+    ) -> Result<Self> {
         let name = match profile {
             "" => ProfileName::default_profile(),
             name => ProfileName::parse(name)?,
         };
-        Ok(Self { node: Arc::clone(node), store: node.profile(name), key: None })
+        access.require(need, &name)?;
+        Ok(Self {
+            node: Arc::clone(node),
+            access: access.clone(),
+            store: node.profile(name),
+            key: None,
+        })
+    }
+
+    pub(crate) fn profile(&self) -> &ProfileName {
+        self.store.name()
     }
 
     /// `request` must have been emptied of its profile and its id, which are not part of what it asks.
@@ -99,5 +117,7 @@ impl Call {
 
 /// Finishes `work` even if the client hangs up, for a write that others must then be told of.
 async fn to_the_end(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
-    tokio::spawn(work).await.unwrap_or_else(|_| Err(crate::actor::shutting_down()))
+    tokio::spawn(Cause::current().scope(work))
+        .await
+        .unwrap_or_else(|_| Err(crate::actor::shutting_down()))
 }

@@ -1,4 +1,4 @@
-//! Profiles, and stopping the server.
+//! Profiles.
 
 use afterword_kit::{Result, now_micros, timestamp};
 use afterword_proto::v1::*;
@@ -34,8 +34,11 @@ pub(crate) async fn update(
 pub(crate) async fn list(call: Call, request: ListProfilesRequest) -> Result<ListProfilesResponse> {
     let list = List::new(&call, &["profiles"]);
     let after = list.cursor(&request.page_token)?.unwrap_or_default();
-    let page = call.store.list_profiles(after, paging::limit(request.page_size)?).await?;
+    let mut page = call.store.list_profiles(after, paging::limit(request.page_size)?).await?;
     let last = page.profiles.last().map(|profile| profile.name.clone());
+    if let Some(own) = call.access.profiles() {
+        page.profiles.retain(|profile| own.contains(&profile.name));
+    }
     Ok(ListProfilesResponse {
         next_page_token: list.token(page.more, last),
         profiles: page.profiles,
@@ -47,20 +50,10 @@ pub(crate) async fn delete(call: Call, _: DeleteProfileRequest) -> Result<Delete
     super::to_the_end(async move {
         call.store.delete(call.receipt(&response)).await?;
         let (node, profile) = (&call.node, call.store.name());
-        node.actors.evict(profile);
-        node.lists.erased(profile);
-        node.workers.drop_profile(profile).await;
+        node.forget(profile);
+        tokio::join!(node.recheck_everywhere(Some(profile)), node.workers.drop_profile(profile));
         Ok(())
     })
     .await?;
     Ok(response)
-}
-
-pub(crate) async fn stop_server(call: Call, _: StopServerRequest) -> Result<StopServerResponse> {
-    // An operator may be stopping the server because its store is in trouble, so `default` is not asked for.
-    if !call.store.name().is_default() {
-        call.store.require().await?;
-    }
-    call.node.stop(Ok(()));
-    Ok(StopServerResponse {})
 }

@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 /// Keys by their issuers' prefixes; then a private key, a signed token, and a password in a command, a URL
 /// or a header, or before its label.
 const BY_FORM: &str = r"(?x-u)
-      \b(?P<key>(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|npm_|pypi-|gsk_|xai-|AIza|ya29\.)
+      \b(?P<key>(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|awt_|hf_|npm_|pypi-|gsk_|xai-|AIza|ya29\.)
           [\w-]{16,} | (?:AKIA|ASIA)[A-Z0-9]{16} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)
     | (?P<block>-----BEGIN[A-Z\x20]*PRIVATE\x20KEY)
     | (?: \x20(?:-u|--user)\x20[\w.@-]+: | \bmysql\w*\x20(?:[!-~]+\x20){0,6}?-p ) (?P<in_flag>[!-~]{4,})

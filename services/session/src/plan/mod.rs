@@ -79,6 +79,10 @@ impl Change {
         &self.commit.messages
     }
 
+    pub(crate) fn open_run_count(&self) -> usize {
+        self.state.open_runs().count()
+    }
+
     pub(crate) fn set_receipt(&mut self, receipt: Option<Receipt>) {
         self.commit.receipt = receipt;
     }

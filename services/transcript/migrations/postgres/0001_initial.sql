@@ -10,7 +10,7 @@ CREATE TABLE profiles (
     erasing    BIGINT NOT NULL DEFAULT 0
 );
 
--- Receipts for creating, changing and deleting profiles, which have to outlive the profile.
+-- Receipts for what is done to profiles and tokens, which have to outlive the profile.
 CREATE TABLE profile_receipts (
     profile     TEXT NOT NULL,
     request_id  TEXT NOT NULL,
@@ -24,7 +24,22 @@ CREATE TABLE profile_receipts (
 CREATE TABLE leases (
     node_name  TEXT PRIMARY KEY,
     node_id    TEXT NOT NULL,
+    address    TEXT NOT NULL,
     expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE tokens (
+    token_id   TEXT COLLATE "C" PRIMARY KEY,
+    sha256     TEXT NOT NULL UNIQUE,
+    name       TEXT NOT NULL,
+    access     BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE token_profiles (
+    token_id TEXT COLLATE "C" NOT NULL REFERENCES tokens ON DELETE CASCADE,
+    profile  TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    PRIMARY KEY (token_id, profile)
 );
 
 CREATE TABLE sessions (

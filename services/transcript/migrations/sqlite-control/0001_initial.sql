@@ -8,7 +8,7 @@ CREATE TABLE profiles (
     erasing    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
--- Receipts for creating, changing and deleting profiles, which have to outlive the profile.
+-- Receipts for what is done to profiles and tokens, which have to outlive the profile.
 CREATE TABLE profile_receipts (
     profile     TEXT NOT NULL,
     request_id  TEXT NOT NULL,
@@ -22,5 +22,20 @@ CREATE TABLE profile_receipts (
 CREATE TABLE leases (
     node_name  TEXT PRIMARY KEY,
     node_id    TEXT NOT NULL,
+    address    TEXT NOT NULL,
     expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    token_id   TEXT PRIMARY KEY,
+    sha256     TEXT NOT NULL UNIQUE,
+    name       TEXT NOT NULL,
+    access     INTEGER NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE token_profiles (
+    token_id TEXT NOT NULL REFERENCES tokens ON DELETE CASCADE,
+    profile  TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+    PRIMARY KEY (token_id, profile)
 ) STRICT;

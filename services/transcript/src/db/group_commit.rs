@@ -39,14 +39,23 @@ impl Writer {
         T: Send + 'static,
         F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
-        let (keep, kept) = oneshot::channel();
+        let (work, kept) = set_aside(work);
         let (done, committed) = oneshot::channel();
-        let work: Work = Box::new(|connection| {
-            work(connection).map(|outcome| outcome.map(|value| drop(keep.send(value)))).boxed()
-        });
-        let closed = || Error::from(sqlx::Error::PoolClosed);
         self.jobs.send(Job { work, done }).await.map_err(|_| closed())?;
         committed.await.map_err(|_| closed())??;
+        kept.await.map_err(|_| closed())
+    }
+
+    /// Takes its turn between two groups.
+    pub(super) async fn write_alone<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        let ((work, kept), pool) = (set_aside(work), self.pool.clone());
+        // A caller that hangs up must not leave the one connection in mid-transaction.
+        let outcomes = tokio::spawn(async move { commit(&pool, vec![work]).await });
+        outcomes.await.map_err(|_| closed())??.into_iter().collect::<Result<()>>()?;
         kept.await.map_err(|_| closed())
     }
 
@@ -65,6 +74,22 @@ impl Writer {
     pub(super) async fn close(&self) {
         self.pool.close().await;
     }
+}
+
+fn set_aside<T, F>(work: F) -> (Work, oneshot::Receiver<T>)
+where
+    T: Send + 'static,
+    F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+{
+    let (keep, kept) = oneshot::channel();
+    let work: Work = Box::new(|connection| {
+        work(connection).map(|outcome| outcome.map(|value| drop(keep.send(value)))).boxed()
+    });
+    (work, kept)
+}
+
+fn closed() -> Error {
+    sqlx::Error::PoolClosed.into()
 }
 
 async fn run(pool: AnyPool, mut queue: mpsc::Receiver<Job>) {

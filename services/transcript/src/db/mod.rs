@@ -1,7 +1,7 @@
 //! One database, whichever the engine: snapshots to read, and transactions that are synced when they return.
 
 mod group_commit;
-mod migrations;
+pub(crate) mod migrations;
 pub(crate) mod postgres;
 mod sql;
 pub(crate) mod sqlite;
@@ -80,6 +80,18 @@ impl Database {
                 transaction.commit().await?;
                 Ok(value)
             }
+        }
+    }
+
+    /// As `write`, in a transaction of its own. On SQLite, one that meets damage spoils all that shares it.
+    pub(crate) async fn write_alone<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        match self {
+            Self::Sqlite { writer, .. } => writer.write_alone(work).await,
+            Self::Postgres(_) => self.write(work).await,
         }
     }
 

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use afterword_kit::{ProfileName, transport::PAGE_BYTES};
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use prost::Message;
 use sqlx::{
     Any, AssertSqlSafe, Row as _,
@@ -57,6 +57,13 @@ impl Sql {
 
     pub(crate) async fn all(self, connection: &mut Connection) -> Result<Vec<Row>> {
         Ok(self.0.fetch_all(connection).await?.into_iter().map(Row).collect())
+    }
+
+    pub(crate) fn stream(
+        self,
+        connection: &mut Connection,
+    ) -> impl Stream<Item = Result<Row>> + Unpin {
+        self.0.fetch(connection).map_ok(Row).err_into()
     }
 
     /// Steps the statement to its end, which SQLite needs to finish one that has `RETURNING`.

@@ -31,7 +31,10 @@ const WRITER_SET_UP: &str = "
     PRAGMA foreign_keys = ON;
     PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 16777216";
-const READER_SET_UP: &str = "PRAGMA query_only = ON";
+pub(crate) const READER_SET_UP: &str = "PRAGMA query_only = ON";
+
+pub(crate) const CONTROL_FILE: &str = "control.db";
+pub(crate) const PROFILES_FOLDER: &str = "profiles";
 
 /// The profiles' files, each opened once.
 pub(crate) struct ProfileFiles {
@@ -41,10 +44,10 @@ pub(crate) struct ProfileFiles {
 
 /// Opens the control file in `directory`, and makes room for the profiles beside it.
 pub(crate) async fn open(directory: &Path) -> Result<(Database, ProfileFiles)> {
-    let profiles = directory.join("profiles");
+    let profiles = directory.join(PROFILES_FOLDER);
     fs::create_dir_all(&profiles).await.map_err(at(&profiles))?;
     sync_directory(directory).await?;
-    let control = open_file(&directory.join("control.db"), migrations::SQLITE_CONTROL).await?;
+    let control = open_file(&directory.join(CONTROL_FILE), migrations::SQLITE_CONTROL).await?;
     Ok((control, ProfileFiles { directory: profiles, open: RwLock::default() }))
 }
 
@@ -105,7 +108,7 @@ async fn open_file(path: &Path, schema: Schema) -> Result<Database> {
     Ok(Database::Sqlite { readers, writer: Writer::spawn(writer) })
 }
 
-fn pool(path: &Path, size: u32, set_up: &'static str) -> Result<AnyPool> {
+pub(crate) fn pool(path: &Path, size: u32, set_up: &'static str) -> Result<AnyPool> {
     let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
     let options: AnyConnectOptions = format!("sqlite:{path}?mode=rwc").parse()?;
     Ok(AnyPoolOptions::new()
@@ -119,11 +122,11 @@ fn pool(path: &Path, size: u32, set_up: &'static str) -> Result<AnyPool> {
         .connect_lazy_with(options.disable_statement_logging()))
 }
 
-async fn sync_directory(path: &Path) -> Result<()> {
+pub(crate) async fn sync_directory(path: &Path) -> Result<()> {
     async { fs::File::open(path).await?.sync_all().await }.await.map_err(at(path))
 }
 
 /// Names the file in an error.
-fn at<E: Into<Error>>(path: &Path) -> impl FnOnce(E) -> Error {
+pub(crate) fn at<E: Into<Error>>(path: &Path) -> impl FnOnce(E) -> Error {
     move |cause| Error::File { path: path.display().to_string(), cause: Box::new(cause.into()) }
 }

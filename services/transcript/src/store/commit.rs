@@ -34,7 +34,7 @@ pub(super) async fn apply(
     };
 
     if commit.erase {
-        search::erase_session(db, engine, key).await?;
+        search::erase_session(db, engine, profile, key).await?;
         receipts::erase_session(db, profile, key).await?;
         knowledge::erase_session(db, profile, (key, &session.session_id), commit.forget).await?;
         blobs::erase_session(db, profile, key).await?;

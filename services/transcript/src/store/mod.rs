@@ -3,49 +3,55 @@
 //! What spans profiles is here. Everything else needs a [`Profile`], which reaches no other's data.
 
 mod commit;
+mod health;
 mod knowledge;
+mod ownership;
 mod profile;
 mod quiet;
+mod tokens;
 mod upkeep;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::{
-    internal::v1::{
-        ListOpenSessionsRequest, Receipt, RenewLeaseRequest, UpdateProfileRequest,
-        list_open_sessions_response::Entry,
-    },
+    internal::v1::{Receipt, UpdateProfileRequest},
     v1,
 };
 use tokio::sync::Mutex;
 
-pub(crate) use self::profile::Profile;
-use self::quiet::{Quiet, Scan};
+use self::{
+    health::Health,
+    quiet::{Quiet, Scan},
+};
+pub(crate) use self::{health::Intent, profile::Profile};
 use crate::{
     Location,
     db::{self, Database, Page, sqlite::ProfileFiles},
     error::{Error, Result},
-    tables::{leases, profiles, receipts},
+    tables::{profiles, receipts},
 };
 
 pub(crate) struct Store {
-    /// Profiles and leases. On PostgreSQL, everything else as well.
+    /// Profiles, tokens and leases. On PostgreSQL, everything else as well.
     control: Database,
+    /// The same, for writing leases.
+    leases: Database,
     /// On SQLite.
     files: Option<ProfileFiles>,
     /// Keeps a slow erase from removing the files of a new profile with the same name.
     erasing: Mutex<()>,
     quiet: Arc<Quiet>,
+    health: Health,
 }
 
 impl Store {
     pub(crate) async fn open(location: Location) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let (control, files) = match location {
+        let ((control, leases), files) = match location {
             Location::Sqlite(directory) => {
                 let (control, files) = db::sqlite::open(&directory).await?;
-                (control, Some(files))
+                ((control.clone(), control), Some(files))
             }
             Location::Postgres(url) => (db::postgres::connect(&url).await?, None),
         };
@@ -54,7 +60,14 @@ impl Store {
             .write(|db| Box::pin(async move { profiles::insert(db, &default, now_micros()).await }))
             .await?;
         let quiet = Arc::new(Quiet::new(files.is_some()));
-        let store = Self { control, files, erasing: Mutex::new(()), quiet };
+        let store = Self {
+            control,
+            leases,
+            files,
+            erasing: Mutex::new(()),
+            quiet,
+            health: Health::default(),
+        };
         store.finish_erasing().await?;
         // A damaged or newer file should stop the start, not the first request.
         store.open_profile(ProfileName::default_profile()).await?;
@@ -66,10 +79,25 @@ impl Store {
             files.close().await;
         }
         self.control.close().await;
+        self.leases.close().await;
     }
 
-    pub(crate) async fn profile(&self, name: &str) -> Result<Profile> {
-        self.open_profile(ProfileName::parse(name)?).await
+    /// Does one operation in a profile, and notes what its failure says of the store's health.
+    pub(crate) async fn within<T, F>(
+        &self,
+        profile: &str,
+        intent: Intent,
+        operation: impl FnOnce(Profile) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let name = ProfileName::parse(profile)?;
+        if intent == Intent::Write {
+            self.health.require_sound(&name)?;
+        }
+        let outcome = async { operation(self.open_profile(name.clone()).await?).await }.await;
+        outcome.inspect_err(|error| self.health.note(Some(&name), intent, error))
     }
 
     async fn open_profile(&self, name: ProfileName) -> Result<Profile> {
@@ -178,6 +206,7 @@ impl Store {
             if let Some(files) = &self.files {
                 files.erase(&name).await?;
             }
+            self.health.forget(&name);
             self.control
                 .write(|db| Box::pin(async move { profiles::remove_erased(db, &name).await }))
                 .await?;
@@ -197,51 +226,5 @@ impl Store {
         let of_profile =
             receipts::OF_PROFILES.find(&mut *self.control.reader().await?, &name, id).await?;
         of_profile.map_or(within, |receipt| Ok(Some(receipt)))
-    }
-
-    pub(crate) async fn renew_lease(&self, lease: RenewLeaseRequest) -> Result<()> {
-        let now = self.control.now().await?;
-        self.control
-            .write(move |db| Box::pin(async move { leases::renew(db, &lease, now).await }))
-            .await
-    }
-
-    pub(crate) async fn end_lease(&self, node_id: String) -> Result<()> {
-        self.control.write(|db| Box::pin(async move { leases::end(db, &node_id).await })).await
-    }
-
-    pub(crate) async fn living_nodes(&self) -> Result<HashSet<String>> {
-        let now = self.control.now().await?;
-        leases::living(&mut *self.control.reader().await?, now).await
-    }
-
-    /// Sessions that need an actor, and that the node owns or could.
-    pub(crate) async fn open_sessions(
-        &self,
-        request: &ListOpenSessionsRequest,
-    ) -> Result<Vec<Entry>> {
-        let mut others = self.living_nodes().await?;
-        others.remove(&request.node_id);
-        let names = profiles::names(&mut *self.control.reader().await?, false).await?;
-        let mut entries = Vec::new();
-        for name in names.into_iter().filter(|name| self.quiet.begin(Scan::OpenRuns, name)) {
-            let found = async {
-                self.open_profile(name.clone()).await?.open_sessions(request.quiet_before).await
-            }
-            .await;
-            if !found.as_ref().is_ok_and(|(open, more_later)| open.is_empty() && !more_later) {
-                self.quiet.disturb(&name);
-            }
-            // One profile's trouble must not keep the others' runs from being recovered.
-            let found = found.inspect_err(
-                |error| tracing::warn!(profile = %name, %error, "cannot look for open runs"),
-            );
-            for (session_id, owner) in found.into_iter().flat_map(|(open, _)| open) {
-                if !owner.is_some_and(|owner| others.contains(&owner)) {
-                    entries.push(Entry { profile: name.to_string(), session_id });
-                }
-            }
-        }
-        Ok(entries)
     }
 }

@@ -43,34 +43,6 @@ impl Profile {
         Ok((open, any_quiet))
     }
 
-    pub(crate) async fn claim(
-        self,
-        request: ClaimSessionRequest,
-        living: HashSet<String>,
-    ) -> Result<ClaimSessionResponse> {
-        let Self { name, db, .. } = self;
-        let ClaimSessionRequest { session_id, node_id, .. } = request;
-        db.write(|db| {
-            Box::pin(async move {
-                let seen = sessions::locate(db, &name, &session_id).await?;
-                let taken =
-                    seen.owner.as_ref().is_some_and(|o| *o != node_id && living.contains(o));
-                // A node without a lease would own a session that everyone takes for an orphan.
-                if taken
-                    || !living.contains(&node_id)
-                    || !sessions::claim(db, &seen, &node_id).await?
-                {
-                    return Err(commit::owner_moved());
-                }
-                Ok(ClaimSessionResponse {
-                    session: Some(sessions::get(db, &name, &session_id, &living).await?),
-                    open_runs: runs::open(db, seen.key).await?,
-                })
-            })
-        })
-        .await
-    }
-
     pub(crate) async fn release(self, session_id: String, head: Head) -> Result<()> {
         let Self { name, db, .. } = self;
         db.write(|db| {
@@ -258,7 +230,17 @@ impl Profile {
             self.read(&request.session_id).await?;
         }
         self.update_index().await?;
-        search::find(&mut *self.db.reader().await?, self.db.engine(), &self.name, request).await
+        let mut db = self.db.reader().await?;
+        search::find(&mut db, self.db.engine(), &self.name, request).await.map_err(Error::in_index)
+    }
+
+    pub(crate) async fn rebuild_index(&self) -> Result<()> {
+        let (engine, name) = (self.db.engine(), self.name.clone());
+        let cleared = self
+            .db
+            .write_alone(move |db| Box::pin(async move { search::clear(db, engine, &name).await }));
+        cleared.await?;
+        self.update_index().await
     }
 
     /// A snapshot, and a session in it.

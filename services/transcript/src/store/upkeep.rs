@@ -6,13 +6,13 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{Profile, Scan, Store};
+use super::{Intent, Profile, Scan, Store};
 use crate::{
     Retention,
     db::Database,
-    error::Result,
+    error::{Error, Result},
     tables::{
-        events, profiles,
+        events, leases, profiles,
         receipts::{self, Receipts},
         search,
     },
@@ -21,6 +21,7 @@ use crate::{
 /// A search catches the index up by itself. This only keeps that short.
 const INDEX_INTERVAL: Duration = Duration::from_secs(10);
 const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
+const LAPSED_LEASE_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
 impl Store {
     pub(crate) async fn keep_up(self: Arc<Self>, retention: Retention) {
@@ -35,10 +36,8 @@ impl Store {
         };
         let trim = async {
             loop {
-                if let Err(error) =
-                    trim_receipts(&self.control, receipts::OF_PROFILES, retention).await
-                {
-                    tracing::warn!(%error, "cannot trim the receipts of profiles");
+                if let Err(error) = self.trim_control(retention).await {
+                    tracing::warn!(%error, "upkeep failed");
                 }
                 self.in_each_profile(None, |profile| async move { profile.trim(retention).await })
                     .await;
@@ -47,6 +46,12 @@ impl Store {
             }
         };
         tokio::join!(index, trim);
+    }
+
+    async fn trim_control(&self, retention: Retention) -> Result<()> {
+        let cutoff = cutoff(LAPSED_LEASE_LIFETIME);
+        self.control.write(move |db| Box::pin(leases::trim(db, cutoff))).await?;
+        trim_receipts(&self.control, receipts::OF_PROFILES, retention).await
     }
 
     /// With a `scan`, only in those that have been written to since the last.
@@ -58,7 +63,7 @@ impl Store {
         let names = names.await.inspect_err(|error| tracing::warn!(%error, "upkeep failed"));
         let is_due = |name: &_| scan.is_none_or(|scan| self.quiet.begin(scan, name));
         for name in names.into_iter().flatten().filter(is_due) {
-            if let Err(error) = async { work(self.open_profile(name.clone()).await?).await }.await {
+            if let Err(error) = self.within(name.as_str(), Intent::Write, &work).await {
                 tracing::warn!(profile = %name, %error, "upkeep failed");
             }
         }
@@ -71,8 +76,12 @@ impl Profile {
         let engine = self.db.engine();
         let behind = search::behind(&mut *self.db.reader().await?, &self.name).await?;
         for (key, last_position) in behind {
-            let step = || self.db.write(move |db| Box::pin(search::advance(db, engine, key)));
-            while step().await?.is_some_and(|reached| reached < last_position) {}
+            let step = || self.db.write_alone(move |db| Box::pin(search::advance(db, engine, key)));
+            while step()
+                .await
+                .map_err(Error::in_index)?
+                .is_some_and(|reached| reached < last_position)
+            {}
         }
         Ok(())
     }

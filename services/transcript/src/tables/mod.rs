@@ -12,6 +12,7 @@ pub(crate) mod receipts;
 pub(crate) mod runs;
 pub(crate) mod search;
 pub(crate) mod sessions;
+pub(crate) mod tokens;
 
 /// Rows to a multi-row `INSERT`: few enough that the statement cache holds every size.
 const ROWS_PER_INSERT: usize = 16;

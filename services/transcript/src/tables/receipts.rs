@@ -15,7 +15,7 @@ pub(crate) struct Receipts(&'static str);
 
 /// For what is done inside a profile. They are erased with it.
 pub(crate) const WITHIN_PROFILE: Receipts = Receipts("receipts");
-/// For creating, changing and deleting profiles. They are kept with the leases.
+/// For what is done to profiles and tokens. They are kept with the leases.
 pub(crate) const OF_PROFILES: Receipts = Receipts("profile_receipts");
 
 impl Receipts {

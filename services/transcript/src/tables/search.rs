@@ -35,6 +35,10 @@ pub(crate) async fn advance(
     engine: Engine,
     key: SessionKey,
 ) -> Result<Option<u64>> {
+    if let Engine::Postgres = engine {
+        // Before the mark is read, so that `clear` cannot come between that and the write.
+        Sql::new("LOCK TABLE message_terms IN ROW EXCLUSIVE MODE").execute(db).await?;
+    }
     let sql = "SELECT * FROM messages WHERE session_key = $1
                    AND position > (SELECT indexed_through FROM sessions WHERE session_key = $1)
                ORDER BY position LIMIT $2";
@@ -114,13 +118,14 @@ fn hit(row: &Row, query: &Query) -> Result<SearchHit> {
 pub(crate) async fn erase_session(
     db: &mut Connection,
     engine: Engine,
+    profile: &ProfileName,
     key: SessionKey,
 ) -> Result<()> {
     match engine {
         Engine::Sqlite => match erase_terms(db, key).await {
             Err(error) => {
                 tracing::warn!(%error, "cannot erase from the search index; it will be built anew");
-                start_afresh(db).await
+                clear(db, engine, profile).await
             }
             done => done,
         },
@@ -141,14 +146,60 @@ async fn erase_terms(db: &mut Connection, key: SessionKey) -> Result<()> {
     Ok(())
 }
 
-async fn start_afresh(db: &mut Connection) -> Result<()> {
-    for sql in [
-        "DROP TABLE IF EXISTS message_terms",
-        "CREATE VIRTUAL TABLE message_terms USING fts5 (
-             terms, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii')",
-        "UPDATE sessions SET indexed_through = 0",
-    ] {
-        Sql::new(sql).execute(db).await?;
+/// Leaves a profile with an empty, sound index, whatever state it was in.
+pub(crate) async fn clear(
+    db: &mut Connection,
+    engine: Engine,
+    profile: &ProfileName,
+) -> Result<()> {
+    let statements: &[&'static str] = match engine {
+        // FTS5 will not even drop a table that it cannot open, so it is taken apart by hand.
+        Engine::Sqlite => &[
+            "PRAGMA writable_schema = ON",
+            "DELETE FROM sqlite_schema WHERE name = 'message_terms'",
+            "PRAGMA writable_schema = RESET",
+            "DROP TABLE IF EXISTS message_terms_data",
+            "DROP TABLE IF EXISTS message_terms_idx",
+            "DROP TABLE IF EXISTS message_terms_docsize",
+            "DROP TABLE IF EXISTS message_terms_config",
+            "CREATE VIRTUAL TABLE message_terms USING fts5 (
+                 terms, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii')",
+        ],
+        Engine::Postgres => &[
+            r#"CREATE TABLE IF NOT EXISTS message_terms (
+                   message_key BIGINT PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+                   terms TEXT[] COLLATE "C" NOT NULL)"#,
+            "DROP INDEX IF EXISTS messages_by_term",
+            "CREATE INDEX messages_by_term ON message_terms USING gin (terms)",
+        ],
+    };
+    for sql in statements {
+        Sql::new(*sql).execute(db).await?;
     }
-    Ok(())
+    if let Engine::Postgres = engine {
+        let sql = "DELETE FROM message_terms WHERE message_key IN (
+                       SELECT message_key FROM messages JOIN sessions USING (session_key) WHERE profile = $1)";
+        Sql::new(sql).bind(profile).execute(db).await?;
+    }
+    let sql = "UPDATE sessions SET indexed_through = 0 WHERE profile = $1";
+    Sql::new(sql).bind(profile).execute(db).await.map(drop)
+}
+
+/// How many messages the index lacks, of those that it claims to have.
+pub(crate) async fn missing(
+    db: &mut Connection,
+    engine: Engine,
+    profile: &ProfileName,
+) -> Result<u64> {
+    let key = match engine {
+        Engine::Sqlite => "rowid",
+        Engine::Postgres => "message_key",
+    };
+    let sql = Sql::new(format!(
+        "SELECT COUNT(*) AS count FROM messages m JOIN sessions USING (session_key)
+         WHERE profile = $1 AND position <= indexed_through AND visibility = $2 AND role <> $3
+             AND NOT EXISTS (SELECT 1 FROM message_terms t WHERE t.{key} = m.message_key)"
+    ));
+    let sql = sql.bind(profile).bind(i32::from(Visibility::Normal)).bind(i32::from(Role::Tool));
+    sql.one(db).await?.get("count")
 }

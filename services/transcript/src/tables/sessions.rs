@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use afterword_kit::{Epoch, EventSeq, Head, ProfileName, Revision};
-use afterword_proto::internal::v1::{ListSessionsRequest, SessionRecord};
+use afterword_proto::{
+    internal::v1::{ListOwnersRequest, ListSessionsRequest, NodeRecord, SessionRecord},
+    v1::SessionOwner,
+};
 
 use crate::{
     db::{Connection, Page, Row, Sql},
@@ -95,6 +98,33 @@ pub(crate) async fn list(
     sql.page(db, request.limit, |row| record(row, living)).await
 }
 
+/// The sessions that one of `nodes` owns.
+pub(crate) async fn owners(
+    db: &mut Connection,
+    profile: &ProfileName,
+    request: &ListOwnersRequest,
+    nodes: &[NodeRecord],
+) -> Result<Page<SessionOwner>> {
+    if nodes.is_empty() {
+        return Ok(Page::new(request.limit));
+    }
+    let sql = Sql::new(format!(
+        "SELECT session_id, owner, epoch FROM sessions
+         WHERE profile = $1 AND session_id > $2 AND ($3 = '' OR session_id = $3) AND owner IN {}
+         ORDER BY session_id LIMIT ${}",
+        Sql::placeholders(3, 1, nodes.len()),
+        nodes.len() + 4
+    ));
+    let sql = sql.bind(profile).bind(&request.after_session_id).bind(&request.session_id);
+    let read = |row: &Row| {
+        let owner: String = row.get("owner")?;
+        let node = nodes.iter().find(|node| node.node_id == owner);
+        let node_name = node.map(|node| node.node_name.clone()).unwrap_or_default();
+        Ok(SessionOwner { session_id: row.get("session_id")?, node_name, epoch: row.get("epoch")? })
+    };
+    nodes.iter().fold(sql, |sql, node| sql.bind(&node.node_id)).page(db, request.limit, read).await
+}
+
 /// The id and the owner of each session that has a queued or running run.
 pub(crate) async fn with_open_runs(
     db: &mut Connection,
@@ -168,9 +198,10 @@ pub(crate) async fn set_knowledge_snapshot(
 
 /// Raises the epoch for a new owner, unless someone else has done so since `seen`.
 pub(crate) async fn claim(db: &mut Connection, seen: &Located, node_id: &str) -> Result<bool> {
-    let sql =
-        "UPDATE sessions SET owner = $3, epoch = epoch + 1 WHERE session_key = $1 AND epoch = $2";
-    Ok(Sql::new(sql).bind(seen.key.0).bind(seen.head.epoch.0).bind(node_id).execute(db).await? == 1)
+    let sql = "UPDATE sessions SET owner = $3, epoch = epoch + 1
+               WHERE session_key = $1 AND epoch = $2 AND instance_id = $4";
+    let sql = Sql::new(sql).bind(seen.key.0).bind(seen.head.epoch.0).bind(node_id);
+    Ok(sql.bind(&seen.head.instance_id).execute(db).await? == 1)
 }
 
 /// Raises the epoch too, so that no late write of the old owner lands on an unowned session.

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, Reason, Result, StoreClient};
+use afterword_kit::{Error, Reason, Result, StoreClient, trace::Cause};
 use afterword_proto::{
     internal::v1::{Retrying, attempt_response::Item},
     v1::WarningKind,
@@ -157,8 +157,8 @@ impl<'a> Requester<'a> {
             let has_images = attached.iter().any(Piece::is_image);
             let fitted = fit::fit(request, &model.options, omit, attached);
             let encoded = model.encode(&fitted).map_err(|failure| failed(model, &failure))?;
-            let once = || model.exchange(&encoded, self.priority, audience);
-            let failure = match model.slots.run(self.priority, once).await {
+            let once = || observed(model, model.exchange(&encoded, self.priority, audience));
+            let failure = match model.slots.run(&self.session.0, self.priority, once).await {
                 Ok(reply) => return Ok(self.report(model, request, reply, concessions).await?),
                 Err(failure) => failure,
             };
@@ -289,4 +289,19 @@ fn failed(model: &Model, failure: &Failure) -> Failed {
         overflowed: failure.fault == Fault::Overflow && !failure.shown,
         is_outage: failure.is_outage(),
     }
+}
+
+/// Counts, times and traces one exchange with a model.
+async fn observed(
+    model: &Model,
+    exchange: impl Future<Output = Result<Reply, Failure>>,
+) -> Result<Reply, Failure> {
+    let span = Cause::current().span("model request", &[("gen_ai.request.model", &model.name)]);
+    let started = std::time::Instant::now();
+    let outcome = Box::pin(exchange).await;
+    let reason = outcome.as_ref().err().map(|failure| failed(model, failure).error.reason.name());
+    reason.inspect(|reason| span.fail(reason));
+    let labels = [("model", model.name.clone()), ("outcome", reason.unwrap_or("OK").to_owned())];
+    metrics::histogram!("afterword_model_request_seconds", &labels).record(started.elapsed());
+    outcome
 }

@@ -1,15 +1,24 @@
 //! An endpoint's slots. Whoever waits for an answer comes before any review, even one that has begun.
+//!
+//! Profiles take turns at a full endpoint, so a long queue in one does not hold up another.
 
-use std::{num::NonZero, pin::pin, time::Duration};
+use std::{
+    collections::HashMap,
+    num::NonZero,
+    pin::pin,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use tokio::sync::{Semaphore, watch};
+use afterword_kit::ProfileName;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 /// A request that a server on this machine has not begun to answer by then is taken to be in its queue.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// More reviews than any worker has.
 const EVERY_REVIEW: usize = 1 << 20;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Priority {
     Live,
     Review,
@@ -17,6 +26,8 @@ pub(crate) enum Priority {
 
 pub(super) struct Slots {
     free: Semaphore,
+    /// Only the request at the head of each waits for `free`.
+    queues: Mutex<HashMap<(ProfileName, Priority), Arc<Semaphore>>>,
     /// Live requests that are held up. While there are any, no review's request starts.
     waiting: watch::Sender<usize>,
     /// A review that takes one of these drops its request.
@@ -31,6 +42,7 @@ impl Slots {
             free: Semaphore::new(
                 limit.map_or(Semaphore::MAX_PERMITS, |limit| limit.get() as usize),
             ),
+            queues: Mutex::default(),
             waiting: watch::Sender::new(0),
             claims: Semaphore::new(0),
             may_queue: is_local && limit.is_none(),
@@ -40,13 +52,17 @@ impl Slots {
     /// Makes a request in a slot. A review's is made again, from its start, each time it gives way.
     pub(super) async fn run<F: Future>(
         &self,
+        profile: &ProfileName,
         priority: Priority,
         request: impl Fn() -> F,
     ) -> F::Output {
         if priority == Priority::Live {
             let _slot = match self.free.try_acquire() {
                 Ok(slot) => Some(slot),
-                Err(_) => self.hold_back_reviews(1, self.free.acquire()).await.ok(),
+                Err(_) => {
+                    tracing::debug!("waiting for a slot");
+                    self.hold_back_reviews(1, self.queue(profile, priority)).await
+                }
             };
             return request().await;
         }
@@ -56,13 +72,28 @@ impl Slots {
             let _slot = tokio::select! {
                 biased;
                 () = async { drop(waiting.wait_for(|count| *count > 0).await) } => continue,
-                slot = self.free.acquire() => slot,
+                slot = self.queue(profile, priority) => slot,
             };
             tokio::select! {
                 outcome = request() => return outcome,
                 Ok(claim) = self.claims.acquire() => claim.forget(),
             }
         }
+    }
+
+    async fn queue(
+        &self,
+        profile: &ProfileName,
+        priority: Priority,
+    ) -> Option<SemaphorePermit<'_>> {
+        let queue = {
+            let mut queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
+            queues.retain(|_, queue| Arc::strong_count(queue) > 1);
+            let entry = queues.entry((profile.clone(), priority));
+            Arc::clone(entry.or_insert_with(|| Arc::new(Semaphore::new(1))))
+        };
+        let _head = queue.acquire().await;
+        self.free.acquire().await.ok()
     }
 
     /// Waits for the start of an answer. If that is slow to come, the reviews make way for it.
@@ -95,8 +126,6 @@ impl Slots {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
-
     use tokio::time::{Instant, sleep};
 
     use super::*;
@@ -108,7 +137,7 @@ mod tests {
         let request = async |priority, after| {
             sleep(Duration::from_secs(after)).await;
             slots
-                .run(priority, || async {
+                .run(&ProfileName::default_profile(), priority, || async {
                     starts
                         .lock()
                         .unwrap()

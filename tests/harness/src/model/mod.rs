@@ -47,6 +47,10 @@ pub struct ScriptedModel {
 impl ScriptedModel {
     /// Without a script, it answers a prompt with `re: ` and that prompt.
     pub async fn start() -> Self {
+        Self::start_on("127.0.0.1:0").await
+    }
+
+    pub async fn start_on(address: &str) -> Self {
         let script = Arc::new(Script {
             replies: Mutex::default(),
             rule: Mutex::new(Box::new(|request| {
@@ -55,7 +59,7 @@ impl ScriptedModel {
             requests: watch::Sender::default(),
             violations: Mutex::default(),
         });
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind(address).await.unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let router = Router::new()
             .route("/v1/chat/completions", post(answer))
@@ -89,6 +93,11 @@ impl ScriptedModel {
 
     pub fn requests(&self) -> Vec<Request> {
         self.script.requests.borrow().clone()
+    }
+
+    /// For a model that runs for long.
+    pub fn forget_requests(&self) {
+        self.script.requests.send_modify(Vec::clear);
     }
 
     pub fn last_request(&self) -> Request {

@@ -1,6 +1,6 @@
 //! What the scripted model can answer.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use axum::{body::Body, response::Response};
 use futures::StreamExt;
@@ -40,6 +40,7 @@ enum Step {
     Delta(Value),
     Send(String),
     Wait(Gate),
+    Pause(Duration),
 }
 
 /// An answer, built step by step. Unless told otherwise, it reports 10 input and 5 output tokens.
@@ -145,6 +146,11 @@ impl Reply {
         self
     }
 
+    pub fn pause(mut self, time: Duration) -> Self {
+        self.steps.push(Step::Pause(time));
+        self
+    }
+
     pub fn finish_reason(self, reason: &'static str) -> Self {
         Self { finish_reason: Some(reason), ..self }
     }
@@ -168,6 +174,10 @@ impl Reply {
                     format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}))
                 }
                 Step::Send(data) => format!("data: {data}\n\n"),
+                Step::Pause(time) => {
+                    tokio::time::sleep(time).await;
+                    ": go on\n\n".to_owned()
+                }
                 Step::Wait(gate) => {
                     let _leaving = gate.left.drop_guard();
                     gate.reached.cancel();

@@ -7,16 +7,29 @@ use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{ImportSessionRequest, Message},
 };
+use futures::{StreamExt, TryStreamExt};
 use prost::Message as _;
 use tonic::{Status, Streaming};
 
+/// The request that names the profile.
+pub(crate) async fn first(
+    stream: &mut Streaming<ImportSessionRequest>,
+) -> Result<ImportSessionRequest, Status> {
+    Ok(stream
+        .message()
+        .await?
+        .ok_or_else(|| Error::invalid("messages", "never came; send at least one request"))?)
+}
+
 pub(crate) async fn gather(
-    mut stream: Streaming<ImportSessionRequest>,
+    first: ImportSessionRequest,
+    rest: Streaming<ImportSessionRequest>,
     max_bytes: usize,
 ) -> Result<ImportSessionRequest, Status> {
+    let mut stream = futures::stream::iter([Ok(first)]).chain(rest);
     let mut whole: Option<ImportSessionRequest> = None;
     let (mut bytes, mut fragments) = (0, Vec::new());
-    while let Some(mut next) = stream.message().await? {
+    while let Some(mut next) = stream.try_next().await? {
         // An export has each text twice, and only `parts` is kept.
         next.messages
             .iter_mut()
@@ -51,7 +64,7 @@ pub(crate) async fn gather(
     if !fragments.is_empty() {
         return Err(broken_fragments().into());
     }
-    Ok(whole.ok_or_else(|| Error::invalid("messages", "never came; send at least one request"))?)
+    Ok(whole.unwrap_or_default())
 }
 
 fn require_same_description(

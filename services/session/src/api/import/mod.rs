@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use afterword_kit::{Error, Head, Reason, Result};
 use afterword_proto::{internal::v1::MessageRecord, v1::*};
 
-pub(crate) use self::gather::gather;
+pub(crate) use self::gather::{first, gather};
 use super::{Call, input, sessions};
 use crate::{plan::Transcript, route::Route};
 

@@ -1,10 +1,9 @@
-//! The workers, and which of them holds a session's agent.
-//!
-//! A session always goes to the first reachable worker in its own ranking, so its turns, its reviews
-//! and the notices about it all meet the same live agent, and no table has to remember where that is.
+//! What a node asks of the workers. Each call goes to the one that holds its session's live agent, or else to
+//! the next that answers.
+
+mod roster;
 
 use std::{
-    cmp::Reverse,
     collections::HashMap,
     sync::{
         Arc, Mutex, PoisonError,
@@ -13,10 +12,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{
-    Error, Head, ProfileName, Reason, Result, describe,
-    transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
-};
+use afterword_kit::{Head, ProfileName, Result, describe, transport::Link};
 use afterword_proto::{
     internal::v1::{
         AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, ListToolsRequest,
@@ -26,13 +22,14 @@ use afterword_proto::{
     v1::Model,
 };
 use backon::{ConstantBuilder, Retryable};
-use sha2::{Digest, Sha256};
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout},
 };
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Response, Status, Streaming};
+
+pub(crate) use self::roster::Roster;
 
 type Client = ReviewWorkerServiceClient<Link>;
 
@@ -45,7 +42,7 @@ const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
 const START_GRACE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Workers {
-    workers: Vec<(String, Client)>,
+    pub(crate) roster: Roster,
     wait: Duration,
     started: Instant,
     any_answered: AtomicBool,
@@ -64,11 +61,9 @@ pub(crate) struct AttemptStream {
 }
 
 impl Workers {
-    pub(crate) fn new(links: Vec<(String, Link)>, wait: Duration) -> Self {
-        let client = |link| Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
-        let workers = links.into_iter().map(|(name, link)| (name, client(link))).collect();
+    pub(crate) fn new(roster: Roster, wait: Duration) -> Self {
         Self {
-            workers,
+            roster,
             wait,
             started: Instant::now(),
             any_answered: AtomicBool::new(false),
@@ -119,8 +114,10 @@ impl Workers {
         let tell = |mut client: Client| async move {
             let _ = timeout(CALL_DEADLINE, client.drop_agents(request.clone())).await;
         };
-        futures::future::join_all(self.workers.iter().map(|(_, client)| tell(client.clone())))
-            .await;
+        futures::future::join_all(
+            self.roster.members().iter().map(|member| tell(member.client.clone())),
+        )
+        .await;
     }
 
     /// A profile's models. Every worker is taken to have the same ones.
@@ -178,32 +175,19 @@ impl Workers {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let mut ranked: Vec<_> = self.workers.iter().collect();
-        ranked.sort_by_cached_key(|(name, _)| Reverse(affinity(name, profile, session_id)));
-        let mut cause = "none is configured".to_owned();
-        for (name, client) in ranked {
-            cause = match timeout(deadline, rpc(client.clone())).await {
+        let mut cause = None;
+        for member in self.roster.ranked(profile, session_id) {
+            let problem = match timeout(deadline, rpc(member.client.clone())).await {
                 Ok(Ok(response)) => {
                     self.any_answered.store(true, Ordering::Relaxed);
+                    self.roster.served(&member, profile, session_id);
                     return Ok(response.into_inner());
                 }
-                Ok(Err(status)) => format!("{name}: {}", describe(&status)),
-                Err(_) => format!("{name} did not answer in time"),
+                Ok(Err(status)) => describe(&status),
+                Err(_) => "it did not answer in time".to_owned(),
             };
+            cause = Some(member.failed(problem));
         }
-        let advice = "check that one is running and has the same cluster secret, then try again";
-        Err(Error::new(
-            Reason::WorkerUnavailable,
-            format!("no worker can be reached ({cause}); {advice}"),
-        ))
+        Err(roster::unavailable(cause))
     }
-}
-
-/// Rendezvous hashing, by a hash that every release and machine computes alike.
-fn affinity(worker: &str, profile: &str, session_id: &str) -> [u8; 32] {
-    let parts = [worker, profile, session_id].into_iter();
-    parts
-        .fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]))
-        .finalize()
-        .into()
 }

@@ -1,0 +1,68 @@
+//! Each service's options, from the settings.
+
+use afterword_session::Share;
+use anyhow::Result;
+
+use crate::{data_dir::DataDir, settings::Settings};
+
+pub(super) fn worker(settings: &Settings) -> Result<afterword_worker::Options> {
+    let catalog = settings.catalog()?;
+    let profiles = settings.profiles(&catalog)?;
+    if catalog.models.is_empty()
+        && profiles.values().all(|profile| profile.catalog.models.is_empty())
+    {
+        tracing::warn!(
+            "no model is configured: history can be read and imported, but no turn can run"
+        );
+    }
+    Ok(afterword_worker::Options {
+        catalog,
+        profiles,
+        max_agents: settings.limits.live_agents,
+        max_agent_bytes: settings.limits.live_agent_bytes,
+        limits: afterword_worker::Limits {
+            turn_steps: settings.limits.turn_steps,
+            review_steps: settings.limits.review_steps,
+            review_tokens: settings.limits.review_tokens.into(),
+            knowledge_bytes: settings.limits.knowledge_prompt_bytes,
+        },
+    })
+}
+
+/// Needs the server's lock.
+pub(super) fn session(
+    settings: &Settings,
+    data_dir: &DataDir,
+) -> Result<afterword_session::Options> {
+    let Settings { learning, limits, timeouts, node_name, .. } = settings;
+    Ok(afterword_session::Options {
+        node_name: node_name.clone().map_or_else(|| data_dir.node_name(), Ok)?,
+        lease: timeouts.lease,
+        bootstrap_token: (!settings.no_auth)
+            .then(|| data_dir.settle_token(settings.bootstrap_token.clone()))
+            .transpose()?,
+        limits: afterword_session::Limits {
+            prompt_bytes: limits.prompt_bytes,
+            attachment_bytes: limits.attachment_bytes,
+            queued_prompts: limits.queued_prompts,
+            import_bytes: limits.import_bytes,
+            calls_per_profile: limits.calls_per_profile,
+            streams: Share { node: limits.streams, profile: limits.streams_per_profile },
+            runs: Share { node: limits.runs, profile: limits.runs_per_profile },
+            live_sessions: Share {
+                node: limits.live_sessions,
+                profile: limits.live_sessions_per_profile,
+            },
+        },
+        auto_title: settings.auto_title.unwrap_or(true),
+        auto_review: afterword_session::AutoReview {
+            turns: learning.review_every_turns,
+            tool_steps: learning.review_every_tool_steps,
+            quiet: learning.review_after_quiet,
+        },
+        learns_skills: learning.skills,
+        worker_wait: timeouts.worker_wait,
+        idle_release: timeouts.idle_release,
+        shutdown_grace: timeouts.shutdown_grace,
+    })
+}

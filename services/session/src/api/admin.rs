@@ -1,0 +1,138 @@
+//! Tokens, and the server itself.
+
+use afterword_kit::{Error, ProfileName, Result, new_id, now_micros, timestamp};
+use afterword_proto::{internal::v1 as internal, v1::*};
+
+use super::{
+    Call, input,
+    paging::{self, List},
+};
+use crate::{access, store::call};
+
+const MAX_TOKEN_PROFILES: usize = 100;
+
+pub(crate) async fn create_token(
+    call: Call,
+    request: CreateTokenRequest,
+) -> Result<CreateTokenResponse> {
+    let CreateTokenRequest { name, access, mut profiles, .. } = request;
+    input::label("name", &name)?;
+    profiles.iter().try_for_each(|profile| ProfileName::parse(profile).map(drop))?;
+    profiles.sort();
+    profiles.dedup();
+    match (input::choice("access", access)?, profiles.len()) {
+        (TokenAccess::Unspecified, _) => {
+            Err(Error::invalid("access", "is required: read-only, read-write or admin"))
+        }
+        (TokenAccess::Admin, 0)
+        | (TokenAccess::ReadOnly | TokenAccess::ReadWrite, 1..=MAX_TOKEN_PROFILES) => Ok(()),
+        (TokenAccess::Admin, _) => {
+            Err(Error::invalid("profiles", "must be empty, since an admin has them all"))
+        }
+        _ => {
+            Err(Error::invalid("profiles", format!("must name 1 to {MAX_TOKEN_PROFILES} profiles")))
+        }
+    }?;
+
+    let token = Some(Token {
+        token_id: new_id(),
+        name,
+        access,
+        profiles,
+        created_at: Some(timestamp(now_micros())),
+    });
+    let (secret, sha256) = access::mint()?;
+    // The receipt is stored, so it must not have the secret.
+    let receipt =
+        call.receipt(&CreateTokenResponse { token: token.clone(), secret: String::new() });
+    let request = internal::CreateTokenRequest {
+        profile: call.profile().to_string(),
+        token: token.clone(),
+        sha256,
+        receipt,
+    };
+    call!(call.node.store, create_token, request)?;
+    Ok(CreateTokenResponse { token, secret })
+}
+
+pub(crate) async fn list_tokens(
+    call: Call,
+    request: ListTokensRequest,
+) -> Result<ListTokensResponse> {
+    call.store.require().await?;
+    let list = List::new(&call, &["tokens"]);
+    let query = internal::ListTokensRequest {
+        after_token_id: list.cursor(&request.page_token)?.unwrap_or_default(),
+        limit: paging::limit(request.page_size)?,
+    };
+    let page = call!(call.node.store, list_tokens, query)?;
+    let last = page.tokens.last().map(|token| token.token_id.clone());
+    Ok(ListTokensResponse { next_page_token: list.token(page.more, last), tokens: page.tokens })
+}
+
+pub(crate) async fn revoke_token(
+    call: Call,
+    request: RevokeTokenRequest,
+) -> Result<RevokeTokenResponse> {
+    let response = RevokeTokenResponse {};
+    let request = internal::DeleteTokenRequest {
+        profile: call.profile().to_string(),
+        token_id: input::id("token_id", &request.token_id)?.to_owned(),
+        receipt: call.receipt(&response),
+    };
+    super::to_the_end(async move {
+        let deleted = call
+            .node
+            .store
+            .call_once(request, |mut c, r| async move { c.delete_token(r).await })
+            .await;
+        // Also after a failure, which may be that of a repeat.
+        call.node.recheck_everywhere(None).await;
+        deleted.map(drop)
+    })
+    .await?;
+    Ok(response)
+}
+
+pub(crate) async fn cluster(call: Call, request: GetClusterRequest) -> Result<GetClusterResponse> {
+    let (node, list) = (&call.node, List::new(&call, &["owners", &request.session_id]));
+    let query = internal::ListOwnersRequest {
+        profile: call.profile().to_string(),
+        session_id: input::label("session_id", &request.session_id)?.to_owned(),
+        after_session_id: list.cursor(&request.page_token)?.unwrap_or_default(),
+        limit: paging::limit(request.page_size)?,
+    };
+    let page = call!(node.store, list_owners, query)?;
+    let own_id = node.lease.tenure().node_id;
+    let describe = |record: internal::NodeRecord| ClusterNode {
+        answered: record.node_id == own_id,
+        name: record.node_name,
+        address: record.address,
+        lease_expires_at: Some(timestamp(record.expires_at)),
+    };
+    let nodes = call!(node.store, list_nodes, internal::ListNodesRequest {})?.nodes;
+    let last = page.owners.last().map(|owner| owner.session_id.clone());
+    Ok(GetClusterResponse {
+        store: call!(node.store, check_health, internal::CheckHealthRequest {})?.store,
+        nodes: nodes.into_iter().map(describe).collect(),
+        workers: node.workers.roster.statuses(),
+        next_page_token: list.token(page.more, last),
+        owners: page.owners,
+    })
+}
+
+pub(crate) async fn rebuild_index(
+    call: Call,
+    _: RebuildIndexRequest,
+) -> Result<RebuildIndexResponse> {
+    call.store.rebuild_index().await.map(|()| RebuildIndexResponse {})
+}
+
+pub(crate) async fn stop_server(call: Call, _: StopServerRequest) -> Result<StopServerResponse> {
+    // An operator may be stopping the server because its store is in trouble, so `default` is not asked for.
+    if !call.profile().is_default() {
+        call.store.require().await?;
+    }
+    call.node.stop(Ok(()));
+    Ok(StopServerResponse {})
+}

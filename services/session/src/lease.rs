@@ -1,0 +1,136 @@
+//! The node's lease, and what becomes of its actors when that is in doubt.
+//!
+//! The store fences an old owner's writes whatever happens here. This is for its watchers, who would
+//! otherwise wait at an actor to which nothing happens any more.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use afterword_kit::{Error, Reason, Result, new_id};
+use afterword_proto::internal::v1::{EndLeaseRequest, RenewLeaseRequest, RenewLeaseResponse};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{actor::shutting_down, node::Node, store::call};
+
+/// A stretch of time in which the node can trust that what it claimed is still its own.
+#[derive(Clone)]
+pub(crate) struct Tenure {
+    /// New with each start and each lost lease, so that nothing owned before looks owned after.
+    pub(crate) node_id: String,
+    pub(crate) ended: CancellationToken,
+}
+
+pub(crate) struct Lease {
+    tenure: Mutex<Tenure>,
+    /// Held through each renewal.
+    standing: tokio::sync::Mutex<Standing>,
+    /// Set while the node is cut off from the store, and so cannot know what the others are doing.
+    isolation: watch::Sender<Option<Error>>,
+}
+
+#[derive(Default)]
+struct Standing {
+    is_taken: bool,
+    failing_since: Option<Instant>,
+}
+
+impl Default for Lease {
+    fn default() -> Self {
+        let tenure = Tenure { node_id: new_id(), ended: CancellationToken::new() };
+        Self {
+            tenure: Mutex::new(tenure),
+            standing: tokio::sync::Mutex::default(),
+            isolation: watch::Sender::new(None),
+        }
+    }
+}
+
+impl Lease {
+    pub(crate) fn tenure(&self) -> Tenure {
+        self.current().clone()
+    }
+
+    pub(crate) fn require_contact(&self) -> Result<()> {
+        self.isolation.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Resolves when `require_contact` would fail.
+    pub(crate) fn isolated(&self) -> impl Future<Output = Error> + use<> {
+        let mut isolation = self.isolation.subscribe();
+        async move {
+            let why = isolation.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
+            why.unwrap_or_else(shutting_down)
+        }
+    }
+
+    fn begin_tenure(&self, node_id: String) {
+        let next = Tenure { node_id, ended: CancellationToken::new() };
+        std::mem::replace(&mut *self.current(), next).ended.cancel();
+    }
+
+    fn current(&self) -> MutexGuard<'_, Tenure> {
+        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Node {
+    pub(crate) async fn renew_lease(&self) -> Result<()> {
+        let mut standing = self.lease.standing.lock().await;
+        loop {
+            let (node_id, began) = (self.lease.tenure().node_id, Instant::now());
+            match self.ask_for_lease(&node_id, !standing.is_taken).await {
+                Ok(RenewLeaseResponse { lost: false, nodes }) => {
+                    *standing = Standing { is_taken: true, failing_since: None };
+                    self.peers.update(nodes, &node_id);
+                    self.lease.isolation.send_if_modified(|why| why.take().is_some());
+                    return Ok(());
+                }
+                Ok(RenewLeaseResponse { lost: true, .. }) => {
+                    tracing::warn!("the lease ran out, and other nodes have taken sessions over");
+                    standing.is_taken = false;
+                    self.lease.begin_tenure(new_id());
+                    self.lists.doubt_all();
+                }
+                Err(error) => {
+                    let failing_for = standing.failing_since.get_or_insert(began).elapsed();
+                    // By now the lease is over. A node that is alone has nobody to lose anything to.
+                    if failing_for >= self.upkeep_interval() * 2 && self.peers.any() {
+                        self.lease.begin_tenure(node_id);
+                        let is_cut_off = error.reason == Reason::StoreUnavailable;
+                        self.lease.isolation.send_replace(is_cut_off.then(|| error.clone()));
+                    }
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    async fn ask_for_lease(&self, node_id: &str, supersede: bool) -> Result<RenewLeaseResponse> {
+        let request = RenewLeaseRequest {
+            node_name: self.options.node_name.clone(),
+            node_id: node_id.to_owned(),
+            ttl_ms: self.options.lease.as_millis().try_into().unwrap_or(u32::MAX),
+            supersede,
+            address: self.peers.own_address().to_owned(),
+        };
+        let late = || {
+            Error::new(
+                Reason::StoreUnavailable,
+                "this node cannot reach the transcript store; try again, at another node if there is one",
+            )
+        };
+        let renewal = async { call!(self.store, renew_lease, request) };
+        timeout(self.options.lease / 3, renewal).await.unwrap_or_else(|_| Err(late()))
+    }
+
+    pub(crate) async fn end_lease(&self) {
+        let request = EndLeaseRequest { node_id: self.lease.tenure().node_id };
+        let ending = async { call!(self.store, end_lease, request) };
+        if !matches!(timeout(self.upkeep_interval(), ending).await, Ok(Ok(_))) {
+            tracing::warn!("cannot end the lease; it will run out");
+        }
+    }
+}

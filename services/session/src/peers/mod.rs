@@ -1,0 +1,147 @@
+//! The other session nodes, as the last renewal of the lease found them.
+
+mod forward;
+mod relay;
+pub(crate) mod service;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use afterword_kit::{
+    Error, ProfileName, Reason, Result, describe,
+    transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
+};
+use afterword_proto::{
+    internal::v1::{
+        ListNodesRequest, NodeRecord, RecheckRequest,
+        session_peer_service_client::SessionPeerServiceClient,
+    },
+    v1::session_service_client::SessionServiceClient,
+};
+use futures::future::join_all;
+use tokio::{sync::watch, time::timeout};
+use tonic::{Response, Status};
+
+pub(crate) use self::{forward::Repeatable, relay::relay_changes};
+use crate::{node::Node, store::call};
+
+/// For a call that a node answers from memory.
+const BRIEF_DEADLINE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Peers {
+    /// This node's address, and its way to the others. Without them it neither forwards nor is forwarded to.
+    peering: Option<(String, Dialer)>,
+    /// By id. One that cannot be dialled has no link.
+    living: watch::Sender<BTreeMap<String, Option<Link>>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Peer {
+    link: Link,
+    node_id: String,
+    living: watch::Receiver<BTreeMap<String, Option<Link>>>,
+}
+
+impl Peers {
+    pub(crate) fn new(peering: Option<(String, Dialer)>) -> Self {
+        Self { peering, living: watch::Sender::default() }
+    }
+
+    pub(crate) fn own_address(&self) -> &str {
+        self.peering.as_ref().map_or("", |(address, _)| address)
+    }
+
+    pub(crate) fn any(&self) -> bool {
+        !self.living.borrow().is_empty()
+    }
+
+    pub(crate) fn update(&self, mut nodes: Vec<NodeRecord>, own_id: &str) {
+        nodes.retain(|node| node.node_id != own_id);
+        self.living.send_if_modified(|living| {
+            let before = living.len();
+            living.retain(|id, _| nodes.iter().any(|node| node.node_id == *id));
+            living.len() < before
+        });
+        nodes.iter().for_each(|node| drop(self.get(node)));
+        metrics::gauge!("afterword_peers").set(nodes.len() as f64);
+    }
+
+    /// A node that the store has just named as living.
+    fn get(&self, node: &NodeRecord) -> Option<Peer> {
+        self.living.send_if_modified(|living| {
+            let is_new = !living.contains_key(&node.node_id);
+            if is_new {
+                let dialer = self.peering.as_ref().filter(|_| !node.address.is_empty());
+                living.insert(
+                    node.node_id.clone(),
+                    dialer.and_then(|(_, dialer)| dialer.dial(&node.address).ok()),
+                );
+            }
+            is_new
+        });
+        self.by_id(&node.node_id)
+    }
+
+    fn by_id(&self, node_id: &str) -> Option<Peer> {
+        let link = self.living.borrow().get(node_id)?.clone()?;
+        Some(Peer { link, node_id: node_id.to_owned(), living: self.living.subscribe() })
+    }
+}
+
+impl Peer {
+    pub(crate) fn sessions(&self) -> SessionServiceClient<Link> {
+        SessionServiceClient::new(self.link.clone())
+            .max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn inner(&self) -> SessionPeerServiceClient<Link> {
+        SessionPeerServiceClient::new(self.link.clone())
+            .max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES)
+    }
+
+    /// Resolves when its lease is found to be over. That is how one which has frozen is given up on.
+    pub(crate) async fn gone(&self) {
+        drop(self.living.clone().wait_for(|living| !living.contains_key(&self.node_id)).await);
+    }
+
+    async fn answer<R>(
+        &self,
+        call: impl Future<Output = Result<Response<R>, Status>>,
+    ) -> Result<R> {
+        let unheard = |why: &str| {
+            let advice = "try again, with the same `request_id`";
+            Error::new(
+                Reason::OwnerMoved,
+                format!("the session's owner cannot be reached ({why}); {advice}"),
+            )
+        };
+        tokio::select! {
+            outcome = call => outcome.map(Response::into_inner).map_err(|status| {
+                Error::from_peer(&status).unwrap_or_else(|| unheard(&describe(&status)))
+            }),
+            () = self.gone() => Err(unheard("its lease has run out")),
+        }
+    }
+}
+
+impl Node {
+    /// Has every node read its tokens again, and forget a profile if one was erased. A node that misses
+    /// this finds out at its next upkeep, or its next commit.
+    pub(crate) async fn recheck_everywhere(&self, erased: Option<&ProfileName>) {
+        let request =
+            &RecheckRequest { erased_profile: erased.map(ToString::to_string).unwrap_or_default() };
+        let others = async {
+            let own_id = self.lease.tenure().node_id;
+            let nodes =
+                call!(self.store, list_nodes, ListNodesRequest {}).unwrap_or_default().nodes;
+            let peers = nodes
+                .iter()
+                .filter(|node| node.node_id != own_id)
+                .filter_map(|node| self.peers.get(node));
+            let tell = |peer: Peer| async move {
+                timeout(BRIEF_DEADLINE, peer.inner().recheck(request.clone())).await
+            };
+            join_all(peers.map(tell).collect::<Vec<_>>()).await;
+        };
+        tokio::join!(self.tokens.recheck(&self.store), Box::pin(others));
+    }
+}

@@ -1,0 +1,177 @@
+//! Which workers there are, which are up, and which comes first for a session.
+//!
+//! A live session stays with its worker for as long as that is up. Any other goes by rendezvous hash, so
+//! that all nodes agree on it without a table, and a change of workers moves few.
+
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use afterword_kit::{
+    Error, ProfileName, Reason, Result, describe,
+    transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
+};
+use afterword_proto::{internal::v1::GetStatusRequest, v1::ClusterWorker};
+use futures::future::join_all;
+use sha2::{Digest, Sha256};
+use tokio::{net::lookup_host, time::timeout};
+
+use super::{CALL_DEADLINE, Client};
+
+pub(crate) struct Roster {
+    names: Vec<String>,
+    dialer: Dialer,
+    members: Mutex<Vec<Arc<Member>>>,
+    /// For each live session, by profile and id: the address of the worker that last served it.
+    holders: Mutex<HashMap<(String, String), Option<String>>>,
+}
+
+pub(super) struct Member {
+    /// Empty for the one in this process.
+    address: String,
+    /// The setting that it was found by.
+    name: String,
+    pub(super) client: Client,
+    status: Mutex<ClusterWorker>,
+}
+
+impl Roster {
+    pub(crate) fn new(own: Option<Link>, names: Vec<String>, dialer: Dialer) -> Self {
+        let own = own.map(|link| Member::new(String::new(), "", link));
+        Self { names, dialer, members: Mutex::new(Vec::from_iter(own)), holders: Mutex::default() }
+    }
+
+    /// Resolves each name again, and asks each worker how it is. A name that does not resolve keeps its last.
+    pub(crate) async fn refresh(&self) {
+        for name in &self.names {
+            let Ok(Ok(found)) = timeout(CALL_DEADLINE, lookup_host(name)).await else { continue };
+            let found: Vec<_> = found.map(|address| address.to_string()).collect();
+            let mut members = lock(&self.members);
+            members.retain(|member| member.name != *name || found.contains(&member.address));
+            for address in found {
+                if !members.iter().any(|member| member.address == address)
+                    && let Ok(link) = self.dialer.dial(&address)
+                {
+                    tracing::info!(address, "found a worker");
+                    members.push(Member::new(address, name, link));
+                }
+            }
+        }
+        let members = self.members();
+        join_all(members.iter().map(|member| member.probe())).await;
+        metrics::gauge!("afterword_workers_up")
+            .set(members.iter().filter(|member| member.is_up()).count() as f64);
+    }
+
+    pub(crate) fn statuses(&self) -> Vec<ClusterWorker> {
+        self.members().iter().map(|member| lock(&member.status).clone()).collect()
+    }
+
+    pub(crate) fn require_any(&self) -> Result<()> {
+        let members = self.members();
+        if members.iter().any(|member| member.is_up()) {
+            return Ok(());
+        }
+        Err(unavailable(members.first().map(|member| member.trouble())))
+    }
+
+    /// From now until `release`, the session stays with whichever worker serves it.
+    pub(crate) fn retain(&self, profile: &ProfileName, session_id: &str) {
+        if !self.names.is_empty() {
+            lock(&self.holders).insert((profile.to_string(), session_id.to_owned()), None);
+        }
+    }
+
+    pub(crate) fn release(&self, profile: &ProfileName, session_id: &str) {
+        lock(&self.holders).remove(&(profile.to_string(), session_id.to_owned()));
+    }
+
+    pub(super) fn members(&self) -> Vec<Arc<Member>> {
+        lock(&self.members).clone()
+    }
+
+    /// Those that seem down come last, since one may have come back.
+    pub(super) fn ranked(&self, profile: &str, session_id: &str) -> Vec<Arc<Member>> {
+        let mut members = self.members();
+        if members.len() > 1 {
+            let holder = lock(&self.holders)
+                .get(&(profile.to_owned(), session_id.to_owned()))
+                .cloned()
+                .flatten();
+            members.sort_by_cached_key(|member| {
+                let holds = holder.as_ref() == Some(&member.address);
+                Reverse((member.is_up(), holds, affinity(&member.address, profile, session_id)))
+            });
+        }
+        members
+    }
+
+    pub(super) fn served(&self, member: &Member, profile: &str, session_id: &str) {
+        lock(&member.status).problem.clear();
+        if let Some(holder) =
+            lock(&self.holders).get_mut(&(profile.to_owned(), session_id.to_owned()))
+        {
+            *holder = Some(member.address.clone());
+        }
+    }
+}
+
+impl Member {
+    fn new(address: String, name: &str, link: Link) -> Arc<Self> {
+        let status = Mutex::new(ClusterWorker { address: address.clone(), ..Default::default() });
+        let client = Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
+        Arc::new(Self { address, name: name.to_owned(), client, status })
+    }
+
+    async fn probe(&self) {
+        match timeout(CALL_DEADLINE, self.client.clone().get_status(GetStatusRequest {})).await {
+            Ok(Ok(status)) => {
+                *lock(&self.status) = ClusterWorker {
+                    address: self.address.clone(),
+                    problem: String::new(),
+                    running_count: status.get_ref().attempt_count,
+                    live_agent_count: status.get_ref().live_agent_count,
+                }
+            }
+            Ok(Err(status)) => drop(self.failed(describe(&status))),
+            Err(_) => drop(self.failed("it did not answer in time".to_owned())),
+        }
+    }
+
+    /// Returns the problem, with whose it is.
+    pub(super) fn failed(&self, problem: String) -> String {
+        *lock(&self.status) =
+            ClusterWorker { address: self.address.clone(), problem, ..Default::default() };
+        self.trouble()
+    }
+
+    fn is_up(&self) -> bool {
+        lock(&self.status).problem.is_empty()
+    }
+
+    fn trouble(&self) -> String {
+        let whose = if self.address.is_empty() { "this process" } else { &self.address };
+        format!("{whose}: {}", lock(&self.status).problem)
+    }
+}
+
+pub(super) fn unavailable(cause: Option<String>) -> Error {
+    let cause = cause.unwrap_or_else(|| "no name in `workers` resolves".to_owned());
+    let advice = "check that one is running and has the same cluster secret, then try again";
+    Error::new(Reason::WorkerUnavailable, format!("no worker can be reached ({cause}); {advice}"))
+}
+
+/// By a hash that every release and machine computes alike.
+fn affinity(worker: &str, profile: &str, session_id: &str) -> [u8; 32] {
+    let parts = [worker, profile, session_id].into_iter();
+    parts
+        .fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]))
+        .finalize()
+        .into()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,146 @@
+//! Copies a store row by row, between either engine and either, in bounded memory.
+//!
+//! Every id, revision and sequence stays. The keys that only the store sees are moved past those that the
+//! target has, since each SQLite file counts its own. Leases and the search index are left behind.
+
+use futures::TryStreamExt;
+
+use super::{
+    Contents,
+    layout::{Kind, Table},
+    site::Site,
+};
+use crate::{
+    db::{Connection, Engine, Row, Sql, migrations},
+    error::Result,
+    tables::profiles,
+};
+
+const BATCH_ROWS: usize = 64;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// What is added to each kind of key.
+#[derive(Clone, Copy, Default)]
+struct Shift {
+    sessions: i64,
+    messages: i64,
+}
+
+enum Cell {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Vec<u8>),
+}
+
+pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> {
+    let (engine, mut contents) = (target.engine(), Contents::default());
+    for table in Table::all(migrations::SQLITE_CONTROL).await?.iter().filter(|t| t.name != "leases")
+    {
+        let rows = Sql::new(format!("SELECT * FROM {}", table.name));
+        let sink = Sink { db: &mut target.control.db, engine, table, shift: Shift::default() };
+        sink.fill(rows, &mut source.control.db).await?;
+    }
+
+    let tables = Table::all(migrations::SQLITE_PROFILE).await?;
+    for profile in profiles::names(&mut source.control.db, false).await? {
+        let (mut from_file, mut to_file) =
+            (source.file(&profile).await?, target.file(&profile).await?);
+        let from = &mut *from_file.as_mut().unwrap_or(&mut source.control).db;
+        let db = &mut *to_file.as_mut().unwrap_or(&mut target.control).db;
+        let shift = highest_keys(db).await?;
+        for table in &tables {
+            let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(&profile);
+            let count = Sink { db, engine, table, shift }.fill(rows, from).await?;
+            match &*table.name {
+                "sessions" => contents.sessions += count,
+                "messages" => contents.messages += count,
+                _ => {}
+            }
+        }
+        contents.profiles += 1;
+        for file in [from_file, to_file].into_iter().flatten() {
+            file.finish().await?;
+        }
+    }
+
+    if let Engine::Postgres = engine {
+        let Shift { sessions, messages } = highest_keys(&mut target.control.db).await?;
+        let sql = "SELECT setval(pg_get_serial_sequence('sessions', 'session_key'), $1 + 1),
+                          setval(pg_get_serial_sequence('messages', 'message_key'), $2 + 1)";
+        Sql::new(sql).bind(sessions).bind(messages).execute(&mut target.control.db).await?;
+    }
+    source.control.finish().await?;
+    target.control.finish().await.map(|()| contents)
+}
+
+/// A fork's rows are newer than those that they name, so no key that is referred to is higher.
+async fn highest_keys(db: &mut Connection) -> Result<Shift> {
+    let sql = "SELECT (SELECT COALESCE(MAX(session_key), 0) FROM sessions) AS sessions,
+                      (SELECT COALESCE(MAX(message_key), 0) FROM messages) AS messages";
+    let row = Sql::new(sql).one(db).await?;
+    Ok(Shift { sessions: row.get("sessions")?, messages: row.get("messages")? })
+}
+
+struct Sink<'a> {
+    db: &'a mut Connection,
+    engine: Engine,
+    table: &'a Table,
+    shift: Shift,
+}
+
+impl Sink<'_> {
+    /// Returns how many rows there were.
+    async fn fill(mut self, query: Sql, from: &mut Connection) -> Result<u64> {
+        let (mut rows, width) = (query.stream(from), self.table.columns.len());
+        let (mut batch, mut bytes, mut count) = (Vec::new(), 0, 0);
+        while let Some(row) = rows.try_next().await? {
+            for (name, kind) in &self.table.columns {
+                let cell = self.cell(&row, name, *kind)?;
+                bytes += if let Cell::Bytes(data) = &cell { data.len() } else { 0 };
+                batch.push(cell);
+            }
+            count += 1;
+            if batch.len() >= BATCH_ROWS * width || bytes >= BATCH_BYTES {
+                self.insert(std::mem::take(&mut batch)).await?;
+                bytes = 0;
+            }
+        }
+        if !batch.is_empty() {
+            self.insert(batch).await?;
+        }
+        Ok(count)
+    }
+
+    fn cell(&self, row: &Row, name: &str, kind: Kind) -> Result<Cell> {
+        let shifted =
+            |by: i64| row.get::<Option<i64>>(name).map(|key| key.map(|key| key.saturating_add(by)));
+        Ok(match (kind, name) {
+            (Kind::Integer, "indexed_through") => Cell::Integer(Some(0)),
+            (Kind::Integer, "session_key") => Cell::Integer(shifted(self.shift.sessions)?),
+            (Kind::Integer, "message_key" | "root_key" | "lineage") => {
+                Cell::Integer(shifted(self.shift.messages)?)
+            }
+            (Kind::Integer, _) => Cell::Integer(row.get(name)?),
+            (Kind::Text, _) => Cell::Text(row.get(name)?),
+            (Kind::Bytes, _) => Cell::Bytes(row.get(name)?),
+        })
+    }
+
+    async fn insert(&mut self, cells: Vec<Cell>) -> Result<()> {
+        let Table { name, columns } = self.table;
+        let names: Vec<_> = columns.iter().map(|(name, _)| name.as_str()).collect();
+        let keys = match self.engine {
+            Engine::Sqlite => "",
+            Engine::Postgres => "OVERRIDING SYSTEM VALUE",
+        };
+        let values = Sql::placeholders(0, cells.len() / names.len(), names.len());
+        let sql =
+            Sql::new(format!("INSERT INTO {name} ({}) {keys} VALUES {values}", names.join(", ")));
+        let bind = |sql: Sql, cell| match cell {
+            Cell::Integer(value) => sql.bind(value),
+            Cell::Text(value) => sql.bind(&value),
+            Cell::Bytes(value) => sql.bind(value),
+        };
+        cells.into_iter().fold(sql, bind).execute(self.db).await.map(drop)
+    }
+}

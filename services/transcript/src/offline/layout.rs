@@ -1,0 +1,62 @@
+//! The tables and their columns, as the migrations make them. So no copy can miss one that is added later.
+
+use sqlx::any::AnyPoolOptions;
+
+use crate::{
+    db::{
+        Sql,
+        migrations::{self, Schema},
+    },
+    error::{Error, Result},
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Integer,
+    Text,
+    Bytes,
+}
+
+pub(super) struct Table {
+    pub(super) name: String,
+    pub(super) columns: Vec<(String, Kind)>,
+}
+
+impl Table {
+    /// Parents first, and without the search index.
+    pub(super) async fn all(schema: Schema) -> Result<Vec<Self>> {
+        let pool = AnyPoolOptions::new().max_connections(1).connect("sqlite::memory:").await?;
+        migrations::apply(&pool, schema).await?;
+        let sql = r"SELECT t.name AS owner, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c
+                    WHERE t.type = 'table' AND t.name NOT GLOB 'message_terms*' AND t.name NOT GLOB '_sqlx*'
+                    ORDER BY t.rowid, c.cid";
+        let mut tables: Vec<Self> = Vec::new();
+        for row in Sql::new(sql).all(&mut *pool.acquire().await?).await? {
+            let (name, column): (String, String) = (row.get("owner")?, row.get("name")?);
+            let kind = match &*row.get::<String>("type")? {
+                "INTEGER" => Kind::Integer,
+                "TEXT" => Kind::Text,
+                "BLOB" => Kind::Bytes,
+                other => return Err(Error::Unfit(format!("{name}.{column} has the type {other}"))),
+            };
+            match tables.last_mut().filter(|table| table.name == name) {
+                Some(table) => table.columns.push((column, kind)),
+                None => tables.push(Self { name, columns: vec![(column, kind)] }),
+            }
+        }
+        Ok(tables)
+    }
+
+    /// `FROM` the rows of profile `$1`.
+    pub(super) fn rows_of_profile(&self) -> String {
+        let has = |wanted: &str| self.columns.iter().any(|(name, _)| name == wanted);
+        let condition = if has("profile") {
+            "profile = $1"
+        } else if has("session_key") {
+            "session_key IN (SELECT session_key FROM sessions WHERE profile = $1)"
+        } else {
+            "edit_id IN (SELECT edit_id FROM edits WHERE profile = $1)"
+        };
+        format!("FROM {} WHERE {condition}", self.name)
+    }
+}
