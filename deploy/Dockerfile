@@ -8,8 +8,10 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --workspace --bins \
-    && mkdir -p /out/data \
-    && cp target/release/afterword target/release/scripted-model /out \
+    && install -D --target-directory /out/afterword/usr/local/bin target/release/afterword \
+    && install -D --target-directory /out/afterword/etc/ssl/certs --mode 644 /etc/ssl/certs/ca-certificates.crt \
+    && install -D --target-directory /out target/release/scripted-model \
+    && mkdir /out/data \
     && rm -r target
 
 FROM ${RUNTIME_IMAGE} AS scripted-model
@@ -18,9 +20,8 @@ USER 65532:65532
 ENTRYPOINT ["scripted-model", "0.0.0.0:8080"]
 
 FROM ${RUNTIME_IMAGE} AS afterword
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/afterword /
 COPY --from=build --chown=65532:65532 /out/data /data
-COPY --from=build /out/afterword /usr/local/bin/
 USER 65532:65532
 ENV AFTERWORD_DATA_DIR=/data \
     AFTERWORD_LISTEN=0.0.0.0:7433 \

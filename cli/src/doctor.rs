@@ -46,7 +46,7 @@ impl Check {
 
     fn of(subject: &str, outcome: Result<String>) -> Self {
         outcome.map_or_else(
-            |error| Self::new(subject, Status::Failed, crate::explain(error)),
+            |error| Self::new(subject, Status::Failed, crate::failure::explain(&error)),
             |message| Self::new(subject, Status::Ok, message),
         )
     }
@@ -113,9 +113,10 @@ async fn store(data_dir: &DataDir, settings: &Settings) -> Result<String> {
             running.address
         ));
     }
-    if let Some(address) = settings.store.as_ref().filter(|_| !settings.runs(Role::Transcript)) {
-        let link = Credentials::from_settings(settings)?.worker_dialer().dial(address)?;
-        let answer = StoreClient::new(link).check_health().await;
+    if !settings.runs(Role::Transcript) {
+        let (address, dialer) =
+            (settings.store.join(", "), Credentials::from_settings(settings)?.worker_dialer());
+        let answer = StoreClient::dial(settings.store.clone(), dialer)?.check_health().await;
         answer.map_err(|error| anyhow::anyhow!("at {address}: {error}"))?;
         return Ok(format!("it answers at {address}"));
     }

@@ -1,22 +1,27 @@
 //! The `afterword` binary: any set of the three roles, and the commands that talk to them.
 
+mod acp;
 mod args;
+mod chat;
 mod commands;
 mod connect;
 mod data_dir;
 mod doctor;
 mod eval;
+mod failure;
 mod health;
+mod import;
 mod maintenance;
 mod openai_messages;
 mod output;
 mod serve;
 mod settings;
 mod skill_folder;
+mod wording;
 
 use std::{io, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::args::{Args, Command};
 
@@ -31,6 +36,10 @@ async fn main() -> ExitCode {
         Command::Restore(args) => maintenance::restore(&place, args).await,
         Command::Check(args) => maintenance::check(&place, args).await,
         Command::Health(args) => health::run(&place, args).await,
+        Command::Chat(args) => Box::pin(chat::run(&place, args)).await,
+        Command::Acp(connection) => acp::run(&place, connection).await,
+        Command::Import(args) => Box::pin(import::run(&place, args)).await,
+        Command::Completions { shell } => completions(shell),
         Command::Stop(options) => commands::stop::run(&place, options).await,
         Command::Client(command) => commands::run(&place, command).await,
     };
@@ -39,8 +48,8 @@ async fn main() -> ExitCode {
         // Whoever reads the output has seen enough, as `head` does.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(&format!("error: {}", explain(error)));
-            ExitCode::FAILURE
+            output::note(&format!("error: {}", failure::explain(&error)));
+            failure::exit_code(&error).into()
         }
     }
 }
@@ -49,15 +58,9 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-fn explain(error: anyhow::Error) -> String {
-    match error.downcast::<tonic::Status>().map(afterword_client::Error::from) {
-        Ok(afterword_client::Error { reason: Some(reason), message, .. }) => {
-            format!("{message} [{reason}]")
-        }
-        Ok(error) => {
-            format!("the connection to the server failed ({error}); check that it is running")
-        }
-        Err(error) if error.chain().count() > 1 => format!("{error}: {}", error.root_cause()),
-        Err(error) => error.to_string(),
-    }
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The library would panic at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "afterword", &mut script);
+    Ok(io::Write::write_all(&mut io::stdout(), &script)?)
 }

@@ -73,6 +73,20 @@ fn locate(place: &Place, flags: &StoreFlags) -> Result<(DataDir, Location)> {
     let (data_dir, settings) = settings::load(place, flags)?;
     settings.check_database_url()?;
     let (location, _) = settings.store_options(&data_dir);
+    match &location {
+        Location::Postgres(_) => {
+            output::note("The store is the PostgreSQL database of `database_url`.")
+        }
+        Location::Sqlite(directory) => {
+            // Files that were left behind by a move would pass for the store, and never change again.
+            ensure!(
+                !data_dir.has_server() || data_dir.is_held(Lock::Store),
+                "the server in {} keeps its data elsewhere; give this command its `database_url`",
+                directory.display()
+            );
+            output::note(&format!("The store is the SQLite files in {}.", directory.display()));
+        }
+    }
     Ok((data_dir, location))
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use prost::Name;
-use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -42,6 +42,19 @@ impl Output {
             stdout.flush()?;
         }
         Ok(())
+    }
+}
+
+/// How many bytes of a streaming text have been shown.
+#[derive(Default)]
+pub(crate) struct Shown(u64);
+
+impl Shown {
+    /// What is new in a piece that starts at `offset`. There is nothing in one that comes after a gap.
+    pub(crate) fn advance<'a>(&mut self, offset: u64, text: &'a str) -> Option<&'a str> {
+        let new = text.get(usize::try_from(self.0.checked_sub(offset)?).ok()?..)?;
+        self.0 += new.len() as u64;
+        Some(new).filter(|new| !new.is_empty())
     }
 }
 
@@ -91,7 +104,7 @@ pub(crate) fn local_time(time: Option<prost_types::Timestamp>) -> String {
 }
 
 /// Works character by character, so a sequence that is split between two deltas is disarmed too.
-fn harmless(text: &str) -> String {
+pub(crate) fn harmless(text: &str) -> String {
     let disarm = |character: char| match character {
         '\r' => None,
         '\n' | '\t' => Some(character),
@@ -101,16 +114,32 @@ fn harmless(text: &str) -> String {
     text.chars().filter_map(disarm).collect()
 }
 
-/// Protobuf's own JSON mapping, with the `.proto` files' names.
-fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
+pub(crate) fn descriptor<M: Name>() -> Result<MessageDescriptor> {
     static POOL: LazyLock<Option<DescriptorPool>> =
         LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::FILE_DESCRIPTOR_SET).ok());
     let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&M::full_name()));
-    let mut message = DynamicMessage::new(descriptor.context("not a message of the public API")?);
+    descriptor.context("not a message of the public API")
+}
+
+/// Protobuf's own JSON mapping, with the `.proto` files' names.
+fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
+    let mut message = DynamicMessage::new(descriptor::<M>()?);
     message.transcode_from(item)?;
     let options =
         SerializeOptions::new().use_proto_field_name(true).skip_default_fields(!every_field);
     let mut json = serde_json::Serializer::new(Vec::new());
     message.serialize_with_options(&mut json, &options)?;
-    Ok(String::from_utf8(json.into_inner())?)
+    Ok(harmless_json(&String::from_utf8(json.into_inner())?))
+}
+
+/// JSON leaves the control characters above 31 as they are, and a terminal obeys some of those too.
+fn harmless_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character.is_control() {
+            true => escaped.push_str(&format!("\\u{:04x}", u32::from(character))),
+            false => escaped.push(character),
+        }
+    }
+    escaped
 }

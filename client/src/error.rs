@@ -14,11 +14,27 @@ pub struct Error {
     pub message: String,
 }
 
+impl Error {
+    /// Whether the server or the way to it failed, so that the call may or may not have been done.
+    pub fn is_transient(&self) -> bool {
+        match self.code {
+            Code::Unavailable => true,
+            // These are what a connection that breaks in mid-call looks like.
+            Code::Unknown | Code::Cancelled | Code::Internal => self.reason.is_none(),
+            _ => false,
+        }
+    }
+}
+
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let reason =
             status.get_details_error_info().and_then(|info| Reason::from_name(&info.reason));
-        Self { code: status.code(), reason, message: status.message().to_owned() }
+        let cause =
+            std::iter::successors(std::error::Error::source(&status), |cause| cause.source())
+                .last();
+        let message = cause.map_or_else(|| status.message().to_owned(), ToString::to_string);
+        Self { code: status.code(), reason, message }
     }
 }
 

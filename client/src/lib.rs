@@ -1,6 +1,24 @@
-//! A client for Afterword's public API: a connection with its token, and typed errors.
+//! A client for Afterword's public API.
+//!
+//! - [`Client::call`] makes any unary call, and repeats it safely while the server is away.
+//! - [`Client::watch`] and [`Client::watch_sessions`] reconnect by themselves.
+//! - [`state`] turns what they deliver into what a frontend draws.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use afterword_client::{Client, v1::*};
+//!
+//! let client = Client::connect("127.0.0.1:7433", Some("TOKEN")).await?;
+//! let submit = SubmitRequest { session_id: "s".into(), text: "Hello".into(), ..Default::default() };
+//! let run_id = client.call(submit).await?.run_id;
+//! let ended = client.call(WaitRunRequest { run_id, ..Default::default() }).await?;
+//! # Ok(()) }
+//! ```
 
+mod call;
 mod error;
+pub mod state;
+mod watch;
 
 use std::time::Duration;
 
@@ -16,7 +34,11 @@ use v1::{
     profile_service_client::ProfileServiceClient, session_service_client::SessionServiceClient,
 };
 
-pub use crate::error::{ConnectError, Error};
+pub use crate::{
+    call::{Call, new_request_id},
+    error::{ConnectError, Error},
+    watch::Watched,
+};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -27,6 +49,7 @@ pub type Transport = InterceptedService<Channel, Credential>;
 #[derive(Clone)]
 pub struct Client {
     transport: Transport,
+    patience: Duration,
 }
 
 impl Client {
@@ -81,9 +104,19 @@ impl Client {
             endpoint = endpoint.tls_config(tls.timeout(CONNECT_DEADLINE)).map_err(unreachable)?;
         }
         let channel = endpoint.connect().await.map_err(unreachable)?;
-        Ok(Self { transport: InterceptedService::new(channel, Credential(header)) })
+        Ok(Self {
+            transport: InterceptedService::new(channel, Credential(header)),
+            patience: Duration::from_secs(30),
+        })
     }
 
+    /// For how long [`call`](Self::call) repeats a call. It is 30 seconds at first, which outlasts a takeover.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// The generated clients make each call once.
     pub fn sessions(&self) -> SessionServiceClient<Transport> {
         SessionServiceClient::new(self.transport.clone())
     }

@@ -198,9 +198,16 @@ async fn a_token_sees_only_its_profiles_and_not_a_new_one_with_the_name_of_a_del
     let (_, secret) = make(&admin, TokenAccess::ReadWrite, &["work", "home"]).await;
     let api = holder(stack.address(), &secret, "work").await;
     let listed = async || {
-        let profiles =
-            api.client.profiles().list_profiles(ListProfilesRequest::default()).await.unwrap();
-        profiles.into_inner().profiles.into_iter().map(|profile| profile.name).collect::<Vec<_>>()
+        let (mut names, mut request) = (Vec::new(), request!(ListProfilesRequest { page_size: 1 }));
+        loop {
+            let page = api.client.call(request.clone()).await.unwrap();
+            // An empty page would stand for another's profile, and its token would name it.
+            names.push(page.profiles[0].name.clone());
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return names;
+            }
+        }
     };
     assert_eq!(listed().await, ["home", "work"]);
     admin
@@ -257,4 +264,25 @@ async fn a_secret_is_given_once_and_is_in_no_row_and_no_log() {
     );
     run(&stack, &["token", "revoke", line.split(' ').next().unwrap()]).await;
     assert!(ask(&["sessions"]).await.2.contains("TOKEN_INVALID"));
+}
+
+#[tokio::test]
+async fn a_stream_ends_when_its_token_loses_the_profile_and_ask_says_when_it_is_revoked() {
+    let stack = start().await;
+    let admin = stack.api().await;
+    let (token_id, secret) = make(&admin, TokenAccess::ReadWrite, &["default"]).await;
+    let gate = stack.model.stall_after("partial");
+    let mut ask = stack.command(&["ask", "hi"]);
+    let revoke = async {
+        gate.reached().await;
+        admin.client.call(request!(RevokeTokenRequest { token_id: token_id })).await.unwrap();
+    };
+    let ((_, _, said), ()) = tokio::join!(output(ask.env("AFTERWORD_TOKEN", secret)), revoke);
+    assert!(said.contains("TOKEN_INVALID"), "{said}");
+
+    let (_, secret) = make(&admin, TokenAccess::ReadOnly, &["default"]).await;
+    let mut list = watch_list(&holder(stack.address(), &secret, "").await).await;
+    list.message().await.unwrap();
+    stack.tamper_with_control("DELETE FROM token_profiles").await;
+    refused(soon("the list to end", list.message()).await, Reason::TokenScope);
 }

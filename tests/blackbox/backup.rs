@@ -173,3 +173,37 @@ async fn fifty_sessions_write_during_a_review_a_search_and_a_backup_without_an_e
     assert!(report["sessions"] == 51 && report["messages"].as_u64() >= Some(102), "{report}");
     assert!(!stack.logs().contains("ERROR"), "{}", stack.logs());
 }
+
+#[tokio::test]
+async fn a_delete_does_not_wait_for_a_backup_and_its_text_is_purged_after_it() {
+    use sqlx::{Connection, Executor};
+    let stack = setup().set("database_url", "").start().await;
+    let chat = stack.api().await.import("s", &["a needle to erase", "a"]).await;
+    let file = format!("sqlite:{}", stack.data_dir().join("profiles/default.db").display());
+    let mut reader = sqlx::SqliteConnection::connect(&file).await.unwrap();
+    reader.execute("BEGIN; SELECT COUNT(*) FROM messages").await.unwrap();
+
+    let began = std::time::Instant::now();
+    call!(chat, delete_session, DeleteSessionRequest {}).unwrap();
+    assert!(began.elapsed().as_secs() < 4);
+    reader.close().await.unwrap();
+    let is_in = |name| {
+        std::fs::read(stack.data_dir().join(name))
+            .unwrap()
+            .windows(6)
+            .any(|bytes| bytes == b"needle")
+    };
+    eventually("the purge", async || {
+        (!is_in("profiles/default.db-wal") && !is_in("profiles/default.db")).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn files_that_the_running_server_does_not_use_are_not_taken_for_its_store() {
+    let mut stack = setup().three_processes().start().await;
+    stack.store().kill().await;
+    let (succeeded, _, said) =
+        output(stack.command(&["backup", "backup"]).env_remove("AFTERWORD_DATABASE_URL")).await;
+    assert!(!succeeded && said.contains("keeps its data elsewhere"), "{said}");
+}

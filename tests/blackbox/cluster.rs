@@ -181,3 +181,34 @@ async fn deleting_a_profile_at_one_node_ends_its_turns_and_watches_at_another() 
     gate.abandoned().await;
     refused(watcher.try_next().await, Reason::ProfileNotFound);
 }
+
+#[tokio::test]
+async fn a_node_that_is_full_still_forwards_and_takes_over_open_runs() {
+    let mut cluster = short_lease().set("limits.live_sessions", 1).cluster().await;
+    let (_, chat) = owned(&cluster).await;
+    chat.api.create("own").await.say("fills the node").await;
+    let (run_id, _gate) = stalled_turn(&cluster.stack, &chat, "forwarded").await;
+    cluster.process(Member::Node(0)).kill().await;
+    assert_eq!(chat.wait(&run_id).await.state(), RunState::Interrupted);
+}
+
+#[tokio::test]
+async fn a_process_leaves_a_replica_of_the_store_that_answers_but_cannot_serve() {
+    let mut stack = setup().three_processes().start().await;
+    conversation(&stack, 1).await;
+    let (store, worker) = (stack.store().address.clone(), stack.worker(0).address.clone());
+    // A worker's port stands for a replica that keeps its connections and fails every call.
+    let mut command = stack.command(&["serve", "--role=session", "--no-auth", "--data-dir=second"]);
+    command.args([
+        "--store",
+        &format!("{worker},{store}"),
+        "--workers",
+        &format!("{store},{worker}"),
+    ]);
+    command.env("AFTERWORD_CLUSTER_SECRET", afterword_harness::SECRET);
+    let node = afterword_harness::Process::spawn(command, stack.root().join("second.log")).await;
+    let api = Api::new(afterword_client::Client::connect(&node.address, None).await.unwrap());
+    api.session("s").say("hi").await;
+    let workers = api.client.call(GetClusterRequest::default()).await.unwrap().workers;
+    assert!(workers[0].problem.contains("another role"), "{workers:?}");
+}

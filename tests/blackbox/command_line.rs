@@ -65,7 +65,7 @@ async fn ask_streams_and_ctrl_c_cancels_the_turn() {
     let id = rustix::process::Pid::from_raw(ask.id().unwrap().try_into().unwrap()).unwrap();
     rustix::process::kill_process(id, Signal::INT).unwrap();
     gate.abandoned().await;
-    assert_eq!(soon("ask to end", ask.wait()).await.unwrap().code(), Some(1));
+    assert_eq!(soon("ask to end", ask.wait()).await.unwrap().code(), Some(130));
     assert_eq!(
         run(&stack, &["history", "s"]).await,
         "user: hi\nassistant [interrupted]: partial\n"

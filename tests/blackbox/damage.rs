@@ -19,7 +19,7 @@ async fn on_a_full_disk_nothing_is_acknowledged_and_health_says_so_until_there_i
     fs::create_dir(stack.data_dir()).unwrap();
     let script =
         r#"mount -t tmpfs -o size=8m tmpfs "$AFTERWORD_DATA_DIR" && exec "$0" serve --no-auth"#;
-    let mut command = tokio::process::Command::new("unshare");
+    let mut command = beside(&stack, "unshare");
     command.args([
         "--map-root-user",
         "--mount",
@@ -28,9 +28,6 @@ async fn on_a_full_disk_nothing_is_acknowledged_and_health_says_so_until_there_i
         script,
         env!("CARGO_BIN_EXE_afterword"),
     ]);
-    command.envs(
-        stack.command(&[]).as_std().get_envs().filter_map(|(name, value)| Some((name, value?))),
-    );
     let server = Process::spawn(command, stack.root().join("log")).await;
     let chat = Api::new(Client::connect(&server.address, None).await.unwrap()).create("s").await;
     chat.say("before").await;

@@ -6,6 +6,7 @@
 #![expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
 
 mod access;
+mod acp;
 mod approvals;
 mod attachments;
 mod automatic_review;
@@ -13,6 +14,8 @@ mod backup;
 mod bad_input;
 mod busy;
 mod changesets;
+mod chat;
+mod client;
 mod cluster;
 mod command_line;
 mod compaction;
@@ -23,9 +26,11 @@ mod durability;
 mod export;
 mod faults;
 mod grpcurl;
+mod hermes;
 mod history;
 mod history_model;
 mod import;
+mod import_files;
 mod learning_commands;
 mod mcp;
 mod memories;
@@ -51,6 +56,7 @@ mod tls;
 mod turns;
 mod unlearning;
 mod watch;
+mod web;
 mod workers;
 
 mod prelude {
@@ -183,6 +189,20 @@ mod prelude {
             ((status == ServingStatus::Serving) == is_serving).then_some(())
         })
         .await;
+    }
+
+    /// Another program, with a stack's environment and the developer's `PATH`.
+    pub(crate) fn beside(stack: &Stack, program: &str) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(program);
+        command
+            .env_clear()
+            .env("PATH", std::env::var("PATH").unwrap())
+            .current_dir(stack.root())
+            .kill_on_drop(true);
+        command.envs(
+            stack.command(&[]).as_std().get_envs().filter_map(|(name, value)| Some((name, value?))),
+        );
+        command
     }
 
     /// Runs a client command that must succeed, and gives its output.

@@ -136,6 +136,7 @@ async fn health_follows_the_store_and_the_workers() {
     let (node, worker) = (stack.address().to_owned(), stack.worker(0).address.clone());
     stack.store().kill().await;
     tokio::join!(until_health(&node, false), until_health(&worker, false));
+    assert!(run(&stack, &["cluster"]).await.contains("store   DOWN"));
     stack.replace_store().await;
     tokio::join!(until_health(&node, true), until_health(&worker, true));
 

@@ -36,8 +36,8 @@ async fn the_api_needs_the_token_which_is_private_and_outlives_a_restart_and_hea
 async fn no_auth_and_a_bootstrap_token_do_as_they_say() {
     let stack = setup().set("no_auth", true).start().await;
     list(stack.address(), None).await.unwrap();
-    let stack = setup().set("bootstrap_token", "0123456789").start().await;
-    list(stack.address(), Some("0123456789")).await.unwrap();
+    let stack = setup().set("bootstrap_token", "0123456789012345").start().await;
+    list(stack.address(), Some("0123456789012345")).await.unwrap();
 }
 
 #[tokio::test]

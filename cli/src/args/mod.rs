@@ -1,6 +1,7 @@
 //! The command line.
 
 mod admin;
+mod import;
 mod knowledge;
 mod tools;
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub(crate) use self::{
     admin::{Backup, Check, Cluster, Health, NewToken, Restore, StoreFlags, TokenAction, Tokens},
+    import::{Import, Source},
     knowledge::{ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target},
     tools::{Approve, Deny, Extent, ToolAction, Tools},
 };
@@ -40,8 +42,14 @@ pub(crate) struct Place {
 pub(crate) enum Command {
     /// Run the server, or some of its roles
     Serve(ServeFlags),
+    /// Converse in a full-screen app
+    Chat(Chat),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Bring in conversations, memories and skills from elsewhere
+    Import(With<Import>),
+    /// Be an editor's agent, by the Agent Client Protocol on standard input and output
+    Acp(Connection),
     /// Score what a model's reviews learn from a file of cases, on a scratch server
     Eval(Eval),
     /// Check the settings, the store, each model and each MCP server, and say how to mend what fails
@@ -56,6 +64,8 @@ pub(crate) enum Command {
     Health(Health),
     /// Stop the server, and wait until it has ended
     Stop(ClientOptions),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Each flag is the setting of the same name.
@@ -77,9 +87,9 @@ pub(crate) struct ServeFlags {
     #[command(flatten)]
     #[serde(flatten)]
     models: ModelFlags,
-    /// The transcript store, if another process runs it
-    #[arg(long, value_name = "HOST:PORT")]
-    store: Option<String>,
+    /// The transcript store's replicas, with commas between, if other processes run them
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    store: Option<Vec<String>>,
     /// The workers, with commas between, if other processes run them
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     workers: Option<Vec<String>>,
@@ -141,6 +151,16 @@ pub(crate) struct Doctor {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub(crate) struct ClientOptions {
+    #[command(flatten)]
+    pub(crate) connection: Connection,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Connection and output")]
+pub(crate) struct Connection {
     /// The server: HOST:PORT, or https://HOST:PORT [default: the data directory's, which is started if need be]
     #[arg(long, global = true, value_name = "ADDR", env = "AFTERWORD_SERVER")]
     pub(crate) server: Option<String>,
@@ -153,9 +173,6 @@ pub(crate) struct ClientOptions {
     )]
     /// The profile to work in
     pub(crate) profile: String,
-    /// Print one JSON object a line
-    #[arg(long, global = true)]
-    pub(crate) json: bool,
 }
 
 #[derive(Subcommand)]
@@ -213,6 +230,18 @@ pub(crate) struct With<T: clap::Args> {
     pub(crate) args: T,
     #[command(flatten)]
     pub(crate) options: ClientOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Chat {
+    /// The session to open, which is created if need be [default: a new one]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) session: Option<String>,
+    /// Open the most recently active session
+    #[arg(long = "continue", short, conflicts_with = "session")]
+    pub(crate) continue_latest: bool,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
 }
 
 #[derive(clap::Args)]

@@ -14,6 +14,7 @@ use super::Remote;
 use crate::{
     args::{Approve, Deny, Extent},
     output,
+    wording::{call, outcome},
 };
 
 pub(super) async fn list(remote: &Remote) -> Result<()> {
@@ -90,30 +91,6 @@ async fn respond(
         ..Default::default()
     };
     Ok(remote.client.sessions().respond_to_approval(request).await?.into_inner())
-}
-
-fn outcome(approval: &Approval) -> &'static str {
-    match approval.decision() {
-        ApprovalDecision::Once => "approved",
-        ApprovalDecision::Session => "approved for its session",
-        ApprovalDecision::Always => "approved for this profile",
-        ApprovalDecision::Deny => "denied",
-        ApprovalDecision::Unspecified => "not run, because its turn ended",
-    }
-}
-
-/// Characters that are invisible, or that reorder others, are spelt out: the user has to see what will run.
-fn call(approval: &Approval) -> String {
-    let spelt = |c: char| {
-        if c.is_ascii() || c.escape_debug().len() == 1 {
-            c.to_string()
-        } else {
-            c.escape_unicode().to_string()
-        }
-    };
-    let cut =
-        if approval.truncated { "… (cut; `afterword history --json` has the rest)" } else { "" };
-    format!("{} {}{cut}", approval.tool, approval.arguments.chars().map(spelt).collect::<String>())
 }
 
 /// Puts a session's open approvals to whoever is at the terminal, one at a time.

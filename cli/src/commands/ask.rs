@@ -17,7 +17,8 @@ use tonic::Streaming;
 use super::{Remote, approvals::Questions, require_completed};
 use crate::{
     args::Ask,
-    output::{self, Output},
+    failure::Failure,
+    output::{self, Output, Shown},
 };
 
 /// Above any server's limit, so that a device or a huge file is not read to its end.
@@ -77,7 +78,7 @@ pub(super) async fn run(remote: &Remote, args: Ask, prompt: SubmitRequest) -> Re
 
     let mut screen = Screen {
         output: remote.output,
-        shown: 0,
+        shown: Shown::default(),
         in_line: false,
         shows_reasoning,
         in_thought: false,
@@ -140,7 +141,11 @@ async fn follow(
                 continue;
             }
         };
-        let Ok(Some(WatchResponse { item })) = next else { break };
+        let item = match next.map_err(Error::from) {
+            Ok(Some(WatchResponse { item })) => item,
+            Err(error) if !error.is_transient() => return Err(error.into()),
+            Ok(None) | Err(_) => break,
+        };
         match item {
             // Those of a turn that this one is queued behind hold it up too.
             Some(Item::Snapshot(snapshot)) => {
@@ -188,16 +193,16 @@ async fn follow(
             _ => {}
         }
     }
-    bail!(
+    bail!(Failure::Unavailable(
         "lost the server. Your message is stored, and if it was still waiting it will be answered at the next \
          start; see `afterword history` before you send it again"
-    )
+    ))
 }
 
 /// Prints each byte of a message once, however often it arrives.
 struct Screen {
     output: Output,
-    shown: u64,
+    shown: Shown,
     in_line: bool,
     shows_reasoning: bool,
     in_thought: bool,
@@ -218,19 +223,15 @@ impl Screen {
     }
 
     fn show(&mut self, offset: u64, text: &str) -> Result<()> {
-        let seen = self.shown.checked_sub(offset).and_then(|seen| usize::try_from(seen).ok());
-        let Some(new) = seen.and_then(|seen| text.get(seen..)).filter(|new| !new.is_empty()) else {
-            return Ok(());
-        };
+        let Some(new) = self.shown.advance(offset, text) else { return Ok(()) };
         self.end_thought();
-        self.shown += new.len() as u64;
         self.in_line = !new.ends_with('\n');
         self.output.stream(new)
     }
 
     fn end_message(&mut self) -> Result<()> {
         self.end_thought();
-        self.shown = 0;
+        self.shown = Shown::default();
         if std::mem::take(&mut self.in_line) { self.output.stream("\n") } else { Ok(()) }
     }
 }

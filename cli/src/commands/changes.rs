@@ -9,7 +9,8 @@ use clap::ColorChoice;
 use super::Remote;
 use crate::{
     args::{ChangeAction, Changes, Edits},
-    output::{self, indented, local_time},
+    output,
+    wording::{self, Tone},
 };
 
 pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
@@ -90,88 +91,17 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
 }
 
 fn print(changeset: &Changeset, color: ColorChoice) -> Result<()> {
-    let line = |style, text: &str| output::styled_line(color, style, text);
-    let (plain, tinted) = (Style::new(), |color: AnsiColor| color.on_default());
-    let by = match changeset.session_id.as_str() {
-        "" => made_by(changeset.author()).to_owned(),
-        session_id => format!("learned in session {session_id}"),
-    };
-    line(
-        plain.bold(),
-        &format!(
-            "changeset {}  {}  {by}",
-            changeset.changeset_id,
-            local_time(changeset.created_at)
-        ),
-    )?;
-    for edit in &changeset.edits {
-        let word = |name: &str| name.rsplit('_').next().unwrap_or_default().to_lowercase();
-        let item = match &edit.item {
-            Some(edit::Item::SkillName(name)) => format!(" skill {name}"),
-            Some(edit::Item::MemoryId(_)) => " a memory".to_owned(),
-            None => String::new(),
+    for (tone, text) in wording::changeset(changeset) {
+        let style = match tone {
+            Tone::Plain => Style::new(),
+            Tone::Strong => Style::new().bold(),
+            Tone::Faint => Style::new().dimmed(),
+            Tone::Pending => AnsiColor::Yellow.on_default().bold(),
+            Tone::Added => AnsiColor::Green.on_default(),
+            Tone::Removed => AnsiColor::Red.on_default(),
+            Tone::Place => AnsiColor::Cyan.on_default(),
         };
-        let (outcome, action) =
-            (word(edit.outcome().as_str_name()), word(edit.action().as_str_name()));
-        let style = if edit.outcome() == EditOutcome::Pending {
-            tinted(AnsiColor::Yellow).bold()
-        } else {
-            plain
-        };
-        line(style, &format!("  {outcome}: {action}{item}  (edit {})", edit.edit_id))?;
-        if !matches!(edit.reason(), EditReason::ByUser | EditReason::Supported) {
-            line(plain, &format!("    why: {}", indented(&edit.explanation)))?;
-        }
-        evidence_lines(&edit.evidence).try_for_each(|text| line(plain, &format!("  {text}")))?;
-        if edit.diff.is_empty() && !edit.content.is_empty() {
-            line(plain.dimmed(), &format!("    {}", indented(&edit.content)))?;
-        }
-        // A memory is one short text, and needs no headers.
-        let headers = if matches!(edit.item, Some(edit::Item::MemoryId(_))) { 3 } else { 0 };
-        for text in edit.diff.lines().skip(headers) {
-            let style = match text.bytes().next() {
-                Some(b'+') => tinted(AnsiColor::Green),
-                Some(b'-') => tinted(AnsiColor::Red),
-                Some(b'@') => tinted(AnsiColor::Cyan),
-                _ => plain,
-            };
-            line(style, &format!("    {text}"))?;
-        }
-        if edit.truncated {
-            line(plain.bold(), "    (the rest is too long to show)")?;
-        }
+        output::styled_line(color, style, &text)?;
     }
-    line(plain, "")
-}
-
-pub(super) fn evidence_lines(evidence: &[Evidence]) -> impl Iterator<Item = String> {
-    evidence.iter().map(|evidence| {
-        let source = match evidence.role() {
-            Role::Assistant => "a tool call in ",
-            Role::Tool => "a tool's result in ",
-            Role::User | Role::Unspecified => "",
-        };
-        format!(
-            "  evidence: \"{}\" ({source}session {})",
-            indented(&evidence.quote),
-            evidence.session_id
-        )
-    })
-}
-
-/// Where an item's version came from.
-pub(super) fn origin(
-    author: Author,
-    time: Option<prost_types::Timestamp>,
-    changeset_id: &str,
-) -> String {
-    format!("{} {}, changeset {changeset_id}", made_by(author), local_time(time))
-}
-
-pub(super) fn made_by(author: Author) -> &'static str {
-    match author {
-        Author::User | Author::Unspecified => "written by you",
-        Author::Agent => "learned",
-        Author::Imported => "imported",
-    }
+    output::line("")
 }

@@ -45,10 +45,9 @@ fn describe(cluster: &GetClusterResponse) -> String {
             if worker.problem.is_empty() { load } else { format!("DOWN: {}", worker.problem) };
         format!("worker  {}  {state}", or(&worker.address, "in the node's process"))
     };
-    let store = cluster
-        .store
-        .iter()
-        .map(|store| format!("store   {}  {}", store.engine, or(&store.problem, "healthy")));
+    let store = cluster.store.iter().map(|store| {
+        format!("store   {}  {}", or(&store.engine, "DOWN"), or(&store.problem, "healthy"))
+    });
     let owners = cluster
         .owners
         .iter()

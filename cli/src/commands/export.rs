@@ -9,6 +9,7 @@ use super::Remote;
 use crate::{
     args::{Export, Format},
     output::{self, Output},
+    wording::fenced,
 };
 
 pub(super) async fn run(remote: &Remote, args: Export) -> Result<()> {
@@ -83,15 +84,6 @@ fn section(message: &Message) -> String {
         }
     }
     blocks.join("\n\n")
-}
-
-/// In a fence that is longer than any inside it.
-fn fenced(text: &str) -> String {
-    // A carriage return is never printed, so it must not count as parting two runs of backticks.
-    let text = text.replace('\r', "");
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}text\n{text}\n{fence}")
 }
 
 fn escaped(text: &str) -> String {

@@ -3,13 +3,11 @@
 use afterword_client::v1::*;
 use anyhow::{Result, ensure};
 
-use super::{
-    Remote,
-    changes::{evidence_lines, origin},
-};
+use super::Remote;
 use crate::{
     args::{self, MemoryAction, Target},
     output::{self, indented},
+    wording::{evidence_lines, origin},
 };
 
 pub(super) async fn run(remote: &Remote, args: args::Memory) -> Result<()> {

@@ -19,13 +19,14 @@ mod undo;
 
 use afterword_client::{
     Client,
-    v1::{CancelRequest, ListSessionsRequest, Run, RunState},
+    v1::{CancelRequest, ListSessionsRequest, Run},
 };
 use anyhow::{Context, Result, bail};
 
 use crate::{
     args::{ClientCommand, ClientOptions, Place, With},
     connect::connect,
+    failure::Failure,
     output::{self, Output},
 };
 
@@ -105,8 +106,12 @@ struct Remote {
 
 impl Remote {
     async fn open(place: &Place, options: ClientOptions) -> Result<Self> {
-        let client = connect(place, options.server.as_deref()).await?;
-        Ok(Self { client, profile: options.profile, output: Output { json: options.json } })
+        let client = connect(place, options.connection.server.as_deref()).await?;
+        Ok(Self {
+            client,
+            profile: options.connection.profile,
+            output: Output { json: options.json },
+        })
     }
 
     fn profile(&self) -> String {
@@ -181,7 +186,7 @@ impl Remote {
             };
             tokio::select! {
                 failed = cancel => failed,
-                _ = tokio::signal::ctrl_c() => bail!("interrupted; the run may still be going on"),
+                _ = tokio::signal::ctrl_c() => bail!(Failure::Cancelled("interrupted; the run may still be going on")),
             }
         };
         tokio::select! {
@@ -196,12 +201,5 @@ impl Remote {
 /// Also prints its warnings.
 pub(crate) fn require_completed(run: &Run) -> Result<()> {
     run.warnings.iter().for_each(|warning| output::note(&format!("warning: {}", warning.message)));
-    match (run.state(), &run.error) {
-        (RunState::Completed, _) => Ok(()),
-        (_, Some(error)) => bail!("{} [{}]", error.message, error.reason),
-        (RunState::Cancelled, None) => bail!("the run was cancelled"),
-        (_, None) => {
-            bail!("the run was interrupted, by another prompt or because the server stopped")
-        }
-    }
+    Failure::of(run).map_or(Ok(()), |failure| Err(failure.into()))
 }

@@ -6,13 +6,12 @@ use afterword_client::v1::*;
 use afterword_kit::text::{counted, preview};
 use anyhow::{Result, ensure};
 
-use super::{
-    Remote,
-    changes::{evidence_lines, made_by, origin},
-};
+use super::Remote;
 use crate::{
     args::{SkillAction, Skills},
+    failure::Failure,
     output, skill_folder,
+    wording::{evidence_lines, made_by, origin},
 };
 
 pub(super) async fn run(remote: &Remote, args: Skills) -> Result<()> {
@@ -123,11 +122,8 @@ async fn import(remote: &Remote, dir: &Path) -> Result<()> {
             },
         )?;
     }
-    ensure!(
-        failed == 0,
-        "{failed} of {} could not be imported",
-        counted(folders.len(), "skill", "skills")
-    );
+    let all = counted(folders.len(), "skill", "skills");
+    ensure!(failed == 0, Failure::Partial(format!("{failed} of {all} could not be imported")));
     Ok(())
 }
 
@@ -156,6 +152,7 @@ async fn export(remote: &Remote, dir: &Path, mut names: Vec<String>, force: bool
     if total == 0 {
         output::note("There are no skills to export.");
     }
-    ensure!(failed == 0, "{failed} of {} could not be exported", counted(total, "skill", "skills"));
+    let all = counted(total, "skill", "skills");
+    ensure!(failed == 0, Failure::Partial(format!("{failed} of {all} could not be exported")));
     Ok(())
 }

@@ -14,7 +14,7 @@ pub(crate) async fn run(place: &Place, options: ClientOptions) -> Result<()> {
     let data_dir = settings::data_dir(place)?;
     let output = Output { json: options.json };
     let local = data_dir.announcement().map(|running| running.address);
-    let Some(address) = options.server.or(local.clone()) else {
+    let Some(address) = options.connection.server.or(local.clone()) else {
         ensure!(!data_dir.has_server(), NOT_READY);
         return output.item(&StopServerResponse {}, |_| "No server is running.".to_owned());
     };

@@ -124,7 +124,7 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, 
         };
         client.knowledge().put_memory(request).await?;
     }
-    let messages = take(&mut case.messages).into_iter().map(Message::from).collect();
+    let messages = take(&mut case.messages).into_iter().map(|read| read.message).collect();
     let import = ImportSessionRequest {
         profile: profile(),
         session_id: session_id(),

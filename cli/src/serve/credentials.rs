@@ -10,9 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tonic::{codegen::http::Extensions, transport::ServerTlsConfig};
 
 use super::tls::{self, Mutual};
-use crate::settings::{Role, Settings};
-
-const MIN_SECRET_CHARS: usize = 16;
+use crate::settings::{MIN_SECRET_CHARS, Role, Settings};
 
 /// Where certificates alone decide who gets in, this only says in which role.
 const NO_SECRET: &str = "known-by-its-certificate";

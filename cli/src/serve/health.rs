@@ -24,7 +24,10 @@ struct State {
 
 impl Default for Health {
     fn default() -> Self {
-        let state = State { problem: Some("it is starting".into()), services: vec![""] };
+        let state = State {
+            problem: Some("it is starting; if that lasts, its log says what it waits for".into()),
+            services: vec![""],
+        };
         Self { reporter: HealthReporter::new(), state: Arc::new(Mutex::new(state)) }
     }
 }

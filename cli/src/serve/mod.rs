@@ -10,6 +10,7 @@ mod port;
 mod roles;
 mod telemetry;
 mod tls;
+mod web;
 
 use anyhow::{Context, Result};
 use rustix::{

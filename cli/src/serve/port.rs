@@ -26,17 +26,23 @@ use tonic::{
         server::{Connected, TcpIncoming},
     },
 };
+use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use super::Health;
+use super::{Health, web::WebLayer};
 
 /// How long calls in progress may take to finish. A client that has stopped reading is not waited for.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
+
+/// A client that has stopped sending its request must not keep its place among the calls.
+const STALL_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(super) struct Port {
     routes: Routes,
     auth: AuthLayer,
     limit: LimitLayer,
     trace: TraceLayer,
+    stall: Option<RequestBodyTimeoutLayer>,
+    web: Option<WebLayer>,
     closing: CancellationToken,
     servers: JoinSet<()>,
 }
@@ -59,9 +65,8 @@ pub(crate) fn reachable(address: SocketAddr) -> SocketAddr {
     }
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Audience {
-    Clients { max_calls: usize },
+    Clients { max_calls: usize, web: Option<Box<WebLayer>> },
     Services,
 }
 
@@ -74,10 +79,12 @@ impl Port {
         auth: AuthLayer,
         health: &Health,
     ) -> Result<Self> {
-        let (descriptors, max_calls, is_public) = match audience {
-            Audience::Clients { max_calls } => (v1::FILE_DESCRIPTOR_SET, max_calls, true),
+        let (descriptors, max_calls, web, is_public) = match audience {
+            Audience::Clients { max_calls, web } => {
+                (v1::FILE_DESCRIPTOR_SET, max_calls, web.map(|web| *web), true)
+            }
             // Load is refused at the public port. Refusing an owner's commit here would only cost a run.
-            Audience::Services => (internal::v1::FILE_DESCRIPTOR_SET, usize::MAX, false),
+            Audience::Services => (internal::v1::FILE_DESCRIPTOR_SET, usize::MAX, None, false),
         };
         let reflection = || {
             let described = tonic_reflection::server::Builder::configure()
@@ -97,6 +104,8 @@ impl Port {
             auth,
             limit: LimitLayer::new(max_calls),
             trace: TraceLayer::new(descriptors, is_public)?,
+            web,
+            stall: is_public.then(|| RequestBodyTimeoutLayer::new(STALL_DEADLINE)),
             closing: CancellationToken::new(),
             servers: JoinSet::new(),
         })
@@ -131,10 +140,13 @@ impl Port {
             .http2_keepalive_timeout(Some(KEEPALIVE * 2))
             // Cancelling is resetting a stream, and a burst of that must not cost the whole connection.
             .http2_max_pending_accept_reset_streams(Some(4096))
+            .accept_http1(self.web.is_some())
+            .layer(tower::util::option_layer(self.web.clone()))
             .layer(self.trace.clone())
             // Checking a token may take a look at the store, so that is limited too.
             .layer(self.limit.clone())
             .layer(self.auth.clone())
+            .layer(tower::util::option_layer(self.stall.clone()))
             .add_routes(self.routes.clone())
             .serve_with_incoming_shutdown(connections, self.closing.clone().cancelled_owned());
         self.servers.spawn(async {

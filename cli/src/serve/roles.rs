@@ -26,7 +26,7 @@ use super::{
     health::STOPPING,
     options,
     port::{Audience, Port, bind, reachable},
-    tls,
+    tls, web,
 };
 use crate::{
     data_dir::{DataDir, Lock},
@@ -70,12 +70,11 @@ impl Roles {
         let (own_store, store_connections) = transport::in_memory();
         let (own_worker, worker_connections) = transport::in_memory();
         let store_client = |dialer: &Dialer| -> Result<StoreClient> {
-            Ok(StoreClient::new(match &settings.store {
-                Some(address) if !settings.runs(Role::Transcript) => {
-                    dialer.dial(address).context("`store` cannot be dialled")?
-                }
-                _ => dialer.link(own_store.clone()),
-            }))
+            match settings.runs(Role::Transcript) {
+                true => Ok(StoreClient::new(dialer.link(own_store.clone()))),
+                false => StoreClient::dial(settings.store.clone(), dialer.clone())
+                    .context("`store` cannot be dialled"),
+            }
         };
         let (mut services, worker_dialer) = (Services::default(), credentials.worker_dialer());
         if settings.runs(Role::Worker) {
@@ -265,6 +264,9 @@ async fn public_port(node: &SessionNode, settings: &Settings, health: &Health) -
         v1::profile_service_server::SERVICE_NAME,
         v1::admin_service_server::SERVICE_NAME,
     ];
-    let audience = Audience::Clients { max_calls: settings.limits.calls };
+    let audience = Audience::Clients {
+        max_calls: settings.limits.calls,
+        web: web::layer(&settings.web_origins)?.map(Box::new),
+    };
     Port::new(routes, &names, audience, node.auth_layer(), health).await
 }

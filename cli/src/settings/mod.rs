@@ -25,6 +25,7 @@ pub(crate) use self::sources::{data_dir, load};
 use self::tables::{ClusterTls, Learning, Limits, Retention, Timeouts, Tls};
 use crate::data_dir::DataDir;
 
+pub(crate) const MIN_SECRET_CHARS: usize = 16;
 const DAY: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -54,8 +55,11 @@ pub(crate) struct Settings {
     pub(crate) no_auth: bool,
     pub(crate) bootstrap_token: Option<Secret>,
     pub(crate) tls: Option<Tls>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) web_origins: Vec<String>,
 
-    pub(crate) store: Option<String>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) store: Vec<String>,
     #[serde(deserialize_with = "list")]
     pub(crate) workers: Vec<String>,
     pub(crate) cluster_secret: Option<Secret>,
@@ -153,7 +157,7 @@ impl Settings {
             "--no-auth would open every conversation to the network; listen on 127.0.0.1, or use the token"
         );
         ensure!(
-            transcript || self.store.is_some(),
+            transcript || !self.store.is_empty(),
             "this process does not run the transcript role; say where that is, with --store HOST:PORT"
         );
         ensure!(
@@ -163,6 +167,16 @@ impl Settings {
         ensure!(
             session || self.internal_listen.is_none(),
             "`internal_listen` is for a process with the session role; use `listen`"
+        );
+        ensure!(
+            !self.no_auth || self.web_origins.is_empty(),
+            "`web_origins` needs the token, and cannot go with --no-auth"
+        );
+        ensure!(
+            self.bootstrap_token
+                .as_ref()
+                .is_none_or(|token| token.expose().len() >= MIN_SECRET_CHARS),
+            "`bootstrap_token` is too short; use at least {MIN_SECRET_CHARS} characters"
         );
         self.check_database_url()?;
         ensure!(

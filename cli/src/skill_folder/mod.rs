@@ -19,9 +19,20 @@ const MAX_DEPTH: usize = 8;
 /// What tools leave in a folder, and no skill means to have.
 const LITTER: &[&str] = &[".git", ".DS_Store", "__pycache__", "node_modules", ".venv", "Thumbs.db"];
 
-/// The skill folders at or below `dir`, in order.
+/// As `search`, for a place that the user named, and that must have some.
 pub(crate) fn find(dir: &Path) -> Result<Vec<PathBuf>> {
     let dir = if dir.is_file() && is_main_file(dir) { &dir.with_file_name(".") } else { dir };
+    entries(dir)?;
+    let found = search(dir)?;
+    ensure!(!found.is_empty(), "there is no {MAIN_FILE} in or below {}", dir.display());
+    Ok(found)
+}
+
+/// The skill folders at or below `dir`, in order.
+pub(crate) fn search(dir: &Path) -> Result<Vec<PathBuf>> {
+    if !dir.exists() {
+        return Ok(Vec::new());
+    }
     let (mut found, mut seen, mut open) = (Vec::new(), HashSet::new(), vec![(dir.to_owned(), 0)]);
     while let Some((folder, depth)) = open.pop() {
         // People link to the skills that they share between agents, so links to folders are followed here.
@@ -39,7 +50,6 @@ pub(crate) fn find(dir: &Path) -> Result<Vec<PathBuf>> {
             open.extend(below.map(|path| (path, depth + 1)));
         }
     }
-    ensure!(!found.is_empty(), "there is no {MAIN_FILE} in or below {}", dir.display());
     Ok(found)
 }
 

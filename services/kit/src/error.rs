@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use afterword_proto::{ERROR_DOMAIN, Reason, internal::v1::NodeRecord, v1::RunError};
-use tonic::Status;
+use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,6 +61,10 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |error| error.source()).last();
     let innermost = innermost.unwrap_or(error);
     match innermost.downcast_ref::<Status>() {
+        Some(status) if status.code() == Code::Unimplemented => {
+            "the process there has another role".to_owned()
+        }
+        Some(status) if status.message().is_empty() => status.code().description().to_owned(),
         Some(status) => status.message().to_owned(),
         None => innermost.to_string(),
     }

@@ -5,6 +5,7 @@ mod error;
 mod head;
 pub mod layers;
 mod profile;
+mod replicas;
 mod secret;
 pub mod skill;
 mod store_client;

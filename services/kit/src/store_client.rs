@@ -1,17 +1,22 @@
 //! The transcript store as other services reach it: retried briefly, with failures named as the store's.
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use afterword_proto::internal::v1::{
-    CheckHealthRequest, EditRecord, GetBlobRequest, ListEditsRequest,
+    CheckHealthRequest, CheckHealthResponse, EditRecord, GetBlobRequest, ListEditsRequest,
     transcript_store_service_client::TranscriptStoreServiceClient,
 };
+use afterword_proto::v1::ClusterStore;
 use backon::{ExponentialBuilder, Retryable};
 use tonic::{Response, Status};
 
 use crate::{
     Error, ProfileName, Reason, Result, describe,
-    transport::{Link, MAX_INTERNAL_MESSAGE_BYTES},
+    replicas::Replicas,
+    transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 
 type Client = TranscriptStoreServiceClient<Link>;
@@ -19,18 +24,25 @@ type Client = TranscriptStoreServiceClient<Link>;
 /// Long enough for the largest import to commit.
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
 
+const HEALTH_DEADLINE: Duration = Duration::from_secs(3);
 /// Rides out a reconnection, and still reports an outage while the caller is waiting.
+const RETRY_TIME: Duration = Duration::from_secs(2);
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
-    .with_total_delay(Some(Duration::from_secs(2)))
+    .with_total_delay(Some(RETRY_TIME))
     .without_max_times();
 
 #[derive(Clone)]
-pub struct StoreClient(Client);
+pub struct StoreClient(Arc<Replicas>);
 
 impl StoreClient {
     pub fn new(link: Link) -> Self {
-        Self(Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES))
+        Self(Arc::new(Replicas::one(link)))
+    }
+
+    /// For the replicas at every address of each `HOST:PORT`.
+    pub fn dial(names: Vec<String>, dialer: Dialer) -> Result<Self, tonic::transport::Error> {
+        Replicas::named(names, dialer).map(|replicas| Self(Arc::new(replicas)))
     }
 
     /// Makes a call that is safe to repeat, and repeats it while the store is unavailable.
@@ -40,31 +52,70 @@ impl StoreClient {
         F: Future<Output = Result<Response<R>, Status>>,
     {
         let attempt = || self.call_once(request.clone(), &rpc);
+        let mut failing_since = None;
+        let again = |error: &Error| {
+            error.reason == Reason::StoreUnavailable
+                && failing_since.get_or_insert_with(Instant::now).elapsed() < RETRY_TIME
+        };
         // Boxed, or every future that may reach the store would be as large as this.
-        Box::pin(attempt.retry(BACKOFF).when(|error| error.reason == Reason::StoreUnavailable))
-            .await
+        Box::pin(attempt.retry(BACKOFF).when(again)).await
     }
 
     pub async fn call_once<Q, R, F>(&self, request: Q, rpc: impl Fn(Client, Q) -> F) -> Result<R>
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        match tokio::time::timeout(CALL_DEADLINE, rpc(self.0.clone(), request)).await {
-            Ok(Ok(response)) => Ok(response.into_inner()),
+        self.call_within(CALL_DEADLINE, request, rpc).await
+    }
+
+    async fn call_within<Q, R, F>(
+        &self,
+        deadline: Duration,
+        request: Q,
+        rpc: impl Fn(Client, Q) -> F,
+    ) -> Result<R>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        let (address, link) = self.0.current();
+        let client = Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
+        let error = match tokio::time::timeout(deadline, rpc(client, request)).await {
+            Ok(Ok(response)) => return Ok(response.into_inner()),
             Ok(Err(status)) => {
-                Err(Error::from_peer(&status).unwrap_or_else(|| unreachable(&describe(&status))))
+                Error::from_peer(&status).unwrap_or_else(|| unreachable(&describe(&status)))
             }
-            Err(_) => Err(unreachable("it did not answer in time")),
+            Err(_) => unreachable("it did not answer in time"),
+        };
+        if error.reason == Reason::StoreUnavailable {
+            Box::pin(self.0.leave(&address)).await;
+        }
+        Err(error)
+    }
+
+    /// A store that cannot be reached has that as its problem.
+    pub async fn health(&self) -> CheckHealthResponse {
+        let ask = |mut c: Client, r| async move { c.check_health(r).await };
+        let (address, _) = self.0.current();
+        match self.call_within(HEALTH_DEADLINE, CheckHealthRequest {}, ask).await {
+            Ok(answer) if answer.usable => answer,
+            Ok(answer) => {
+                self.0.leave(&address).await;
+                answer
+            }
+            Err(Error { message: problem, .. }) => CheckHealthResponse {
+                store: Some(ClusterStore { engine: String::new(), problem }),
+                usable: false,
+            },
         }
     }
 
     /// Fails unless the store answers, and can write.
     pub async fn check_health(&self) -> Result<()> {
-        let ask = |mut c: Client, r| async move { c.check_health(r).await };
-        let answer = self.call_once(CheckHealthRequest {}, ask).await?;
-        match answer.store.unwrap_or_default().problem {
-            problem if problem.is_empty() => Ok(()),
-            problem => Err(Error::new(Reason::StoreUnavailable, problem)),
+        match self.health().await {
+            CheckHealthResponse { usable: true, .. } => Ok(()),
+            CheckHealthResponse { store, .. } => {
+                Err(Error::new(Reason::StoreUnavailable, store.unwrap_or_default().problem))
+            }
         }
     }
 
@@ -105,8 +156,8 @@ fn unreachable(cause: &str) -> Error {
     Error::new(
         Reason::StoreUnavailable,
         format!(
-            "the transcript store cannot be reached ({cause}); check that it is running and has the \
-             same cluster secret, then try again"
+            "the transcript store cannot be reached ({cause}); check that it is running, with the \
+             same secrets and TLS settings, then try again"
         ),
     )
 }

@@ -50,15 +50,25 @@ impl Access {
         }
     }
 
-    /// Resolves when the token is revoked.
-    pub(crate) async fn ended(self) -> Error {
-        if let Some(mut token) = self.0
-            && let Ok(token) = token.wait_for(Result::is_err).await
-            && let Err(why) = &*token
-        {
-            return why.clone();
+    /// Whether it holds without the store's word.
+    pub(crate) fn is_unlimited(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Resolves when the token is revoked, or loses the profile.
+    pub(crate) async fn ended(self, profile: ProfileName) -> Error {
+        if let Some(mut token) = self.0.clone() {
+            let is_over = |token: &Result<Token>| {
+                !token
+                    .as_ref()
+                    .is_ok_and(|token| refusal(token, Need::Read, profile.as_str()).is_none())
+            };
+            drop(token.wait_for(is_over).await);
         }
-        std::future::pending().await
+        match self.require(Need::Read, &profile) {
+            Ok(()) => std::future::pending().await,
+            Err(why) => why,
+        }
     }
 }
 

@@ -97,7 +97,7 @@ impl Node {
                 Err(error) => {
                     let failing_for = standing.failing_since.get_or_insert(began).elapsed();
                     // By now the lease is over. A node that is alone has nobody to lose anything to.
-                    if failing_for >= self.upkeep_interval() * 2 && self.peers.any() {
+                    if failing_for >= self.upkeep_interval() * 2 && self.peers.may_exist() {
                         self.lease.begin_tenure(node_id);
                         let is_cut_off = error.reason == Reason::StoreUnavailable;
                         self.lease.isolation.send_replace(is_cut_off.then(|| error.clone()));

@@ -80,11 +80,13 @@ impl Api {
         }
     }
 
-    /// A call, with its place in its profile's quota. An operator gets through whatever the load.
+    /// A call, with its place in its profile's quota. An admin's needs none.
     fn admit(&self, access: &Access, need: Need, profile: &str) -> Result<(Call, Option<Held>)> {
         let call = Call::new(&self.node, access, need, profile)?;
         let counts = self.caller == Caller::Client && need != Need::Admin;
-        counts.then(|| self.node.lease.require_contact()).transpose()?;
+        if need != Need::Admin || !access.is_unlimited() {
+            self.node.lease.require_contact()?;
+        }
         let place = counts.then(|| self.node.quotas.calls.take_one(call.profile())).transpose()?;
         Ok((call, place))
     }
@@ -98,11 +100,11 @@ impl Api {
     }
 
     /// Resolves when a call that lasts has to end: its token is revoked, or what it shows may be stale.
-    fn interruption(&self, access: Access) -> impl Future<Output = Error> + use<> {
-        let isolated = self.node.lease.isolated();
+    fn interruption(&self, access: Access, call: &Call) -> impl Future<Output = Error> + use<> {
+        let (ended, isolated) = (access.ended(call.profile().clone()), self.node.lease.isolated());
         async {
             tokio::select! {
-                why = access.ended() => why,
+                why = ended => why,
                 why = isolated => why,
             }
         }
@@ -209,7 +211,8 @@ macro_rules! service {
             async fn $stream(&self, request: Request<$stream_request>) -> Reply<Self::$alias> {
                 let access = self.access(&request)?;
                 let (call, place) = self.admit_stream(&access, &request.get_ref().profile)?;
-                Ok(until($stream_op(call, request.into_inner()).await?, self.interruption(access), place).into())
+                let interruption = self.interruption(access, &call);
+                Ok(until($stream_op(call, request.into_inner()).await?, interruption, place).into())
             })*)?
 
             $($($rest)*)?
@@ -268,7 +271,7 @@ service! {
             let (call, _place) = self.admit_stream(&access, &request.get_ref().profile)?;
             tokio::select! {
                 biased;
-                why = self.interruption(access) => Err(why.into()),
+                why = self.interruption(access, &call) => Err(why.into()),
                 response = runs::wait(call, request.into_inner()) => Ok(response?.into()),
             }
         }
@@ -280,9 +283,11 @@ service! {
             let (access, mut pieces) = (self.access(&request)?, request.into_inner());
             let first = import::first(&mut pieces).await?;
             let (call, _place) = &self.admit(&access, Need::Write, &first.profile)?;
-            let request = import::gather(first, pieces, self.node.options.limits.import_bytes).await?;
-            // The upload may have outlasted the token.
-            access.require(Need::Write, call.profile())?;
+            let request = tokio::select! {
+                biased;
+                why = self.interruption(access, call) => return Err(why.into()),
+                request = import::gather(first, pieces, self.node.options.limits.import_bytes) => request?,
+            };
             let here = |mut request: ImportSessionRequest| async move {
                 identified!(call.clone(), request).once(import::import, request).await
             };

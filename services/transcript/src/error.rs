@@ -13,7 +13,7 @@ pub(crate) enum Error {
     /// The store works, and its answer is no.
     #[error(transparent)]
     Refused(#[from] afterword_kit::Error),
-    #[error("{0}")]
+    #[error("{}", .0.as_database_error().map_or_else(|| .0.to_string(), |error| error.message().to_owned()))]
     Database(Arc<sqlx::Error>),
     #[error("a stored record is damaged: {0}")]
     Damaged(String),

@@ -63,9 +63,9 @@ impl TranscriptStore {
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
-    /// Fails unless the database answers, and can be written.
+    /// Fails unless the database answers, can be written, and has no damaged profile.
     pub async fn check_health(&self) -> afterword_kit::Result<()> {
-        match self.store.health().await.problem {
+        match self.store.health().await.store.unwrap_or_default().problem {
             problem if problem.is_empty() => Ok(()),
             problem => {
                 Err(afterword_kit::Error::new(afterword_kit::Reason::StoreUnavailable, problem))

@@ -43,8 +43,7 @@ macro_rules! service {
 service! {
     |store, profile, request|
     across profiles {
-        check_health(CheckHealthRequest) -> CheckHealthResponse =
-            CheckHealthResponse { store: Some(store.health().await) };
+        check_health(CheckHealthRequest) -> CheckHealthResponse = store.health().await;
         renew_lease(RenewLeaseRequest) -> RenewLeaseResponse = store.renew_lease(request).await?;
         end_lease(EndLeaseRequest) -> EndLeaseResponse =
             store.end_lease(request.node_id, i64::MAX).await.map(|()| EndLeaseResponse {})?;

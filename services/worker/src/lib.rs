@@ -24,7 +24,11 @@ mod side;
 mod tools;
 mod turn;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use afterword_kit::{ProfileName, StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
 use afterword_proto::internal::v1::{
@@ -79,6 +83,8 @@ struct Worker {
     /// Closed once no new attempt is taken.
     attempts: TaskTracker,
     abandon: CancellationToken,
+    /// As of the last check.
+    health: Mutex<afterword_kit::Result<()>>,
 }
 
 impl Worker {
@@ -100,6 +106,7 @@ impl ReviewWorker {
             limits: options.limits,
             attempts: TaskTracker::new(),
             abandon: CancellationToken::new(),
+            health: Mutex::new(Ok(())),
         }))
     }
 
@@ -114,7 +121,9 @@ impl ReviewWorker {
         let status = self.0.status();
         metrics::gauge!("afterword_attempts").set(status.attempt_count);
         metrics::gauge!("afterword_live_agents").set(status.live_agent_count);
-        self.0.store.check_health().await
+        let health = self.0.store.check_health().await;
+        self.0.health.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&health);
+        health
     }
 
     /// Takes no new attempt, gives those in progress `grace` to end, and stops the MCP servers.

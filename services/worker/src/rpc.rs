@@ -1,6 +1,9 @@
 //! `ReviewWorkerService`.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
 
 use afterword_kit::{Error, ProfileName, Reason, trace::Cause};
 use afterword_proto::internal::v1::{review_worker_service_server::ReviewWorkerService, *};
@@ -79,6 +82,7 @@ impl ReviewWorkerService for Service {
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
         self.require_open()?;
+        self.0.health.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
         Ok(self.0.status().into())
     }
 

@@ -191,11 +191,15 @@ impl Findings {
                 &run.run_id,
             );
         }
+        let mut unheard_of: BTreeMap<_, _> =
+            record.runs.iter().map(|run| (&run.run_id, run)).collect();
         for told in &record.told {
             if let Told::Ended(run) = told {
                 self.unless(record.runs.contains(run), Broken::NotOneEnd, &run.run_id);
+                unheard_of.remove(&run.run_id);
             }
         }
+        unheard_of.keys().for_each(|run_id| self.unless(false, Broken::NeverAcknowledged, run_id));
     }
 
     fn changesets(&mut self, knowledge: &Knowledge, history: &History) {
@@ -208,6 +212,15 @@ impl Findings {
             let is_whole = !added("grow").is_empty() && added("grow") == added("sell");
             self.unless(is_whole, Broken::PartialChangeset, &edits);
         }
+        let edits = knowledge.changesets.iter().flat_map(|changeset| &changeset.edits);
+        let applied = tally(
+            edits.filter(|edit| edit.outcome() == EditOutcome::Applied).map(|edit| &edit.content),
+        );
+        self.unless(
+            applied == tally(knowledge.memories.iter().map(|memory| &memory.content)),
+            Broken::PartialChangeset,
+            "the memories",
+        );
         // A changeset and the end of its review are one commit.
         let own = history.sessions.iter().filter(|record| record.profile == knowledge.profile);
         let named: BTreeSet<_> = own

@@ -69,6 +69,7 @@ impl Workload {
                     let client = Client {
                         session,
                         name: format!("{profile}{id}{name}"),
+                        count: 0,
                         random: random.fork(),
                         completed,
                     };
@@ -217,17 +218,15 @@ impl Session {
 struct Client {
     session: Arc<Session>,
     name: String,
+    count: u32,
     random: Rng,
     completed: watch::Sender<usize>,
 }
 
 impl Client {
     async fn run(mut self, stop: CancellationToken) {
-        for count in (0..).take_while(|_| !stop.is_cancelled()) {
-            // The word is the request's id too.
-            let word = format!("{}{count}", self.name);
-            let errand = if self.random.u8(..3) == 0 { " Look it up." } else { "" };
-            let prompt = format!("I grow {word}grow and I sell {word}sell.{errand}");
+        while !stop.is_cancelled() {
+            let (word, prompt) = self.next_prompt();
             match self.random.u8(..10) {
                 0..4 => self.submit(&word, &prompt).await,
                 4..6 => self.hide_last_turn(&word, None).await,
@@ -236,6 +235,15 @@ impl Client {
             }
             sleep(Duration::from_millis(self.random.u64(..600))).await;
         }
+    }
+
+    /// Its word is the request's id too.
+    fn next_prompt(&mut self) -> (String, String) {
+        self.count += 1;
+        let word = format!("{}{}", self.name, self.count);
+        let errand = if self.random.u8(..3) == 0 { " Look it up." } else { "" };
+        let prompt = format!("I grow {word}grow and I sell {word}sell.{errand}");
+        (word, prompt)
     }
 
     async fn submit(&mut self, word: &str, prompt: &str) {
@@ -247,13 +255,19 @@ impl Client {
         self.wait(&run_id).await;
     }
 
+    /// It takes no refusal for an answer, so that every review is one that some client was told of.
     async fn refine(&mut self, id: &str) {
         let refine =
             |chat: Chat| async move { call!(chat, refine, RefineRequest { request_id: id }) };
-        match self.session.insist(&mut self.random, refine).await {
-            Ok(started) => self.wait(&started.run_id).await,
-            Err(reason) => {
-                assert!(matches!(reason, Reason::SessionBusy | Reason::NothingToRefine), "{reason}")
+        loop {
+            match self.session.insist(&mut self.random, refine).await {
+                Ok(started) => return self.wait(&started.run_id).await,
+                Err(Reason::SessionBusy) => sleep(Duration::from_millis(100)).await,
+                Err(Reason::NothingToRefine) => {
+                    let (word, prompt) = self.next_prompt();
+                    self.submit(&word, &prompt).await;
+                }
+                Err(reason) => panic!("{reason}"),
             }
         }
     }

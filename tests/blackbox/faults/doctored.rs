@@ -60,6 +60,13 @@ const DOCTORS: &[(Broken, Doctor)] = &[
             messages: vec![record.audit[place].clone()],
         });
     }),
+    (Broken::NeverAcknowledged, |history| {
+        history.sessions[0].runs.push(request!(Run { run_id: "again", kind: RunKind::Review }))
+    }),
+    (Broken::PartialChangeset, |history| {
+        let edit = request!(Edit { content: "has no memory", outcome: EditOutcome::Applied });
+        changesets(history)[0].edits.push(edit);
+    }),
     (Broken::ToolRanTwice, |history| history.tool_calls.extend_from_within(..1)),
     (Broken::NotOneEnd, |history| {
         let (record, _) = undone(history);

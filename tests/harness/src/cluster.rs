@@ -87,11 +87,12 @@ impl Cluster {
         let mut command = self.stack.command(&["serve", "--listen", &self.address(member)]);
         match member {
             Member::Store(_) => command.arg("--role=transcript"),
-            Member::Worker(number) => command.args([
-                "--role=worker",
-                "--store",
-                &self.address(Member::Store(number % self.stores)),
-            ]),
+            Member::Worker(number) => {
+                let stores: Vec<_> = (0..self.stores)
+                    .map(|n| self.address(Member::Store((n + number) % self.stores)))
+                    .collect();
+                command.args(["--role=worker", "--store", &stores.join(",")])
+            }
             Member::Node(number) => {
                 let (name, workers) =
                     (format!("node-{number}"), [0, 1].map(|n| self.address(Member::Worker(n))));

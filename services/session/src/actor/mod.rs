@@ -96,6 +96,7 @@ struct Actor {
     causes: Vec<(String, Cause)>,
     /// As many as the session has open.
     runs: Held,
+    _place: Held,
     /// The calls that wait for an approval, by id.
     permissions: Vec<(String, oneshot::Sender<bool>)>,
     /// Set while some of the draft is not on disk.
@@ -128,6 +129,17 @@ impl Actor {
                 ..registry::moved("another node owns this session")
             });
         }
+        let mut place = node.quotas.live_sessions.nothing_yet(store.name());
+        if claimed.open_runs.is_empty() {
+            if let Err(full) = place.grow_to(1) {
+                store.release(session_id, &claimed.session.unwrap_or_default().head.into()).await?;
+                return Err(full);
+            }
+        } else {
+            // Runs that are left open have to end, however full the node is.
+            place.set(1);
+            tracing::info!(runs = claimed.open_runs.len(), "took over a session with open runs");
+        }
         let mut runs = node.quotas.runs.nothing_yet(store.name());
         runs.set(claimed.open_runs.len());
         let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
@@ -139,6 +151,7 @@ impl Actor {
             attempts: Vec::new(),
             causes: Vec::new(),
             runs,
+            _place: place,
             permissions: Vec::new(),
             erased: false,
             checkpoint_at: None,

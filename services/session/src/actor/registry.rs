@@ -19,7 +19,6 @@ use crate::{
     node::Node,
     peers::Repeatable,
     plan::Change,
-    quota::Held,
     receipt::{self, RequestKey},
     route::{Notice, Route},
 };
@@ -149,12 +148,10 @@ impl SessionHandle {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let ((profile, id), (sender, mailbox)) = (&self.key, mpsc::channel(MAILBOX));
-                let place = self.node.quotas.live_sessions.take_one(profile)?;
                 self.node.workers.roster.retain(profile, id);
                 let span = tracing::info_span!(parent: None, "session", %profile, id);
                 actors.tasks.spawn(
-                    supervise(Arc::clone(&self.node), self.key.clone(), mailbox, place)
-                        .instrument(span),
+                    supervise(Arc::clone(&self.node), self.key.clone(), mailbox).instrument(span),
                 );
                 entry.insert(sender)
             }
@@ -174,7 +171,7 @@ impl Repeatable for SubscribeRequest {
 
 /// Runs one actor after another while there are requests. A failure, even a panic, ends only that actor;
 /// the next request or the reaper starts another, which recovers the session from the store.
-async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Request>, _place: Held) {
+async fn supervise(node: Arc<Node>, key: Key, mut mailbox: mpsc::Receiver<Request>) {
     while let Some(first) = node.next_or_retire(&key, &mut mailbox) {
         if node.actors.is_draining() {
             first.refuse(shutting_down());

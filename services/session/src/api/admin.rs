@@ -102,7 +102,13 @@ pub(crate) async fn cluster(call: Call, request: GetClusterRequest) -> Result<Ge
         after_session_id: list.cursor(&request.page_token)?.unwrap_or_default(),
         limit: paging::limit(request.page_size)?,
     };
-    let page = call!(node.store, list_owners, query)?;
+    let (workers, health) = (node.workers.roster.statuses(), node.store.health().await);
+    let store = health.store;
+    let page = match store.as_ref().is_some_and(|store| !store.engine.is_empty()) {
+        true => call!(node.store, list_owners, query)?,
+        // This is asked most when the store is in trouble, and the rest is still worth knowing.
+        false => return Ok(GetClusterResponse { store, workers, ..Default::default() }),
+    };
     let own_id = node.lease.tenure().node_id;
     let describe = |record: internal::NodeRecord| ClusterNode {
         answered: record.node_id == own_id,
@@ -113,9 +119,9 @@ pub(crate) async fn cluster(call: Call, request: GetClusterRequest) -> Result<Ge
     let nodes = call!(node.store, list_nodes, internal::ListNodesRequest {})?.nodes;
     let last = page.owners.last().map(|owner| owner.session_id.clone());
     Ok(GetClusterResponse {
-        store: call!(node.store, check_health, internal::CheckHealthRequest {})?.store,
+        store,
         nodes: nodes.into_iter().map(describe).collect(),
-        workers: node.workers.roster.statuses(),
+        workers,
         next_page_token: list.token(page.more, last),
         owners: page.owners,
     })

@@ -1,7 +1,7 @@
 //! Profiles.
 
-use afterword_kit::{Result, now_micros, timestamp};
-use afterword_proto::v1::*;
+use afterword_kit::{ProfileName, Reason, Result, now_micros, timestamp};
+use afterword_proto::{internal::v1 as internal, v1::*};
 
 use super::{
     Call,
@@ -17,6 +17,8 @@ pub(crate) async fn create(call: Call, _: CreateProfileRequest) -> Result<Create
     };
     let response = CreateProfileResponse { profile: Some(profile) };
     call.store.create(now, call.receipt(&response)).await?;
+    // A node that missed the deletion of an earlier profile of this name may still think its tokens good for it.
+    call.node.recheck_everywhere(None).await;
     Ok(response)
 }
 
@@ -34,15 +36,32 @@ pub(crate) async fn update(
 pub(crate) async fn list(call: Call, request: ListProfilesRequest) -> Result<ListProfilesResponse> {
     let list = List::new(&call, &["profiles"]);
     let after = list.cursor(&request.page_token)?.unwrap_or_default();
-    let mut page = call.store.list_profiles(after, paging::limit(request.page_size)?).await?;
+    let limit = paging::limit(request.page_size)?;
+    let page = match call.access.profiles() {
+        None => call.store.list_profiles(after, limit).await?,
+        Some(own) => own_page(&call, own.iter().filter(|name| **name > after), limit).await?,
+    };
     let last = page.profiles.last().map(|profile| profile.name.clone());
-    if let Some(own) = call.access.profiles() {
-        page.profiles.retain(|profile| own.contains(&profile.name));
-    }
     Ok(ListProfilesResponse {
         next_page_token: list.token(page.more, last),
         profiles: page.profiles,
     })
+}
+
+/// It never reads another profile's row, so not even a page token can hold its name.
+async fn own_page(
+    call: &Call,
+    mut names: impl Iterator<Item = &String>,
+    limit: u32,
+) -> Result<internal::ListProfilesResponse> {
+    let mut profiles = Vec::new();
+    for name in names.by_ref().take(limit as usize) {
+        match call.node.profile(ProfileName::parse(name)?).get().await {
+            Err(error) if error.reason == Reason::ProfileNotFound => {}
+            found => profiles.push(found?),
+        }
+    }
+    Ok(internal::ListProfilesResponse { profiles, more: names.next().is_some() })
 }
 
 pub(crate) async fn delete(call: Call, _: DeleteProfileRequest) -> Result<DeleteProfileResponse> {

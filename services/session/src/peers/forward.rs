@@ -44,12 +44,18 @@ impl Node {
                 // Nothing has been done so far. From here on, that may not be known.
                 request.make_repeatable();
                 metrics::counter!("afterword_forwarded_total").increment(1);
-                error = match Box::pin(peer.answer(there(peer.clone(), request.clone()))).await {
+                error = match Box::pin(peer.answer(owner, there(peer.clone(), request.clone())))
+                    .await
+                {
                     Err(error) if error.reason == Reason::OwnerMoved => error,
                     outcome => return outcome,
                 };
             }
-            if !request.is_repeatable() || self.actors.is_draining() || Instant::now() >= deadline {
+            if !request.is_repeatable() || self.actors.is_draining() {
+                return Err(error);
+            }
+            if Instant::now() >= deadline {
+                tracing::warn!(%error, "gave up on a session's owner");
                 return Err(error);
             }
             sleep(PAUSE).await;

@@ -50,8 +50,9 @@ impl Peers {
         self.peering.as_ref().map_or("", |(address, _)| address)
     }
 
-    pub(crate) fn any(&self) -> bool {
-        !self.living.borrow().is_empty()
+    /// One may have started since this node last heard from the store.
+    pub(crate) fn may_exist(&self) -> bool {
+        self.peering.is_some() || !self.living.borrow().is_empty()
     }
 
     pub(crate) fn update(&self, mut nodes: Vec<NodeRecord>, own_id: &str) {
@@ -59,6 +60,9 @@ impl Peers {
         self.living.send_if_modified(|living| {
             let before = living.len();
             living.retain(|id, _| nodes.iter().any(|node| node.node_id == *id));
+            if living.len() < before {
+                tracing::info!(count = before - living.len(), "other nodes have gone");
+            }
             living.len() < before
         });
         nodes.iter().for_each(|node| drop(self.get(node)));
@@ -70,6 +74,7 @@ impl Peers {
         self.living.send_if_modified(|living| {
             let is_new = !living.contains_key(&node.node_id);
             if is_new {
+                tracing::info!(name = node.node_name, address = node.address, "found a node");
                 let dialer = self.peering.as_ref().filter(|_| !node.address.is_empty());
                 living.insert(
                     node.node_id.clone(),
@@ -105,13 +110,17 @@ impl Peer {
 
     async fn answer<R>(
         &self,
+        owner: &NodeRecord,
         call: impl Future<Output = Result<Response<R>, Status>>,
     ) -> Result<R> {
         let unheard = |why: &str| {
             let advice = "try again, with the same `request_id`";
             Error::new(
                 Reason::OwnerMoved,
-                format!("the session's owner cannot be reached ({why}); {advice}"),
+                format!(
+                    "the session's owner, `{}` at {}, cannot be reached ({why}); {advice}",
+                    owner.node_name, owner.address
+                ),
             )
         };
         tokio::select! {

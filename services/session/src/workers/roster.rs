@@ -159,7 +159,8 @@ impl Member {
 
 pub(super) fn unavailable(cause: Option<String>) -> Error {
     let cause = cause.unwrap_or_else(|| "no name in `workers` resolves".to_owned());
-    let advice = "check that one is running and has the same cluster secret, then try again";
+    let advice =
+        "check that one is running, with the same secrets and TLS settings, then try again";
     Error::new(Reason::WorkerUnavailable, format!("no worker can be reached ({cause}); {advice}"))
 }
 

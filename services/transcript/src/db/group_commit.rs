@@ -3,6 +3,11 @@
 //! Each write has its own savepoint, so a refused one leaves the others whole, and none is answered
 //! before the transaction that holds it is on disk.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use futures::{FutureExt, future::BoxFuture};
 use sqlx::{AnyPool, Connection as _};
 use tokio::sync::{mpsc, oneshot};
@@ -24,6 +29,7 @@ struct Job {
 pub(crate) struct Writer {
     jobs: mpsc::Sender<Job>,
     pool: AnyPool,
+    owes_truncation: Arc<AtomicBool>,
 }
 
 impl Writer {
@@ -31,7 +37,7 @@ impl Writer {
     pub(super) fn spawn(pool: AnyPool) -> Self {
         let (jobs, queue) = mpsc::channel(MAX_GROUP);
         tokio::spawn(run(pool.clone(), queue));
-        Self { jobs, pool }
+        Self { jobs, pool, owes_truncation: Arc::default() }
     }
 
     pub(super) async fn write<T, F>(&self, work: F) -> Result<T>
@@ -60,15 +66,24 @@ impl Writer {
     }
 
     /// Folds the WAL into the file and empties it, so that no earlier version of a page is left.
+    ///
+    /// A reader, such as a backup, can keep that from happening. Every write would wait behind it, so it is left for later.
     pub(super) async fn truncate_log(&self) -> Result<()> {
+        self.owes_truncation.store(true, Ordering::Relaxed);
         let mut connection = self.pool.acquire().await?;
-        let row = Sql::new("PRAGMA wal_checkpoint(TRUNCATE)").one(&mut connection).await?;
-        if row.get("busy")? {
-            tracing::warn!(
-                "a reader kept the WAL from being emptied; erased text may stay in it for now"
-            );
-        }
+        Sql::new("PRAGMA busy_timeout = 250").all(&mut connection).await?;
+        let row = Sql::new("PRAGMA wal_checkpoint(TRUNCATE)").one(&mut connection).await;
+        Sql::new("PRAGMA busy_timeout = 5000").all(&mut connection).await?;
+        self.owes_truncation.store(row?.get("busy")?, Ordering::Relaxed);
         Ok(())
+    }
+
+    pub(super) async fn truncate_log_if_owed(&self) -> Result<()> {
+        if self.owes_truncation.load(Ordering::Relaxed) {
+            self.truncate_log().await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn close(&self) {

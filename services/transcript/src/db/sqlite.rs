@@ -90,6 +90,17 @@ impl ProfileFiles {
         sync_directory(&self.directory).await
     }
 
+    /// Does what [`Database::purge`] had to leave for later.
+    pub(crate) async fn finish_purging(&self) -> Result<()> {
+        let open: Vec<_> = self.open.read().await.values().cloned().collect();
+        for database in open {
+            if let Database::Sqlite { writer, .. } = database {
+                writer.truncate_log_if_owed().await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn close(&self) {
         for database in self.open.read().await.values() {
             database.close().await;

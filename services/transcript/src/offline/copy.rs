@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     db::{Connection, Engine, Row, Sql, migrations},
-    error::Result,
+    error::{Error, Result},
     tables::profiles,
 };
 
@@ -50,7 +50,10 @@ pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> 
         let shift = highest_keys(db).await?;
         for table in &tables {
             let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(&profile);
-            let count = Sink { db, engine, table, shift }.fill(rows, from).await?;
+            let count = Sink { db, engine, table, shift }.fill(rows, from).await;
+            let count = count.map_err(|error| {
+                Error::Unfit(format!("profile `{profile}`, table `{}`: {error}", table.name))
+            })?;
             match &*table.name {
                 "sessions" => contents.sessions += count,
                 "messages" => contents.messages += count,

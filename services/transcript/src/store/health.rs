@@ -12,7 +12,7 @@ use std::{
 };
 
 use afterword_kit::{ProfileName, Reason, new_id};
-use afterword_proto::v1::ClusterStore;
+use afterword_proto::{internal::v1::CheckHealthResponse, v1::ClusterStore};
 
 use super::Store;
 use crate::{
@@ -63,21 +63,28 @@ impl Health {
 }
 
 impl Store {
-    pub(crate) async fn health(&self) -> ClusterStore {
-        let engine = match self.control.engine() {
-            Engine::Sqlite => "sqlite",
-            Engine::Postgres => "postgresql",
+    pub(crate) async fn health(&self) -> CheckHealthResponse {
+        let readable = self.get_profile(&ProfileName::default_profile()).await.map(drop);
+        let engine = match (&readable, self.control.engine()) {
+            (Err(_), _) => "",
+            (Ok(()), Engine::Sqlite) => "sqlite",
+            (Ok(()), Engine::Postgres) => "postgresql",
         };
+        let usable = async {
+            readable?;
+            self.require_writable().await
+        }
+        .await;
+        let problem = usable.clone().err().or_else(|| self.health.damaged().first().map(damage));
         let problem =
-            self.probe().await.err().map(|error| afterword_kit::Error::from(error).message);
-        ClusterStore { engine: engine.to_owned(), problem: problem.unwrap_or_default() }
+            problem.map(|error| afterword_kit::Error::from(error).message).unwrap_or_default();
+        CheckHealthResponse {
+            store: Some(ClusterStore { engine: engine.to_owned(), problem }),
+            usable: usable.is_ok(),
+        }
     }
 
-    async fn probe(&self) -> Result<()> {
-        if let Some(profile) = self.health.damaged().first() {
-            return Err(damage(profile));
-        }
-        self.get_profile(&ProfileName::default_profile()).await?;
+    async fn require_writable(&self) -> Result<()> {
         if self.health.write_failed.load(Ordering::Relaxed) {
             self.control.write_alone(|db| Box::pin(trial_write(db))).await?;
             self.health.write_failed.store(false, Ordering::Relaxed);

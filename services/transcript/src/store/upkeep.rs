@@ -28,6 +28,11 @@ impl Store {
         let index = async {
             loop {
                 sleep(INDEX_INTERVAL).await;
+                if let Some(files) = &self.files
+                    && let Err(error) = files.finish_purging().await
+                {
+                    tracing::warn!(%error, "cannot purge an erased session from the log");
+                }
                 self.in_each_profile(Some(Scan::Index), |profile| async move {
                     profile.update_index().await
                 })

@@ -1,0 +1,177 @@
+//! Imports one conversation. It is read twice: first to find its copies, and then to send the rest.
+
+use std::{collections::HashSet, fs, path::Path};
+
+use afterword_client::v1::*;
+use afterword_kit::{
+    blob,
+    text::{cut, preview},
+};
+use anyhow::Result;
+
+use super::{
+    copies::{self, Outline},
+    lineage::{Header, Link},
+    row::{self, Row},
+    source::Source,
+};
+use crate::{
+    import::{
+        Importer,
+        upload::{Upload, fingerprint},
+    },
+    openai_messages::text,
+};
+
+const SOURCE: &str = "hermes";
+const IMAGE_NOTE: &str = "[Image attached at: ";
+
+pub(super) async fn import(
+    importer: &mut Importer,
+    source: &mut Source,
+    chain: &[&Header],
+    subject: &str,
+    home: Option<&Path>,
+) -> Result<()> {
+    let [root, ..] = chain else { return Ok(()) };
+    let (mut outlines, updated_at) = outline(source, chain).await?;
+    let originals = copies::originals(&outlines);
+    for (place, original) in originals.iter().enumerate() {
+        // Undoing a kept message marks only its copy.
+        original
+            .filter(|_| outlines[place].is_undone)
+            .into_iter()
+            .for_each(|original| outlines[original].is_undone = true);
+    }
+    // An export lacks what compression in place has archived, and its summary is then all that is left of that.
+    let has_originals =
+        originals.iter().any(Option::is_some) || outlines.iter().any(|row| row.starts_context);
+
+    let mut upload = Upload::new(session(chain, updated_at));
+    let (mut place, mut in_review, mut summaries) = (0, false, HashSet::new());
+    for header in chain {
+        let send = async |value: serde_json::Value| {
+            importer.report.progress.inc(1);
+            let subject = format!("{subject}, row {}", text(&value, "id"));
+            let Row { message, summary, losses, .. } = match Row::new(value) {
+                Ok(row) => row,
+                Err(why) => {
+                    importer.report.skip(&subject, &why);
+                    return Ok(());
+                }
+            };
+            if let Some(mut summary) =
+                summary.filter(|summary| summaries.insert(fingerprint(summary)))
+            {
+                summary.set_visibility(if has_originals {
+                    Visibility::AuditOnly
+                } else {
+                    Visibility::ModelOnly
+                });
+                upload.add(importer, summary).await?;
+            }
+            let Some(mut message) = message else { return Ok(()) };
+            place += 1;
+            let (Some(None), Some(outline)) = (originals.get(place - 1), outlines.get(place - 1))
+            else {
+                return Ok(());
+            };
+
+            message.rewound = outline.is_undone;
+            if message.role() == Role::User {
+                in_review = row::is_review_prompt(&message);
+            }
+            if in_review {
+                message.set_visibility(Visibility::AuditOnly);
+            } else if root.link == Link::Subagent && message.role() == Role::User {
+                // Another agent wrote these, and nothing may be learned from them as from the user.
+                message.set_visibility(Visibility::ModelOnly);
+            }
+            let missing = attach_images(&mut message, home);
+            losses.iter().chain(&missing).for_each(|loss| importer.report.skip(&subject, loss));
+            upload.add(importer, message).await
+        };
+        source.each_row(&header.id, send).await?;
+    }
+    upload.finish(importer).await
+}
+
+/// Also gives the time of the last row.
+async fn outline(
+    source: &mut Source,
+    chain: &[&Header],
+) -> Result<(Vec<Outline>, Option<prost_types::Timestamp>)> {
+    let (mut outlines, mut next, mut last_time, mut was_archived) =
+        (Vec::new(), Outline::default(), None, false);
+    for header in chain {
+        next.starts_context = !outlines.is_empty();
+        let note = async |value| {
+            let Ok(row) = Row::new(value) else { return Ok(()) };
+            let is_undone = row.message.as_ref().is_some_and(|message| message.rewound);
+            next.starts_context |= was_archived && !row.is_archived && !is_undone;
+            next.follows_summary |= row.summary.is_some();
+            was_archived = row.is_archived || (was_archived && is_undone);
+            if let Some(message) = &row.message {
+                outlines.push(Outline {
+                    fingerprint: fingerprint(message),
+                    is_undone,
+                    ..std::mem::take(&mut next)
+                });
+                last_time = message.created_at.or(last_time);
+            }
+            Ok(())
+        };
+        source.each_row(&header.id, note).await?;
+    }
+    Ok((outlines, last_time))
+}
+
+fn session(chain: &[&Header], updated_at: Option<prost_types::Timestamp>) -> ImportSessionRequest {
+    let (root, last) = (chain[0], chain[chain.len() - 1]);
+    let title = chain
+        .iter()
+        .map(|header| &*header.title)
+        .find(|title| !title.is_empty())
+        .unwrap_or_default();
+    let extras = SessionExtras {
+        created_at: root.started_at,
+        updated_at: updated_at.or(root.started_at),
+        pinned: chain.iter().any(|header| header.pinned),
+        archived: last.archived || root.link == Link::Subagent,
+        origin_session_id: if root.link == Link::Reset {
+            String::new()
+        } else {
+            root.parent.clone()
+        },
+        ..Default::default()
+    };
+    let (session_id, title) = (root.id.clone(), cut(title, 1000).to_owned());
+    ImportSessionRequest {
+        session_id,
+        title,
+        source: SOURCE.into(),
+        extras: Some(extras),
+        ..Default::default()
+    }
+}
+
+/// Adds the uploads that a prompt names, and says which are missing. Only the home's own `images` is looked in.
+fn attach_images(message: &mut Message, home: Option<&Path>) -> Vec<String> {
+    let said = if message.role() == Role::User {
+        Part::joined_text(&message.parts)
+    } else {
+        String::new()
+    };
+    let mut missing = Vec::new();
+    for path in said.lines().filter_map(|line| line.strip_prefix(IMAGE_NOTE)?.strip_suffix(']')) {
+        let name = path.rsplit(['/', '\\']).next().unwrap_or_default();
+        let file = home.map(|home| home.join("images").join(name)).filter(|file| file.is_file());
+        let image =
+            file.and_then(|file| blob::attachment(preview(name, 50), fs::read(file).ok()?).ok());
+        match image.filter(Attachment::is_image) {
+            Some(image) => message.parts.push(image.into()),
+            None => missing.push(format!("its image {name} is not in the home's `images`")),
+        }
+    }
+    missing
+}

@@ -1,0 +1,72 @@
+//! Hermes Agent's homes, databases and exports.
+
+mod conversation;
+mod copies;
+mod knowledge;
+mod lineage;
+mod row;
+mod source;
+
+use std::path::{Path, PathBuf};
+
+use afterword_kit::ProfileName;
+use anyhow::{Result, ensure};
+
+use self::source::Source;
+use super::Importer;
+
+const DATABASE: &str = "state.db";
+
+pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
+    if !path.is_dir() {
+        return sessions(importer, path, None).await;
+    }
+    let is_home =
+        [DATABASE, "memories", "skills", "profiles"].iter().any(|part| path.join(part).exists());
+    ensure!(is_home, "it has no {DATABASE}, memories, skills or profiles, so it is no Hermes home");
+    home(importer, path).await?;
+
+    let mut profiles: Vec<PathBuf> = path
+        .join("profiles")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    profiles.sort();
+    for folder in profiles.iter().filter(|folder| folder.is_dir()) {
+        let import = async {
+            let name = ProfileName::parse(
+                &folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
+            )?;
+            importer.enter(name.as_str(), true).await?;
+            home(importer, folder).await
+        };
+        let outcome = import.await;
+        importer.go_on(&folder.display().to_string(), outcome)?;
+    }
+    Ok(())
+}
+
+async fn home(importer: &mut Importer, home: &Path) -> Result<()> {
+    let database = home.join(DATABASE);
+    if database.exists() {
+        let outcome = sessions(importer, &database, Some(home)).await;
+        importer.go_on(&database.display().to_string(), outcome)?;
+    }
+    let outcome = knowledge::import(importer, home).await;
+    importer.go_on(&home.display().to_string(), outcome)
+}
+
+async fn sessions(importer: &mut Importer, file: &Path, home: Option<&Path>) -> Result<()> {
+    let (mut source, headers) = Source::open(file, &mut importer.report).await?;
+    for chain in lineage::chains(&headers) {
+        let subject = format!("{}, session {}", file.display(), chain[0].id);
+        importer.report.progress.set_message(crate::output::harmless(&chain[0].id));
+        let outcome =
+            Box::pin(conversation::import(importer, &mut source, &chain, &subject, home)).await;
+        importer.go_on(&subject, outcome)?;
+    }
+    source.close().await
+}

@@ -1,0 +1,179 @@
+//! Files of OpenAI-style messages.
+//!
+//! A file is one JSON value, or one on each line. A value is a message, an object with `messages`, or a list of
+//! either. The messages that stand alone in a file are one conversation.
+
+use std::{collections::HashMap, path::Path};
+
+use afterword_client::v1::{ImportSessionRequest, Message, Role, Visibility};
+use afterword_kit::text::{cut, preview};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    Importer,
+    files::{self, Lines},
+    upload::{Fingerprint, Upload, fingerprint},
+};
+use crate::openai_messages::{ChatMessage, field, text};
+
+const SOURCE: &str = "import";
+
+pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
+    let mut lines = Lines::open(path)?;
+    let first = lines.next()?.ok_or_else(|| anyhow!("it is empty"))?;
+    let is_named_so = path
+        .extension()
+        .is_some_and(|end| ["jsonl", "ndjson"].iter().any(|name| end.eq_ignore_ascii_case(name)));
+    let is_by_line = is_named_so
+        || (first.is_ok_and(|line| serde_json::from_str::<&RawValue>(&line).is_ok())
+            && lines.next()?.is_some());
+    lines.seek(files::Place::default())?;
+
+    let mut file =
+        File { path, loose: Conversation::default(), openings: HashMap::new(), is_empty: true };
+    if is_by_line {
+        while let Some(line) = lines.next()? {
+            let value = line.and_then(|line| {
+                serde_json::from_str(&line).map_err(|error| files::in_line(&error))
+            });
+            file.take(importer, lines.place.line, value).await?;
+        }
+    } else {
+        let whole = files::read(path)?;
+        let is_list = whole.trim_start().starts_with('[');
+        let values: Vec<&RawValue> = if is_list {
+            serde_json::from_str(&whole)?
+        } else {
+            vec![serde_json::from_str(&whole)?]
+        };
+        let (mut line, mut counted_to) = (1, 0);
+        for raw in values {
+            let start = raw.get().as_ptr().addr() - whole.as_ptr().addr();
+            (line, counted_to) =
+                (line + whole[counted_to..start].matches('\n').count() as u64, start);
+            file.take(importer, line, serde_json::from_str(raw.get()).map_err(Into::into)).await?;
+        }
+    }
+    ensure!(!file.is_empty, "it holds no messages");
+    std::mem::take(&mut file.loose).finish(importer, &mut file).await
+}
+
+struct File<'a> {
+    path: &'a Path,
+    loose: Conversation,
+    /// How many of its conversations have begun with each prompt.
+    openings: HashMap<Fingerprint, u32>,
+    is_empty: bool,
+}
+
+/// One that has no id of its own gets it from its first prompt, so its upload begins there.
+#[derive(Default)]
+struct Conversation {
+    id: String,
+    title: String,
+    before_prompt: Vec<Message>,
+    upload: Option<Upload>,
+}
+
+impl File<'_> {
+    async fn take(
+        &mut self,
+        importer: &mut Importer,
+        line: u64,
+        value: Result<Value>,
+    ) -> Result<()> {
+        let place = format!("{}, line {line}", self.path.display());
+        self.is_empty = false;
+        let value = match value {
+            Ok(value) => value,
+            Err(error) => return importer.go_on(&place, Err(error)),
+        };
+        let Some(messages) = value.as_array().or(field(&value, "messages").as_array()) else {
+            let mut loose = std::mem::take(&mut self.loose);
+            loose.add(importer, self, &place, value).await?;
+            self.loose = loose;
+            return Ok(());
+        };
+        let id =
+            [text(&value, "session_id"), text(&value, "id")].into_iter().find(|id| !id.is_empty());
+        let mut conversation = Conversation {
+            id: id.unwrap_or_default(),
+            title: text(&value, "title"),
+            ..Default::default()
+        };
+        let whole = async {
+            for (number, message) in (1..).zip(messages) {
+                conversation
+                    .add(importer, self, &format!("{place}, message {number}"), message.clone())
+                    .await?;
+            }
+            conversation.finish(importer, self).await
+        };
+        let outcome = whole.await;
+        importer.go_on(&place, outcome)
+    }
+
+    fn session(&mut self, conversation: &Conversation, opening: &Message) -> ImportSessionRequest {
+        let name = preview(&self.path.file_stem().unwrap_or_default().to_string_lossy(), 40);
+        let opening = fingerprint(opening);
+        let session_id = match (
+            &*conversation.id,
+            *self.openings.entry(opening).and_modify(|count| *count += 1).or_insert(1),
+        ) {
+            ("", 1) => format!("{name}-{:08x}", opening >> 32),
+            ("", count) => format!("{name}-{:08x}-{count}", opening >> 32),
+            (id, _) => id.to_owned(),
+        };
+        ImportSessionRequest {
+            session_id,
+            title: cut(&conversation.title, 1000).into(),
+            source: SOURCE.into(),
+            ..Default::default()
+        }
+    }
+}
+
+impl Conversation {
+    async fn add(
+        &mut self,
+        importer: &mut Importer,
+        file: &mut File<'_>,
+        place: &str,
+        value: Value,
+    ) -> Result<()> {
+        importer.report.progress.inc_length(1);
+        importer.report.progress.inc(1);
+        let ChatMessage { message, losses } = match ChatMessage::try_from(value) {
+            Ok(read) => read,
+            Err(why) => return importer.go_on(place, Err(anyhow!(why))),
+        };
+        losses.iter().for_each(|loss| importer.report.skip(place, loss));
+        if self.upload.is_none()
+            && (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
+        {
+            self.upload = Some(Upload::new(file.session(self, &message)));
+        }
+        self.before_prompt.push(message);
+        self.flush(importer).await
+    }
+
+    async fn flush(&mut self, importer: &mut Importer) -> Result<()> {
+        let Some(upload) = &mut self.upload else { return Ok(()) };
+        for message in self.before_prompt.drain(..) {
+            upload.add(importer, message).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(mut self, importer: &mut Importer, file: &mut File<'_>) -> Result<()> {
+        if let Some(first) = self.before_prompt.first() {
+            self.upload = Some(Upload::new(file.session(&self, first)));
+            self.flush(importer).await?;
+        }
+        match self.upload {
+            Some(upload) => upload.finish(importer).await,
+            None => Ok(()),
+        }
+    }
+}

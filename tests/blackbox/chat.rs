@@ -1,0 +1,214 @@
+//! `afterword chat`, in a real terminal.
+
+use std::{path::PathBuf, time::Duration};
+
+use crate::prelude::*;
+
+/// A tmux server of the test's own, with the app in its one pane.
+struct Terminal(PathBuf);
+
+impl Terminal {
+    async fn open(stack: &Stack, args: &[&str]) -> Self {
+        let terminal = Self(stack.root().join("tmux"));
+        let mut tmux = beside(stack, "tmux");
+        tmux.env("LANG", "C.UTF-8").args(["-u", "-f", "/dev/null", "-S"]).arg(&terminal.0);
+        tmux.args([
+            "new-session",
+            "-d",
+            "-x",
+            "110",
+            "-y",
+            "32",
+            env!("CARGO_BIN_EXE_afterword"),
+            "chat",
+        ]);
+        assert!(tmux.args(args).status().await.unwrap().success());
+        terminal.until("Ask anything").await;
+        terminal
+    }
+
+    async fn tmux(&self, args: &[&str]) -> String {
+        output(tokio::process::Command::new("tmux").args(["-u", "-S"]).arg(&self.0).args(args))
+            .await
+            .1
+    }
+
+    async fn press(&self, keys: &[&str]) {
+        self.tmux(&[&["send-keys"], keys].concat()).await;
+    }
+
+    async fn say(&self, text: &str) {
+        self.press(&["-l", text]).await;
+        self.press(&["Enter"]).await;
+    }
+
+    async fn until_so(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
+        let mut screen = String::new();
+        let look = async {
+            while !holds(&screen) || screen.is_empty() {
+                tokio::time::sleep(Duration::from_millis(30)).await;
+                screen = self.tmux(&["capture-pane", "-p"]).await;
+            }
+        };
+        assert!(
+            tokio::time::timeout(Duration::from_secs(60), look).await.is_ok(),
+            "waiting for {what}:\n{screen}"
+        );
+        screen
+    }
+
+    async fn until(&self, text: &str) -> String {
+        self.until_so(text, |screen| screen.contains(text)).await
+    }
+
+    async fn until_gone(&self, text: &str) -> String {
+        self.until_so(&format!("no {text}"), |screen| !screen.contains(text)).await
+    }
+
+    /// A reply is on the screen, and its turn is over.
+    async fn until_answered(&self, text: &str) {
+        self.until_so(text, |screen| screen.contains(text) && !screen.contains("Working")).await;
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ =
+            std::process::Command::new("tmux").arg("-S").arg(&self.0).arg("kill-server").output();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs tmux"]
+async fn it_converses_undoes_refines_reverts_and_clears_its_spinner_after_a_crash() {
+    let mut stack = start().await;
+    let terminal = Terminal::open(&stack, &["s"]).await;
+    terminal.say("I am vegetarian.").await;
+    terminal.until_answered("re: I am vegetarian.").await;
+    terminal.say("a mistake").await;
+    terminal.until_answered("re: a mistake").await;
+    terminal.press(&["C-z"]).await;
+    terminal
+        .until_so("the undo", |screen| {
+            screen.contains("│ a mistake") && !screen.contains("re: a mistake")
+        })
+        .await;
+    terminal.press(&["C-c"]).await;
+
+    stack
+        .model
+        .script([Reply::remember("Is vegetarian.", "I am vegetarian"), Reply::text("Done.")]);
+    terminal.press(&["-l", "/refi"]).await;
+    terminal.until("/refine [focus]").await;
+    terminal.press(&["Tab", "Enter"]).await;
+    terminal.until("Ctrl+L shows").await;
+    terminal.press(&["C-l"]).await;
+    assert!(terminal.until("+Is vegetarian.").await.contains("evidence: \"I am vegetarian\""));
+    terminal.press(&["r"]).await;
+    terminal.until("reverted: add").await;
+    assert_eq!(stack.api().await.memories().await, []);
+    terminal.press(&["a"]).await;
+    terminal.until("applied: add").await;
+    terminal.press(&["Escape"]).await;
+    terminal.until_gone("What was learned").await;
+
+    let _gate = stack.model.stall_after("half a rep");
+    terminal.say("go on").await;
+    assert!(terminal.until("half a rep").await.contains("Working"));
+    stack.session_node().kill().await;
+    terminal.until("Connection lost").await;
+    stack.crash_and_restart().await;
+    let is_calm = |screen: &str| {
+        !screen.contains("Working")
+            && !screen.contains("Connection lost")
+            && !screen.contains(|c| ('⠀'..='⣿').contains(&c))
+    };
+    terminal
+        .until_so("the spinner to clear", |screen| {
+            is_calm(screen) && screen.contains("was interrupted")
+        })
+        .await;
+
+    stack.session_node().kill().await;
+    terminal.say("typed meanwhile").await;
+    stack.crash_and_restart().await;
+    terminal.until_answered("re: typed meanwhile").await;
+    let texts = stack.api().await.session("s").texts().await;
+    assert_eq!(texts.iter().filter(|text| *text == "typed meanwhile").count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs tmux"]
+async fn it_pastes_edits_approves_folds_and_switches_and_escapes_do_nothing() {
+    let (stack, tools) = with_tools("").await;
+    let api = stack.api().await;
+    api.create_profile("work").await.import("other", &["of work", "Only in work."]).await;
+    let (terminal, chat) = (Terminal::open(&stack, &["s"]).await, api.session("s"));
+    terminal.tmux(&["set-buffer", "two\nlines, 緑茶🍵"]).await;
+    terminal.tmux(&["paste-buffer", "-p"]).await;
+    terminal.until("│ lines, 緑茶").await;
+    stack.model.script([
+        Reply::think("a secret thought").and_call("kit__echo", r#"{"tea": 1}"#),
+        Reply::text("\x1b]2;hacked\x07\x1b[2J&#27;[2J**safe**"),
+    ]);
+    terminal.press(&["Enter"]).await;
+    assert!(!terminal.until("Run this tool?").await.contains("a secret thought"));
+    terminal.press(&["-l", "yes"]).await;
+    terminal.until("to answer").await;
+    assert_eq!(tools.calls(), [""; 0]);
+    terminal.press(&["C-c", "1"]).await;
+    terminal.until_answered("[2Jsafe").await;
+    assert!(!terminal.tmux(&["display", "-p", "#{pane_title}"]).await.contains("hacked"));
+    assert_eq!((tools.calls().len(), &*chat.texts().await[0]), (1, "two\nlines, 緑茶🍵"));
+    terminal.press(&["C-o"]).await;
+    terminal.until("a secret thought").await;
+
+    terminal.press(&["C-r"]).await;
+    terminal.until("turn 1").await;
+    terminal.press(&["Enter"]).await;
+    terminal.until("Editing").await;
+    terminal.say(" again").await;
+    terminal.until_answered("re: two").await;
+    assert_eq!(chat.texts().await, ["two\nlines, 緑茶🍵 again", "re: two\nlines, 緑茶🍵 again"]);
+    terminal.press(&["Up"]).await;
+    terminal.until("│ two").await;
+
+    for (width, height) in [("1", "1"), ("12", "5"), ("60", "20")] {
+        terminal.tmux(&["resize-window", "-x", width, "-y", height]).await;
+        terminal.press(&["F1", "F1"]).await;
+    }
+    terminal
+        .until_so("a narrow layout", |screen| {
+            screen.contains("re: two") && !screen.contains("Afterword")
+        })
+        .await;
+    terminal.press(&["C-c", "C-p", "w"]).await;
+    terminal.until("work").await;
+    terminal.press(&["Enter"]).await;
+    terminal.tmux(&["resize-window", "-x", "100"]).await;
+    assert!(!terminal.until("Only in work.").await.contains("lines"));
+    terminal.press(&["M-Down"]).await;
+    terminal.until("▌ of work").await;
+}
+
+#[tokio::test]
+#[ignore = "needs tmux"]
+async fn a_session_of_100_000_messages_opens_at_its_end_and_scrolls_and_searches_back() {
+    let stack = start().await;
+    let texts: Vec<_> = (1..=100_000).map(|number| format!("m{number}.")).collect();
+    stack.api().await.import("s", &texts).await;
+    let terminal = Terminal::open(&stack, &["--continue"]).await;
+    terminal.until("  m100000.").await;
+    terminal.press(&["PageUp"; 40]).await;
+    terminal
+        .until_so("an older page", |screen| {
+            screen.contains("more below") && !screen.contains("m9999")
+        })
+        .await;
+    terminal.press(&["C-End"]).await;
+    terminal.until("m99999.").await;
+    terminal.say("/search m95001").await;
+    terminal.until("m95001.").await;
+    terminal.press(&["Enter"]).await;
+    terminal.until("m95002.").await;
+}

@@ -1,0 +1,146 @@
+//! `afterword import openai` and `afterword import afterword`.
+
+use std::fs;
+
+use crate::prelude::*;
+
+const DOT: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ";
+
+fn messages() -> Vec<serde_json::Value> {
+    vec![
+        json!({"role": "system", "content": "Be brief."}),
+        json!({"role": "user", "content": [{"type": "text", "text": "Café?"}, {"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{DOT}")}}]}),
+        json!({"role": "assistant", "content": null, "tool_calls": [{"id": "c", "function": {"name": "look", "arguments": "{}"}}]}),
+        json!({"role": "tool", "tool_call_id": "c", "content": "open"}),
+        json!({"role": "assistant", "content": "Oui.", "reasoning_content": "It is open."}),
+    ]
+}
+
+/// Every session of a profile, without what differs from one import to the next.
+async fn contents(api: &Api) -> Vec<(String, Vec<(Visibility, Vec<Part>)>)> {
+    let mut all = Vec::new();
+    for session in api
+        .client
+        .call(request!(ListSessionsRequest { profile: &api.profile }))
+        .await
+        .unwrap()
+        .sessions
+    {
+        let messages = api.session(&session.session_id).messages(MessageView::Audit).await;
+        all.push((
+            session.session_id,
+            messages.into_iter().map(|message| (message.visibility(), message.parts)).collect(),
+        ));
+    }
+    all
+}
+
+#[tokio::test]
+async fn however_a_conversation_is_saved_it_imports_the_same_and_only_once() {
+    let (stack, messages) = (start().await, messages());
+    let lines = messages.iter().map(|message| format!("{message}\n")).collect::<String>();
+    let pretty = serde_json::to_string_pretty(&messages).unwrap();
+    let forms = [
+        ("json", json!(messages).to_string()),
+        ("json", format!("\u{feff}\r\n{}\r\n\r\n", pretty.replace('\n', "\r\n"))),
+        ("json", format!("{:#}", json!({"Messages": messages}))),
+        ("json", json!([{"messages": messages}]).to_string()),
+        ("JSONL", format!("\u{feff}{}", lines.replace('\n', "\r\n \r\n"))),
+        ("txt", lines.replace("\"role\"", "\"Role\"").replace("\"user\"", "\"USER\"")),
+        ("jsonl", json!({"messages": messages}).to_string()),
+    ];
+    let (api, mut first) = (stack.api().await, None);
+    for (number, (extension, text)) in forms.into_iter().enumerate() {
+        let (name, profile) = (format!("café.{extension}"), format!("p{number}"));
+        fs::write(stack.root().join(&name), text).unwrap();
+        let (api, args) = (
+            api.create_profile(&profile).await,
+            ["import", "openai", &name, "--profile", &profile],
+        );
+        assert!(
+            run(&stack, &args).await.starts_with("Imported 1 session, 5 messages"),
+            "form {number}"
+        );
+        assert!(
+            run(&stack, &args).await.starts_with("Imported 0 sessions, 0 messages"),
+            "form {number}"
+        );
+        let found = contents(&api).await;
+        assert_eq!(first.get_or_insert_with(|| found.clone()), &found, "form {number}");
+    }
+    let (session_id, rows) = &first.unwrap()[0];
+    assert!(
+        rows[0].0 == Visibility::ModelOnly
+            && rows[1].1[1].as_attachment().is_some()
+            && rows[4].1.len() == 2
+    );
+    api.in_profile("p0").session(session_id).say("Merci").await;
+    assert!(stack.model.last_request().texts().contains(&"Oui."));
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_is_named_by_file_line_and_cause_and_the_rest_is_imported() {
+    let stack = start().await;
+    let good = |text: &str| json!({"messages": [{"role": "user", "content": text}]}).to_string();
+    let lines = [
+        good("one").into_bytes(),
+        b"{\"messages\": [".into(),
+        b"\"caf\xe9\"".into(),
+        br#"{"role": "narrator"}"#.into(),
+        good("one").into(),
+    ];
+    let files: [(&str, Vec<u8>, &[&str]); 4] = [
+        (
+            "a.jsonl",
+            lines.join(&b'\n'),
+            &[
+                "a.jsonl, line 2: EOF",
+                "a.jsonl, line 3: it is not UTF-8",
+                "a.jsonl, line 4: its `role` is `narrator`",
+            ],
+        ),
+        (
+            "b.json",
+            b"[\n  {\"role\": \"user\", \"content\": \"x\"},\n]".into(),
+            &["b.json: trailing comma at line 3"],
+        ),
+        ("c.json", b"\xff\xfe[\0]\0".into(), &["c.json: it is UTF-16"]),
+        ("d.json", b"[\n\n  {\"content\": \"x\"}\n]".into(), &["d.json, line 3: it has no `role`"]),
+    ];
+    for (name, bytes, causes) in files {
+        fs::write(stack.root().join(name), bytes).unwrap();
+        let said = fail(&stack, &["import", "openai", name]).await;
+        assert!(causes.iter().all(|cause| said.contains(cause)), "{said}");
+    }
+    assert_eq!(contents(&stack.api().await).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_session_that_was_not_imported_is_never_added_to() {
+    let stack = start().await;
+    let chat = conversation(&stack, 1).await;
+    fs::write(stack.root().join("a.json"), json!({"id": "s", "messages": messages()}).to_string())
+        .unwrap();
+    assert!(
+        fail(&stack, &["import", "openai", "a.json"])
+            .await
+            .contains("another session with this id")
+    );
+    assert_eq!(chat.texts().await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_export_comes_back_whole_or_not_at_all() {
+    let stack = start().await;
+    let chat = conversation(&stack, 2).await;
+    chat.undo(1).await;
+    let (copy, exported) =
+        (chat.api.create_profile("work").await.session("s"), run(&stack, &["export", "s"]).await);
+    let import = ["import", "afterword", "s.jsonl", "--profile=work"];
+    fs::write(stack.root().join("s.jsonl"), &exported[..exported.len() - 9]).unwrap();
+    assert!(fail(&stack, &import).await.contains("is not part of an export"));
+    fs::write(stack.root().join("s.jsonl"), exported.replace('\n', "\r\n")).unwrap();
+    assert!(run(&stack, &import).await.starts_with("Imported 1 session, 4 messages"));
+    assert!(run(&stack, &import).await.starts_with("Imported 0 sessions"));
+    assert_eq!(copy.messages(MessageView::Audit).await, chat.messages(MessageView::Audit).await);
+}
