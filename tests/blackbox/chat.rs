@@ -153,23 +153,24 @@ async fn it_pastes_edits_approves_folds_and_switches_and_escapes_do_nothing() {
     ]);
     terminal.press(&["Enter"]).await;
     assert!(!terminal.until("Run this tool?").await.contains("a secret thought"));
-    terminal.press(&["-l", "yes"]).await;
-    terminal.until("to answer").await;
+    terminal.press(&["-l", "3 more things"]).await;
+    terminal.until("│ 3 more things").await;
     assert_eq!(tools.calls(), [""; 0]);
-    terminal.press(&["C-c", "1"]).await;
+    terminal.press(&["C-c", "1", "Enter"]).await;
     terminal.until_answered("[2Jsafe").await;
     assert!(!terminal.tmux(&["display", "-p", "#{pane_title}"]).await.contains("hacked"));
     assert_eq!((tools.calls().len(), &*chat.texts().await[0]), (1, "two\nlines, 緑茶🍵"));
     terminal.press(&["C-o"]).await;
     terminal.until("a secret thought").await;
 
-    terminal.press(&["C-r"]).await;
+    terminal.press(&["a draft", "C-r"]).await;
     terminal.until("turn 1").await;
     terminal.press(&["Enter"]).await;
     terminal.until("Editing").await;
     terminal.say(" again").await;
     terminal.until_answered("re: two").await;
     assert_eq!(chat.texts().await, ["two\nlines, 緑茶🍵 again", "re: two\nlines, 緑茶🍵 again"]);
+    terminal.until("│ a draft").await;
     terminal.press(&["Up"]).await;
     terminal.until("│ two").await;
 

@@ -105,9 +105,11 @@ async fn compressions_leave_each_message_once_and_other_links_leave_sessions_apa
     let (home, api) = (stack.root().join("home"), stack.api().await);
     let _hermes = database(&home, r#"
         ALTER TABLE messages ADD active DEFAULT 1; ALTER TABLE messages ADD compacted DEFAULT 0; ALTER TABLE messages ADD display_kind;
+        ALTER TABLE sessions ADD ended_at DEFAULT 30;
         INSERT INTO sessions (id, parent_session_id, end_reason, model_config, started_at) VALUES
             ('root', NULL, 'compression', NULL, 1), ('helper', 'root', NULL, '{"_delegate_from": "root"}', 2),
-            ('next', 'root', NULL, '{"_branched_from": "elsewhere"}', 3), ('fresh', 'next', NULL, '{"_reset_from": "next"}', 4);
+            ('next', 'root', NULL, '{"_branched_from": "elsewhere"}', 30), ('fresh', 'next', NULL, '{"_reset_from": "next"}', 40),
+            ('unmarked', 'root', NULL, NULL, 3);
         INSERT INTO messages (session_id, role, content, active, compacted) VALUES
             ('root', 'user', 'q1', 1, 0), ('root', 'assistant', 'a1', 1, 0), ('root', 'user', 'q2', 1, 0), ('root', 'assistant', 'a2', 1, 0),
             ('next', 'user', '[CONTEXT SUMMARY]: one', 0, 1), ('next', 'user', 'q2', 0, 1), ('next', 'assistant', 'a2', 0, 1),
@@ -119,7 +121,7 @@ async fn compressions_leave_each_message_once_and_other_links_leave_sessions_apa
     import(&stack, &home, &[]).await;
 
     let found = sessions(&api).await;
-    assert_eq!(found.keys().collect::<Vec<_>>(), ["fresh", "helper", "root"]);
+    assert_eq!(found.keys().collect::<Vec<_>>(), ["fresh", "helper", "root", "unmarked"]);
     assert_eq!(api.session("root").texts().await, ["q1", "a1", "q2", "a2", "q2", "a3"]);
     let audit = api.session("root").messages(MessageView::Audit).await;
     assert_eq!(
@@ -127,11 +129,35 @@ async fn compressions_leave_each_message_once_and_other_links_leave_sessions_apa
         ["q4", "a4"]
     );
     assert_eq!(audit.iter().filter(|row| row.visibility() == Visibility::AuditOnly).count(), 2);
-    assert!(found["helper"].archived && found["helper"].origin_session_id == "root");
+    assert!(
+        found["unmarked"].archived
+            && found["helper"].archived
+            && found["helper"].origin_session_id == "root"
+    );
     assert_eq!(
         (api.session("helper").texts().await, api.session("fresh").texts().await),
         (vec!["done".into()], vec!["q1".into()])
     );
+}
+
+#[tokio::test]
+async fn a_later_export_adds_a_repeated_prompt_and_an_earlier_middle_is_never_put_at_the_end() {
+    let (stack, mut clock) = (start().await, 0);
+    let (path, chat) = (stack.root().join("export.jsonl"), stack.api().await.session("s"));
+    let mut export = async |texts: &[&str], is_later: bool| {
+        clock += 100 * i32::from(is_later);
+        let row = |text: &&str| json!({"role": if text.starts_with('a') { "assistant" } else { "user" }, "content": text, "timestamp": clock});
+        fs::write(
+            &path,
+            json!({"id": "s", "messages": texts.iter().map(row).collect::<Vec<_>>()}).to_string(),
+        )
+        .unwrap();
+        import(&stack, &path, &[]).await.0["failed"].clone()
+    };
+    assert_eq!(export(&["go on", "a1", "q2", "a2"], true).await, 0);
+    assert_eq!(export(&["[CONTEXT SUMMARY]: x", "q2", "a2", "go on", "a3"], true).await, 0);
+    assert_eq!(export(&["go on", "a1", "forgotten", "a1b", "q2", "a2"], false).await, 1);
+    assert_eq!(chat.texts().await, ["go on", "a1", "q2", "a2", "go on", "a3"]);
 }
 
 #[tokio::test]

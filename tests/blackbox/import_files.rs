@@ -144,3 +144,21 @@ async fn an_export_comes_back_whole_or_not_at_all() {
     assert!(run(&stack, &import).await.starts_with("Imported 0 sessions"));
     assert_eq!(copy.messages(MessageView::Audit).await, chat.messages(MessageView::Audit).await);
 }
+
+#[tokio::test]
+async fn a_file_that_has_grown_adds_its_end_and_another_that_begins_alike_is_not_merged_in() {
+    let stack = start().await;
+    let import = async |texts: &[&str]| {
+        let messages: Vec<_> = texts
+            .iter()
+            .zip(["user", "assistant"].iter().cycle())
+            .map(|(text, role)| json!({"role": role, "content": text}))
+            .collect();
+        fs::write(stack.root().join("a.json"), json!({"id": 1, "messages": messages}).to_string())
+            .unwrap();
+        output(&mut stack.command(&["import", "openai", "a.json"])).await
+    };
+    assert!(import(&["Hi", "Hello"]).await.0 && import(&["Hi", "Hello", "Hi", "Again?"]).await.0);
+    assert!(import(&["Hi", "Again?"]).await.2.contains("not what was imported as session `1`"));
+    assert_eq!(stack.api().await.session("1").texts().await, ["Hi", "Hello", "Hi", "Again?"]);
+}

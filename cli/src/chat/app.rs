@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use afterword_client::{
-    new_request_id,
     state::{Input, SessionList, SessionState},
     v1::*,
 };
@@ -11,8 +10,10 @@ use ratatui::layout::Rect;
 
 use super::{
     composer::Composer,
+    keys::ANSWERS,
     learned::Learned,
-    news::{News, Sent, SessionNews},
+    news::{Contact, News, SessionNews},
+    outbox::{Letter, Outbox},
     picker::{Choice, Picker, Purpose},
     scroll::Scroll,
     server::{Server, Task},
@@ -27,13 +28,12 @@ pub(super) struct App {
     pub(super) visit: Visit,
     pub(super) composer: Composer,
     pub(super) overlay: Option<Overlay>,
-    pub(super) is_connected: bool,
+    pub(super) list_contact: Contact,
     pub(super) is_unfolded: bool,
     pub(super) has_sidebar: bool,
     pub(super) is_done: bool,
     pub(super) started: Instant,
-    /// Prompts that may or may not have arrived. Sent again, each keeps its request id.
-    pub(super) unconfirmed: Vec<Sent>,
+    pub(super) outbox: Outbox,
     /// Where the sidebar last drew each session.
     pub(super) targets: Vec<(Rect, String)>,
     _commands: Task,
@@ -49,8 +49,11 @@ pub(super) struct Visit {
     /// `None` while the session does not exist. It is created with its first prompt.
     pub(super) watch: Option<Task>,
     pub(super) paging: Option<Task>,
-    /// A page has failed, and is not asked for again until something else has happened.
-    pub(super) is_stuck: bool,
+    pub(super) contact: Contact,
+    /// After a page has failed: when to ask again.
+    pub(super) retry_at: Option<Instant>,
+    /// The approval that was last drawn. No other can be answered.
+    pub(super) question: Option<String>,
     pub(super) scroll: Scroll,
     pub(super) layouts: Layouts,
     /// What the server said outside the conversation, since the last prompt.
@@ -81,12 +84,12 @@ impl App {
             visit: Visit::default(),
             composer: Composer::new(),
             overlay: None,
-            is_connected: true,
+            list_contact: Contact::Up,
             is_unfolded: false,
             has_sidebar: true,
             is_done: false,
             started: Instant::now(),
-            unconfirmed: Vec::new(),
+            outbox: Outbox::default(),
             targets: Vec::new(),
         };
         app.open(session_id);
@@ -134,19 +137,43 @@ impl App {
         let is_active = |row: &Session| {
             row.status() == SessionStatus::Running || !row.active_review_id.is_empty()
         };
-        self.is_connected
-            && (self.visit.state.is_busy() || self.sessions().take(100).any(is_active))
+        let is_moving = self.visit.state.is_busy() || self.sessions().take(100).any(is_active);
+        (self.trouble().is_none() && is_moving) || self.visit.retry_at.is_some()
+    }
+
+    /// Why what is on the screen may no longer hold.
+    pub(super) fn trouble(&self) -> Option<&str> {
+        [&self.visit.contact, &self.list_contact].into_iter().find_map(|contact| match contact {
+            Contact::Up => None,
+            Contact::Down(why) => Some(why.as_str()),
+        })
+    }
+
+    /// Gives back what a failure or an edit has taken from the input.
+    pub(super) fn return_unsent(&mut self) {
+        if self.visit.editing.is_none() {
+            self.composer.bring_back();
+        }
+        if self.composer.area.is_empty()
+            && self.visit.editing.is_none()
+            && let Some(letter) =
+                self.outbox.take_back(&self.server.profile, &self.visit.session_id)
+        {
+            self.composer.replace(&letter.text);
+            self.visit.editing = letter.editing;
+        }
     }
 
     pub(super) fn fetch_what_is_needed(&mut self) {
-        let Visit { number, session_id, state, watch, paging, is_stuck, scroll, .. } =
+        let Visit { number, session_id, state, watch, paging, retry_at, scroll, .. } =
             &mut self.visit;
         if watch.is_none() || state.session().session_id.is_empty() {
             return;
         }
+        retry_at.take_if(|time| *time <= Instant::now());
         let older = state.older_page_token().filter(|_| scroll.wants_older);
         let token = if state.needs().newest_page { Some("") } else { older };
-        if let Some(token) = token.filter(|_| paging.is_none() && !*is_stuck) {
+        if let Some(token) = token.filter(|_| paging.is_none() && retry_at.is_none()) {
             *paging = Some(self.server.page(*number, session_id, token.to_owned()));
         }
     }
@@ -157,6 +184,14 @@ impl App {
     }
 
     pub(super) fn send(&mut self) {
+        let typed = self.composer.text();
+        let answer = ANSWERS
+            .into_iter()
+            .find(|(digit, ..)| typed.trim() == *digit && self.visit.editing.is_none());
+        if let (Some((.., decision)), Some(approval_id)) = (answer, self.visit.question.take()) {
+            self.composer.replace("");
+            return self.answer(approval_id, decision);
+        }
         let Some(text) = self.composer.take() else { return };
         self.visit.notes.clear();
         self.visit.scroll = Scroll::default();
@@ -179,38 +214,25 @@ impl App {
             "/keys" => self.overlay = Some(Overlay::Help),
             "/quit" | "/exit" => self.is_done = true,
             _ => {
-                let (visit, session_id) = self.existing();
+                let ((profile, session_id, request_id), visit) =
+                    (self.post(&text, None), self.visit.number);
                 let request = ExecRequest {
-                    profile: self.server.profile(),
+                    profile,
                     session_id,
-                    command: text.clone(),
-                    ..Default::default()
+                    request_id: request_id.clone(),
+                    command: text,
                 };
-                self.server.order(request, move |done| {
-                    News::Session(visit, SessionNews::Executed(text, done))
-                });
+                self.server.order(request, move |done| News::Executed(visit, request_id, done));
             }
         }
     }
 
     fn prompt(&mut self, text: String, editing: Option<(String, u64)>) {
-        let ((_, session_id), profile) = (self.existing(), self.server.profile());
-        let earlier = self
-            .unconfirmed
-            .extract_if(.., |sent| {
-                (&sent.session_id, &sent.text, &sent.editing) == (&session_id, &text, &editing)
-            })
-            .next();
-        let request_id = earlier.map_or_else(new_request_id, |sent| sent.request_id);
+        let (profile, session_id, request_id) = self.post(&text, editing.clone());
         self.visit
             .state
             .apply(Input::Sending { request_id: request_id.clone(), text: text.clone() });
-        let sent = Sent {
-            session_id: session_id.clone(),
-            request_id: request_id.clone(),
-            text: text.clone(),
-            editing: editing.clone(),
-        };
+        let sent = request_id.clone();
         let tell = move |run_id| News::Sent(sent, run_id);
         match editing {
             Some((message_id, revision)) => {
@@ -233,8 +255,8 @@ impl App {
         }
     }
 
-    /// The visit's number and session, which will exist before any mutation that is ordered next.
-    fn existing(&self) -> (u64, String) {
+    /// The profile, the session and the request id to send something under. The session will exist by then.
+    fn post(&mut self, text: &str, editing: Option<(String, u64)>) -> (String, String, String) {
         let Visit { number, ref session_id, ref state, .. } = self.visit;
         if state.session().session_id.is_empty() {
             let request = CreateSessionRequest {
@@ -247,7 +269,13 @@ impl App {
                 News::Session(number, SessionNews::Created(done.map(drop)))
             });
         }
-        (number, session_id.clone())
+        let letter = Letter {
+            profile: self.server.profile(),
+            session_id: session_id.clone(),
+            text: text.into(),
+            editing,
+        };
+        (letter.profile.clone(), letter.session_id.clone(), self.outbox.send(letter))
     }
 
     /// Returns whether there was anything to cancel.
@@ -264,12 +292,11 @@ impl App {
             ..Default::default()
         };
         self.server.order(request, |done| News::Done(done.map(drop)));
-        self.is_connected
+        self.trouble().is_none()
     }
 
-    pub(super) fn answer(&mut self, decision: ApprovalDecision) {
-        let Some(approval) = self.visit.state.approvals().next() else { return };
-        let (profile, approval_id) = (self.server.profile(), approval.approval_id.clone());
+    fn answer(&mut self, approval_id: String, decision: ApprovalDecision) {
+        let profile = self.server.profile();
         let request = RespondToApprovalRequest {
             profile,
             approval_id,
@@ -289,7 +316,15 @@ impl App {
                 self.visit.scroll = Scroll::seeking(message_id);
             }
             Choice::Prompt { message_id, text, revision } => {
-                self.composer.replace(&text);
+                match &self.visit.editing {
+                    // Chosen again after a conflict, it keeps its changes.
+                    Some((earlier, _)) if *earlier == message_id => {}
+                    Some(_) => self.composer.replace(&text),
+                    None => {
+                        self.composer.set_aside();
+                        self.composer.replace(&text);
+                    }
+                }
                 self.visit.scroll = Scroll::seeking(message_id.clone());
                 self.visit.editing = Some((message_id, revision));
             }
@@ -298,9 +333,11 @@ impl App {
 
     /// What is left on the terminal.
     pub(super) fn farewell(&self) -> Vec<String> {
-        let unsent = self.visit.state.outgoing().filter(|prompt| prompt.run_id.is_none());
-        let mut lines: Vec<_> =
-            unsent.map(|prompt| format!("This may not have been sent: {}", prompt.text)).collect();
+        let mut lines: Vec<_> = self
+            .outbox
+            .unsent()
+            .map(|letter| format!("This may not have been sent: {}", letter.text))
+            .collect();
         if !self.visit.state.session().session_id.is_empty() {
             let profile = Some(&self.server.profile)
                 .filter(|name| *name != "default")

@@ -27,6 +27,8 @@ pub(super) struct Composer {
     history: Vec<String>,
     /// The place in the history that is on show, and what had been typed before.
     recall: Option<(usize, String)>,
+    /// What had been typed before an edit took the box.
+    aside: String,
 }
 
 impl Composer {
@@ -42,7 +44,14 @@ impl Composer {
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text("Ask anything, or / for commands");
         area.set_placeholder_style(Style::new().fg(Color::DarkGray));
-        Self { area, commands: own.into(), selected: 0, history: Vec::new(), recall: None }
+        Self {
+            area,
+            commands: own.into(),
+            selected: 0,
+            history: Vec::new(),
+            recall: None,
+            aside: String::new(),
+        }
     }
 
     pub(super) fn offer(&mut self, commands: Vec<Command>) {
@@ -55,7 +64,11 @@ impl Composer {
 
     pub(super) fn edit(&mut self, key: KeyEvent) {
         if self.area.input(key) {
-            (self.selected, self.recall) = (0, None);
+            self.selected = 0;
+            // What had been typed before the recall stays within reach.
+            self.history.extend(
+                self.recall.take().map(|(_, typed)| typed).filter(|typed| !typed.is_empty()),
+            );
         }
     }
 
@@ -68,6 +81,15 @@ impl Composer {
         self.area.clear();
         self.insert(text);
         self.selected = 0;
+    }
+
+    pub(super) fn set_aside(&mut self) {
+        self.aside = self.text();
+    }
+
+    pub(super) fn bring_back(&mut self) {
+        let aside = std::mem::take(&mut self.aside);
+        self.give_back(&aside);
     }
 
     /// Puts a text before whatever has been typed meanwhile.

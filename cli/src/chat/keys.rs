@@ -19,7 +19,7 @@ pub(super) const HELP: &[(&str, &str)] = &[
     ("Tab", "Complete a command"),
     ("Esc", "Close, stop editing, or cancel the run"),
     ("PgUp, PgDn, wheel", "Scroll; Ctrl+End goes to the end"),
-    ("Ctrl+O", "Unfold reasoning and tool calls"),
+    ("Ctrl+O", "Unfold reasoning, tool calls and Markdown"),
     ("Ctrl+Z", "Undo the last turn, back into the input"),
     ("Ctrl+R", "Edit an earlier prompt"),
     ("Ctrl+F", "Search"),
@@ -32,12 +32,12 @@ pub(super) const HELP: &[(&str, &str)] = &[
     ("Ctrl+D", "Leave; runs go on at the server"),
 ];
 
-/// Digits, so that nobody approves a call by beginning a sentence.
-pub(super) const ANSWERS: [(char, &str, ApprovalDecision); 4] = [
-    ('1', "once", ApprovalDecision::Once),
-    ('2', "for this session", ApprovalDecision::Session),
-    ('3', "always", ApprovalDecision::Always),
-    ('4', "deny", ApprovalDecision::Deny),
+/// Each is typed and sent, so that nobody approves a call by beginning a sentence.
+pub(super) const ANSWERS: [(&str, &str, ApprovalDecision); 4] = [
+    ("1", "once", ApprovalDecision::Once),
+    ("2", "for this session", ApprovalDecision::Session),
+    ("3", "always", ApprovalDecision::Always),
+    ("4", "deny", ApprovalDecision::Deny),
 ];
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -62,12 +62,6 @@ impl App {
     fn on_key(&mut self, key: KeyEvent) {
         let (is_empty, completions) =
             (self.composer.area.is_empty(), self.composer.completions().len());
-        let answer = ANSWERS.into_iter().find(|(digit, ..)| key.code == KeyCode::Char(*digit));
-        if let Some((.., decision)) =
-            answer.filter(|_| is_empty && self.visit.state.approvals().next().is_some())
-        {
-            return self.answer(decision);
-        }
         match (key.modifiers, key.code) {
             (NONE, KeyCode::Enter) if self.composer.complete() => self.send(),
             (NONE, KeyCode::Enter) => {}
@@ -151,6 +145,10 @@ impl App {
             }
             (Some(Overlay::Picker(_)), KeyCode::Char(typed)) if is_plain => {
                 self.change_query(|query| query.push(typed))
+            }
+            (Some(Overlay::Picker(picker)), KeyCode::Char('s')) => {
+                let query = picker.query.clone();
+                self.pick(Purpose::Session, &query);
             }
             (Some(Overlay::Picker(_)), KeyCode::Char('u')) => self.change_query(String::clear),
             (Some(Overlay::Picker(_)), KeyCode::Backspace) => {

@@ -8,6 +8,7 @@ mod composer;
 mod keys;
 mod learned;
 mod news;
+mod outbox;
 mod picker;
 mod scroll;
 mod server;
@@ -57,6 +58,7 @@ pub(crate) async fn run(place: &Place, args: Chat) -> Result<()> {
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     let (mut screen, mut events) = (Screen::take()?, EventStream::new());
     while !app.is_done {
+        app.return_unsent();
         screen.0.draw(|frame| view::draw(frame, &mut app))?;
         app.fetch_what_is_needed();
         tokio::select! {

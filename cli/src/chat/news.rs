@@ -1,5 +1,7 @@
 //! What comes back from the server, and what the app makes of it.
 
+use std::time::{Duration, Instant};
+
 use afterword_client::{
     Error, Reason, Watched,
     state::Input,
@@ -10,7 +12,7 @@ use super::{
     app::{App, Overlay},
     picker::{Entry, Purpose},
 };
-use crate::failure::Failure;
+use crate::{failure::Failure, wording::is_command};
 
 #[allow(clippy::large_enum_variant, reason = "few are in flight at once")]
 pub(super) enum News {
@@ -18,8 +20,10 @@ pub(super) enum News {
     List(String, Result<Watched<watch_sessions_response::Item>, Error>),
     /// With the number of the visit that asked.
     Session(u64, SessionNews),
-    /// With the run's id.
-    Sent(Sent, Result<String, Error>),
+    /// The request's id, and the run's.
+    Sent(String, Result<String, Error>),
+    /// With the visit's number and the request's id.
+    Executed(u64, String, Result<ExecResponse, Error>),
     Commands(Result<ListCommandsResponse, Error>),
     /// With the query that they answer.
     Entries(Purpose, String, Result<Vec<Entry>, Error>),
@@ -36,15 +40,30 @@ pub(super) enum SessionNews {
     /// With the token that it was asked by.
     Page(String, Result<ListMessagesResponse, Error>),
     Created(Result<(), Error>),
-    /// With the command.
-    Executed(String, Result<ExecResponse, Error>),
 }
 
-pub(super) struct Sent {
-    pub(super) session_id: String,
-    pub(super) request_id: String,
-    pub(super) text: String,
-    pub(super) editing: Option<(String, u64)>,
+/// How a watch is doing.
+#[derive(Default)]
+pub(super) enum Contact {
+    #[default]
+    Up,
+    /// With what to tell the user.
+    Down(String),
+}
+
+impl<T> From<&Result<Watched<T>, Error>> for Contact {
+    fn from(watched: &Result<Watched<T>, Error>) -> Self {
+        match watched {
+            Ok(Watched::Item(_)) => Self::Up,
+            Ok(Watched::Reconnecting(error)) if error.is_transient() => {
+                Self::Down("Connection lost; reconnecting".into())
+            }
+            Ok(Watched::Reconnecting(error)) => Self::Down(format!("Waiting: {error}")),
+            // It is created with its first prompt.
+            Err(error) if error.reason == Some(Reason::SessionNotFound) => Self::Up,
+            Err(error) => Self::Down(format!("Disconnected: {error}")),
+        }
+    }
 }
 
 impl App {
@@ -54,6 +73,9 @@ impl App {
             News::Session(visit, news) if visit == self.visit.number => self.on_session(news),
             News::List(..) | News::Session(..) | News::Done(Ok(())) => {}
             News::Sent(sent, outcome) => self.on_sent(sent, outcome),
+            News::Executed(visit, request_id, outcome) => {
+                self.on_executed(visit, &request_id, outcome)
+            }
             News::Commands(Ok(listed)) => self.composer.offer(listed.commands),
             News::Entries(purpose, query, entries) => {
                 if let Some(Overlay::Picker(picker)) = &mut self.overlay {
@@ -71,7 +93,7 @@ impl App {
     }
 
     fn on_list(&mut self, watched: Result<Watched<watch_sessions_response::Item>, Error>) {
-        self.is_connected = matches!(watched, Ok(Watched::Item(_)));
+        self.list_contact = Contact::from(&watched);
         match watched {
             Ok(Watched::Item(item)) => {
                 self.list.apply(item);
@@ -88,9 +110,11 @@ impl App {
 
     fn on_session(&mut self, news: SessionNews) {
         let visit = &mut self.visit;
+        if let SessionNews::Watched(watched) = &news {
+            visit.contact = watched.into();
+        }
         match news {
             SessionNews::Watched(Ok(Watched::Item(item))) => {
-                visit.is_stuck = false;
                 let event = if let Item::Event(event) = &item { event.kind.clone() } else { None };
                 visit.state.apply(Input::Watch(item));
                 event.into_iter().for_each(|kind| self.on_stored(kind));
@@ -105,7 +129,8 @@ impl App {
                 }
             }
             SessionNews::Page(token, page) => {
-                (visit.paging, visit.is_stuck) = (None, page.is_err());
+                (visit.paging, visit.retry_at) =
+                    (None, page.is_err().then(|| Instant::now() + Duration::from_secs(2)));
                 match page {
                     Ok(page) if token.is_empty() => visit.state.apply(Input::NewestPage(page)),
                     Ok(page) => visit.state.apply(Input::OlderPage { token, page }),
@@ -122,21 +147,6 @@ impl App {
                     Some(self.server.watch(visit.number, &visit.session_id, done.ok().map(|()| 0)));
             }
             SessionNews::Created(_) => {}
-            SessionNews::Executed(_, Ok(ExecResponse { output, prefill, run_id, session_id })) => {
-                if !session_id.is_empty() {
-                    self.open(Some(session_id));
-                }
-                // The status line shows a run that has started.
-                if run_id.is_empty() {
-                    self.note(output, false);
-                }
-                self.composer.give_back(&prefill);
-            }
-            SessionNews::Executed(command, Err(error)) => {
-                // It may be a long prompt, behind `/steer` for one.
-                self.composer.give_back(if command.contains(' ') { &command } else { "" });
-                self.note(error.message, true);
-            }
             SessionNews::Watched(Err(error)) => self.note(error.message, true),
         }
     }
@@ -160,8 +170,15 @@ impl App {
             {
                 run.warnings.iter().for_each(|warning| self.note(&warning.message, false));
                 match Failure::of(&run) {
-                    Some(Failure::Cancelled(_)) => self.note("Cancelled.", false),
-                    Some(failure) => self.note(failure.to_string(), true),
+                    Some(failure) => {
+                        // The note will stand under the answer to a later prompt.
+                        let which =
+                            if self.visit.state.queue().is_empty() { "" } else { "Earlier, " };
+                        self.note(
+                            format!("{which}{failure}"),
+                            !matches!(failure, Failure::Cancelled(_)),
+                        );
+                    }
                     None if run.kind() == RunKind::Turn => {}
                     None => self.note(run.text, false),
                 }
@@ -170,22 +187,55 @@ impl App {
         }
     }
 
-    /// Whichever session is open by now, a prompt that failed comes back to the input.
-    fn on_sent(&mut self, sent: Sent, outcome: Result<String, Error>) {
-        let request_id = sent.request_id.clone();
+    fn on_sent(&mut self, request_id: String, outcome: Result<String, Error>) {
         match outcome {
-            Ok(run_id) => self.visit.state.apply(Input::Sent { request_id, run_id }),
+            Ok(run_id) => {
+                self.outbox.settle(&request_id);
+                self.visit.state.apply(Input::Sent { request_id, run_id });
+            }
             Err(error) => {
+                self.on_unsent(&request_id, &error);
                 self.visit.state.apply(Input::SendFailed { request_id });
-                self.composer.give_back(&sent.text);
-                if sent.session_id == self.visit.session_id
-                    && error.reason != Some(Reason::RevisionConflict)
-                {
-                    self.visit.editing.clone_from(&sent.editing);
-                }
-                self.note(format!("Not sent: {}", error.message), true);
-                self.unconfirmed.extend(error.is_transient().then_some(sent));
             }
         }
+    }
+
+    fn on_executed(&mut self, visit: u64, request_id: &str, outcome: Result<ExecResponse, Error>) {
+        let ExecResponse { output, prefill, run_id, session_id } = match outcome {
+            Ok(done) => done,
+            Err(error) => return self.on_unsent(request_id, &error),
+        };
+        self.outbox.settle(request_id);
+        if visit != self.visit.number {
+            return;
+        }
+        if !session_id.is_empty() {
+            self.open(Some(session_id));
+        }
+        // The status line shows a run that has started.
+        if run_id.is_empty() {
+            self.note(output, false);
+        }
+        self.composer.give_back(&prefill);
+    }
+
+    fn on_unsent(&mut self, request_id: &str, error: &Error) {
+        let Some(letter) = self.outbox.fail(request_id, error.is_transient()) else { return };
+        let is_here =
+            (&letter.profile, &letter.session_id) == (&self.server.profile, &self.visit.session_id);
+        let said = match (is_here, is_command(&letter.text)) {
+            (true, true) => error.message.clone(),
+            (true, false) if error.reason == Some(Reason::RevisionConflict) => "Not sent: the conversation has changed. Ctrl+R chooses the prompt again, and keeps your text.".into(),
+            (true, false) => format!("Not sent: {error}"),
+            (false, _) => format!("Not sent to session {}, where it waits in the input: {error}", letter.session_id),
+        };
+        // A bare command is quicker typed again than deleted.
+        if is_command(&letter.text)
+            && !letter.text.trim().contains(char::is_whitespace)
+            && !error.is_transient()
+        {
+            self.outbox.settle(request_id);
+        }
+        self.note(said, true);
     }
 }

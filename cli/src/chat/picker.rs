@@ -64,6 +64,10 @@ impl Picker {
     ) {
         if purpose == self.purpose && (purpose != Purpose::Search || query == self.query) {
             (self.entries, self.status) = match entries {
+                Ok(entries) if purpose == Purpose::Search => (
+                    entries,
+                    "No message has all of these as whole words. Ctrl+S finds titles.".into(),
+                ),
                 Ok(entries) => (entries, NOTHING.into()),
                 Err(error) => (Vec::new(), error.message),
             };

@@ -2,6 +2,7 @@
 //!
 //! What is wrong with one row, session or file is reported, and the rest goes on. Only trouble with the server ends it.
 
+mod earlier;
 mod exported;
 mod files;
 mod hermes;

@@ -62,17 +62,17 @@ pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
 struct File<'a> {
     path: &'a Path,
     loose: Conversation,
-    /// How many of its conversations have begun with each prompt.
+    /// How many of its conversations have begun in each way.
     openings: HashMap<Fingerprint, u32>,
     is_empty: bool,
 }
 
-/// One that has no id of its own gets it from its first prompt, so its upload begins there.
+/// One that has no id of its own gets it from its first prompt and what follows that, so its upload begins there.
 #[derive(Default)]
 struct Conversation {
     id: String,
     title: String,
-    before_prompt: Vec<Message>,
+    opening: Vec<Message>,
     upload: Option<Upload>,
 }
 
@@ -114,9 +114,10 @@ impl File<'_> {
         importer.go_on(&place, outcome)
     }
 
-    fn session(&mut self, conversation: &Conversation, opening: &Message) -> ImportSessionRequest {
+    fn session(&mut self, conversation: &Conversation) -> ImportSessionRequest {
         let name = preview(&self.path.file_stem().unwrap_or_default().to_string_lossy(), 40);
-        let opening = fingerprint(opening);
+        let first = conversation.opening.iter().rev().take(2).map(fingerprint);
+        let opening = first.fold(0, |hash: Fingerprint, next| hash.rotate_left(1) ^ next);
         let session_id = match (
             &*conversation.id,
             *self.openings.entry(opening).and_modify(|count| *count += 1).or_insert(1),
@@ -149,26 +150,28 @@ impl Conversation {
             Err(why) => return importer.go_on(place, Err(anyhow!(why))),
         };
         losses.iter().for_each(|loss| importer.report.skip(place, loss));
-        if self.upload.is_none()
-            && (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
-        {
-            self.upload = Some(Upload::new(file.session(self, &message)));
+        let is_prompt = |message: &Message| {
+            (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
+        };
+        let follows_prompt = self.opening.last().is_some_and(is_prompt);
+        self.opening.push(message);
+        if follows_prompt {
+            self.upload = Some(Upload::begin(importer, file.session(self)).await?);
         }
-        self.before_prompt.push(message);
         self.flush(importer).await
     }
 
     async fn flush(&mut self, importer: &mut Importer) -> Result<()> {
         let Some(upload) = &mut self.upload else { return Ok(()) };
-        for message in self.before_prompt.drain(..) {
+        for message in self.opening.drain(..) {
             upload.add(importer, message).await?;
         }
         Ok(())
     }
 
     async fn finish(mut self, importer: &mut Importer, file: &mut File<'_>) -> Result<()> {
-        if let Some(first) = self.before_prompt.first() {
-            self.upload = Some(Upload::new(file.session(&self, first)));
+        if !self.opening.is_empty() {
+            self.upload = Some(Upload::begin(importer, file.session(&self)).await?);
             self.flush(importer).await?;
         }
         match self.upload {

@@ -1,15 +1,16 @@
 //! Sends one conversation in batches, each of which is stored whole.
 //!
-//! A message's `external_id` is made of what it says, so the server knows it again in any later copy of its source.
-
-use std::collections::HashMap;
+//! A message's `external_id` is made of what it says, so it is known again in any later copy of its source.
 
 use afterword_client::{Client, Error, Reason, new_request_id, v1::*};
 use afterword_kit::blob;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use prost::Message as _;
 
-use super::Importer;
+use super::{
+    Importer,
+    earlier::{Earlier, Verdict},
+};
 
 const BATCH_MESSAGES: usize = 5000;
 const BATCH_BYTES: usize = 8 << 20;
@@ -39,13 +40,48 @@ pub(super) struct Upload {
     /// The session, and the messages that wait.
     batch: ImportSessionRequest,
     bytes: usize,
-    has_sent: bool,
-    occurrences: HashMap<Fingerprint, u32>,
+    earlier: Earlier,
 }
 
 impl Upload {
-    pub(super) fn new(session: ImportSessionRequest) -> Self {
-        Self { batch: session, bytes: 0, has_sent: false, occurrences: HashMap::new() }
+    pub(super) async fn begin(importer: &Importer, session: ImportSessionRequest) -> Result<Self> {
+        let batch = ImportSessionRequest { profile: importer.profile.clone(), ..session };
+        let mut upload = Self { batch, bytes: 0, earlier: Earlier::default() };
+        if let Some(client) = &importer.client {
+            upload.batch.append = upload.read_earlier(client).await?;
+        }
+        Ok(upload)
+    }
+
+    /// Returns whether the session exists.
+    async fn read_earlier(&mut self, client: &Client) -> Result<bool> {
+        let (profile, session_id) = (self.batch.profile.clone(), self.batch.session_id.clone());
+        let found = match client
+            .call(GetSessionRequest { profile: profile.clone(), session_id: session_id.clone() })
+            .await
+        {
+            Err(error) if error.reason == Some(Reason::SessionNotFound) => return Ok(false),
+            found => found?.session.unwrap_or_default(),
+        };
+        ensure!(
+            found.source == self.batch.source,
+            "the profile has another session with this id; import into another profile"
+        );
+        let mut request = ListMessagesRequest {
+            profile,
+            session_id,
+            view: MessageView::Audit.into(),
+            page_size: 1000,
+            ..Default::default()
+        };
+        loop {
+            let page = client.call(request.clone()).await?;
+            page.messages.iter().for_each(|stored| self.earlier.add(stored));
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(true);
+            }
+        }
     }
 
     pub(super) async fn add(
@@ -53,10 +89,17 @@ impl Upload {
         importer: &mut Importer,
         mut message: Message,
     ) -> Result<()> {
-        let fingerprint = fingerprint(&message);
-        let occurrence =
-            self.occurrences.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
-        message.external_id = format!("{fingerprint:016x}.{occurrence}");
+        message.external_id = match self.earlier.judge(fingerprint(&message), &message) {
+            Verdict::New(external_id) => external_id,
+            Verdict::Known => {
+                importer.report.totals.already_there += 1;
+                return Ok(());
+            }
+            Verdict::Conflict => bail!(
+                "it is not what was imported as session `{}`, nor that with more at its end; rename its file, import it into another profile, or delete that session",
+                self.batch.session_id
+            ),
+        };
         for part in &mut message.parts {
             if part
                 .as_attachment()
@@ -84,47 +127,17 @@ impl Upload {
     }
 
     async fn send(&mut self, importer: &mut Importer) -> Result<()> {
-        let (messages, totals) =
-            (std::mem::take(&mut self.batch.messages), &mut importer.report.totals);
-        let (count, is_first) =
-            (messages.len() as u64, !std::mem::replace(&mut self.has_sent, true));
-        self.bytes = 0;
-        let mut request = ImportSessionRequest {
-            profile: importer.profile.clone(),
-            messages,
-            ..self.batch.clone()
-        };
-        let Some(client) = &importer.client else {
-            totals.sessions += u64::from(is_first);
-            totals.messages += count;
-            return Ok(());
-        };
-        request.append = !is_first || self.is_there(client, &request.profile).await?;
-        if request.append {
-            request.extras = None;
+        let (messages, is_new) = (std::mem::take(&mut self.batch.messages), !self.batch.append);
+        let (mut added, extras) =
+            (messages.len() as u64, self.batch.extras.take().filter(|_| is_new));
+        if let Some(client) = importer.client.as_ref().filter(|_| is_new || added > 0) {
+            let request = ImportSessionRequest { messages, extras, ..self.batch.clone() };
+            added = store(client, vec![request]).await?.imported_count.into();
         }
-        let is_new = !request.append;
-        let added = u64::from(store(client, vec![request]).await?.imported_count);
-        totals.sessions += u64::from(is_new);
-        totals.messages += added;
-        totals.already_there += count.saturating_sub(added);
+        (self.bytes, self.batch.append) = (0, true);
+        importer.report.totals.sessions += u64::from(is_new);
+        importer.report.totals.messages += added;
         Ok(())
-    }
-
-    async fn is_there(&self, client: &Client, profile: &str) -> Result<bool> {
-        let request = GetSessionRequest {
-            profile: profile.into(),
-            session_id: self.batch.session_id.clone(),
-        };
-        let found = match client.call(request).await {
-            Err(error) if error.reason == Some(Reason::SessionNotFound) => return Ok(false),
-            found => found?.session.unwrap_or_default(),
-        };
-        ensure!(
-            found.source == self.batch.source,
-            "the profile has another session with this id; import into another profile"
-        );
-        Ok(true)
     }
 }
 

@@ -264,7 +264,9 @@ impl History {
             self.tool_calls.len(),
             self.knowledge.iter().map(|knowledge| knowledge.changesets.len()).sum::<usize>(),
             self.sessions.iter().map(|record| record.watched.len()).sum::<usize>(),
-            tally(self.sessions.iter().flat_map(|record| &record.runs).map(Run::state)),
+            tally(self.sessions.iter().flat_map(|record| &record.runs).map(|run| {
+                run.error.as_ref().map_or(run.state().as_str_name(), |error| &error.reason)
+            })),
         )
     }
 }

@@ -158,9 +158,13 @@ fn prompt(text: &str, style: Style, look: Look) -> Lines {
 
 fn reply(text: &str, look: Look) -> impl Iterator<Item = Line<'static>> + use<> {
     let indent = |line: Line<'static>| [Span::raw("  ")].into_iter().chain(line).collect();
-    [Line::default()]
-        .into_iter()
-        .chain(markdown::render(text, look.width.saturating_sub(2)).into_iter().map(indent))
+    let width = look.width.saturating_sub(2);
+    let lines = if look.is_unfolded {
+        marked("".into(), text, Style::new(), width)
+    } else {
+        markdown::render(text, width)
+    };
+    [Line::default()].into_iter().chain(lines.into_iter().map(indent))
 }
 
 fn reasoning(text: &str, verb: &str, look: Look) -> Lines {
@@ -237,6 +241,10 @@ fn live(state: &SessionState, look: Look) -> Lines {
     for queued in state.queue() {
         lines.extend(prompt(&format!("{}  (queued)", queued.preview), FAINT, look));
     }
-    lines.extend(state.outgoing().flat_map(|outgoing| prompt(&outgoing.text, FAINT, look)));
+    lines.extend(
+        state
+            .outgoing()
+            .flat_map(|outgoing| prompt(&format!("{}  (sending)", outgoing.text), FAINT, look)),
+    );
     lines
 }

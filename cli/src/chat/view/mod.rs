@@ -39,6 +39,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
         .layout(&Layout::horizontal([Constraint::Length(sidebar_width), Constraint::Fill(1)]));
     let main = main.inner(Margin::new(1, 0));
     let inner_width = usize::from(main.width.saturating_sub(4));
+    app.visit.question =
+        app.visit.state.approvals().next().map(|approval| approval.approval_id.clone());
     let question = question(app, inner_width, (main.height / 2).into());
     let typed = marked(
         "".into(),
@@ -48,7 +50,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
     )
     .len();
     let [heading, conversation, status, approval, input] = main.layout(&Layout::vertical([
-        Constraint::Length(1),
+        Constraint::Length(2),
         Constraint::Fill(1),
         Constraint::Length(2),
         Constraint::Length(if question.is_empty() { 0 } else { rows(question.len() + 2) }),
@@ -66,7 +68,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
         status,
     );
     frame.render_widget(
-        Paragraph::new(question).block(boxed(PENDING).title(" Run this tool? ")),
+        Paragraph::new(question)
+            .block(boxed(PENDING).title(" Run this tool? Type a number, then Enter ")),
         approval,
     );
 
@@ -84,10 +87,11 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
 }
 
 pub(super) fn title(row: &Session) -> &str {
+    let otherwise = if row.session_id.is_empty() { "New session" } else { "Untitled" };
     [&row.title, &row.preview]
         .into_iter()
         .find(|text| !text.is_empty())
-        .map_or("New session", |text| text)
+        .map_or(otherwise, |text| text)
 }
 
 fn spinner(app: &App) -> &'static str {
@@ -114,7 +118,7 @@ fn draw_sidebar(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     for ((number, row), line) in app.sessions().enumerate().skip(first).zip(list.rows()) {
         let mark = match row.status() {
             // What the server last said may no longer hold.
-            _ if !app.is_connected => Span::raw(" "),
+            _ if app.trouble().is_some() => Span::raw(" "),
             SessionStatus::Waiting => Span::styled("?", PENDING),
             SessionStatus::Running => Span::styled(spinner(app), ACCENT),
             _ if !row.active_review_id.is_empty() => Span::styled(spinner(app), CODE),
@@ -139,7 +143,7 @@ fn status_line(app: &App, width: usize) -> Line<'static> {
     let state = &app.visit.state;
     let (row, spinner) = (state.session(), spinner(app));
     let (text, style) = match state.retry_wait() {
-        _ if !app.is_connected => ("Connection lost; reconnecting".to_owned(), BAD),
+        _ if let Some(trouble) = app.trouble() => (trouble.to_owned(), BAD),
         _ if row.status() == SessionStatus::Waiting => {
             ("? Waiting for your answer".to_owned(), PENDING)
         }
@@ -172,14 +176,9 @@ fn question(app: &App, width: usize, height: usize) -> Vec<Line<'static>> {
     }
     let answers: Vec<_> = ANSWERS
         .iter()
-        .flat_map(|(digit, what, _)| {
-            [Span::styled(digit.to_string(), PENDING), format!(" {what}   ").into()]
-        })
+        .flat_map(|(digit, what, _)| [Span::styled(*digit, PENDING), format!(" {what}   ").into()])
         .collect();
-    match app.composer.area.is_empty() {
-        true => lines.extend(text::wrap(&answers, width, &[], &[])),
-        false => lines.push(Line::styled("Send or clear the input (Ctrl+C) to answer.", FAINT)),
-    }
+    lines.extend(text::wrap(&answers, width, &[], &[]));
     lines
 }
 

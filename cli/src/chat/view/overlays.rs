@@ -46,6 +46,8 @@ fn window(frame: &mut Frame<'_>, (width, height): (u16, u16), title: &str, hint:
         .title(format!(" {title} ").bold())
         .title_bottom(Line::styled(format!(" {hint} "), FAINT).right_aligned());
     let inside = block.inner(area);
+    let screen = frame.area();
+    frame.buffer_mut().set_style(screen, FAINT);
     frame.render_widget(Clear, area);
     frame.render_widget(block, area);
     inside
@@ -58,7 +60,7 @@ fn draw_picker(frame: &mut Frame<'_>, picker: &Picker) {
         Purpose::Edit => "Edit a prompt",
         Purpose::Search => "Search",
     };
-    let inside = window(frame, (100, 20), title, "↑↓ choose · Enter · Esc");
+    let inside = window(frame, (110, 20), title, "↑↓ choose · Enter · Esc");
     let [query, list] =
         inside.layout(&Layout::vertical([Constraint::Length(2), Constraint::Fill(1)]));
     let typed = Line::from(vec![

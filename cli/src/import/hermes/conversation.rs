@@ -47,7 +47,7 @@ pub(super) async fn import(
     let has_originals =
         originals.iter().any(Option::is_some) || outlines.iter().any(|row| row.starts_context);
 
-    let mut upload = Upload::new(session(chain, updated_at));
+    let mut upload = Upload::begin(importer, session(chain, updated_at)).await?;
     let (mut place, mut in_review, mut summaries) = (0, false, HashSet::new());
     for header in chain {
         let send = async |value: serde_json::Value| {

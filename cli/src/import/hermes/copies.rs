@@ -22,7 +22,7 @@ pub(super) struct Outline {
 /// For each row, the place of the first one that it is a copy of.
 pub(super) fn originals(rows: &[Outline]) -> Vec<Option<usize>> {
     let mut originals = vec![None; rows.len()];
-    // The places of the current context's rows, and the first place at which a summary is not yet accounted for.
+    // The places of the current context's active rows, and the first place at which a summary is not yet accounted for.
     let (mut context, mut at, mut unseen_from) = (Vec::new(), 0, 0);
     while at < rows.len() {
         let same = |from: usize, earlier: &[usize]| {
@@ -37,14 +37,13 @@ pub(super) fn originals(rows: &[Outline]) -> Vec<Option<usize>> {
         let head = same(at, &context);
         let is_marked = rows[at].starts_context && at >= unseen_from;
         if !is_marked && summary.is_none_or(|summary| head < summary - at) {
-            context.push(at);
+            context.extend((!rows[at].is_undone).then_some(at));
             at += 1;
             continue;
         }
 
         let head = head.min(summary.map_or(head, |summary| summary - at));
-        let earlier: Vec<_> =
-            context.iter().copied().filter(|place| !rows[*place].is_undone).collect();
+        let earlier = &context;
         // The tail runs to the old context's end, unless something was added there afterwards.
         let starts = head.max(earlier.len().saturating_sub(MAX_TAIL))..earlier.len();
         let tails = starts.map(|start| (same(at + head, &earlier[start..]), start));
@@ -57,7 +56,7 @@ pub(super) fn originals(rows: &[Outline]) -> Vec<Option<usize>> {
         for (place, original) in (at..).zip(copied) {
             originals[place] = Some(originals[*original].unwrap_or(*original));
         }
-        context = (at..at + head + length).collect();
+        context = (at..at + head + length).filter(|place| !rows[*place].is_undone).collect();
         (unseen_from, at) = ((at + head + 1).max(at + head + length), at + head + length);
     }
     originals
@@ -75,10 +74,10 @@ mod tests {
         /// The user keeps saying the same, and only the answers differ.
         #[test]
         fn after_any_compressions_each_message_is_left_once(
-            rounds in prop::collection::vec((1..6usize, 0..3usize, 1..3usize, any::<bool>()), 1..5),
+            rounds in prop::collection::vec((1..6usize, 0..3usize, 1..3usize, any::<[bool; 2]>()), 1..5),
         ) {
             let (mut rows, mut context, mut said) = (Vec::new(), Vec::<Fingerprint>::new(), Vec::new());
-            for (turns, head, tail, is_marked) in rounds {
+            for (turns, head, tail, [is_marked, undoes]) in rounds {
                 let mut fresh = Vec::new();
                 if context.len() > 2 * (head + tail) {
                     let (kept, start) = (context.split_off(context.len() - 2 * tail), rows.len());
@@ -86,6 +85,11 @@ mod tests {
                     context.extend(kept);
                     rows.extend(context.iter().map(|&fingerprint| Outline { fingerprint, ..Outline::default() }));
                     (rows[start].starts_context, rows[start + 2 * head].follows_summary) = (is_marked, true);
+                }
+                if undoes {
+                    let undone = [0, 1000 + said.len() as u64];
+                    rows.extend(undone.map(|fingerprint| Outline { fingerprint, is_undone: true, ..Outline::default() }));
+                    said.extend(undone);
                 }
                 (0..turns).for_each(|turn| fresh.extend([0, (said.len() + turn + 1) as u64]));
                 rows.extend(fresh.iter().map(|&fingerprint| Outline { fingerprint, ..Outline::default() }));

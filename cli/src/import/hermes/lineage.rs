@@ -26,6 +26,7 @@ pub(super) struct Header {
     pub(super) pinned: bool,
     pub(super) archived: bool,
     was_compressed: bool,
+    ended_at: Option<prost_types::Timestamp>,
 }
 
 impl Header {
@@ -51,7 +52,29 @@ impl Header {
             started_at: time(field(session, "started_at")),
             pinned: flag(session, "pinned").unwrap_or(false),
             archived: flag(session, "archived").unwrap_or(false),
+            ended_at: time(field(session, "ended_at")),
             was_compressed: text(session, "end_reason") == "compression",
+        }
+    }
+}
+
+/// Old versions left subagents unmarked. A continuation starts as its parent ends, and so after its subagents.
+pub(super) fn mark_subagents(headers: &mut [Header]) {
+    const SLACK_SECONDS: i64 = 2;
+    let mut latest = HashMap::new();
+    for header in headers.iter().filter(|header| header.link == Link::Unmarked) {
+        let start = latest.entry(header.parent.clone()).or_default();
+        *start = header.started_at.map(|time| time.seconds).max(*start);
+    }
+    let compressed = headers.iter().filter(|header| header.was_compressed);
+    let ends: HashMap<_, _> = compressed
+        .filter_map(|header| Some((header.id.clone(), header.ended_at?.seconds)))
+        .collect();
+    for header in headers.iter_mut().filter(|header| header.link == Link::Unmarked) {
+        let (start, end) = (header.started_at.map(|time| time.seconds), ends.get(&header.parent));
+        let is_last = latest.get(&header.parent) == Some(&start);
+        if !is_last && start.zip(end).is_some_and(|(start, end)| start + SLACK_SECONDS < *end) {
+            header.link = Link::Subagent;
         }
     }
 }

@@ -60,7 +60,8 @@ async fn home(importer: &mut Importer, home: &Path) -> Result<()> {
 }
 
 async fn sessions(importer: &mut Importer, file: &Path, home: Option<&Path>) -> Result<()> {
-    let (mut source, headers) = Source::open(file, &mut importer.report).await?;
+    let (mut source, mut headers) = Source::open(file, &mut importer.report).await?;
+    lineage::mark_subagents(&mut headers);
     for chain in lineage::chains(&headers) {
         let subject = format!("{}, session {}", file.display(), chain[0].id);
         importer.report.progress.set_message(crate::output::harmless(&chain[0].id));
