@@ -48,6 +48,7 @@ async fn however_a_conversation_is_saved_it_imports_the_same_and_only_once() {
         ("JSONL", format!("\u{feff}{}", lines.replace('\n', "\r\n \r\n"))),
         ("txt", lines.replace("\"role\"", "\"Role\"").replace("\"user\"", "\"USER\"")),
         ("jsonl", json!({"messages": messages}).to_string()),
+        ("jsonl", serde_json::to_string_pretty(&messages).unwrap()),
     ];
     let (api, mut first) = (stack.api().await, None);
     for (number, (extension, text)) in forms.into_iter().enumerate() {

@@ -25,9 +25,14 @@ pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
     let is_named_so = path
         .extension()
         .is_some_and(|end| ["jsonl", "ndjson"].iter().any(|name| end.eq_ignore_ascii_case(name)));
-    let is_by_line = is_named_so
-        || (first.is_ok_and(|line| serde_json::from_str::<&RawValue>(&line).is_ok())
-            && lines.next()?.is_some());
+    let is_by_line = match first.as_deref().map(str::trim) {
+        // An editor has spread one value over many lines, whatever the file is called.
+        Ok("[" | "{") => false,
+        Ok(line) if !is_named_so => {
+            serde_json::from_str::<&RawValue>(line).is_ok() && lines.next()?.is_some()
+        }
+        _ => is_named_so,
+    };
     lines.seek(files::Place::default())?;
 
     let mut file =
