@@ -137,16 +137,23 @@ async fn an_undone_turn_reaches_the_model_neither_from_a_warm_agent_nor_after_a_
 
 #[tokio::test]
 async fn a_worker_that_was_never_told_of_an_undo_still_sends_nothing_of_the_undone_turn() {
-    let mut stack = setup().three_processes().set("timeouts.idle_release_secs", 0).start().await;
-    let chat = conversation(&stack, 2).await;
+    let mut stack = setup().three_processes().start().await;
+    conversation(&stack, 2).await;
+    // One node at a time, or the undo might be forwarded to the one that can reach the worker.
+    stack.session_node().signal(Signal::TERM);
+    stack.session_node().exit().await;
     let nowhere = afterword_harness::reserve_port();
-    let (_node, api) =
+    let (mut node, api) =
         stack.second_node("second", &nowhere.local_addr().unwrap().to_string()).await;
-    eventually("the undo", async || call!(api.session("s"), undo, UndoRequest {}).ok()).await;
+    api.session("s").undo(1).await;
+    node.signal(Signal::TERM);
+    node.exit().await;
+    stack.replace_session_node().await;
 
-    chat.finish(&eventually("the turn", async || chat.try_submit("next").await.ok()).await).await;
+    stack.api().await.session("s").say("next").await;
     assert_eq!(stack.model.last_request().texts(), ["q1", "a1", "next"]);
-    assert!(!stack.logs().contains("revising an agent"));
+    let logs = stack.logs();
+    assert!(!logs.contains("revising an agent") && !logs.contains("dropped an agent"));
 }
 
 #[tokio::test]

@@ -98,6 +98,20 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         client.profiles().update_profile(request!(UpdateProfileRequest { profile: profile })).await,
         client.profiles().list_profiles(request!(ListProfilesRequest { profile: profile })).await,
         client.profiles().delete_profile(request!(DeleteProfileRequest { profile: profile })).await,
+        client
+            .admin()
+            .create_token(request!(CreateTokenRequest {
+                profile: profile,
+                access: TokenAccess::Admin
+            }))
+            .await,
+        client.admin().list_tokens(request!(ListTokensRequest { profile: profile })).await,
+        client
+            .admin()
+            .revoke_token(request!(RevokeTokenRequest { profile: profile, token_id: "t" }))
+            .await,
+        client.admin().get_cluster(request!(GetClusterRequest { profile: profile })).await,
+        client.admin().rebuild_index(request!(RebuildIndexRequest { profile: profile })).await,
         client.admin().stop_server(request!(StopServerRequest { profile: profile })).await,
     ];
     let pool = prost_reflect::DescriptorPool::decode(FILE_DESCRIPTOR_SET).unwrap();
