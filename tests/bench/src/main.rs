@@ -1,0 +1,93 @@
+//! Measures an `afterword` binary over gRPC, and its peers on the same workload. `tests/benchmark` runs it.
+//!
+//! Every scenario checks the answers that it times, so a broken server fails instead of looking fast.
+
+#![expect(clippy::print_stdout, reason = "the report is this program's output")]
+
+mod corpus;
+mod frontend;
+mod lab;
+mod machine;
+mod meter;
+mod model;
+mod options;
+mod peers;
+mod report;
+mod rows;
+mod scenarios;
+mod server;
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::{
+    corpus::Corpus,
+    lab::Lab,
+    machine::Machine,
+    model::{Model, Pace},
+    options::{Options, Subcommand},
+    report::Report,
+    rows::{Group, Subject},
+};
+
+// One thread, to leave the other cores to the server.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    // Each streaming turn holds a socket to the model.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    match options.subcommand {
+        Some(Subcommand::Model) => serve_model(),
+        None => measure(&options).await,
+    }
+}
+
+fn serve_model() -> Result<()> {
+    let model = Model::start(&Corpus::generate(model::REPLIES * 2), Pace::Instant)?;
+    println!("{}", model.url());
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    Ok(())
+}
+
+async fn measure(options: &Options) -> Result<()> {
+    let selection = options.selection()?;
+    let mut lab = Lab::new(options)?;
+    let mut report = Report::new(Machine::describe(lab.scratch())?, options.quick);
+
+    let postgres = options.postgres.clone().filter(|_| !options.no_postgres);
+    let layouts = [(Subject::Sqlite, None)].into_iter();
+    for (subject, url) in layouts.chain(postgres.map(|url| (Subject::Postgres, Some(url)))) {
+        lab.postgres = url;
+        let rows = selection.rows(subject);
+        let mut due: Vec<_> = rows.iter().map(|row| row.scenario).collect();
+        due.dedup();
+        for scenario in due {
+            let (name, start) = (format!("{scenario:?} ({subject:?})"), Instant::now());
+            let figures = scenario.run(&lab).await;
+            eprintln!("{name} took {:.1} s", start.elapsed().as_secs_f64());
+            report.record(subject, &rows, figures.context(name));
+        }
+    }
+
+    if let Some(peers) = options.peers() {
+        let mut rows = selection.rows(Subject::Hermes);
+        rows.retain(|row| row.group == Group::Main);
+        for subject in [Subject::Hermes, Subject::SqliteSession] {
+            let figures = peers.measure(&lab, subject, &rows).await;
+            report.record(subject, &rows, figures.with_context(|| format!("{subject:?}")));
+        }
+    }
+
+    println!("{}", report.markdown());
+    match &options.json {
+        Some(file) => std::fs::write(file, serde_json::to_string_pretty(&report.json())? + "\n")
+            .with_context(|| format!("writing {}", file.display()))?,
+        None => println!("```json\n{}\n```", report.json()),
+    }
+    ensure!(report.is_complete(), "some scenarios failed");
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The report's rows: what each one means, which scenario measures it, and the figure it should reach.
+
+use serde::{Deserialize, Serialize};
+
+use crate::scenarios::Scenario;
+
+/// What a figure was measured on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Subject {
+    /// Afterword as one process.
+    Sqlite,
+    /// Afterword as three processes.
+    Postgres,
+    Hermes,
+    SqliteSession,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Group {
+    Main,
+    Scale,
+    Soak,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unit {
+    Milliseconds,
+    PerSecond,
+    Bytes,
+    Ratio,
+    Count,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reach {
+    None,
+    /// This many times better than Hermes.
+    Times(f64),
+    /// As `Times`, and also better than SQLiteSession.
+    TimesAndAhead(f64),
+    AtMost(f64),
+}
+
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) group: Group,
+    pub(crate) scenario: Scenario,
+    pub(crate) unit: Unit,
+    pub(crate) reach: Reach,
+}
+
+impl Row {
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        let group = match self.group {
+            Group::Main => "main",
+            Group::Scale => "scale",
+            Group::Soak => "soak",
+        };
+        [Some(self.name), Some(group), self.name.split('-').next()].contains(&Some(name))
+    }
+}
+
+/// One subject's result in one row.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Figure {
+    #[serde(skip_serializing)]
+    pub(crate) row: String,
+    /// In the row's unit.
+    pub(crate) value: f64,
+    /// The server's mean CPU time for one operation.
+    pub(crate) cpu_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) note: String,
+    /// Readings at even intervals, of a figure that is followed over time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) series: Vec<f64>,
+}
+
+impl Figure {
+    pub(crate) fn new(row: &str, value: f64) -> Self {
+        Self { row: row.into(), value, cpu_ms: None, note: String::new(), series: Vec::new() }
+    }
+
+    pub(crate) fn with_cpu(self, cpu_ms: f64) -> Self {
+        Self { cpu_ms: Some(cpu_ms), ..self }
+    }
+
+    pub(crate) fn with_note(self, note: String) -> Self {
+        Self { note, ..self }
+    }
+}
+
+macro_rules! rows {
+    ($($group:ident $scenario:ident $name:literal $unit:ident $reach:ident $(($figure:expr))? $title:literal;)*) => {
+        &[$(Row {
+            name: $name,
+            title: $title,
+            group: Group::$group,
+            scenario: Scenario::$scenario,
+            unit: Unit::$unit,
+            reach: Reach::$reach $(($figure))?,
+        }),*]
+    };
+}
+
+const GIB: f64 = (1 << 30) as f64;
+
+/// A scenario's rows stand together.
+pub(crate) const ROWS: &[Row] = rows! {
+    Main Start "start" Milliseconds Times(25.0) "Process start to first delta";
+    Main ShortTurn "turn-20" Milliseconds Times(25.0) "Warm turn to completion, 20 messages";
+    Main LongTurn "turn-2000" Milliseconds Times(75.0) "Warm turn to completion, 2,000 messages";
+    Main Throughput "throughput" PerSecond Times(50.0) "Turns a second, 16 sessions";
+    Main Memory "memory" Bytes Times(400.0) "Memory per live session, after one turn";
+    Main Read "read" Milliseconds TimesAndAhead(10.0) "Read all of 10,000 messages";
+    Main Undo "undo" Milliseconds Times(50.0) "Undo at 10,000 messages";
+    Main Edit "edit" Milliseconds Times(200.0) "Edit-and-resend to first delta at 10,000";
+    Main Append "append" PerSecond Times(5.0) "Synced single-message appends, 8 writers";
+    Main Library "list" Milliseconds Times(50.0) "List 50 of 10,000 sessions by activity";
+    Main Library "search-common" Milliseconds Times(3.0) "Search 100,000 messages, common word";
+    Main Library "search-rare" Milliseconds Times(1.0 / 1.5) "Search 100,000 messages, rare word";
+    Main Library "imported" Bytes None "Disk per imported message, with index";
+    Main Disk "disk" Bytes Times(2.0) "Disk per message of a turn, with index and events";
+
+    Scale Watchers "watchers" Bytes AtMost(GIB) "Resident memory with 10,000 watched live sessions";
+    Scale Streams "streams-failed" Count AtMost(0.0) "1,000 turns streaming 50 deltas a second: failures";
+    Scale Streams "streams-p50" Milliseconds None "Delay added to their deltas, p50";
+    Scale Streams "streams-p99" Milliseconds None "Delay added to their deltas, p99";
+    Scale Refine "refine-169" Milliseconds None "Cold Refine to its first model request, 169 messages";
+    Scale Refine "refine-10000" Milliseconds None "Cold Refine to its first model request, 10,000 messages";
+    Scale LongerHistory "growth-page" Ratio AtMost(1.5) "Newest page, 100,000 messages over 10,000";
+    Scale LongerHistory "growth-watch" Ratio AtMost(1.5) "Watch until caught up, 100,000 messages over 10,000";
+    Scale LongerHistory "growth-undo" Ratio AtMost(1.5) "Undo, 100,000 messages over 10,000";
+    Scale MoreSessions "growth-list" Ratio AtMost(1.5) "List 50, 100,000 sessions over 10,000";
+
+    Soak Soak "soak-rate" PerSecond None "Turns a second, paced";
+    Soak Soak "soak-memory" Ratio AtMost(1.1) "Resident memory, last quarter's peak over the second's";
+    Soak Soak "soak-descriptors" Ratio AtMost(1.1) "Descriptors, last quarter's peak over the second's";
+    Soak Soak "soak-wal" Ratio AtMost(1.1) "WAL size, last quarter's peak over the second's";
+};
