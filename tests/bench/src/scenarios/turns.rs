@@ -62,7 +62,7 @@ pub(super) async fn throughput(lab: &Lab) -> Result<Figure> {
             }
             Ok(())
         };
-        let all = try_join_all(chats.iter_mut().enumerate().map(|each| talk(each)));
+        let all = try_join_all(chats.iter_mut().enumerate().map(talk));
         figures.push(rate("throughput", &server.processes(), SESSIONS * turns, all).await?);
     }
     median_figure(figures)
