@@ -7,7 +7,7 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --workspace --bins \
+RUN cargo build --release --locked --bin afterword --bin scripted-model \
     && install -D --target-directory /out/afterword/usr/local/bin target/release/afterword \
     && install -D --target-directory /out/afterword/etc/ssl/certs --mode 644 /etc/ssl/certs/ca-certificates.crt \
     && install -D --target-directory /out target/release/scripted-model \

@@ -83,8 +83,8 @@ pub(crate) async fn run(place: &Place, args: Doctor) -> Result<()> {
     if let Some((data_dir, settings)) =
         report.require("settings", settings::load(place, &args.models))?
     {
-        report
-            .add([Check::of("settings", settings.check().map(|()| "they can be read".into()))])?;
+        let checked = settings.check_flags(&args.models).and_then(|()| settings.check());
+        report.add([Check::of("settings", checked.map(|()| "they can be read".into()))])?;
         report.add([Check::of("store", store(&data_dir, &settings).await)])?;
         if settings.runs(Role::Worker) {
             let (mut interrupt, mut terminate) =

@@ -10,6 +10,12 @@ use tonic::Code;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("{0}")]
+    Usage(&'static str),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
     Unavailable(&'static str),
     #[error("{0}")]
     Run(String),
@@ -68,6 +74,9 @@ pub(crate) fn exit_code(error: &anyhow::Error) -> u8 {
             _ if error.is_transient() => 6,
             _ => 1,
         },
+        (_, Some(Failure::Usage(_)), _) => 2,
+        (_, Some(Failure::NotFound(_)), _) => 3,
+        (_, Some(Failure::Conflict(_)), _) => 5,
         (_, Some(Failure::Unavailable(_)), _) | (.., Some(ConnectError::Unreachable { .. })) => 6,
         (_, Some(Failure::Run(_)), _) => 7,
         (_, Some(Failure::Partial(_)), _) => 8,

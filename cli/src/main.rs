@@ -25,6 +25,10 @@ use clap::{CommandFactory, Parser};
 
 use crate::args::{Args, Command};
 
+/// Messages are many small allocations, often freed on another thread, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let Args { place, command } = Args::parse();

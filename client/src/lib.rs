@@ -4,6 +4,9 @@
 //! - [`Client::watch`] and [`Client::watch_sessions`] reconnect by themselves.
 //! - [`state`] turns what they deliver into what a frontend draws.
 //!
+//! Of Afterword's Rust crates, only `afterword_client`, with what it re-exports, is a promise. The others may
+//! change in any release.
+//!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! use afterword_client::{Client, v1::*};

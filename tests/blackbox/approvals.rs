@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use afterword_harness::Watcher;
 
-use crate::prelude::*;
+use crate::{command_line::exit_code, prelude::*};
 
 fn echo() -> Reply {
     Reply::call("kit__echo", &json!({"n": 1}))
@@ -98,6 +98,7 @@ async fn a_standing_approval_reaches_as_far_as_it_says_until_it_is_revoked() {
     stack.model.script([echo()]);
     stack.chat("third").await.say("go").await;
     assert!(run(&stack, &["tools"]).await.contains("kit__echo  (always approved)"));
+    assert_eq!(run(&stack, &["tools", "list"]).await, run(&stack, &["tools"]).await);
 
     let (foreign, _) =
         ask(&stack, &stack.api().await.create_profile("work").await.create("s").await, echo())
@@ -172,8 +173,13 @@ async fn ask_waits_while_another_command_lists_and_answers_its_approval() {
         let id = watcher.until_approval().await.approval_id;
         let listed = run(&stack, &["approvals"]).await;
         assert!(listed.contains(&id) && listed.contains(r"a\u{202e}b"), "{listed}");
+        assert!(listed.contains("in session s\n"), "{listed}");
+        let listed: serde_json::Value =
+            serde_json::from_str(&run(&stack, &["approvals", "--json"]).await).unwrap();
+        assert_eq!(listed["session_id"], "s");
         assert_eq!(run(&stack, &["approve", &id]).await, "kit__echo is approved.\n");
         assert!(fail(&stack, &["deny", &id]).await.contains("too late"));
+        assert_eq!(exit_code(&stack, &["deny", &id]).await, Some(5));
         id
     };
     let ((succeeded, printed, said), id) =

@@ -86,7 +86,8 @@ async fn reverting_a_replacement_or_a_deletion_brings_back_what_was_before() {
 async fn in_a_profile_that_asks_for_approval_every_proposal_waits_and_is_ruled_on_edit_by_edit() {
     let mut stack = start().await;
     let api = stack.api().await.create_profile("careful").await;
-    let update = request!(UpdateProfileRequest { profile: "careful", require_approval: true });
+    let update =
+        request!(UpdateProfileRequest { profile: "careful", require_learning_approval: true });
     api.client.profiles().update_profile(update).await.unwrap();
     stack.crash_and_restart().await;
 

@@ -15,6 +15,10 @@ impl Drop for Detached {
     }
 }
 
+pub(crate) async fn exit_code(stack: &Stack, args: &[&str]) -> Option<i32> {
+    soon("a command", stack.command(args).output()).await.unwrap().status.code()
+}
+
 #[tokio::test]
 async fn the_main_job_runs_from_the_command_line_with_no_server_started_by_hand() {
     let stack = setup().prepare().await;
@@ -83,6 +87,10 @@ async fn escape_sequences_from_a_model_never_reach_the_terminal() {
 #[tokio::test]
 async fn profiles_and_memories_are_managed_and_failures_exit_with_their_reason() {
     let stack = start().await;
+    assert_eq!(exit_code(&stack, &["ask", ""]).await, Some(2));
+    assert_eq!(exit_code(&stack, &["export", "--json", "--format", "markdown"]).await, Some(2));
+    assert_eq!(exit_code(&stack, &["history"]).await, Some(3));
+    assert_eq!(run(&stack, &["models"]).await.split(' ').next(), Some("scripted"));
     run(&stack, &["profiles", "create", "work"]).await;
     let added = run(&stack, &["memory", "add", "Uses Go.", "--profile", "work", "--json"]).await;
     let added: serde_json::Value = serde_json::from_str(&added).unwrap();
@@ -101,6 +109,31 @@ async fn profiles_and_memories_are_managed_and_failures_exit_with_their_reason()
     assert!(
         fail(&stack, &["ask", "--server", stack.address(), "hi"]).await.contains("[MODEL_AUTH]")
     );
+}
+
+#[tokio::test]
+async fn a_session_is_deleted_only_with_yes_and_what_it_taught_only_with_forget() {
+    let stack = start().await;
+    let (bees, _) = taught(&stack, "bees", "I keep bees").await;
+    taught(&stack, "vim", "I use vim").await;
+    call!(bees, update_session, UpdateSessionRequest { archived: true }).unwrap();
+    assert_eq!(exit_code(&stack, &["sessions", "delete", "bees"]).await, Some(2));
+    for (args, count) in [
+        (&["sessions", "list"][..], 1),
+        (&["sessions", "list", "--archived"], 2),
+        (&["sessions", "--archived", "list"], 2),
+        (&["sessions", "-n1", "list", "--archived"], 1),
+    ] {
+        assert_eq!(run(&stack, args).await.lines().count(), count, "{args:?}");
+    }
+
+    let delete = ["sessions", "delete", "bees", "--yes"];
+    assert_eq!(run(&stack, &delete).await, "Erased session bees\n");
+    assert_eq!(exit_code(&stack, &delete).await, Some(3));
+    run(&stack, &["sessions", "delete", "vim", "--forget", "--yes"]).await;
+    assert_eq!(run(&stack, &["sessions", "--archived"]).await, "");
+    let memories = run(&stack, &["memory"]).await;
+    assert!(memories.contains("I keep bees") && !memories.contains("vim"), "{memories}");
 }
 
 #[tokio::test]

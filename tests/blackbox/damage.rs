@@ -143,3 +143,19 @@ async fn the_check_finds_rows_that_are_missing_unreadable_or_changed() {
         assert!(!is_sound && report.contains(finding), "{sql}: {report}");
     }
 }
+
+#[tokio::test]
+async fn a_delete_whose_transaction_the_index_ends_erases_nothing() {
+    let stack = setup().set("database_url", "").start().await;
+    let chat = stack.api().await.import("s", &["kites", "Noted."]).await;
+    assert_eq!(chat.search("kites").await, ["kites"]);
+    // A full disk ends a transaction in the same way.
+    let failure = "CREATE TRIGGER failure BEFORE DELETE ON message_terms_docsize
+                   BEGIN SELECT RAISE(ROLLBACK, 'no room'); END";
+    let file = stack.data_dir().join("profiles/default.db");
+    afterword_harness::Database::Sqlite.execute(&file, failure).await;
+
+    refused(call!(chat, delete_session, DeleteSessionRequest {}), Reason::StoreUnavailable);
+    assert_eq!(chat.texts().await, ["kites", "Noted."]);
+    assert_eq!(chat.search("kites").await, ["kites"]);
+}

@@ -339,3 +339,17 @@ async fn redo_brings_back_the_answer_that_a_failed_retry_hid() {
     assert_eq!(chat.texts().await, ["q1", "a1"]);
     assert_eq!(chat.get().await.message_count, 2);
 }
+
+#[tokio::test]
+async fn an_undo_an_edit_and_a_retry_leave_the_agent_what_they_did_not_hide() {
+    let stack = start().await;
+    let chat = conversation(&stack, 4).await;
+    chat.undo(1).await;
+    chat.undo(1).await;
+    chat.say("again").await;
+    assert_eq!(stack.model.last_request().texts(), ["q1", "a1", "q2", "a2", "again"]);
+    chat.finish(&chat.try_edit(&chat.ids().await[2], "edited").await.unwrap().run_id).await;
+    chat.finish(&call!(chat, retry, RetryRequest {}).unwrap().run_id).await;
+    assert_eq!(stack.model.last_request().texts(), ["q1", "a1", "edited"]);
+    assert_eq!(stack.logs().matches("warm=false").count(), 1);
+}

@@ -144,6 +144,21 @@ async fn an_export_comes_back_whole_or_not_at_all() {
     assert!(run(&stack, &import).await.starts_with("Imported 1 session, 4 messages"));
     assert!(run(&stack, &import).await.starts_with("Imported 0 sessions"));
     assert_eq!(copy.messages(MessageView::Audit).await, chat.messages(MessageView::Audit).await);
+
+    let moved = chat.api.create_profile("moved").await.session("s");
+    let import = ["import", "afterword", "s.jsonl", "--profile=moved"];
+    fs::write(stack.root().join("s.jsonl"), exported.replace("\"scripted\"", "\"gone\"")).unwrap();
+    let (succeeded, _, said) = output(&mut stack.command(&import)).await;
+    assert!(
+        succeeded && said.contains("`gone` is not configured, so the session gets the default"),
+        "{said}"
+    );
+    assert_eq!(
+        (moved.get().await.model, moved.texts().await),
+        ("scripted".into(), chat.texts().await)
+    );
+    let (succeeded, _, said) = output(&mut stack.command(&import)).await;
+    assert!(succeeded && !said.contains("gone"), "{said}");
 }
 
 #[tokio::test]

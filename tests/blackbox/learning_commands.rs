@@ -101,7 +101,7 @@ async fn every_export_passes_the_specifications_validator() {
 #[tokio::test]
 async fn changes_shows_a_pending_diff_in_colour_and_approves_and_reverts_it() {
     let stack = start().await;
-    run(&stack, &["profiles", "set", "default", "--require-approval", "true"]).await;
+    run(&stack, &["profiles", "set", "default", "--require-learning-approval", "true"]).await;
     let (chat, id) = taught(&stack, "s", "I keep bees").await;
     chat.api.put_memory("\x1b[2Jmine").await;
 
@@ -112,6 +112,8 @@ async fn changes_shows_a_pending_diff_in_colour_and_approves_and_reverts_it() {
             && !plain.contains("mine"),
         "{plain}"
     );
+    assert_eq!(run(&stack, &["changes", "list", "--pending"]).await, plain);
+    assert_eq!(run(&stack, &["changes", "--pending", "list"]).await, plain);
     let coloured = run(&stack, &["changes", "--color", "always"]).await;
     assert!(coloured.contains("\x1b[32m    +I keep bees") && !coloured.contains("\x1b[2J"));
     assert_eq!(run(&stack, &["changes", "approve", &id]).await, "Applied 1 edit.\n");

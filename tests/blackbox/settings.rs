@@ -31,6 +31,20 @@ async fn flags_beat_variables_which_beat_the_file_as_windows_saves_it() {
 }
 
 #[tokio::test]
+async fn variables_from_kubernetes_or_for_another_role_do_not_stop_the_start() {
+    let stack = setup().set("cluster_secret", "sixteen-characters").prepare().await;
+    let mut command = stack.command(&["serve", "--role=transcript"]);
+    command.envs([
+        ("AFTERWORD_PORT", "tcp://127.0.0.1:7433"),
+        ("AFTERWORD_PORT_7433_TCP_PROTO", "tcp"),
+        ("AFTERWORD_SERVICE_HOST", "127.0.0.1"),
+        ("AFTERWORD_SERVICE_PORT_GRPC", "7433"),
+        ("AFTERWORD_MODEL", "m"),
+    ]);
+    Process::spawn(command, stack.root().join("serve.log")).await.kill().await;
+}
+
+#[tokio::test]
 async fn a_key_is_not_sent_to_a_url_that_it_was_not_paired_with() {
     let stack = setup().set("model", "m").set("model_key", "paired").prepare().await;
     let other = ScriptedModel::start().await;
@@ -73,6 +87,19 @@ async fn a_wrong_setting_stops_the_start_and_is_named_with_its_source() {
     check("", none, &["--no-auth", "--listen", "0.0.0.0:0"], &["--no-auth"]).await;
     check("", none, &["--model", "gpt-x"], &["OPENAI_API_KEY", "--model-url"]).await;
     check("", none, &["--model-url", stack.model.url()], &["--model NAME"]).await;
+    let clash = ["--model", "x", "--model-url", stack.model.url()];
+    check("[models.x]\nretries = 1", none, &clash, &["[models.x]", "--model-url"]).await;
+    check("model_key = 'k'", none, &[], &["`model_key`", "`model_url`"]).await;
+    check("", ("AFTERWORD_PORT", "7433"), &[], &["AFTERWORD_PORT", "not a setting"]).await;
+    for (flag, value, role) in [
+        ("--model", "m", "worker"),
+        ("--model-url", stack.model.url(), "worker"),
+        ("--review-mode", "tools", "worker"),
+        ("--database-url", "postgres://", "transcript"),
+    ] {
+        let expected = format!("{flag} is for the {role} role");
+        check("role = 'session'", none, &[flag, value], &[&expected]).await;
+    }
     check("", none, &["--role", "transcript"], &["AFTERWORD_CLUSTER_SECRET"]).await;
     check("", none, &["--role", "worker"], &["--store"]).await;
     check("", none, &["--database-url", "mysql://x"], &["postgres://"]).await;

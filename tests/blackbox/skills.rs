@@ -227,7 +227,7 @@ async fn a_skill_made_in_a_turn_is_a_changeset_and_none_is_made_without_the_tool
 #[tokio::test]
 async fn a_new_skill_that_waits_for_approval_takes_further_patches_whatever_its_line_ends() {
     let stack = start().await;
-    run(&stack, &["profiles", "set", "default", "--require-approval", "true"]).await;
+    run(&stack, &["profiles", "set", "default", "--require-learning-approval", "true"]).await;
     let chat = stack.api().await.import("s", &["Warm the pot, steep, and pour."]).await;
     let patch = json!({"action": "patch", "name": "tea", "old_text": "pot.\nSteep.", "content": "pot.\nSteep.\nPour.", "evidence": "and pour"});
     let calls = [

@@ -70,22 +70,45 @@ pub(crate) enum SkillAction {
 pub(crate) struct Changes {
     #[command(subcommand)]
     pub(crate) action: Option<ChangeAction>,
+    #[command(flatten)]
+    pub(crate) filter: ChangeFilter,
+    /// When to colour the diffs
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    pub(crate) color: ColorChoice,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ChangeFilter {
     /// List only those that wait for approval
     #[arg(long)]
     pub(crate) pending: bool,
     /// List only those that this session made
     #[arg(long, short, value_name = "ID")]
     pub(crate) session: Option<String>,
-    /// How many to list; 0 lists all
-    #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
-    pub(crate) limit: usize,
-    /// When to colour the diffs
-    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
-    pub(crate) color: ColorChoice,
+    /// How many to list; 0 lists all [default: 20]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl ChangeFilter {
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.unwrap_or(20)
+    }
+
+    /// The flags count on either side of `list`.
+    pub(crate) fn or(self, earlier: Self) -> Self {
+        Self {
+            pending: self.pending || earlier.pending,
+            session: self.session.or(earlier.session),
+            limit: self.limit.or(earlier.limit),
+        }
+    }
 }
 
 #[derive(Subcommand)]
 pub(crate) enum ChangeAction {
+    /// List the changesets, with their diffs [default]
+    List(ChangeFilter),
     /// Print one changeset
     Show { id: String },
     /// Apply a changeset's pending edits

@@ -3,6 +3,7 @@
 mod admin;
 mod import;
 mod knowledge;
+mod sessions;
 mod tools;
 
 use std::{num::NonZero, path::PathBuf};
@@ -13,7 +14,11 @@ use serde::Serialize;
 pub(crate) use self::{
     admin::{Backup, Check, Cluster, Health, NewToken, Restore, StoreFlags, TokenAction, Tokens},
     import::{Import, Source},
-    knowledge::{ChangeAction, Changes, Edits, Memory, MemoryAction, SkillAction, Skills, Target},
+    knowledge::{
+        ChangeAction, ChangeFilter, Changes, Edits, Memory, MemoryAction, SkillAction, Skills,
+        Target,
+    },
+    sessions::{SessionAction, SessionFilter, Sessions},
     tools::{Approve, Deny, Extent, ToolAction, Tools},
 };
 
@@ -183,7 +188,7 @@ pub(crate) enum ClientCommand {
     Exec(With<Exec>),
     /// End a session's running turn, or else its review
     Cancel(With<Cancel>),
-    /// List conversations, the most recently active first
+    /// List conversations, the most recently active first, or delete one
     Sessions(With<Sessions>),
     /// Print a conversation
     History(With<History>),
@@ -282,16 +287,6 @@ pub(crate) struct Cancel {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Sessions {
-    /// How many to list; 0 lists all
-    #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
-    pub(crate) limit: usize,
-    /// Include archived sessions
-    #[arg(long)]
-    pub(crate) archived: bool,
-}
-
-#[derive(clap::Args)]
 pub(crate) struct History {
     /// [default: the most recently active]
     pub(crate) session: Option<String>,
@@ -372,7 +367,7 @@ pub(crate) enum ProfileAction {
         name: String,
         /// Whether everything that the agent proposes to learn waits for approval
         #[arg(long, value_name = "true|false", action = ArgAction::Set, required = true, hide_possible_values = true)]
-        require_approval: bool,
+        require_learning_approval: bool,
     },
     /// Erase a profile, with its conversations and memories
     Delete {

@@ -10,6 +10,8 @@ pub(crate) struct Tools {
 
 #[derive(Subcommand)]
 pub(crate) enum ToolAction {
+    /// List the tools [default]
+    List,
     /// Give a session the tools that the servers have now
     Reload {
         /// [default: the most recently active]

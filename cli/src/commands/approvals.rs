@@ -10,47 +10,28 @@ use anyhow::{Result, bail};
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::mpsc;
 
-use super::Remote;
+use super::{Remote, sessions};
 use crate::{
     args::{Approve, Deny, Extent},
+    failure::Failure,
     output,
     wording::{call, outcome},
 };
 
 pub(super) async fn list(remote: &Remote) -> Result<()> {
-    let mut waiting = Vec::new();
-    let page = async |page_size, page_token| {
-        let request = ListSessionsRequest {
-            profile: remote.profile(),
-            page_size,
-            page_token,
-            include_archived: true,
-            ..Default::default()
-        };
-        let page = remote.client.sessions().list_sessions(request).await?.into_inner();
-        Ok((page.sessions, page.next_page_token))
-    };
-    Remote::walk(0, page, |session: &Session| {
-        waiting.extend(
-            (session.status() == SessionStatus::Waiting).then(|| session.session_id.clone()),
-        );
-        Ok(())
-    })
-    .await?;
+    let waiting =
+        sessions::matching(remote, |session| session.status() == SessionStatus::Waiting).await?;
     if waiting.is_empty() {
         output::note("No tool call is waiting.");
     }
-    for session_id in waiting {
-        let request = WatchRequest {
-            profile: remote.profile(),
-            session_id: session_id.clone(),
-            after_seq: None,
-        };
+    for Session { session_id, .. } in waiting {
+        let request = WatchRequest { profile: remote.profile(), session_id, after_seq: None };
         let first = remote.client.sessions().watch(request).await?.into_inner().message().await?;
         let Some(WatchResponse { item: Some(Item::Snapshot(snapshot)) }) = first else { continue };
         for approval in &snapshot.approvals {
             remote.output.item(approval, |approval| {
-                format!("{}  in session {session_id}\n    {}", approval.approval_id, call(approval))
+                let Approval { approval_id, session_id, .. } = approval;
+                format!("{approval_id}  in session {session_id}\n    {}", call(approval))
             })?;
         }
     }
@@ -74,7 +55,7 @@ async fn decide(remote: &Remote, approval_id: String, decision: ApprovalDecision
     let answer = respond(remote, approval_id, decision).await?;
     let approval = answer.approval.unwrap_or_default();
     if !answer.accepted {
-        bail!("too late: {} was {}", approval.tool, outcome(&approval));
+        bail!(Failure::Conflict(format!("too late: {} was {}", approval.tool, outcome(&approval))));
     }
     remote.output.item(&approval, |approval| format!("{} is {}.", approval.tool, outcome(approval)))
 }

@@ -33,7 +33,7 @@ pub(super) fn prompt(args: &Ask) -> Result<SubmitRequest> {
     };
     ensure!(
         !text.trim().is_empty() || !args.attach.is_empty(),
-        "the message is empty; give it as an argument, or on standard input"
+        Failure::Usage("the message is empty; give it as an argument, or on standard input")
     );
     let attach =
         |path: &Path| attachment(path).with_context(|| format!("cannot attach {}", path.display()));

@@ -8,7 +8,7 @@ use clap::ColorChoice;
 
 use super::Remote;
 use crate::{
-    args::{ChangeAction, Changes, Edits},
+    args::{ChangeAction, ChangeFilter, Changes, Edits},
     output,
     wording::{self, Tone},
 };
@@ -24,28 +24,8 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
         format!("{verb} {}.", counted(edit_ids.len(), "edit", "edits"))
     };
     match args.action {
-        None => {
-            let session_id = args.session.unwrap_or_default();
-            let request = ListChangesetsRequest {
-                profile,
-                pending_only: args.pending,
-                session_id,
-                ..Default::default()
-            };
-            let fetch = async |page_size, page_token| {
-                let request = ListChangesetsRequest { page_size, page_token, ..request.clone() };
-                let page = remote.client.knowledge().list_changesets(request).await?.into_inner();
-                Ok((page.changesets, page.next_page_token))
-            };
-            if Remote::walk(args.limit, fetch, print).await? == 0 {
-                output::note(if args.pending {
-                    "Nothing waits for approval."
-                } else {
-                    "No changes yet."
-                });
-            }
-            Ok(())
-        }
+        None => list(remote, args.filter, print).await,
+        Some(ChangeAction::List(filter)) => list(remote, filter.or(args.filter), print).await,
         Some(ChangeAction::Show { id }) => {
             let found =
                 knowledge.get_changeset(GetChangesetRequest { profile, changeset_id: id }).await?;
@@ -88,6 +68,32 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
             })
         }
     }
+}
+
+async fn list(
+    remote: &Remote,
+    filter: ChangeFilter,
+    print: impl Fn(&Changeset) -> Result<()>,
+) -> Result<()> {
+    let request = ListChangesetsRequest {
+        profile: remote.profile(),
+        pending_only: filter.pending,
+        session_id: filter.session.clone().unwrap_or_default(),
+        ..Default::default()
+    };
+    let fetch = async |page_size, page_token| {
+        let request = ListChangesetsRequest { page_size, page_token, ..request.clone() };
+        let page = remote.client.knowledge().list_changesets(request).await?.into_inner();
+        Ok((page.changesets, page.next_page_token))
+    };
+    if Remote::walk(filter.limit(), fetch, print).await? == 0 {
+        output::note(if filter.pending {
+            "Nothing waits for approval."
+        } else {
+            "No changes yet."
+        });
+    }
+    Ok(())
 }
 
 fn print(changeset: &Changeset, color: ColorChoice) -> Result<()> {

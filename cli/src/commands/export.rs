@@ -8,6 +8,7 @@ use prost::Message as _;
 use super::Remote;
 use crate::{
     args::{Export, Format},
+    failure::Failure,
     output::{self, Output},
     wording::fenced,
 };
@@ -15,7 +16,7 @@ use crate::{
 pub(super) async fn run(remote: &Remote, args: Export) -> Result<()> {
     ensure!(
         !remote.output.json || args.format == Format::Jsonl,
-        "--json cannot go with --format markdown"
+        Failure::Usage("--json cannot go with --format markdown; leave one out")
     );
     let session_id = remote.session_or_latest(args.session).await?;
     let request = ExportSessionRequest { profile: remote.profile(), session_id };

@@ -7,6 +7,7 @@ mod cluster;
 mod exec;
 mod export;
 mod memory;
+mod models;
 mod profiles;
 mod refine;
 mod search;
@@ -21,7 +22,7 @@ use afterword_client::{
     Client,
     v1::{CancelRequest, ListSessionsRequest, Run},
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::{
     args::{ClientCommand, ClientOptions, Place, With},
@@ -44,7 +45,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
             exec::cancel(&open(options).await?, args).await
         }
         ClientCommand::Sessions(With { args, options }) => {
-            sessions::list(&open(options).await?, args).await
+            sessions::run(&open(options).await?, args).await
         }
         ClientCommand::History(With { args, options }) => {
             sessions::history(&open(options).await?, args).await
@@ -76,7 +77,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Profiles(With { args, options }) => {
             profiles::run(&open(options).await?, args).await
         }
-        ClientCommand::Models(options) => sessions::models(&open(options).await?).await,
+        ClientCommand::Models(options) => models::list(&open(options).await?).await,
         ClientCommand::Tools(With { args, options }) => {
             tools::run(&open(options).await?, args).await
         }
@@ -131,9 +132,12 @@ impl Remote {
         let latest =
             self.client.sessions().list_sessions(request).await?.into_inner().sessions.pop();
         let none = || {
-            format!("profile `{}` has no session yet; start one with `afterword ask`", self.profile)
+            Failure::NotFound(format!(
+                "profile `{}` has no session yet; start one with `afterword ask`",
+                self.profile
+            ))
         };
-        Ok(latest.with_context(none)?.session_id)
+        Ok(latest.ok_or_else(none)?.session_id)
     }
 
     /// Prints up to `limit` items of a list, or all for 0, and returns how many. `fetch` takes a page's size

@@ -25,10 +25,10 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
                 profiles.create_profile(request).await?.into_inner().profile.unwrap_or_default();
             remote.output.item(&profile, |profile| format!("Created profile {}", profile.name))
         }
-        ProfileAction::Set { name, require_approval } => {
+        ProfileAction::Set { name, require_learning_approval } => {
             let request = UpdateProfileRequest {
                 profile: name,
-                require_approval: Some(require_approval),
+                require_learning_approval: Some(require_learning_approval),
                 ..Default::default()
             };
             remote.output.item(
@@ -48,6 +48,6 @@ fn describe(profile: &Profile) -> String {
     format!(
         "{}{}",
         profile.name,
-        if profile.require_approval { "  (learning needs approval)" } else { "" }
+        if profile.require_learning_approval { "  (learning needs approval)" } else { "" }
     )
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Remote, require_completed};
+use super::{Remote, require_completed, sessions};
 use crate::{args::Refine, output};
 
 pub(super) async fn run(remote: &Remote, args: Refine) -> Result<()> {
@@ -95,23 +95,7 @@ async fn all(remote: &Remote) -> Result<()> {
 
 /// Oldest first, so that a newer fact comes after the one that it replaces.
 async fn unreviewed(remote: &Remote) -> Result<Vec<Session>> {
-    let fetch = async |page_size, page_token| {
-        let request = ListSessionsRequest {
-            profile: remote.profile(),
-            page_size,
-            page_token,
-            include_archived: true,
-            ..Default::default()
-        };
-        let page = remote.client.sessions().list_sessions(request).await?.into_inner();
-        Ok((page.sessions, page.next_page_token))
-    };
-    let mut sessions = Vec::new();
-    Remote::walk(0, fetch, |session| {
-        sessions.extend(session.unreviewed.then(|| session.clone()));
-        Ok(())
-    })
-    .await?;
+    let mut sessions = sessions::matching(remote, |session| session.unreviewed).await?;
     sessions.sort_by_key(|session| session.last_message_at.map(|time| (time.seconds, time.nanos)));
     Ok(sessions)
 }

@@ -1,4 +1,4 @@
-//! `afterword sessions`, `history` and `models`.
+//! `afterword sessions` and `history`.
 
 use afterword_client::v1::*;
 use afterword_kit::text::{counted, preview};
@@ -6,25 +6,68 @@ use anyhow::Result;
 
 use super::Remote;
 use crate::{
-    args,
+    args::{self, SessionAction, SessionFilter},
     output::{self, indented, local_time},
 };
 
-pub(super) async fn list(remote: &Remote, args: args::Sessions) -> Result<()> {
-    let request = ListSessionsRequest {
-        profile: remote.profile(),
-        include_archived: args.archived,
-        ..Default::default()
-    };
-    let fetch = async |page_size, page_token| {
-        let request = ListSessionsRequest { page_size, page_token, ..request.clone() };
-        let page = remote.client.sessions().list_sessions(request).await?.into_inner();
-        Ok((page.sessions, page.next_page_token))
-    };
-    if remote.print_list(args.limit, fetch, session_line).await? == 0 {
+pub(super) async fn run(remote: &Remote, args: args::Sessions) -> Result<()> {
+    match args.action {
+        None => list(remote, args.filter).await,
+        Some(SessionAction::List(filter)) => list(remote, filter.or(args.filter)).await,
+        Some(SessionAction::Delete { id, forget, yes: _ }) => delete(remote, id, forget).await,
+    }
+}
+
+async fn list(remote: &Remote, filter: SessionFilter) -> Result<()> {
+    let fetch = async |size, token| page(remote, filter.archived, size, token).await;
+    if remote.print_list(filter.limit(), fetch, session_line).await? == 0 {
         output::note("No sessions yet; start one with `afterword ask`.");
     }
     Ok(())
+}
+
+async fn delete(remote: &Remote, id: String, forget: bool) -> Result<()> {
+    let request = DeleteSessionRequest {
+        profile: remote.profile(),
+        session_id: id.clone(),
+        forget,
+        ..Default::default()
+    };
+    let deleted = remote.client.sessions().delete_session(request).await?.into_inner();
+    let learned = if forget { ", and what was learned from it alone" } else { "" };
+    remote.output.item(&deleted, |_| format!("Erased session {id}{learned}"))
+}
+
+/// Every session of the profile that is wanted, archived or not.
+pub(super) async fn matching(
+    remote: &Remote,
+    is_wanted: impl Fn(&Session) -> bool,
+) -> Result<Vec<Session>> {
+    let mut found = Vec::new();
+    let fetch = async |size, token| page(remote, true, size, token).await;
+    Remote::walk(0, fetch, |session| {
+        found.extend(is_wanted(session).then(|| session.clone()));
+        Ok(())
+    })
+    .await?;
+    Ok(found)
+}
+
+async fn page(
+    remote: &Remote,
+    include_archived: bool,
+    page_size: i32,
+    page_token: String,
+) -> Result<(Vec<Session>, String)> {
+    let request = ListSessionsRequest {
+        profile: remote.profile(),
+        page_size,
+        page_token,
+        include_archived,
+        ..Default::default()
+    };
+    let page = remote.client.sessions().list_sessions(request).await?.into_inner();
+    Ok((page.sessions, page.next_page_token))
 }
 
 fn session_line(session: &Session) -> String {
@@ -78,21 +121,4 @@ fn message_text(message: &Message) -> String {
         "{role}{marks}: {}",
         indented(&text.into_iter().chain(attached).chain(calls).collect::<Vec<_>>().join("\n"))
     )
-}
-
-pub(super) async fn models(remote: &Remote) -> Result<()> {
-    let request = ListModelsRequest { profile: remote.profile() };
-    let models = remote.client.sessions().list_models(request).await?.into_inner().models;
-    if models.is_empty() {
-        output::note(
-            "No model is configured; start the server with `--model-url URL --model NAME`.",
-        );
-    }
-    for model in &models {
-        remote.output.item(model, |model| {
-            let mark = if model.is_default { "  (default)" } else { "" };
-            format!("{}  {}  {} tokens{mark}", model.name, model.provider, model.context_window)
-        })?;
-    }
-    Ok(())
 }

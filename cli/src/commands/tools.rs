@@ -13,7 +13,7 @@ use crate::{
 pub(super) async fn run(remote: &Remote, args: Tools) -> Result<()> {
     let (mut sessions, profile) = (remote.client.sessions(), remote.profile());
     let (tools, failures) = match args.action {
-        None => {
+        None | Some(ToolAction::List) => {
             let found = sessions
                 .list_tools(ListToolsRequest { profile, ..Default::default() })
                 .await?

@@ -29,17 +29,28 @@ pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
             piece.with_context(|| format!("line {} is not part of an export", lines.place.line))?;
         pieces.push(ImportSessionRequest { profile: importer.profile.clone(), ..piece });
     }
-    let announced = pieces.first().and_then(|first| first.extras.as_ref()?.message_count);
+    let announced = pieces.first().and_then(|first| first.extras.as_ref()?.row_count);
     ensure!(announced.is_some(), "it does not begin as an export does");
     if let Some(client) = &importer.client {
-        match upload::store(client, pieces).await {
+        let (file, mut lost_model) = (path.display().to_string(), None);
+        let mut outcome = upload::store(client, pieces.clone()).await;
+        if outcome.as_ref().is_err_and(|error| error.reason == Some(Reason::ModelNotConfigured)) {
+            lost_model = pieces.first().map(|first| first.model.clone());
+            pieces.iter_mut().for_each(|piece| piece.model.clear());
+            outcome = upload::store(client, pieces).await;
+        }
+        match outcome {
             Err(error) if error.reason == Some(Reason::SessionExists) => {
-                importer
-                    .report
-                    .skip(&path.display().to_string(), "the profile has a session with its id");
+                importer.report.skip(&file, "the profile has a session with its id");
                 return Ok(());
             }
             outcome => drop(outcome?),
+        }
+        if let Some(model) = lost_model {
+            importer.report.skip(
+                &format!("the model of {file}"),
+                &format!("`{model}` is not configured, so the session gets the default model; `/model NAME` changes it"),
+            );
         }
     }
     importer.report.totals.sessions += 1;

@@ -39,6 +39,7 @@ pub(crate) async fn run(place: &Place, flags: ServeFlags) -> Result<()> {
     // Conversations are private even in a data directory that others may enter.
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     let (data_dir, settings) = settings::load(place, &flags)?;
+    settings.check_flags(&flags)?;
     settings.check()?;
     raise_descriptor_limit();
     let health = Health::default();

@@ -60,9 +60,16 @@ pub(super) enum Holder {
 impl Settings {
     /// The models that are not one profile's own.
     pub(crate) fn catalog(&self) -> Result<Catalog> {
+        ensure!(
+            self.model_key.is_none() || self.model_url.is_some(),
+            "`model_key` goes only to `model_url`, which is not set; set that, or put the key in the provider's variable or as `key` in the model's table"
+        );
         let mut entries = self.models.clone();
         let given = Entry { provider: self.provider, ..Entry::default() };
         match (&self.model, &self.model_url) {
+            (Some(name), Some(_)) if entries.contains_key(name) => bail!(
+                "model `{name}` has both a [models.{name}] table and --model-url (`model_url`); give the URL as `url` in the table, or choose another name with --model"
+            ),
             (Some(name), Some(url)) => {
                 entries.insert(
                     name.clone(),

@@ -16,7 +16,7 @@ use figment::{
 use serde::Serialize;
 use url::Url;
 
-use super::Settings;
+use super::{Role, Settings};
 use crate::{args::Place, data_dir::DataDir};
 
 const PREFIX: &str = "AFTERWORD_";
@@ -55,11 +55,9 @@ pub(crate) fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Se
     );
     let from_variables = variables(from_file.clone());
     let mut all = from_variables.clone();
-    if let serde_json::Value::Object(flags) = serde_json::to_value(flags)? {
-        for (key, value) in flags.into_iter().filter(|(_, value)| !value.is_null()) {
-            let name = format!("the flag --{}", key.replace('_', "-"));
-            all = all.merge(Named(name, Serialized::default(&key, value)));
-        }
+    for (key, value) in given(flags)? {
+        all =
+            all.merge(Named(format!("the flag {}", flag(&key)), Serialized::default(&key, value)));
     }
     let mut settings: Settings = all.extract_lossy().map_err(|error| explain(&error))?;
     settings.directory = match &place.config {
@@ -76,6 +74,39 @@ pub(crate) fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Se
         settings.model_key = None;
     }
     Ok((data_dir, settings))
+}
+
+impl Settings {
+    /// Refuses a flag that none of this process's roles reads. A file or an environment may have
+    /// such settings, since processes share those.
+    pub(crate) fn check_flags(&self, flags: &impl Serialize) -> Result<()> {
+        for (key, _) in given(flags)? {
+            let (role, name) = match key.as_str() {
+                "database_url" => (Role::Transcript, "transcript"),
+                "model" | "model_url" | "provider" | "review_mode" | "review_model"
+                | "context_window" | "max_concurrent" => (Role::Worker, "worker"),
+                _ => continue,
+            };
+            anyhow::ensure!(
+                self.runs(role),
+                "{} is for the {name} role, which this process does not run; give it to the process that does",
+                flag(&key)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The flags that were given, by their settings' names.
+fn given(flags: &impl Serialize) -> Result<Vec<(String, serde_json::Value)>> {
+    let serde_json::Value::Object(flags) = serde_json::to_value(flags)? else {
+        return Ok(Vec::new());
+    };
+    Ok(flags.into_iter().filter(|(_, value)| !value.is_null()).collect())
+}
+
+fn flag(key: &str) -> String {
+    format!("--{}", key.replace('_', "-"))
 }
 
 fn file(path: &Path, required: bool) -> Result<Figment> {
@@ -102,12 +133,23 @@ fn variables(mut figment: Figment) -> Figment {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         let Some(key) = name.strip_prefix(PREFIX) else { continue };
         let key = key.to_lowercase().replace("__", ".");
-        if !value.is_empty() && !NOT_SETTINGS.contains(&key.as_str()) {
+        if !value.is_empty()
+            && !NOT_SETTINGS.contains(&key.as_str())
+            && !is_service_link(&key, &value)
+        {
             figment = figment
                 .merge(Named(format!("the variable {name}"), Serialized::default(&key, value)));
         }
     }
     figment
+}
+
+/// Whether Kubernetes set this for a Service named `afterword`. Its `PORT` is a URL, so a bare number is
+/// someone's guess at `listen`, and is still refused.
+fn is_service_link(key: &str, value: &str) -> bool {
+    (key == "port" && value.contains("://"))
+        || key.starts_with("port_")
+        || key.starts_with("service_")
 }
 
 fn explain(error: &figment::Error) -> anyhow::Error {

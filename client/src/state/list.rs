@@ -11,7 +11,6 @@ pub struct SessionList {
     rows: Vec<Session>,
     /// A snapshot's pages. The old rows stay on show until it is whole.
     incoming: Vec<Session>,
-    is_loaded: bool,
 }
 
 impl SessionList {
@@ -22,11 +21,6 @@ impl SessionList {
 
     pub fn get(&self, session_id: &str) -> Option<&Session> {
         self.rows.iter().find(|row| row.session_id == session_id)
-    }
-
-    /// Whether a whole snapshot has come.
-    pub fn is_loaded(&self) -> bool {
-        self.is_loaded
     }
 
     pub fn apply(&mut self, item: Item) {
@@ -64,7 +58,6 @@ impl SessionList {
         };
         self.rows = self.incoming.drain(..).map(newer).collect();
         self.rows.sort_by(|a, b| order(a).cmp(&order(b)));
-        self.is_loaded = true;
     }
 }
 

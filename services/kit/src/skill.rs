@@ -28,7 +28,7 @@ pub fn is_name(name: &str) -> bool {
 }
 
 /// Whether a path names a file below the skill's folder, on any system.
-pub fn is_path(path: &str) -> bool {
+fn is_path(path: &str) -> bool {
     // Windows drops a name's final dots and spaces, which would make `.. ` the parent.
     let is_part = |part: &str| !part.is_empty() && !part.ends_with(['.', ' ']);
     path.len() <= MAX_PATH_BYTES

@@ -72,6 +72,10 @@ pub fn spans(text: &str, for_query: bool) -> Vec<Range<usize>> {
 
 /// The term for one of the `spans`. It may be empty.
 pub fn term(word: &str) -> String {
+    // Most words are, and need none of Unicode's tables.
+    if word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return cut(word, MAX_TERM_BYTES).to_ascii_lowercase();
+    }
     let is_accent = |c: &char| matches!(c, '\u{0300}'..='\u{036F}' | '\u{064B}'..='\u{0652}');
     let mut term = String::new();
     let folded = word.nfkd().flat_map(char::to_lowercase).filter(|c| !is_accent(c));

@@ -47,10 +47,11 @@ impl ProfileStore {
 
     pub(crate) async fn update(
         &self,
-        require_approval: Option<bool>,
+        require_learning_approval: Option<bool>,
         receipt: Option<Receipt>,
     ) -> Result<()> {
-        let request = UpdateProfileRequest { profile: self.profile(), require_approval, receipt };
+        let request =
+            UpdateProfileRequest { profile: self.profile(), require_learning_approval, receipt };
         call!(self.client, update_profile, request).map(drop)
     }
 

@@ -1,6 +1,6 @@
 //! What can go wrong in the store, and how much of it a caller is told.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use afterword_kit::{ProfileName, Reason};
 use sqlx::migrate::MigrateError;
@@ -15,6 +15,10 @@ pub(crate) enum Error {
     Refused(#[from] afterword_kit::Error),
     #[error("{}", .0.as_database_error().map_or_else(|| .0.to_string(), |error| error.message().to_owned()))]
     Database(Arc<sqlx::Error>),
+    #[error("{}", sqlite_message(.0))]
+    Sqlite(Arc<rusqlite::Error>),
+    #[error("an operation ended abruptly")]
+    Crashed,
     #[error("a stored record is damaged: {0}")]
     Damaged(String),
     #[error(
@@ -33,6 +37,14 @@ pub(crate) enum Error {
 impl Error {
     pub(crate) fn refused(reason: Reason, message: impl Into<String>) -> Self {
         Self::Refused(afterword_kit::Error::new(reason, message))
+    }
+
+    pub(crate) fn closed() -> Self {
+        sqlx::Error::PoolClosed.into()
+    }
+
+    pub(crate) fn in_column(name: &str, why: impl Display) -> Self {
+        Self::Damaged(format!("column `{name}`: {why}"))
     }
 
     pub(crate) fn no_profile(profile: &ProfileName) -> Self {
@@ -79,9 +91,32 @@ impl Error {
                 let code = error.as_database_error().and_then(|error| error.code());
                 code.is_some_and(|code| codes.contains(&&*code))
             }
+            Self::Sqlite(error) => error
+                .sqlite_error()
+                .is_some_and(|error| codes.contains(&&*error.extended_code.to_string())),
             Self::File { cause, .. } => cause.has_code(codes),
             _ => false,
         }
+    }
+}
+
+/// Without the statement, which means nothing to an operator.
+fn sqlite_message(error: &rusqlite::Error) -> String {
+    match error {
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        error => error.to_string(),
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(Arc::new(error))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::Crashed
     }
 }
 

@@ -28,13 +28,13 @@ macro_rules! service {
             })*
 
             $(async fn $inner(&self, request: Request<$inner_input>) -> Reply<$inner_output> {
-                let ($store, $request) = (&self.0, request.into_inner());
+                let ($store, $request) = (Arc::clone(&self.0), request.into_inner());
                 let name = $request.profile.clone();
                 let operation = |$profile: crate::store::Profile| async move {
                     let response: $inner_output = $inner_body;
                     Ok(response)
                 };
-                Ok($store.within(&name, Intent::$intent, operation).await?.into())
+                Ok(self.0.within(&name, Intent::$intent, operation).await?.into())
             })*
         }
     };
@@ -114,7 +114,7 @@ service! {
             ListEventsResponse { entries: profile.events(&request).await? };
         Read get_blob(GetBlobRequest) -> GetBlobResponse = GetBlobResponse { data: profile.blob(&request).await? };
 
-        Write search(SearchRequest) -> SearchResponse = profile.search(&request).await?;
+        Write search(SearchRequest) -> SearchResponse = profile.search(request).await?;
         Write rebuild_index(RebuildIndexRequest) -> RebuildIndexResponse =
             profile.rebuild_index().await.map(|()| RebuildIndexResponse {})?;
 

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
-use afterword_proto::internal::v1::Span;
+use afterword_proto::internal::v1::{Cut, Span};
 use hashlink::LinkedHashMap;
 
 use crate::{
@@ -29,6 +29,18 @@ impl Agent {
     fn bytes(&self) -> usize {
         self.history.bytes + self.knowledge.bytes()
     }
+
+    /// As much of it as is still true at `head`.
+    fn kept_at(self, head: &Head, cut: Option<Cut>) -> Option<Self> {
+        if head.extends(&self.head) {
+            return Some(self);
+        }
+        let cut = cut.filter(|cut| {
+            head.instance_id == self.head.instance_id
+                && (cut.since_revision..head.rewritten_at.0).contains(&self.head.revision.0)
+        })?;
+        Some(Self { history: self.history.before(cut.position)?, head: head.clone(), ..self })
+    }
 }
 
 pub(crate) struct Agents {
@@ -43,8 +55,14 @@ impl Agents {
     }
 
     /// The session's agent at exactly `head`, reading only what the cached one lacks.
-    pub(crate) async fn current(&self, key: Key, head: Head, view: View) -> Result<Agent> {
-        let cached = self.cache().take(&key).filter(|agent| head.extends(&agent.head));
+    pub(crate) async fn current(
+        &self,
+        key: Key,
+        head: Head,
+        cut: Option<Cut>,
+        view: View,
+    ) -> Result<Agent> {
+        let cached = self.cache().take(&key).and_then(|agent| agent.kept_at(&head, cut));
         tracing::debug!(profile = %key.0, session = key.1, warm = cached.is_some(), "loading an agent");
         let mut agent = cached.unwrap_or_default();
         agent.head = head;
@@ -77,14 +95,15 @@ impl Agents {
         }
     }
 
-    /// Frees a session's agent early if a mutator has outdated it. One that is already newer stays.
-    pub(crate) fn revise(&self, key: Key, head: &Head) {
+    /// Drops what a mutator has outdated of a session's agent. One that is already newer stays.
+    pub(crate) fn revise(&self, key: Key, head: &Head, cut: Option<Cut>) {
         let mut cache = self.cache();
         let outdated =
             cache.agents.get(&key).is_some_and(|agent| agent.head.revision < head.rewritten_at);
         tracing::debug!(profile = %key.0, session = key.1, outdated, "revising an agent");
-        if outdated {
-            cache.take(&key);
+        if outdated && let Some(kept) = cache.take(&key).and_then(|agent| agent.kept_at(head, cut))
+        {
+            cache.put(key, kept);
         }
     }
 

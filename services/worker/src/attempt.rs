@@ -60,7 +60,7 @@ async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
     let setting = Setting { outside_tools, ..setting };
     let view = model.view_at(start.knowledge_snapshot);
     let agent = async || {
-        let agent = worker.agents.current(session.clone(), head.clone(), view).await?;
+        let agent = worker.agents.current(session.clone(), head.clone(), start.cut, view).await?;
         Ok::<_, Error>((Context::new(setting, model, agent.knowledge), agent.history))
     };
 

@@ -54,11 +54,21 @@ impl History {
     }
 
     pub(crate) fn extend(&mut self, messages: Vec<MessageRecord>) {
-        let weigh = |message: &MessageRecord| size_of_val(message) + message.encoded_len();
-        self.bytes += messages.iter().map(weigh).sum::<usize>();
+        self.bytes += messages.iter().map(weight).sum::<usize>();
         if !messages.is_empty() {
             Arc::make_mut(&mut self.messages).extend(messages.into_iter().map(Arc::new));
         }
+    }
+
+    /// What is left before a position; `None` if the summary reaches that far.
+    pub(crate) fn before(mut self, position: u64) -> Option<Self> {
+        if self.summary.as_ref().is_some_and(|summary| summary.through_position >= position) {
+            return None;
+        }
+        let kept = self.messages.partition_point(|message| message.position < position);
+        let hidden = Arc::make_mut(&mut self.messages).drain(kept..);
+        self.bytes -= hidden.map(|message| weight(&message)).sum::<usize>();
+        Some(self)
     }
 
     /// Becomes what the store will give once it has this compaction.
@@ -112,4 +122,8 @@ impl History {
             }
         }
     }
+}
+
+fn weight(message: &MessageRecord) -> usize {
+    size_of_val(message) + message.encoded_len()
 }

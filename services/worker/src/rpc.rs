@@ -43,7 +43,7 @@ impl ReviewWorkerService for Service {
         };
 
         let span = tracing::info_span!("attempt", run = start.run_id);
-        let (owner, items) = Owner::new(answers);
+        let (owner, items) = Owner::new(answers, self.0.attempts.clone());
         let attended = owner.attend();
         let worker = Arc::clone(&self.0);
         let task = async move {
@@ -61,8 +61,8 @@ impl ReviewWorkerService for Service {
         &self,
         request: Request<ReviseAgentRequest>,
     ) -> Reply<ReviseAgentResponse> {
-        let ReviseAgentRequest { profile, session_id, head } = request.into_inner();
-        self.0.agents.revise((ProfileName::parse(&profile)?, session_id), &head.into());
+        let ReviseAgentRequest { profile, session_id, head, cut } = request.into_inner();
+        self.0.agents.revise((ProfileName::parse(&profile)?, session_id), &head.into(), cut);
         Ok(ReviseAgentResponse {}.into())
     }
 

@@ -58,7 +58,8 @@ where
             return self.inner.call(request).boxed();
         }
         let Ok(permit) = Arc::clone(&self.calls).try_acquire_owned() else {
-            let advice = "the server has too many calls in progress; try again shortly";
+            let advice = "the server is at its limit, `limits.calls`; try again shortly";
+            metrics::counter!("afterword_overloaded_total", "limit" => "calls").increment(1);
             return ready(Ok(refuse(Error::new(Reason::Overloaded, advice)))).boxed();
         };
         let hold_until_sent = |body: Body| {

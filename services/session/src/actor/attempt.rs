@@ -108,6 +108,7 @@ impl Attempt {
             knowledge_snapshot: state.knowledge_snapshot(),
             policy: Some(state.policy()),
             task: Some(task),
+            cut: state.cut,
         };
         let (actor, progress) = mpsc::channel(16);
         let judge = Judge::new(store, state, &run.run_id, run.findings.clone().unwrap_or_default());

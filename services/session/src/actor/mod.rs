@@ -18,7 +18,7 @@ use std::{
 };
 
 use afterword_kit::{Error, Head, Reason, Result, now_micros, trace::Cause};
-use afterword_proto::v1::watch_response::Item;
+use afterword_proto::{internal::v1::Cut, v1::watch_response::Item};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
@@ -53,7 +53,7 @@ struct Mutation {
     route: Route,
     key: Option<RequestKey>,
     plan: Plan,
-    reply: Reply<(Vec<u8>, Head)>,
+    reply: Reply<(Vec<u8>, Head, Option<Cut>)>,
 }
 
 enum Request {
@@ -247,7 +247,10 @@ impl Actor {
             Err(_) => Ok(()),
         };
         let _ = reply.send(
-            committed.clone().and(response).map(|response| (response, self.state.head.clone())),
+            committed
+                .clone()
+                .and(response)
+                .map(|response| (response, self.state.head.clone(), self.state.cut)),
         );
         committed
     }

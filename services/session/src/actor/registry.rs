@@ -105,13 +105,13 @@ impl SessionHandle {
         plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         let plan: Plan = Box::new(|change| plan(change).map(|response| response.encode_to_vec()));
-        let (response, head) = self
+        let (response, head, cut) = self
             .ask(|reply| Request::Mutate(Mutation { route, key, plan, reply }, Cause::current()))
             .await?;
         let (profile, session_id) = &self.key;
         match route.notice() {
             Notice::None => {}
-            Notice::Revise => self.node.workers.revise_agent(profile, session_id, &head).await,
+            Notice::Revise => self.node.workers.revise_agent(profile, session_id, &head, cut).await,
             Notice::Drop => self.node.workers.drop_agent(profile, session_id).await,
         }
         receipt::decode(&response)

@@ -123,7 +123,7 @@ fn description(session: SessionRecord) -> ExportSessionResponse {
                 .reviewed_through,
             usage: detail.usage,
             origin_session_id: detail.origin_session_id,
-            message_count: Some(session.last_position),
+            row_count: Some(session.last_position),
         }),
         ..Default::default()
     }

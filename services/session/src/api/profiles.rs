@@ -13,7 +13,7 @@ pub(crate) async fn create(call: Call, _: CreateProfileRequest) -> Result<Create
     let profile = Profile {
         name: call.store.name().to_string(),
         created_at: Some(timestamp(now)),
-        require_approval: false,
+        require_learning_approval: false,
     };
     let response = CreateProfileResponse { profile: Some(profile) };
     call.store.create(now, call.receipt(&response)).await?;
@@ -27,9 +27,10 @@ pub(crate) async fn update(
     request: UpdateProfileRequest,
 ) -> Result<UpdateProfileResponse> {
     let mut profile = call.store.get().await?;
-    profile.require_approval = request.require_approval.unwrap_or(profile.require_approval);
+    profile.require_learning_approval =
+        request.require_learning_approval.unwrap_or(profile.require_learning_approval);
     let response = UpdateProfileResponse { profile: Some(profile) };
-    call.store.update(request.require_approval, call.receipt(&response)).await?;
+    call.store.update(request.require_learning_approval, call.receipt(&response)).await?;
     Ok(response)
 }
 

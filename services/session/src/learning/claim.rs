@@ -7,7 +7,6 @@ use afterword_proto::{
     internal::v1::{Item, Proposal, item::Kind},
     v1::{EditAction, Skill},
 };
-use sha2::{Digest, Sha256};
 
 pub(crate) const MAX_MEMORY_BYTES: usize = 2000;
 
@@ -130,7 +129,7 @@ pub(crate) fn as_written(skill: Skill) -> Skill {
     } = skill;
     files.sort_by(|one, other| one.path.cmp(&other.path));
     for file in files.iter_mut().filter(|file| !file.data.is_empty() || file.sha256.is_empty()) {
-        (file.size, file.sha256) = (file.data.len() as u64, Sha256::digest(&file.data).to_vec());
+        (file.size, file.sha256) = (file.data.len() as u64, afterword_kit::blob::id(&file.data));
     }
     Skill {
         name,

@@ -61,7 +61,9 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
         .or_else(|| case.shrinks())
         .or_else(|| doubt(EditOutcome::Pending))
         .or_else(|| case.stale())
-        .or_else(|| because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_approval));
+        .or_else(|| {
+            because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_learning_approval)
+        });
     doubt(EditOutcome::Refused)
         .or_else(|| case.not_read())
         .or_else(|| case.malformed())

@@ -65,7 +65,7 @@ fn content(file: &SkillFile) -> Cow<'_, str> {
         .ok()
         .filter(|text| text.len() as u64 == file.size && !text.contains('\0'));
     let described = || {
-        let hash: String = file.sha256.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let hash = afterword_kit::text::cut(&file.sha256, 16);
         format!("({} bytes, sha256 {hash}…)\n", file.size).into()
     };
     let text = text.map_or_else(described, Cow::Borrowed);

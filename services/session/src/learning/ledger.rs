@@ -12,7 +12,7 @@ pub(super) type Moment = (i64, u64);
 pub(super) struct Ledger {
     /// Oldest first within an item.
     pub(super) edits: Vec<EditRecord>,
-    pub(super) require_approval: bool,
+    pub(super) require_learning_approval: bool,
 }
 
 impl Ledger {

@@ -50,7 +50,7 @@ pub(crate) async fn draft(
 ) -> Result<Draft> {
     let history = store.history(only.map(Item::key).unwrap_or_default());
     let ((revision, edits), profile) = tokio::try_join!(history, store.get())?;
-    let ledger = Ledger { edits, require_approval: profile.require_approval };
+    let ledger = Ledger { edits, require_learning_approval: profile.require_learning_approval };
     Ok(Draft::new(revision, ledger, origin, now_micros()))
 }
 

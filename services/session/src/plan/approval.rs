@@ -29,6 +29,7 @@ impl State {
 impl Change {
     /// Does nothing unless the call is stored, and has no result yet.
     pub(crate) fn request_approval(&mut self, call: ToolCall) {
+        let session_id = self.state.session_id().to_owned();
         let Some(turn) =
             self.state.turn_mut().filter(|turn| turn.open_call_ids.contains(&call.call_id))
         else {
@@ -44,6 +45,7 @@ impl Change {
             state: ApprovalState::Open.into(),
             decision: ApprovalDecision::Unspecified.into(),
             requested_at: Some(timestamp(self.now)),
+            session_id,
         };
         turn.approvals.push(approval.clone());
         self.emit(Event::ApprovalRequested(approval));

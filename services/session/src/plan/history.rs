@@ -2,7 +2,9 @@
 
 use afterword_kit::{Error, Reason, Result, new_id};
 use afterword_proto::{
-    internal::v1::{KnowledgeChange, PreviewRewindResponse, Rewind, RunRecord, Standing, Undone},
+    internal::v1::{
+        Cut, KnowledgeChange, PreviewRewindResponse, Rewind, RunRecord, Standing, Undone,
+    },
     v1::{HistoryCause, Part, RedoResponse, RoleCounts, RunKind, UndoResponse},
 };
 
@@ -116,9 +118,11 @@ impl Change {
             context_tokens: 0,
             preview: tail.previous_preview.clone().unwrap_or_default(),
         };
+        let (since_revision, prompt_position) =
+            (self.state.head.rewritten_at.0, tail.prompt.position);
         self.rewrite();
+        self.state.cut = Some(Cut { since_revision, position: prompt_position });
         self.rewind_review(from_position);
-        let prompt_position = tail.prompt.position;
         self.commit
             .rewind
             .insert(Rewind { operation_id: new_id(), from_position, prompt_position })

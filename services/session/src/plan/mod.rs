@@ -212,6 +212,7 @@ impl Change {
         let head = &mut self.state.head;
         head.revision = head.revision.next();
         head.rewritten_at = head.revision;
+        self.state.cut = None;
         self.state.standing.context_tokens = 0;
         self.review_gives_way();
     }

@@ -146,7 +146,9 @@ fn choose(name: &str, catalog: &Catalog) -> Result<String> {
         ("", "") => format!("no model is configured; {how}"),
         ("", _) => format!("no model is the default; set `model` to one of {names}"),
         (_, "") => format!("model `{name}` is not configured, nor is any other; {how}"),
-        _ => format!("model `{name}` is not configured; add it, or choose one of {names}"),
+        _ => format!(
+            "model `{name}` is not configured; add it, or choose one of {names}, as with `/model NAME`"
+        ),
     };
     Err(Error::new(Reason::ModelNotConfigured, message))
 }

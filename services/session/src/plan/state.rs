@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use afterword_kit::{Head, new_id, text::preview};
 use afterword_proto::{
     internal::v1::{
-        Activity, Findings, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing,
+        Activity, Cut, Findings, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing,
     },
     v1::{Part, RunKind, RunQueued, RunState, Snapshot, Usage, Warning},
 };
@@ -18,6 +18,8 @@ const MAX_WARNINGS: usize = 16;
 #[derive(Clone, Default)]
 pub(crate) struct State {
     pub(crate) head: Head,
+    /// Of the latest rewrite. It is not stored, since it only saves the worker a read.
+    pub(crate) cut: Option<Cut>,
     /// The session's row. Its head, its detail and its digest of the runs are filled in by `record`.
     pub(super) row: SessionRecord,
     pub(super) detail: SessionDetail,

@@ -15,8 +15,8 @@ use std::{
 use afterword_kit::{Head, ProfileName, Result, describe, transport::Link};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, AttemptResponse, DropAgentsRequest, ListModelsRequest, ListToolsRequest,
-        ListToolsResponse, ReviseAgentRequest, Start, attempt_request::Item,
+        AttemptRequest, AttemptResponse, Cut, DropAgentsRequest, ListModelsRequest,
+        ListToolsRequest, ListToolsResponse, ReviseAgentRequest, Start, attempt_request::Item,
         review_worker_service_client::ReviewWorkerServiceClient,
     },
     v1::Model,
@@ -93,9 +93,15 @@ impl Workers {
     }
 
     /// Forwards a mutator to the worker that holds the session's agent. Nothing depends on its being heard.
-    pub(crate) async fn revise_agent(&self, profile: &ProfileName, session_id: &str, head: &Head) {
+    pub(crate) async fn revise_agent(
+        &self,
+        profile: &ProfileName,
+        session_id: &str,
+        head: &Head,
+        cut: Option<Cut>,
+    ) {
         let (session_id, head) = (session_id.to_owned(), Some(head.into()));
-        let request = &ReviseAgentRequest { profile: profile.to_string(), session_id, head };
+        let request = &ReviseAgentRequest { profile: profile.to_string(), session_id, head, cut };
         let tell = |mut client: Client| async move { client.revise_agent(request.clone()).await };
         let _ = self.holder(profile.as_str(), &request.session_id, &tell).await;
     }

@@ -3,11 +3,11 @@
 -- beside its column, because PostgreSQL's text cannot hold NUL.
 
 CREATE TABLE profiles (
-    name       TEXT COLLATE "C" PRIMARY KEY,
-    created_at BIGINT NOT NULL,
-    require_approval BIGINT NOT NULL DEFAULT 0,
+    name                      TEXT COLLATE "C" PRIMARY KEY,
+    created_at                BIGINT NOT NULL,
+    require_learning_approval BIGINT NOT NULL DEFAULT 0,
     -- 1 from the moment a delete is acknowledged until the profile's data is gone.
-    erasing    BIGINT NOT NULL DEFAULT 0
+    erasing                   BIGINT NOT NULL DEFAULT 0
 );
 
 -- Receipts for what is done to profiles and tokens, which have to outlive the profile.
@@ -136,7 +136,7 @@ CREATE TABLE runs (
     number      BIGINT NOT NULL,
     run_id      TEXT NOT NULL,
     is_open     BIGINT NOT NULL,
-    record      BYTEA NOT NULL, -- RunRecord
+    record      BYTEA NOT NULL, -- RunRecord, without its id and number
     PRIMARY KEY (session_key, number)
 );
 CREATE INDEX runs_by_id ON runs (run_id);
@@ -146,7 +146,7 @@ CREATE TABLE events (
     session_key BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq         BIGINT NOT NULL,
     created_at  BIGINT NOT NULL,
-    record      BYTEA NOT NULL, -- EventRecord
+    record      BYTEA NOT NULL, -- EventRecord, without its seq and time
     PRIMARY KEY (session_key, seq)
 );
 
@@ -221,7 +221,7 @@ CREATE VIEW judged_edits AS
 -- By content, so that the versions of a skill share what they did not change.
 CREATE TABLE skill_files (
     profile TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
-    sha256  BYTEA NOT NULL,
+    sha256  TEXT NOT NULL,
     data    BYTEA NOT NULL,
     PRIMARY KEY (profile, sha256)
 );

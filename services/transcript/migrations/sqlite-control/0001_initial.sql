@@ -1,11 +1,11 @@
 -- What is not any one profile's. The PostgreSQL schema has the same tables.
 
 CREATE TABLE profiles (
-    name       TEXT PRIMARY KEY,
-    created_at INTEGER NOT NULL,
-    require_approval INTEGER NOT NULL DEFAULT 0,
+    name                      TEXT PRIMARY KEY,
+    created_at                INTEGER NOT NULL,
+    require_learning_approval INTEGER NOT NULL DEFAULT 0,
     -- 1 from the moment a delete is acknowledged until the profile's data is gone.
-    erasing    INTEGER NOT NULL DEFAULT 0
+    erasing                   INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 -- Receipts for what is done to profiles and tokens, which have to outlive the profile.

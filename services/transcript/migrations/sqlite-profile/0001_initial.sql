@@ -96,7 +96,7 @@ CREATE TABLE runs (
     number      INTEGER NOT NULL,
     run_id      TEXT NOT NULL,
     is_open     INTEGER NOT NULL,
-    record      BLOB NOT NULL, -- RunRecord
+    record      BLOB NOT NULL, -- RunRecord, without its id and number
     PRIMARY KEY (session_key, number)
 ) STRICT;
 CREATE INDEX runs_by_id ON runs (run_id);
@@ -106,7 +106,7 @@ CREATE TABLE events (
     session_key INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq         INTEGER NOT NULL,
     created_at  INTEGER NOT NULL,
-    record      BLOB NOT NULL, -- EventRecord
+    record      BLOB NOT NULL, -- EventRecord, without its seq and time
     PRIMARY KEY (session_key, seq)
 ) STRICT, WITHOUT ROWID;
 
@@ -181,7 +181,7 @@ CREATE VIEW judged_edits AS
 -- By content, so that the versions of a skill share what they did not change.
 CREATE TABLE skill_files (
     profile TEXT NOT NULL,
-    sha256  BLOB NOT NULL,
+    sha256  TEXT NOT NULL,
     data    BLOB NOT NULL,
     PRIMARY KEY (profile, sha256)
 ) STRICT;

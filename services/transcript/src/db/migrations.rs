@@ -1,10 +1,11 @@
 //! The format versions of each kind of database. A released migration is never edited.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, path::Path};
 
 use sqlx::{
-    AnyPool, SqlSafeStr,
+    ConnectOptions, Connection as _, PgPool, SqlSafeStr,
     migrate::{Migration, MigrationType, Migrator},
+    sqlite::SqliteConnectOptions,
 };
 
 use super::{Connection, Sql};
@@ -19,13 +20,30 @@ pub(crate) const SQLITE_CONTROL: Schema =
 pub(crate) const SQLITE_PROFILE: Schema =
     &[include_str!("../../migrations/sqlite-profile/0001_initial.sql")];
 
-/// Brings a database up to date, under PostgreSQL's advisory lock where there is one.
-pub(crate) async fn apply(pool: &AnyPool, schema: Schema) -> Result<()> {
+/// Brings the database up to date, under an advisory lock.
+pub(crate) async fn apply_to_postgres(pool: &PgPool) -> Result<()> {
+    Ok(migrator(POSTGRES).run(pool).await?)
+}
+
+/// Brings a file up to date, or makes it.
+pub(crate) async fn apply_to_file(path: &Path, schema: Schema) -> Result<()> {
+    let options = SqliteConnectOptions::new()
+        .filename(std::path::absolute(path)?)
+        .create_if_missing(true)
+        .pragma("fullfsync", "ON")
+        .pragma("secure_delete", "ON");
+    let mut connection = options.disable_statement_logging().connect().await?;
+    let outcome = migrator(schema).run_direct(None, &mut connection, false).await;
+    connection.close().await?;
+    Ok(outcome?)
+}
+
+fn migrator(schema: Schema) -> Migrator {
     let migrations = (1..).zip(schema).map(|(version, script)| {
         let description = format!("format {version}").into();
         Migration::new(version, description, MigrationType::Simple, script.into_sql_str(), false)
     });
-    Ok(Migrator::with_migrations(migrations.collect()).run(pool).await?)
+    Migrator::with_migrations(migrations.collect())
 }
 
 /// For a database that is only to be read, and so cannot be brought up to date.

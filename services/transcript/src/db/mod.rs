@@ -1,20 +1,40 @@
 //! One database, whichever the engine: snapshots to read, and transactions that are synced when they return.
 
-mod group_commit;
 pub(crate) mod migrations;
 pub(crate) mod postgres;
+mod row;
 mod sql;
 pub(crate) mod sqlite;
 
-use futures::future::BoxFuture;
-use sqlx::{Any, AnyPool, Transaction, pool::PoolConnection};
+use std::sync::Arc;
 
-use self::group_commit::Writer;
-pub(crate) use self::sql::{Page, Row, Sql};
+use futures::future::BoxFuture;
+use sqlx::{PgPool, Postgres, pool::PoolConnection};
+
+use self::sqlite::{Readers, Transaction, Writer};
+pub(crate) use self::{
+    row::Row,
+    sql::{Page, Sql, Value},
+};
 use crate::error::Result;
 
-pub(crate) type Connection = sqlx::AnyConnection;
-pub(crate) type Snapshot = Transaction<'static, Any>;
+/// Dropping one rolls back whatever it has begun.
+pub(crate) enum Connection {
+    Sqlite(sqlite::Connection),
+    Postgres(PoolConnection<Postgres>),
+    PostgresTransaction(sqlx::Transaction<'static, Postgres>),
+}
+
+impl Connection {
+    pub(crate) async fn commit(mut self) -> Result<()> {
+        match self {
+            Self::PostgresTransaction(transaction) => Ok(transaction.commit().await?),
+            Self::Sqlite(_) | Self::Postgres(_) => {
+                Sql::new("COMMIT").execute(&mut self).await.map(drop)
+            }
+        }
+    }
+}
 
 /// For the few statements that differ.
 #[derive(Clone, Copy)]
@@ -27,10 +47,10 @@ pub(crate) enum Engine {
 pub(crate) enum Database {
     /// One writer, so that writes queue here and never meet SQLite's lock.
     Sqlite {
-        readers: AnyPool,
-        writer: Writer,
+        readers: Arc<Readers>,
+        writer: Arc<Writer>,
     },
-    Postgres(AnyPool),
+    Postgres(PgPool),
 }
 
 impl Database {
@@ -49,20 +69,37 @@ impl Database {
         }
     }
 
+    /// Runs `reads` where they hold up nothing else. On SQLite a statement blocks its thread, so only a
+    /// lookup by key, or in a table of a few rows, is made outside this.
+    pub(crate) async fn aside<T: Send + 'static>(
+        &self,
+        reads: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let reads = Box::pin(reads);
+        match self {
+            Self::Sqlite { readers, .. } => readers.aside(reads).await,
+            Self::Postgres(_) => reads.await,
+        }
+    }
+
     /// A connection for a read of one statement.
-    pub(crate) async fn reader(&self) -> Result<PoolConnection<Any>> {
-        let (Self::Sqlite { readers: pool, .. } | Self::Postgres(pool)) = self;
-        Ok(pool.acquire().await?)
+    pub(crate) async fn reader(&self) -> Result<Connection> {
+        Ok(match self {
+            Self::Sqlite { readers, .. } => Connection::Sqlite(readers.lend()?),
+            Self::Postgres(pool) => Connection::Postgres(pool.acquire().await?),
+        })
     }
 
     /// A connection on which several reads see one state.
-    pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(match self {
-            Self::Sqlite { readers, .. } => readers.begin().await?,
-            Self::Postgres(pool) => {
-                pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?
+    pub(crate) async fn snapshot(&self) -> Result<Connection> {
+        match self {
+            Self::Sqlite { .. } => {
+                let mut db = self.reader().await?;
+                Sql::new("BEGIN").execute(&mut db).await?;
+                Ok(db)
             }
-        })
+            Self::Postgres(pool) => postgres::begin(pool, postgres::SNAPSHOT).await,
+        }
     }
 
     /// Runs `work` atomically. If it returns a value, its writes are on disk.
@@ -72,10 +109,10 @@ impl Database {
         F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
         match self {
-            Self::Sqlite { writer, .. } => writer.write(work).await,
+            Self::Sqlite { writer, .. } => writer.write(Transaction::Shared, work).await,
             // PostgreSQL groups concurrent commits by itself.
             Self::Postgres(pool) => {
-                let mut transaction = pool.begin().await?;
+                let mut transaction = postgres::begin(pool, "BEGIN").await?;
                 let value = work(&mut transaction).await?;
                 transaction.commit().await?;
                 Ok(value)
@@ -90,7 +127,7 @@ impl Database {
         F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
         match self {
-            Self::Sqlite { writer, .. } => writer.write_alone(work).await,
+            Self::Sqlite { writer, .. } => writer.write(Transaction::Own, work).await,
             Self::Postgres(_) => self.write(work).await,
         }
     }
@@ -113,4 +150,12 @@ impl Database {
             Self::Postgres(pool) => pool.close().await,
         }
     }
+}
+
+/// Gives a closure the type that [`Database::write`] takes, for where it is not passed at once.
+pub(crate) fn write<T, F>(work: F) -> F
+where
+    F: for<'c> FnOnce(&'c mut Connection) -> BoxFuture<'c, Result<T>>,
+{
+    work
 }

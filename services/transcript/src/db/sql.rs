@@ -4,30 +4,31 @@
 use std::borrow::Cow;
 
 use afterword_kit::{ProfileName, transport::PAGE_BYTES};
-use futures::{Stream, TryStreamExt};
+use futures::TryStreamExt;
 use prost::Message;
-use sqlx::{
-    Any, AssertSqlSafe, Row as _,
-    any::{AnyArguments, AnyRow},
-};
+use sqlx::{AssertSqlSafe, PgConnection, Postgres, postgres::PgArguments, query::Query};
 
-use super::Connection;
-use crate::error::{Error, Result};
+use super::{Connection, Row, sqlite};
+use crate::error::Result;
 
 const PAGE_ROWS: u32 = 1000;
 
-type Query = sqlx::query::Query<'static, Any, AnyArguments>;
-
 /// A statement with `$1` placeholders, and its values.
-pub(crate) struct Sql(Query);
+pub(crate) struct Sql {
+    text: Cow<'static, str>,
+    values: Vec<Value>,
+}
+
+/// A statement, ready for the connection that it is with.
+enum Bound<'c> {
+    Sqlite(&'c mut sqlite::Connection, Sql),
+    Postgres(&'c mut PgConnection, Query<'static, Postgres, PgArguments>),
+}
 
 impl Sql {
-    /// `text` must be made of this crate's literals alone.
+    /// `text` must be made of this crate's literals alone, with no `$` but in its placeholders.
     pub(crate) fn new(text: impl Into<Cow<'static, str>>) -> Self {
-        Self(match text.into() {
-            Cow::Borrowed(text) => sqlx::query(text),
-            Cow::Owned(text) => sqlx::query(AssertSqlSafe(text)),
-        })
+        Self { text: text.into(), values: Vec::new() }
     }
 
     /// `($1, $2), ($3, $4)`, for two rows of two columns, numbered after `bound` earlier values.
@@ -41,29 +42,97 @@ impl Sql {
     }
 
     #[must_use]
-    pub(crate) fn bind(self, value: impl Value) -> Self {
-        Self(value.bind_to(self.0))
+    pub(crate) fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.values.push(value.into());
+        self
     }
 
     #[must_use]
     pub(crate) fn bind_record(self, record: &impl Message) -> Self {
-        Self(self.0.bind(record.encode_to_vec()))
+        self.bind(record.encode_to_vec())
     }
 
-    /// Returns how many rows were written.
+    fn on(self, connection: &mut Connection) -> Bound<'_> {
+        let connection: &mut PgConnection = match connection {
+            Connection::Sqlite(connection) => return Bound::Sqlite(connection, self),
+            Connection::Postgres(connection) => connection,
+            Connection::PostgresTransaction(transaction) => transaction,
+        };
+        let query = match self.text {
+            Cow::Borrowed(text) => sqlx::query(text),
+            Cow::Owned(text) => sqlx::query(AssertSqlSafe(text)),
+        };
+        let query = self.values.into_iter().fold(query, |query, value| match value {
+            Value::Integer(integer) => query.bind(integer),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+        });
+        Bound::Postgres(connection, query)
+    }
+
+    /// Returns how many rows an `INSERT`, `UPDATE` or `DELETE` wrote.
     pub(crate) async fn execute(self, connection: &mut Connection) -> Result<u64> {
-        Ok(self.0.execute(connection).await?.rows_affected())
+        match self.on(connection) {
+            Bound::Sqlite(db, sql) => db.execute(&sql.text, &sql.values),
+            Bound::Postgres(db, query) => Ok(query.execute(db).await?.rows_affected()),
+        }
     }
 
     pub(crate) async fn all(self, connection: &mut Connection) -> Result<Vec<Row>> {
-        Ok(self.0.fetch_all(connection).await?.into_iter().map(Row).collect())
+        match self.on(connection) {
+            Bound::Sqlite(db, sql) => {
+                let mut query = db.query(&sql.text, &sql.values)?;
+                let mut rows = query.start();
+                std::iter::from_fn(|| rows.take().transpose()).collect()
+            }
+            Bound::Postgres(db, query) => {
+                Ok(query.fetch_all(db).await?.into_iter().map(Row::Postgres).collect())
+            }
+        }
     }
 
-    pub(crate) fn stream(
+    /// Visits rows for as long as `visit` wants more.
+    pub(crate) async fn visit(
         self,
         connection: &mut Connection,
-    ) -> impl Stream<Item = Result<Row>> + Unpin {
-        self.0.fetch(connection).map_ok(Row).err_into()
+        mut visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        match self.on(connection) {
+            Bound::Sqlite(db, sql) => {
+                let mut query = db.query(&sql.text, &sql.values)?;
+                let mut rows = query.start();
+                while rows.next()?.map_or(Ok(false), &mut visit)? {}
+            }
+            Bound::Postgres(db, query) => {
+                let mut rows = query.fetch(db);
+                while rows.try_next().await?.map_or(Ok(false), |row| visit(&Row::Postgres(row)))? {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits every row, and may wait at each. On SQLite that ties the future to its thread.
+    pub(crate) async fn for_each(
+        self,
+        connection: &mut Connection,
+        mut visit: impl AsyncFnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        match self.on(connection) {
+            Bound::Sqlite(db, sql) => {
+                let mut query = db.query(&sql.text, &sql.values)?;
+                let mut rows = query.start();
+                while let Some(row) = rows.next()? {
+                    visit(row).await?;
+                }
+            }
+            Bound::Postgres(db, query) => {
+                let mut rows = query.fetch(db);
+                while let Some(row) = rows.try_next().await? {
+                    visit(&Row::Postgres(row)).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Steps the statement to its end, which SQLite needs to finish one that has `RETURNING`.
@@ -95,13 +164,11 @@ impl Sql {
     ) -> Result<Page<T>> {
         let limit = limit.clamp(1, PAGE_ROWS);
         let mut page = Page::new(limit);
-        let mut rows = self.bind(limit + 1).0.fetch(connection);
-        while let Some(row) = rows.try_next().await? {
-            let item = read(&Row(row))?;
-            if !page.push_weighed(record(&item).encoded_len(), item) {
-                break;
-            }
-        }
+        let add = |row: &Row| {
+            let item = read(row)?;
+            Ok(page.push_weighed(record(&item).encoded_len(), item))
+        };
+        self.bind(limit + 1).visit(connection, add).await?;
         Ok(page)
     }
 }
@@ -139,75 +206,35 @@ impl<T> Page<T> {
     }
 }
 
-/// What can be bound to a placeholder.
-pub(crate) trait Value {
-    fn bind_to(self, query: Query) -> Query;
+/// What is bound to a placeholder. PostgreSQL wants to know the type of a null too.
+pub(crate) enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Vec<u8>),
 }
 
 macro_rules! values {
-    ($($type:ty => $convert:expr;)+) => {$(
-        impl Value for $type {
-            fn bind_to(self, query: Query) -> Query {
-                query.bind($convert(self))
+    ($($type:ty => $variant:ident($convert:expr);)+) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::$variant($convert(value).into())
             }
         }
     )+};
 }
 
 values! {
-    i64 => i64::from;
-    i32 => i64::from;
-    u32 => i64::from;
-    bool => i64::from;
+    i64 => Integer(i64::from);
+    i32 => Integer(i64::from);
+    u32 => Integer(i64::from);
+    bool => Integer(i64::from);
     // No counter gets this far. A cursor might, and then means "past everything", as it should.
-    u64 => |value| i64::try_from(value).unwrap_or(i64::MAX);
-    &str => str::to_owned;
-    &String => String::clone;
-    &Option<String> => Option::<String>::clone;
-    Option<i64> => Option::<i64>::from;
-    &ProfileName => ProfileName::to_string;
-    &[u8] => <[u8]>::to_vec;
-    Vec<u8> => Vec::<u8>::from;
-}
-
-pub(crate) struct Row(AnyRow);
-
-impl Row {
-    pub(crate) fn get<T: Column>(&self, name: &str) -> Result<T> {
-        T::read(&self.0, name)
-    }
-
-    pub(crate) fn record<T: Message + Default>(&self, name: &str) -> Result<T> {
-        T::decode(self.0.try_get::<&[u8], _>(name)?)
-            .map_err(|error| Error::Damaged(format!("column `{name}`: {error}")))
-    }
-}
-
-/// What can be read from a column.
-pub(crate) trait Column: Sized {
-    fn read(row: &AnyRow, name: &str) -> Result<Self>;
-}
-
-macro_rules! columns {
-    (as they are: $($plain:ty),+; narrowed: $($narrow:ty),+) => {
-        $(impl Column for $plain {
-            fn read(row: &AnyRow, name: &str) -> Result<Self> {
-                Ok(row.try_get(name)?)
-            }
-        })+
-        $(impl Column for $narrow {
-            fn read(row: &AnyRow, name: &str) -> Result<Self> {
-                let value = i64::read(row, name)?;
-                value.try_into().map_err(|_| Error::Damaged(format!("column `{name}` is {value}")))
-            }
-        })+
-    };
-}
-
-columns!(as they are: i64, Option<i64>, String, Option<String>, Vec<u8>; narrowed: u64, u32, i32);
-
-impl Column for bool {
-    fn read(row: &AnyRow, name: &str) -> Result<Self> {
-        Ok(i64::read(row, name)? != 0)
-    }
+    u64 => Integer(|value| i64::try_from(value).unwrap_or(i64::MAX));
+    Option<i64> => Integer(Option::<i64>::from);
+    &str => Text(str::to_owned);
+    &String => Text(String::clone);
+    &Option<String> => Text(Option::<String>::clone);
+    &ProfileName => Text(ProfileName::to_string);
+    &[u8] => Bytes(<[u8]>::to_vec);
+    Vec<u8> => Bytes(Vec::<u8>::from);
 }

@@ -4,7 +4,6 @@ use afterword_kit::{ProfileName, blob};
 use afterword_proto::internal::v1::{
     ChangesetRecord, CompactionRecord, EditRecord, EventRecord, Parts, RunRecord, SessionDetail,
 };
-use futures::TryStreamExt;
 
 use super::{Contents, layout::Table, site::Site};
 use crate::{
@@ -74,7 +73,7 @@ pub(super) async fn all(mut site: Site) -> Result<Report> {
                 continue;
             }
         };
-        let db = &mut *file.as_mut().unwrap_or(&mut site.control).db;
+        let db = &mut file.as_mut().unwrap_or(&mut site.control).db;
         // On PostgreSQL a statement that fails takes its transaction along, back to a savepoint.
         macro_rules! try_out {
             ($is_in_index:expr, $check:expr) => {{
@@ -145,15 +144,16 @@ async fn records(
         }
         _ => |_| Ok(()),
     };
-    let mut rows =
-        Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(profile).stream(db);
-    let in_table = |error| Error::Unfit(format!("in `{}`, {error}", table.name));
-    while let Some(row) = rows.try_next().await.map_err(in_table)? {
-        read(&row).map_err(in_table)?;
+    let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(profile);
+    let count = |row: &Row| {
+        read(row)?;
         contents.sessions += u64::from(table.name == "sessions");
         contents.messages += u64::from(table.name == "messages");
-    }
-    Ok(())
+        Ok(true)
+    };
+    rows.visit(db, count)
+        .await
+        .map_err(|error| Error::Unfit(format!("in `{}`, {error}", table.name)))
 }
 
 async fn agreement(

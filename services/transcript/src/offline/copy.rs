@@ -3,15 +3,13 @@
 //! Every id, revision and sequence stays. The keys that only the store sees are moved past those that the
 //! target has, since each SQLite file counts its own. Leases and the search index are left behind.
 
-use futures::TryStreamExt;
-
 use super::{
     Contents,
     layout::{Kind, Table},
     site::Site,
 };
 use crate::{
-    db::{Connection, Engine, Row, Sql, migrations},
+    db::{Connection, Engine, Row, Sql, Value, migrations},
     error::{Error, Result},
     tables::profiles,
 };
@@ -24,12 +22,6 @@ const BATCH_BYTES: usize = 4 << 20;
 struct Shift {
     sessions: i64,
     messages: i64,
-}
-
-enum Cell {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Bytes(Vec<u8>),
 }
 
 pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> {
@@ -45,8 +37,8 @@ pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> 
     for profile in profiles::names(&mut source.control.db, false).await? {
         let (mut from_file, mut to_file) =
             (source.file(&profile).await?, target.file(&profile).await?);
-        let from = &mut *from_file.as_mut().unwrap_or(&mut source.control).db;
-        let db = &mut *to_file.as_mut().unwrap_or(&mut target.control).db;
+        let from = &mut from_file.as_mut().unwrap_or(&mut source.control).db;
+        let db = &mut to_file.as_mut().unwrap_or(&mut target.control).db;
         let shift = highest_keys(db).await?;
         for table in &tables {
             let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(&profile);
@@ -94,12 +86,12 @@ struct Sink<'a> {
 impl Sink<'_> {
     /// Returns how many rows there were.
     async fn fill(mut self, query: Sql, from: &mut Connection) -> Result<u64> {
-        let (mut rows, width) = (query.stream(from), self.table.columns.len());
+        let width = self.table.columns.len();
         let (mut batch, mut bytes, mut count) = (Vec::new(), 0, 0);
-        while let Some(row) = rows.try_next().await? {
+        let copy = async |row: &Row| {
             for (name, kind) in &self.table.columns {
-                let cell = self.cell(&row, name, *kind)?;
-                bytes += if let Cell::Bytes(data) = &cell { data.len() } else { 0 };
+                let cell = self.cell(row, name, *kind)?;
+                bytes += if let Value::Bytes(data) = &cell { data.len() } else { 0 };
                 batch.push(cell);
             }
             count += 1;
@@ -107,29 +99,31 @@ impl Sink<'_> {
                 self.insert(std::mem::take(&mut batch)).await?;
                 bytes = 0;
             }
-        }
+            Ok(())
+        };
+        query.for_each(from, copy).await?;
         if !batch.is_empty() {
             self.insert(batch).await?;
         }
         Ok(count)
     }
 
-    fn cell(&self, row: &Row, name: &str, kind: Kind) -> Result<Cell> {
+    fn cell(&self, row: &Row, name: &str, kind: Kind) -> Result<Value> {
         let shifted =
             |by: i64| row.get::<Option<i64>>(name).map(|key| key.map(|key| key.saturating_add(by)));
         Ok(match (kind, name) {
-            (Kind::Integer, "indexed_through") => Cell::Integer(Some(0)),
-            (Kind::Integer, "session_key") => Cell::Integer(shifted(self.shift.sessions)?),
+            (Kind::Integer, "indexed_through") => Value::Integer(Some(0)),
+            (Kind::Integer, "session_key") => Value::Integer(shifted(self.shift.sessions)?),
             (Kind::Integer, "message_key" | "root_key" | "lineage") => {
-                Cell::Integer(shifted(self.shift.messages)?)
+                Value::Integer(shifted(self.shift.messages)?)
             }
-            (Kind::Integer, _) => Cell::Integer(row.get(name)?),
-            (Kind::Text, _) => Cell::Text(row.get(name)?),
-            (Kind::Bytes, _) => Cell::Bytes(row.get(name)?),
+            (Kind::Integer, _) => Value::Integer(row.get(name)?),
+            (Kind::Text, _) => Value::Text(row.get(name)?),
+            (Kind::Bytes, _) => Value::Bytes(row.get(name)?),
         })
     }
 
-    async fn insert(&mut self, cells: Vec<Cell>) -> Result<()> {
+    async fn insert(&mut self, cells: Vec<Value>) -> Result<()> {
         let Table { name, columns } = self.table;
         let names: Vec<_> = columns.iter().map(|(name, _)| name.as_str()).collect();
         let keys = match self.engine {
@@ -139,11 +133,6 @@ impl Sink<'_> {
         let values = Sql::placeholders(0, cells.len() / names.len(), names.len());
         let sql =
             Sql::new(format!("INSERT INTO {name} ({}) {keys} VALUES {values}", names.join(", ")));
-        let bind = |sql: Sql, cell| match cell {
-            Cell::Integer(value) => sql.bind(value),
-            Cell::Text(value) => sql.bind(&value),
-            Cell::Bytes(value) => sql.bind(value),
-        };
-        cells.into_iter().fold(sql, bind).execute(self.db).await.map(drop)
+        cells.into_iter().fold(sql, Sql::bind).execute(self.db).await.map(drop)
     }
 }

@@ -1,12 +1,7 @@
 //! The tables and their columns, as the migrations make them. So no copy can miss one that is added later.
 
-use sqlx::any::AnyPoolOptions;
-
 use crate::{
-    db::{
-        Sql,
-        migrations::{self, Schema},
-    },
+    db::{Connection, Sql, migrations::Schema, sqlite},
     error::{Error, Result},
 };
 
@@ -25,13 +20,12 @@ pub(super) struct Table {
 impl Table {
     /// Parents first, and without the search index.
     pub(super) async fn all(schema: Schema) -> Result<Vec<Self>> {
-        let pool = AnyPoolOptions::new().max_connections(1).connect("sqlite::memory:").await?;
-        migrations::apply(&pool, schema).await?;
+        let mut db = Connection::Sqlite(sqlite::Connection::in_memory(&schema.concat())?);
         let sql = r"SELECT t.name AS owner, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c
-                    WHERE t.type = 'table' AND t.name NOT GLOB 'message_terms*' AND t.name NOT GLOB '_sqlx*'
+                    WHERE t.type = 'table' AND t.name NOT GLOB 'message_terms*'
                     ORDER BY t.rowid, c.cid";
         let mut tables: Vec<Self> = Vec::new();
-        for row in Sql::new(sql).all(&mut *pool.acquire().await?).await? {
+        for row in Sql::new(sql).all(&mut db).await? {
             let (name, column): (String, String) = (row.get("owner")?, row.get("name")?);
             let kind = match &*row.get::<String>("type")? {
                 "INTEGER" => Kind::Integer,

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use afterword_kit::ProfileName;
-use sqlx::{Any, AnyPool, Transaction};
+use sqlx::PgPool;
 
 use crate::{
     Location,
     db::{
-        Engine, Sql,
+        Connection, Engine, Sql,
         migrations::{self, Schema},
         postgres,
         sqlite::{self, CONTROL_FILE, PROFILES_FOLDER, READER_SET_UP, at},
@@ -23,25 +23,23 @@ const COPY_SET_UP: &str =
 
 /// A transaction, on the only connection to its database.
 pub(super) struct Open {
-    pub(super) db: Transaction<'static, Any>,
-    pool: AnyPool,
+    pub(super) db: Connection,
+    pool: Option<PgPool>,
 }
 
 impl Open {
-    async fn begin(pool: AnyPool, how: &'static str) -> Result<Self> {
-        Ok(Self { db: pool.begin_with(how).await?, pool })
-    }
-
     async fn file(path: &Path, schema: Schema, is_new: bool) -> Result<Self> {
         let open = async {
             if !is_new && !path.is_file() {
                 return Err(Error::Unfit("there is no such file".into()));
             }
-            let pool = sqlite::pool(path, 1, if is_new { COPY_SET_UP } else { READER_SET_UP })?;
             if is_new {
-                migrations::apply(&pool, schema).await?;
+                migrations::apply_to_file(path, schema).await?;
             }
-            let mut open = Self::begin(pool, "BEGIN").await?;
+            let file =
+                sqlite::Connection::open(path, if is_new { COPY_SET_UP } else { READER_SET_UP })?;
+            let mut open = Self { db: Connection::Sqlite(file), pool: None };
+            Sql::new("BEGIN").execute(&mut open.db).await?;
             migrations::require_current(&mut open.db, schema).await?;
             Ok(open)
         };
@@ -49,15 +47,17 @@ impl Open {
     }
 
     /// The other end may keep this one waiting for any time.
-    async fn postgres(pool: AnyPool, how: &'static str) -> Result<Self> {
-        let mut open = Self::begin(pool, how).await?;
+    async fn postgres(pool: PgPool, how: &'static str) -> Result<Self> {
+        let mut open = Self { db: postgres::begin(&pool, how).await?, pool: Some(pool) };
         Sql::new("SET LOCAL idle_in_transaction_session_timeout = 0").execute(&mut open.db).await?;
         Ok(open)
     }
 
     pub(super) async fn finish(self) -> Result<()> {
         self.db.commit().await?;
-        self.pool.close().await;
+        if let Some(pool) = self.pool {
+            pool.close().await;
+        }
         Ok(())
     }
 }
@@ -70,12 +70,11 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) async fn read(location: &Location) -> Result<Self> {
-        sqlx::any::install_default_drivers();
         match location {
             Location::Sqlite(directory) => Self::files(directory, false).await,
             Location::Postgres(url) => {
-                let how = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-                let mut control = Open::postgres(postgres::pool(url, 1).await?, how).await?;
+                let mut control =
+                    Open::postgres(postgres::pool(url, 1).await?, postgres::SNAPSHOT).await?;
                 let sql =
                     Sql::new("SELECT 1 AS found WHERE to_regclass('_sqlx_migrations') IS NOT NULL");
                 if sql.optional(&mut control.db).await?.is_none() {
@@ -104,10 +103,10 @@ impl Site {
     /// A database that is new, or that a server has only started on.
     pub(super) async fn empty_database(url: &str) -> Result<Self> {
         let pool = postgres::pool(url, 1).await?;
-        migrations::apply(&pool, migrations::POSTGRES).await?;
+        migrations::apply_to_postgres(&pool).await?;
         let now = postgres::now(&pool).await?;
         let mut control = Open::postgres(pool, "BEGIN").await?;
-        let db = &mut *control.db;
+        let db = &mut control.db;
         Sql::new("LOCK TABLE profiles, leases, tokens IN EXCLUSIVE MODE").execute(db).await?;
         let anything = "SELECT 1 AS found FROM sessions UNION ALL SELECT 1 FROM changesets UNION ALL
                         SELECT 1 FROM tokens UNION ALL SELECT 1 FROM profiles WHERE name <> 'default' LIMIT 1";

@@ -77,10 +77,10 @@ pub(super) async fn apply(
     for compaction in &commit.compactions {
         compactions::insert(db, key, compaction).await?;
     }
-    for run in &commit.runs {
+    for run in commit.runs {
         runs::put(db, key, run).await?;
     }
-    events::insert(db, key, &commit.events).await?;
+    events::insert(db, key, commit.events).await?;
     if !commit.used_skill.is_empty() {
         knowledge::skills::count_use(db, profile, &commit.used_skill).await?;
     }

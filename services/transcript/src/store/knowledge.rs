@@ -26,7 +26,7 @@ impl Profile {
         &self,
         request: &ListChangesetsRequest,
     ) -> Result<ListChangesetsResponse> {
-        let page = changesets::list(&mut *self.db.snapshot().await?, &self.name, request).await?;
+        let page = changesets::list(&mut self.db.snapshot().await?, &self.name, request).await?;
         Ok(ListChangesetsResponse { entries: page.items, more: page.more })
     }
 

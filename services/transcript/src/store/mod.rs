@@ -47,7 +47,6 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) async fn open(location: Location) -> Result<Self> {
-        sqlx::any::install_default_drivers();
         let ((control, leases), files) = match location {
             Location::Sqlite(directory) => {
                 let (control, files) = db::sqlite::open(&directory).await?;
@@ -90,13 +89,21 @@ impl Store {
         operation: impl FnOnce(Profile) -> F,
     ) -> Result<T>
     where
-        F: Future<Output = Result<T>>,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
     {
         let name = ProfileName::parse(profile)?;
         if intent == Intent::Write {
             self.health.require_sound(&name)?;
         }
-        let outcome = async { operation(self.open_profile(name.clone()).await?).await }.await;
+        let outcome = async {
+            let profile = self.open_profile(name.clone()).await?;
+            match intent {
+                Intent::Read => profile.db.clone().aside(operation(profile)).await,
+                Intent::Write => operation(profile).await,
+            }
+        }
+        .await;
         outcome.inspect_err(|error| self.health.note(Some(&name), intent, error))
     }
 
@@ -140,17 +147,17 @@ impl Store {
     }
 
     pub(crate) async fn get_profile(&self, name: &ProfileName) -> Result<v1::Profile> {
-        profiles::get(&mut *self.control.reader().await?, name).await
+        profiles::get(&mut self.control.reader().await?, name).await
     }
 
     pub(crate) async fn update_profile(&self, request: UpdateProfileRequest) -> Result<()> {
-        let UpdateProfileRequest { profile, require_approval, receipt } = request;
+        let UpdateProfileRequest { profile, require_learning_approval, receipt } = request;
         let name = ProfileName::parse(&profile)?;
         self.require_unused(&name, receipt.as_ref()).await?;
         self.control
             .write(move |db| {
                 Box::pin(async move {
-                    profiles::update(db, &name, require_approval).await?;
+                    profiles::update(db, &name, require_learning_approval).await?;
                     receipts::OF_PROFILES.insert(db, &name, receipt.as_ref(), None).await
                 })
             })
@@ -170,7 +177,7 @@ impl Store {
     }
 
     pub(crate) async fn list_profiles(&self, after: &str, limit: u32) -> Result<Page<v1::Profile>> {
-        profiles::list(&mut *self.control.reader().await?, after, limit).await
+        profiles::list(&mut self.control.reader().await?, after, limit).await
     }
 
     pub(crate) async fn delete_profile(
@@ -194,14 +201,14 @@ impl Store {
             });
             mark.await.and(store.finish_erasing().await)
         };
-        tokio::spawn(erase).await.map_err(|_| sqlx::Error::WorkerCrashed)?
+        tokio::spawn(erase).await?
     }
 
     /// Removing a file cannot join a transaction, so a delete is marked first and finished here,
     /// if need be after a crash.
     async fn finish_erasing(&self) -> Result<()> {
         let _alone = self.erasing.lock().await;
-        let names = profiles::names(&mut *self.control.reader().await?, true).await?;
+        let names = profiles::names(&mut self.control.reader().await?, true).await?;
         for name in names {
             if let Some(files) = &self.files {
                 files.erase(&name).await?;
@@ -224,7 +231,7 @@ impl Store {
             return within;
         }
         let of_profile =
-            receipts::OF_PROFILES.find(&mut *self.control.reader().await?, &name, id).await?;
+            receipts::OF_PROFILES.find(&mut self.control.reader().await?, &name, id).await?;
         of_profile.map_or(within, |receipt| Ok(Some(receipt)))
     }
 }

@@ -40,7 +40,7 @@ impl Store {
 
     async fn all_leases(&self) -> Result<(Vec<NodeRecord>, i64)> {
         let now = self.control.now().await?;
-        Ok((leases::all(&mut *self.control.reader().await?).await?, now))
+        Ok((leases::all(&mut self.control.reader().await?).await?, now))
     }
 
     /// Takes a session from another node only once that one's lease is gone for good.
@@ -52,7 +52,7 @@ impl Store {
         let (Profile { name, db, .. }, ClaimSessionRequest { session_id, node_id, .. }) =
             (profile, request);
         // The owner is read before the leases, so that one which has just started is not taken for dead.
-        let seen = sessions::locate(&mut *db.reader().await?, &name, &session_id).await?;
+        let seen = sessions::locate(&mut db.reader().await?, &name, &session_id).await?;
         let rival = |nodes: &[NodeRecord]| {
             let owner = seen.owner.as_ref().filter(|owner| **owner != node_id);
             nodes.iter().find(|node| Some(&node.node_id) == owner).cloned()
@@ -92,7 +92,7 @@ impl Store {
     ) -> Result<ListOwnersResponse> {
         let nodes = self.nodes().await?;
         let page =
-            sessions::owners(&mut *profile.db.reader().await?, &profile.name, &request, &nodes)
+            sessions::owners(&mut profile.db.reader().await?, &profile.name, &request, &nodes)
                 .await?;
         Ok(ListOwnersResponse { owners: page.items, more: page.more })
     }
@@ -104,7 +104,7 @@ impl Store {
     ) -> Result<Vec<Entry>> {
         let mut others = self.living_ids().await?;
         others.remove(&request.node_id);
-        let names = profiles::names(&mut *self.control.reader().await?, false).await?;
+        let names = profiles::names(&mut self.control.reader().await?, false).await?;
         let mut entries = Vec::new();
         for name in names.into_iter().filter(|name| self.quiet.begin(Scan::OpenRuns, name)) {
             let found = async {

@@ -7,7 +7,7 @@ use afterword_proto::internal::v1::*;
 
 use super::{commit, quiet::Quiet};
 use crate::{
-    db::{Database, Snapshot},
+    db::{Connection, Database, write},
     error::{Error, Result},
     tables::{
         blobs, compactions, events, grants, knowledge,
@@ -25,7 +25,7 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub(super) async fn find_receipt(&self, request_id: &str) -> Result<Option<Receipt>> {
-        receipts::WITHIN_PROFILE.find(&mut *self.db.reader().await?, &self.name, request_id).await
+        receipts::WITHIN_PROFILE.find(&mut self.db.reader().await?, &self.name, request_id).await
     }
 
     /// The sessions that need an actor, each with its owner; and whether time alone can add to them.
@@ -56,11 +56,11 @@ impl Profile {
         let commit = async move {
             let Self { name, db, quiet } = self;
             let (engine, erases, profile) = (db.engine(), request.erase, name.clone());
-            let outcome = db
-                .write(move |db| {
-                    Box::pin(async move { commit::apply(db, engine, &name, request).await })
-                })
-                .await;
+            let work = write(move |db| {
+                Box::pin(async move { commit::apply(db, engine, &name, request).await })
+            });
+            // In a group, every page that an erase frees would be copied into memory for its savepoint.
+            let outcome = if erases { db.write_alone(work).await } else { db.write(work).await };
             quiet.disturb(&profile);
             // The session is gone whether or not this works, and the caller must be told so.
             if erases && let Err(error) = db.purge().await {
@@ -68,7 +68,7 @@ impl Profile {
             }
             outcome
         };
-        tokio::spawn(commit).await.map_err(|_| sqlx::Error::WorkerCrashed)?
+        tokio::spawn(commit).await?
     }
 
     pub(crate) async fn session(
@@ -89,7 +89,7 @@ impl Profile {
         living: &HashSet<String>,
     ) -> Result<ListSessionsResponse> {
         let page =
-            sessions::list(&mut *self.db.reader().await?, &self.name, request, living).await?;
+            sessions::list(&mut self.db.reader().await?, &self.name, request, living).await?;
         Ok(ListSessionsResponse { sessions: page.items, more: page.more })
     }
 
@@ -203,7 +203,7 @@ impl Profile {
 
     pub(crate) async fn grants(&self, session_id: &str) -> Result<Vec<Grant>> {
         if session_id.is_empty() {
-            return grants::list(&mut *self.db.reader().await?, &self.name, None).await;
+            return grants::list(&mut self.db.reader().await?, &self.name, None).await;
         }
         let (mut db, session) = self.read(session_id).await?;
         grants::list(&mut db, &self.name, Some(session.key)).await
@@ -225,13 +225,17 @@ impl Profile {
         .await
     }
 
-    pub(crate) async fn search(&self, request: &SearchRequest) -> Result<SearchResponse> {
+    pub(crate) async fn search(self, request: SearchRequest) -> Result<SearchResponse> {
         if !request.session_id.is_empty() {
             self.read(&request.session_id).await?;
         }
         self.update_index().await?;
-        let mut db = self.db.reader().await?;
-        search::find(&mut db, self.db.engine(), &self.name, request).await.map_err(Error::in_index)
+        let Self { name, db, .. } = self;
+        let database = db.clone();
+        let found = async move {
+            search::find(&mut db.reader().await?, db.engine(), &name, &request).await
+        };
+        database.aside(found).await.map_err(Error::in_index)
     }
 
     pub(crate) async fn rebuild_index(&self) -> Result<()> {
@@ -244,7 +248,7 @@ impl Profile {
     }
 
     /// A snapshot, and a session in it.
-    pub(super) async fn read(&self, session_id: &str) -> Result<(Snapshot, sessions::Located)> {
+    pub(super) async fn read(&self, session_id: &str) -> Result<(Connection, sessions::Located)> {
         let mut db = self.db.snapshot().await?;
         let session = sessions::locate(&mut db, &self.name, session_id).await?;
         Ok((db, session))

@@ -56,7 +56,7 @@ impl Store {
 
     pub(crate) async fn find_tokens(&self, hashes: &[String]) -> Result<FindTokensResponse> {
         Ok(FindTokensResponse {
-            tokens: tokens::find(&mut *self.control.reader().await?, hashes).await?,
+            tokens: tokens::find(&mut self.control.reader().await?, hashes).await?,
         })
     }
 }

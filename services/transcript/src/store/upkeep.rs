@@ -29,7 +29,7 @@ impl Store {
             loop {
                 sleep(INDEX_INTERVAL).await;
                 if let Some(files) = &self.files
-                    && let Err(error) = files.finish_purging().await
+                    && let Err(error) = files.tidy().await
                 {
                     tracing::warn!(%error, "cannot purge an erased session from the log");
                 }
@@ -62,9 +62,9 @@ impl Store {
     /// With a `scan`, only in those that have been written to since the last.
     async fn in_each_profile<F>(&self, scan: Option<Scan>, work: impl Fn(Profile) -> F)
     where
-        F: Future<Output = Result<()>>,
+        F: Future<Output = Result<()>> + Send + 'static,
     {
-        let names = async { profiles::names(&mut *self.control.reader().await?, false).await };
+        let names = async { profiles::names(&mut self.control.reader().await?, false).await };
         let names = names.await.inspect_err(|error| tracing::warn!(%error, "upkeep failed"));
         let is_due = |name: &_| scan.is_none_or(|scan| self.quiet.begin(scan, name));
         for name in names.into_iter().flatten().filter(is_due) {
@@ -79,14 +79,13 @@ impl Profile {
     /// Indexes every message that is stored by now.
     pub(super) async fn update_index(&self) -> Result<()> {
         let engine = self.db.engine();
-        let behind = search::behind(&mut *self.db.reader().await?, &self.name).await?;
-        for (key, last_position) in behind {
-            let step = || self.db.write_alone(move |db| Box::pin(search::advance(db, engine, key)));
-            while step()
-                .await
-                .map_err(Error::in_index)?
-                .is_some_and(|reached| reached < last_position)
-            {}
+        let (db, name) = (self.db.clone(), self.name.clone());
+        let behind = async move { search::behind(&mut db.reader().await?, &name).await };
+        let mut behind = self.db.aside(behind).await?;
+        while !behind.is_empty() {
+            let step =
+                self.db.write_alone(move |db| Box::pin(search::catch_up(db, engine, behind)));
+            behind = step.await.map_err(Error::in_index)?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Stored events. They refer to messages and runs, which are joined in when they are read.
 
+use std::mem::take;
+
 use afterword_kit::ProfileName;
 use afterword_proto::internal::v1::{EventEntry, EventRecord, event_record::Kind};
 
@@ -14,15 +16,16 @@ const EVENTS_PER_PAGE: u32 = 256;
 pub(crate) async fn insert(
     db: &mut Connection,
     key: SessionKey,
-    events: &[EventRecord],
+    mut events: Vec<EventRecord>,
 ) -> Result<()> {
-    for chunk in events.chunks(ROWS_PER_INSERT) {
+    for chunk in events.chunks_mut(ROWS_PER_INSERT) {
         let mut sql = Sql::new(format!(
             "INSERT INTO events (session_key, seq, created_at, record) VALUES {}",
             Sql::placeholders(0, chunk.len(), 4)
         ));
         for event in chunk {
-            sql = sql.bind(key.get()).bind(event.seq).bind(event.created_at).bind_record(event);
+            let (seq, created_at) = (take(&mut event.seq), take(&mut event.created_at));
+            sql = sql.bind(key.get()).bind(seq).bind(created_at).bind_record(event);
         }
         sql.execute(db).await?;
     }
@@ -35,12 +38,17 @@ pub(crate) async fn list(
     after: u64,
     through: u64,
 ) -> Result<Vec<EventEntry>> {
-    let sql = "SELECT record FROM events WHERE session_key = $1 AND seq > $2 AND seq <= $3
+    let sql = "SELECT * FROM events WHERE session_key = $1 AND seq > $2 AND seq <= $3
                ORDER BY seq LIMIT $4";
     let sql = Sql::new(sql).bind(key.get()).bind(after).bind(through).bind(EVENTS_PER_PAGE);
     let mut page = Page::new(EVENTS_PER_PAGE);
     for row in sql.all(db).await? {
-        if !page.push(entry(db, key, row.record("record")?).await?) {
+        let event = EventRecord {
+            seq: row.get("seq")?,
+            created_at: row.get("created_at")?,
+            ..row.record("record")?
+        };
+        if !page.push(entry(db, key, event).await?) {
             break;
         }
     }

@@ -28,11 +28,17 @@ pub(crate) async fn list(db: &mut Connection, after: &str, limit: u32) -> Result
 pub(crate) async fn update(
     db: &mut Connection,
     name: &ProfileName,
-    require_approval: Option<bool>,
+    require_learning_approval: Option<bool>,
 ) -> Result<()> {
-    let sql = "UPDATE profiles SET require_approval = COALESCE($2, require_approval)
+    let sql =
+        "UPDATE profiles SET require_learning_approval = COALESCE($2, require_learning_approval)
                WHERE name = $1 AND erasing = 0";
-    match Sql::new(sql).bind(name).bind(require_approval.map(i64::from)).execute(db).await? {
+    match Sql::new(sql)
+        .bind(name)
+        .bind(require_learning_approval.map(i64::from))
+        .execute(db)
+        .await?
+    {
         0 => Err(Error::no_profile(name)),
         _ => Ok(()),
     }
@@ -63,6 +69,6 @@ fn record(row: &Row) -> Result<Profile> {
     Ok(Profile {
         name: row.get("name")?,
         created_at: Some(timestamp(row.get("created_at")?)),
-        require_approval: row.get("require_approval")?,
+        require_learning_approval: row.get("require_learning_approval")?,
     })
 }

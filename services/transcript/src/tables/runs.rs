@@ -1,30 +1,33 @@
 //! Runs. One that has ended is never written again.
 
+use std::mem::take;
+
 use afterword_kit::{ProfileName, Reason};
 use afterword_proto::internal::v1::{GetRunResponse, ListRunsRequest, RunEntry, RunRecord};
 
 use super::{messages, sessions::SessionKey};
 use crate::{
-    db::{Connection, Page, Sql},
+    db::{Connection, Page, Row, Sql},
     error::{Error, Result},
 };
 
-pub(crate) async fn put(db: &mut Connection, key: SessionKey, run: &RunRecord) -> Result<()> {
+pub(crate) async fn put(db: &mut Connection, key: SessionKey, mut run: RunRecord) -> Result<()> {
     let sql = "INSERT INTO runs (session_key, number, run_id, is_open, record)
                VALUES ($1, $2, $3, $4, $5)
                ON CONFLICT (session_key, number) DO UPDATE
                SET is_open = excluded.is_open, record = excluded.record WHERE runs.is_open = 1";
-    let sql = Sql::new(sql).bind(key.get()).bind(run.number).bind(&run.run_id);
-    if sql.bind(run.state().is_open()).bind_record(run).execute(db).await? == 0 {
-        let message = format!("run `{}` has ended, and cannot be changed", run.run_id);
+    let (number, run_id) = (take(&mut run.number), take(&mut run.run_id));
+    let sql = Sql::new(sql).bind(key.get()).bind(number).bind(&run_id);
+    if sql.bind(run.state().is_open()).bind_record(&run).execute(db).await? == 0 {
+        let message = format!("run `{run_id}` has ended, and cannot be changed");
         return Err(Error::refused(Reason::RevisionConflict, message));
     }
     Ok(())
 }
 
 pub(crate) async fn open(db: &mut Connection, key: SessionKey) -> Result<Vec<RunRecord>> {
-    let sql = "SELECT record FROM runs WHERE session_key = $1 AND is_open = 1 ORDER BY number";
-    Sql::new(sql).bind(key.get()).all(db).await?.iter().map(|row| row.record("record")).collect()
+    let sql = "SELECT * FROM runs WHERE session_key = $1 AND is_open = 1 ORDER BY number";
+    Sql::new(sql).bind(key.get()).all(db).await?.iter().map(record).collect()
 }
 
 pub(crate) async fn numbered(
@@ -32,8 +35,8 @@ pub(crate) async fn numbered(
     key: SessionKey,
     number: u64,
 ) -> Result<RunEntry> {
-    let sql = "SELECT record FROM runs WHERE session_key = $1 AND number = $2";
-    let run = Sql::new(sql).bind(key.get()).bind(number).one(db).await?.record("record")?;
+    let sql = "SELECT * FROM runs WHERE session_key = $1 AND number = $2";
+    let run = record(&Sql::new(sql).bind(key.get()).bind(number).one(db).await?)?;
     with_reply(db, key, run).await
 }
 
@@ -42,12 +45,12 @@ pub(crate) async fn find(
     profile: &ProfileName,
     run_id: &str,
 ) -> Result<Option<GetRunResponse>> {
-    let sql = "SELECT session_key, session_id, record FROM runs JOIN sessions USING (session_key)
+    let sql = "SELECT runs.*, session_id FROM runs JOIN sessions USING (session_key)
                WHERE run_id = $1 AND profile = $2";
     let Some(row) = Sql::new(sql).bind(run_id).bind(profile).optional(db).await? else {
         return Ok(None);
     };
-    let entry = with_reply(db, SessionKey::read(&row)?, row.record("record")?).await?;
+    let entry = with_reply(db, SessionKey::read(&row)?, record(&row)?).await?;
     Ok(Some(GetRunResponse { session_id: row.get("session_id")?, entry: Some(entry) }))
 }
 
@@ -58,11 +61,11 @@ pub(crate) async fn list(
 ) -> Result<Page<RunEntry>> {
     let only_open = if request.open_only { "AND is_open = 1" } else { "" };
     let sql = Sql::new(format!(
-        "SELECT record FROM runs WHERE session_key = $1 AND number < $2 {only_open}
+        "SELECT * FROM runs WHERE session_key = $1 AND number < $2 {only_open}
          ORDER BY number DESC LIMIT $3"
     ));
     let sql = sql.bind(key.get()).bind(request.before_number.unwrap_or(u64::MAX));
-    let runs: Page<RunRecord> = sql.page(db, request.limit, |row| row.record("record")).await?;
+    let runs: Page<RunRecord> = sql.page(db, request.limit, record).await?;
     let mut page = Page::new(request.limit);
     for run in runs.items {
         if !page.push(with_reply(db, key, run).await?) {
@@ -79,4 +82,12 @@ async fn with_reply(db: &mut Connection, key: SessionKey, run: RunRecord) -> Res
         None => None,
     };
     Ok(RunEntry { run: Some(run), reply })
+}
+
+fn record(row: &Row) -> Result<RunRecord> {
+    Ok(RunRecord {
+        run_id: row.get("run_id")?,
+        number: row.get("number")?,
+        ..row.record("record")?
+    })
 }

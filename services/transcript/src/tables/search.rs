@@ -3,11 +3,12 @@
 //! Both hold the terms that `terms` makes, so both find the same. The index trails the messages by a
 //! mark on each session, and no conversation's commit touches it, so damage to it stops only searches.
 
-use afterword_kit::{ProfileName, timestamp};
+use afterword_kit::{ProfileName, timestamp, transport::PAGE_BYTES};
 use afterword_proto::{
-    internal::v1::{SearchRequest, SearchResponse, SessionDetail},
+    internal::v1::{MessageRecord, SearchRequest, SearchResponse, SessionDetail},
     v1::{Part, Role, SearchHit, Visibility},
 };
+use prost::Message;
 
 use super::{messages, sessions::SessionKey};
 use crate::{
@@ -29,16 +30,43 @@ pub(crate) async fn behind(
     rows.iter().map(|row| Ok((SessionKey::read(row)?, row.get("last_position")?))).collect()
 }
 
-/// Indexes a session's next messages, and returns how far it has come; `None` if there were none.
-pub(crate) async fn advance(
+/// Indexes a write's worth of messages, from the last of the sessions on, and returns those still behind.
+pub(crate) async fn catch_up(
     db: &mut Connection,
     engine: Engine,
-    key: SessionKey,
-) -> Result<Option<u64>> {
+    mut behind: Vec<(SessionKey, u64)>,
+) -> Result<Vec<(SessionKey, u64)>> {
     if let Engine::Postgres = engine {
         // Before the mark is read, so that `clear` cannot come between that and the write.
         Sql::new("LOCK TABLE message_terms IN ROW EXCLUSIVE MODE").execute(db).await?;
     }
+    let (mut messages, mut bytes) = (0, 0);
+    while let Some(&(key, last_position)) = behind.last() {
+        let indexed = advance(db, engine, key).await?;
+        if indexed.last().is_some_and(|last| last.position < last_position) {
+            break;
+        }
+        behind.pop();
+        messages += indexed.len().max(1);
+        bytes += indexed.iter().map(Message::encoded_len).sum::<usize>();
+        let is_full = match engine {
+            Engine::Sqlite => messages >= MESSAGES_PER_WRITE as usize || bytes >= PAGE_BYTES,
+            // The session's row stays locked, and its turns must not wait for another session's.
+            Engine::Postgres => true,
+        };
+        if is_full {
+            break;
+        }
+    }
+    Ok(behind)
+}
+
+/// Indexes a session's next messages, and returns them.
+async fn advance(
+    db: &mut Connection,
+    engine: Engine,
+    key: SessionKey,
+) -> Result<Vec<MessageRecord>> {
     let sql = "SELECT * FROM messages WHERE session_key = $1
                    AND position > (SELECT indexed_through FROM sessions WHERE session_key = $1)
                ORDER BY position LIMIT $2";
@@ -60,11 +88,11 @@ pub(crate) async fn advance(
             Sql::new(insert).bind(*message_key).bind(&terms).execute(db).await?;
         }
     }
-    let Some((_, last)) = page.items.last() else { return Ok(None) };
+    let Some((_, last)) = page.items.last() else { return Ok(Vec::new()) };
     let sql =
         "UPDATE sessions SET indexed_through = $2 WHERE session_key = $1 AND indexed_through < $2";
     Sql::new(sql).bind(key.get()).bind(last.position).execute(db).await?;
-    Ok(Some(last.position))
+    Ok(page.items.into_iter().map(|(_, message)| message).collect())
 }
 
 pub(crate) async fn find(
@@ -123,7 +151,8 @@ pub(crate) async fn erase_session(
 ) -> Result<()> {
     match engine {
         Engine::Sqlite => match erase_terms(db, key).await {
-            Err(error) => {
+            // Some errors, such as a full disk, end the transaction. What followed would then commit piece by piece.
+            Err(error) if matches!(db, Connection::Sqlite(db) if db.is_in_transaction()) => {
                 tracing::warn!(%error, "cannot erase from the search index; it will be built anew");
                 clear(db, engine, profile).await
             }

@@ -52,9 +52,9 @@ pub(super) fn transcript(
     };
     let count = messages.len() as u64;
     let extras = request.extras.take().unwrap_or_default();
-    if let Some(announced) = extras.message_count.filter(|announced| *announced != count) {
+    if let Some(announced) = extras.row_count.filter(|announced| *announced != count) {
         let advice = format!("is {announced}, and {count} came; send the whole export");
-        return Err(Error::invalid("extras.message_count", advice));
+        return Err(Error::invalid("extras.row_count", advice));
     }
     for compaction in &request.compactions {
         input::required_text("compactions.summary", &compaction.summary, MAX_SUMMARY_BYTES)?;

@@ -22,7 +22,7 @@ pub(super) async fn take_files(
     for file in skill.files.iter_mut().filter(|file| !file.data.is_empty()) {
         let sql = "INSERT INTO skill_files (profile, sha256, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         let data = std::mem::take(&mut file.data);
-        Sql::new(sql).bind(profile).bind(&file.sha256[..]).bind(&data[..]).execute(db).await?;
+        Sql::new(sql).bind(profile).bind(&file.sha256).bind(&data[..]).execute(db).await?;
     }
     Ok(())
 }
@@ -35,7 +35,7 @@ pub(super) async fn load_files(
     for file in files {
         if file.size > 0 {
             let sql = Sql::new("SELECT data FROM skill_files WHERE profile = $1 AND sha256 = $2");
-            file.data = sql.bind(profile).bind(&file.sha256[..]).one(db).await?.get("data")?;
+            file.data = sql.bind(profile).bind(&file.sha256).one(db).await?.get("data")?;
         }
     }
     Ok(())
@@ -57,10 +57,10 @@ pub(super) async fn erase_unused(db: &mut Connection, profile: &ProfileName) -> 
     for row in
         Sql::new("SELECT sha256 FROM skill_files WHERE profile = $1").bind(profile).all(db).await?
     {
-        let sha256: Vec<u8> = row.get("sha256")?;
+        let sha256: String = row.get("sha256")?;
         if !used.contains(&sha256) {
             let sql = Sql::new("DELETE FROM skill_files WHERE profile = $1 AND sha256 = $2");
-            sql.bind(profile).bind(&sha256[..]).execute(db).await?;
+            sql.bind(profile).bind(&sha256).execute(db).await?;
         }
     }
     Ok(())

@@ -1,26 +1,32 @@
 //! A directory of SQLite files: `control.db`, and `profiles/NAME.db` for each profile.
 
+mod connection;
+mod readers;
+mod writer;
+
 use std::{
     collections::HashMap,
     io,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use afterword_kit::ProfileName;
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::{
-    AnyPool, ConnectOptions, Executor,
-    any::{AnyConnectOptions, AnyPoolOptions},
-};
-use tokio::{fs, sync::RwLock};
+use tokio::{fs, sync::RwLock, task::spawn_blocking};
 
+pub(crate) use self::{
+    connection::{Cells, Connection},
+    readers::Readers,
+    writer::{Transaction, Writer},
+};
 use super::{
-    Database, Writer,
+    Database,
     migrations::{self, Schema},
 };
 use crate::error::{Error, Result};
+
+/// A connection is closed after this, so that a profile which nobody uses holds no descriptor.
+const IDLE_TIME: Duration = Duration::from_secs(60);
 
 /// `fullfsync` is what makes a sync reach the disk on macOS; elsewhere it does nothing.
 /// `secure_delete` overwrites what is deleted, which would otherwise stay readable in free pages.
@@ -30,8 +36,10 @@ const WRITER_SET_UP: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA foreign_keys = ON;
     PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 16777216";
-pub(crate) const READER_SET_UP: &str = "PRAGMA query_only = ON";
+/// A reader that is the last to close syncs the file too.
+pub(crate) const READER_SET_UP: &str = "PRAGMA query_only = ON; PRAGMA fullfsync = ON";
 
 pub(crate) const CONTROL_FILE: &str = "control.db";
 pub(crate) const PROFILES_FOLDER: &str = "profiles";
@@ -90,11 +98,16 @@ impl ProfileFiles {
         sync_directory(&self.directory).await
     }
 
-    /// Does what [`Database::purge`] had to leave for later.
-    pub(crate) async fn finish_purging(&self) -> Result<()> {
+    /// Does what [`Database::purge`] had to leave for later, and closes the connections that are not in use.
+    pub(crate) async fn tidy(&self) -> Result<()> {
         let open: Vec<_> = self.open.read().await.values().cloned().collect();
         for database in open {
-            if let Database::Sqlite { writer, .. } = database {
+            if let Database::Sqlite { readers, writer } = database {
+                let idle = (readers.take_idle(), writer.take_idle());
+                if !idle.0.is_empty() || idle.1.is_some() {
+                    // The last connection to close folds the WAL into the file.
+                    spawn_blocking(|| drop(idle)).await?;
+                }
                 writer.truncate_log_if_owed().await?;
             }
         }
@@ -113,24 +126,11 @@ impl ProfileFiles {
 }
 
 async fn open_file(path: &Path, schema: Schema) -> Result<Database> {
-    let writer = pool(path, 1, WRITER_SET_UP).map_err(at(path))?;
-    migrations::apply(&writer, schema).await.map_err(at(path))?;
-    let readers = pool(path, 4, READER_SET_UP).map_err(at(path))?;
-    Ok(Database::Sqlite { readers, writer: Writer::spawn(writer) })
-}
-
-pub(crate) fn pool(path: &Path, size: u32, set_up: &'static str) -> Result<AnyPool> {
-    let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-    let options: AnyConnectOptions = format!("sqlite:{path}?mode=rwc").parse()?;
-    Ok(AnyPoolOptions::new()
-        .max_connections(size)
-        .idle_timeout(Duration::from_secs(60))
-        .max_lifetime(None)
-        .test_before_acquire(false)
-        .after_connect(move |connection, _| {
-            Box::pin(async move { connection.execute(set_up).await.map(drop) })
-        })
-        .connect_lazy_with(options.disable_statement_logging()))
+    migrations::apply_to_file(path, schema).await.map_err(at(path))?;
+    let writer = Writer::new(path.to_owned());
+    // The writer's set-up turns the WAL on, and no reader may come before that.
+    writer.write(Transaction::None, |_| Box::pin(async { Ok(()) })).await.map_err(at(path))?;
+    Ok(Database::Sqlite { readers: Readers::new(path.to_owned()), writer })
 }
 
 pub(crate) async fn sync_directory(path: &Path) -> Result<()> {

@@ -1,0 +1,176 @@
+//! One connection to a SQLite file. Its statements run on the thread that calls them.
+//!
+//! sqlx's driver crosses to a thread of its own for each statement and each row. So
+//! sqlx only migrates these files, and a whole operation crosses once.
+
+use std::{ops::Range, path::Path, sync::Arc};
+
+use rusqlite::{
+    CachedStatement, OpenFlags,
+    config::DbConfig,
+    types::{ToSqlOutput, ValueRef},
+};
+
+use super::readers::Readers;
+use crate::{
+    db::{Row, Value, row::Cell},
+    error::{Error, Result},
+};
+
+const CACHED_STATEMENTS: usize = 64;
+
+pub(crate) struct Connection {
+    /// Taken only to be given back.
+    raw: Option<rusqlite::Connection>,
+    lender: Option<Arc<Readers>>,
+}
+
+impl Connection {
+    /// The file must exist, so that no late caller brings an erased one back.
+    pub(crate) fn open(path: &Path, set_up: &str) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // The bundled SQLite reads a name that begins with `file:` as a URI.
+        Self::new(rusqlite::Connection::open_with_flags(std::path::absolute(path)?, flags)?, set_up)
+    }
+
+    pub(crate) fn in_memory(set_up: &str) -> Result<Self> {
+        Self::new(rusqlite::Connection::open_in_memory()?, set_up)
+    }
+
+    fn new(raw: rusqlite::Connection, set_up: &str) -> Result<Self> {
+        raw.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        // Otherwise a statement is planned again whenever its `LIMIT` is bound.
+        raw.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        raw.execute_batch(set_up)?;
+        Ok(Self { raw: Some(raw), lender: None })
+    }
+
+    /// When it is dropped it goes back, out of any transaction.
+    pub(super) fn lent_by(mut self, lender: Arc<Readers>) -> Self {
+        self.lender = Some(lender);
+        self
+    }
+
+    /// Returns how many rows were written.
+    pub(in crate::db) fn execute(&self, text: &str, values: &[Value]) -> Result<u64> {
+        let mut rows = self.query(text, values)?;
+        let mut rows = rows.start();
+        while rows.raw.next()?.is_some() {}
+        Ok(self.raw()?.changes())
+    }
+
+    pub(in crate::db) fn query(&self, text: &str, values: &[Value]) -> Result<Query<'_>> {
+        // To SQLite `$2` is a name, and `?2` the second value.
+        let mut statement = self.raw()?.prepare_cached(&text.replace('$', "?"))?;
+        if statement.parameter_count() != values.len() {
+            let expected = statement.parameter_count();
+            return Err(rusqlite::Error::InvalidParameterCount(values.len(), expected).into());
+        }
+        for (number, value) in (1_usize..).zip(values) {
+            let value = match value {
+                Value::Integer(Some(integer)) => ValueRef::Integer(*integer),
+                Value::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
+                Value::Bytes(bytes) => ValueRef::Blob(bytes),
+                Value::Integer(None) | Value::Text(None) => ValueRef::Null,
+            };
+            statement.raw_bind_parameter(number, ToSqlOutput::Borrowed(value))?;
+        }
+        Ok(Query(statement))
+    }
+
+    pub(crate) fn is_in_transaction(&self) -> bool {
+        self.raw().is_ok_and(|raw| !raw.is_autocommit())
+    }
+
+    fn raw(&self) -> Result<&rusqlite::Connection> {
+        self.raw.as_ref().ok_or_else(Error::closed)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let Some(lender) = self.lender.take() else { return };
+        if !self.is_in_transaction() || self.execute("ROLLBACK", &[]).is_ok() {
+            lender.take_back(Self { raw: self.raw.take(), lender: None });
+        }
+    }
+}
+
+/// A statement with its values bound.
+pub(in crate::db) struct Query<'c>(CachedStatement<'c>);
+
+impl Query<'_> {
+    pub(in crate::db) fn start(&mut self) -> Rows<'_> {
+        Rows { raw: self.0.raw_query(), current: Row::Sqlite(Cells::default()) }
+    }
+}
+
+pub(in crate::db) struct Rows<'q> {
+    raw: rusqlite::Rows<'q>,
+    /// Refilled at each step.
+    current: Row,
+}
+
+impl Rows<'_> {
+    pub(in crate::db) fn next(&mut self) -> Result<Option<&Row>> {
+        let Some(row) = self.raw.next()? else { return Ok(None) };
+        if let Row::Sqlite(cells) = &mut self.current {
+            cells.refill(row)?;
+        }
+        Ok(Some(&self.current))
+    }
+
+    /// As `next`, for a row that is kept.
+    pub(in crate::db) fn take(&mut self) -> Result<Option<Row>> {
+        Ok(match self.next()? {
+            Some(Row::Sqlite(cells)) => Some(Row::Sqlite(cells.clone())),
+            _ => None,
+        })
+    }
+}
+
+/// A copy of a row, with all its text and bytes in one buffer.
+#[derive(Clone, Default)]
+pub(crate) struct Cells {
+    names: Arc<[String]>,
+    slots: Vec<Slot>,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone)]
+enum Slot {
+    Null,
+    Integer(i64),
+    Bytes(Range<usize>),
+}
+
+impl Cells {
+    fn refill(&mut self, row: &rusqlite::Row<'_>) -> Result<()> {
+        if self.names.is_empty() {
+            self.names = row.as_ref().column_names().map(str::to_owned).collect();
+        }
+        self.slots.clear();
+        self.bytes.clear();
+        for (index, name) in self.names.iter().enumerate() {
+            self.slots.push(match row.get_ref(index)? {
+                ValueRef::Null => Slot::Null,
+                ValueRef::Integer(integer) => Slot::Integer(integer),
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                    self.bytes.extend_from_slice(bytes);
+                    Slot::Bytes(self.bytes.len() - bytes.len()..self.bytes.len())
+                }
+                ValueRef::Real(_) => return Err(Error::in_column(name, "it is a fraction")),
+            });
+        }
+        Ok(())
+    }
+
+    pub(in crate::db) fn get(&self, name: &str) -> Result<Cell<'_>> {
+        let found = self.names.iter().zip(&self.slots).find(|(column, _)| *column == name);
+        Ok(match found.ok_or_else(|| Error::in_column(name, "there is none"))?.1 {
+            Slot::Null => Cell::Null,
+            Slot::Integer(integer) => Cell::Integer(*integer),
+            Slot::Bytes(range) => Cell::Bytes(&self.bytes[range.clone()]),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! A SQLite file's connections for reading. None of them ever waits for the writer.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use tokio::{runtime::Handle, sync::Semaphore, task::spawn_blocking};
+
+use super::{Connection, IDLE_TIME, READER_SET_UP};
+use crate::error::{Error, Result};
+
+const THREADS: u32 = 4;
+
+pub(crate) struct Readers {
+    path: PathBuf,
+    threads: Arc<Semaphore>,
+    /// Each with when it came back, the latest last.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+}
+
+impl Readers {
+    pub(super) fn new(path: PathBuf) -> Arc<Self> {
+        let threads = Arc::new(Semaphore::new(THREADS as usize));
+        Arc::new(Self { path, threads, idle: Mutex::default() })
+    }
+
+    /// No statement yields, so there are never more connections than threads.
+    pub(crate) fn lend(self: &Arc<Self>) -> Result<Connection> {
+        if self.threads.is_closed() {
+            return Err(Error::closed());
+        }
+        let idle = self.idle().pop();
+        let connection = match idle {
+            Some((connection, _)) => connection,
+            None => Connection::open(&self.path, READER_SET_UP)?,
+        };
+        Ok(connection.lent_by(Arc::clone(self)))
+    }
+
+    pub(super) fn take_back(&self, connection: Connection) {
+        let mut idle = self.idle();
+        if !self.threads.is_closed() {
+            idle.push((connection, Instant::now()));
+        }
+    }
+
+    /// Runs `reads` on a thread that may block.
+    pub(crate) async fn aside<T: Send + 'static>(
+        &self,
+        reads: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let turn = Arc::clone(&self.threads).acquire_owned().await.map_err(|_| Error::closed())?;
+        spawn_blocking(move || {
+            let _turn = turn;
+            Handle::current().block_on(reads)
+        })
+        .await?
+    }
+
+    pub(super) fn take_idle(&self) -> Vec<Connection> {
+        let mut idle = self.idle();
+        let count = idle.partition_point(|(_, since)| since.elapsed() >= IDLE_TIME);
+        idle.drain(..count).map(|(connection, _)| connection).collect()
+    }
+
+    pub(crate) async fn close(&self) {
+        let _every_turn = self.threads.acquire_many(THREADS).await;
+        self.threads.close();
+        let idle = std::mem::take(&mut *self.idle());
+        let _ = spawn_blocking(|| drop(idle)).await;
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
