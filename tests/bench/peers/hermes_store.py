@@ -88,7 +88,7 @@ def list_and_search(workload: Workload) -> list[Figure]:
             matches, meter = sum(word in text.rstrip(".").split() for text in texts), Meter()
             for _ in range(workload.size(21, 2)):
                 with meter.timing():
-                    hits = store.search_messages(word, limit=20)
+                    hits = store.search_messages(word, limit=20, sort="newest")
                 expect(len(hits) == min(matches, 20), f"{len(hits)} hits of {matches} for {word}")
             figures.append(meter.latency(row))
     return figures

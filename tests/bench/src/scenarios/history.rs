@@ -60,15 +60,18 @@ async fn read_all(frontend: &Frontend, session_id: &str) -> Result<Vec<Message>>
     }
 }
 
-/// One turn is undone, and redone off the clock.
+/// Turns are undone one after another, under a live agent.
 pub(super) async fn undo(lab: &Lab) -> Result<Figure> {
     let (server, frontend, mut chat) = prepare(lab).await?;
     let mut meter = Meter::start(server.processes())?;
-    for _ in 0..lab.size(101, 2) {
+    let turns = lab.size(21, 2);
+    for _ in 0..turns {
         meter.time(chat.undo()).await?;
-        meter.aside(chat.redo()).await?;
     }
     let figure = meter.finish("undo")?;
+    for _ in 0..turns {
+        chat.redo().await?;
+    }
     expect_length(lab, &frontend, &chat).await?;
     Ok(figure)
 }

@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
 
 use crate::{
@@ -46,16 +46,17 @@ pub(super) async fn many_at_once(lab: &Lab) -> Result<Vec<Figure>> {
     }
     let cpu_ms = server.processes().cpu()?.ms_since(&before);
 
-    let first_failure = failures.first().map(|error| format!("; {error:#}")).unwrap_or_default();
-    let first_end = streams.iter().map(|stream| stream.ended).min();
-    let first_end = first_end.with_context(|| format!("every turn failed{first_failure}"))?;
+    if let Some(first) = failures.first() {
+        bail!("{} of {turns} turns failed, the first with: {first:#}", failures.len());
+    }
+    let first_end = streams.iter().map(|stream| stream.ended).min().context("no turn ran")?;
     let together = streams.iter().filter(|stream| stream.began < first_end).count();
     let seconds: f64 = streams.iter().map(|s| (s.ended - s.began).as_secs_f64()).sum();
     let pace = (streams.len() * deltas) as f64 / seconds;
     let mut delays: Vec<_> = streams.into_iter().flat_map(|stream| stream.delays_ms).collect();
     Ok(vec![
         Figure::new("streams-failed", failures.len() as f64)
-            .with_note(format!("{together} at once, at {pace:.1} a second{first_failure}")),
+            .with_note(format!("{together} at once, at {pace:.1} a second")),
         Figure::new("streams-p50", percentile(&mut delays, 50))
             .with_cpu(cpu_ms / (turns * deltas) as f64)
             .with_note(format!("{} of {} deltas came live", delays.len(), turns * deltas)),

@@ -16,6 +16,12 @@ use crate::{
 /// Each session has nine timed turns, so its history runs from 8 below `messages` to 8 above.
 pub(super) async fn warm(lab: &Lab, row: &str, messages: usize, sessions: usize) -> Result<Figure> {
     let (server, frontend) = lab.start().await?;
+    // The system prompt and the tools weigh as much as some messages, and must not pass for them.
+    lab.model.rewind();
+    frontend.create().await?.turn(lab.corpus.prompt(0)).await?;
+    let preamble =
+        lab.model.first_request().context("the model was not asked")?.bytes / MESSAGE_BYTES;
+
     let mut chats = Vec::new();
     for _ in 0..sessions {
         let id = frontend.import(lab.corpus.span(0, messages - 10)).await?;
@@ -30,7 +36,7 @@ pub(super) async fn warm(lab: &Lab, row: &str, messages: usize, sessions: usize)
         for turn in 1..=9 {
             lab.model.rewind();
             meter.time(chat.turn(lab.corpus.prompt(turn))).await?;
-            expect_history(lab, messages - 8)?;
+            expect_history(lab, preamble + messages - 8)?;
         }
     }
     meter.finish(row)
