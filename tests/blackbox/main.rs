@@ -25,6 +25,7 @@ mod doctor;
 mod durability;
 mod export;
 mod faults;
+mod formats;
 mod furnished;
 mod grpcurl;
 mod hermes;
