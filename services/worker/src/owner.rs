@@ -2,9 +2,7 @@
 
 use std::{
     collections::HashMap,
-    ops::RangeInclusive,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
 };
 
 use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
@@ -18,17 +16,10 @@ use afterword_proto::{
 use futures::Stream;
 use tokio::{
     sync::{self, mpsc, oneshot},
-    time::{Instant, timeout, timeout_at},
+    time::timeout,
 };
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tonic::Streaming;
-
-/// Deltas that follow one another faster than an interval are merged, but the first one never waits. The interval
-/// grows with the attempts that a worker has, so that under load it sends fewer deltas rather than falling behind.
-const DELTA_INTERVALS: RangeInclusive<Duration> =
-    Duration::from_millis(10)..=Duration::from_millis(50);
-const INTERVAL_PER_ATTEMPT: Duration = Duration::from_micros(50);
-const MAX_DELTA_BYTES: usize = 32 * 1024;
 
 /// The session's owner, as an attempt sees it.
 pub(crate) struct Owner {
@@ -36,6 +27,7 @@ pub(crate) struct Owner {
     /// Held from a question to its answer.
     answers: sync::Mutex<mpsc::Receiver<Answer>>,
     permissions: Permissions,
+    attempts: TaskTracker,
     _listener: AbortOnDropHandle<()>,
 }
 
@@ -48,13 +40,13 @@ impl Owner {
         incoming: Streaming<AttemptRequest>,
         attempts: TaskTracker,
     ) -> (Self, impl Stream<Item = Item>) {
-        let ((items, outgoing), (heard, answers)) = (mpsc::channel(16), mpsc::channel(1));
+        let ((items, mut outgoing), (heard, answers)) = (mpsc::channel(16), mpsc::channel(1));
         let permissions = Permissions::default();
         let listener =
             AbortOnDropHandle::new(tokio::spawn(listen(incoming, heard, Arc::clone(&permissions))));
         (
-            Self { items, answers: answers.into(), permissions, _listener: listener },
-            merge_deltas(outgoing, move || delta_interval(attempts.len())),
+            Self { items, answers: answers.into(), permissions, attempts, _listener: listener },
+            futures::stream::poll_fn(move |context| outgoing.poll_recv(context)),
         )
     }
 
@@ -68,6 +60,11 @@ impl Owner {
                 let _ = items.try_send(Item::Heartbeat(Heartbeat {}));
             }
         }
+    }
+
+    /// How many attempts the worker has now.
+    pub(crate) fn load(&self) -> usize {
+        self.attempts.len()
     }
 
     pub(crate) async fn send(&self, item: Item) -> Result<()> {
@@ -160,80 +157,4 @@ async fn listen(
 
 fn gone() -> Error {
     Error::new(Reason::OwnerMoved, "the session's owner stopped answering the worker; try again")
-}
-
-fn delta_interval(attempts: usize) -> Duration {
-    let interval = INTERVAL_PER_ATTEMPT.saturating_mul(attempts.try_into().unwrap_or(u32::MAX));
-    interval.clamp(*DELTA_INTERVALS.start(), *DELTA_INTERVALS.end())
-}
-
-fn merge_deltas(
-    items: mpsc::Receiver<Item>,
-    interval: impl Fn() -> Duration,
-) -> impl Stream<Item = Item> {
-    futures::stream::unfold(
-        (items, None, None, interval),
-        |(mut items, held, not_before, interval)| async move {
-            let mut item = match held {
-                Some(item) => item,
-                None => items.recv().await?,
-            };
-            if !matches!(item, Item::TextDelta(_) | Item::ReasoningDelta(_)) {
-                return Some((item, (items, None, not_before, interval)));
-            }
-            let mut held = None;
-            while let Some(deadline) = not_before.filter(|deadline| Instant::now() < *deadline)
-                && let Ok(Some(next)) = timeout_at(deadline, items.recv()).await
-            {
-                match (&mut item, next) {
-                    (Item::TextDelta(text), Item::TextDelta(more))
-                    | (Item::ReasoningDelta(text), Item::ReasoningDelta(more))
-                        if text.len() < MAX_DELTA_BYTES =>
-                    {
-                        text.push_str(&more);
-                    }
-                    (_, next) => {
-                        held = Some(next);
-                        break;
-                    }
-                }
-            }
-            Some((item, (items, held, Some(Instant::now() + interval()), interval)))
-        },
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use std::pin::pin;
-
-    use futures::StreamExt;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn the_first_delta_goes_at_once_and_a_burst_is_merged_in_order() {
-        let text = |text: &str| Item::TextDelta(text.into());
-        let (items, outgoing) = mpsc::channel(16);
-        let mut merged = pin!(merge_deltas(outgoing, || delta_interval(1)));
-        let started = Instant::now();
-        for item in [text("a"), text("b"), text("c"), Item::ReasoningDelta("d".into()), text("e")] {
-            items.send(item).await.unwrap();
-        }
-
-        for expected in [text("a"), text("bc"), Item::ReasoningDelta("d".into())] {
-            assert_eq!(merged.next().await, Some(expected));
-            assert_eq!(started.elapsed(), Duration::ZERO);
-        }
-        assert_eq!(merged.next().await, Some(text("e")));
-        assert_eq!(started.elapsed(), Duration::from_millis(10));
-    }
-
-    #[test]
-    fn a_busy_worker_merges_for_longer_but_never_beyond_what_the_api_allows() {
-        assert_eq!(
-            [0, 200, 600, usize::MAX].map(|attempts| delta_interval(attempts).as_millis()),
-            [10, 10, 30, 50]
-        );
-    }
 }

@@ -6,6 +6,7 @@
 mod anthropic;
 mod attachments;
 mod catalog;
+mod deltas;
 mod failure;
 mod fit;
 mod openai;
@@ -101,17 +102,13 @@ impl Model {
             let mut stream = self.send(request).await?;
             Ok::<_, Failure>((stream.next().await?, stream))
         };
-        let (mut next, mut stream) = self.slots.until_heard(priority, start).await?;
+        let (first, mut stream) = self.slots.until_heard(priority, start).await?;
         let mut shown = false;
-        while let Some(items) = next {
-            for (item, owner) in items.into_iter().zip(audience.into_iter().cycle()) {
-                shown = true;
-                // If the owner is gone, the attempt is being cancelled anyway.
-                let _ = owner.send(item).await;
-            }
-            next = stream.next().await.map_err(|failure| failure.after(shown))?;
-        }
-        stream.finish().map_err(|failure| failure.after(shown))
+        let outcome = match audience {
+            Some(owner) => deltas::forward(first, &mut stream, owner, &mut shown).await,
+            None => stream.skip_to_end().await,
+        };
+        outcome.and_then(|()| stream.finish()).map_err(|failure| failure.after(shown))
     }
 
     async fn send(&self, request: &Encoded) -> Result<ReplyStream, Failure> {

@@ -100,7 +100,7 @@ impl ReplyStream {
             }
             Ok(bytes)
         });
-        let events = SseByteStream::new(bounded).boxed();
+        let events = SseByteStream::new(bounded).fuse().boxed();
         Self { events, bytes_since_event, assembler, idle_timeout, grew_at: Instant::now() }
     }
 
@@ -120,6 +120,11 @@ impl ReplyStream {
             Err(_) => silent(Fault::Cut, self.idle_timeout),
         };
         if progress == Progress::Open { Err(failure) } else { Ok(None) }
+    }
+
+    pub(super) async fn skip_to_end(&mut self) -> Result<(), Failure> {
+        while self.next().await?.is_some() {}
+        Ok(())
     }
 
     fn take(&mut self, data: &str) -> Result<Vec<Item>, Failure> {
