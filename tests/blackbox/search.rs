@@ -64,6 +64,45 @@ async fn hits_come_newest_first_in_pages_with_their_place_and_follow_undo_and_re
 }
 
 #[tokio::test]
+async fn a_rare_word_is_found_far_back_without_reading_through_the_messages() {
+    const MESSAGES: i64 = 10_000;
+    let mut stack = start().await;
+    let text = |number| match number {
+        0 | MESSAGES.. => format!("rare {number}"),
+        _ => format!("an ordinary note with number {}", number % 300),
+    };
+    let texts: Vec<_> = (0..=MESSAGES).map(text).collect();
+    let everywhere = stack.api().await.import("s", &texts).await.api.session("");
+    assert_eq!(everywhere.search("rare").await, ["rare 10000", "rare 0"]);
+    stack.tamper("ANALYZE").await;
+
+    let before = rows_searched(&mut stack).await;
+    let everywhere = stack.api().await.session("");
+    // PostgreSQL may change its plan once it has seen a statement five times.
+    for _ in 0..7 {
+        let found = call!(everywhere, search, SearchRequest { query: "rare", page_size: 2 });
+        assert_eq!(found.unwrap().hits.len(), 2);
+    }
+    if let Some((before, after)) = before.zip(rows_searched(&mut stack).await) {
+        assert!((1..MESSAGES).contains(&(after - before)), "{} rows were read", after - before);
+    }
+}
+
+/// How many of the index's rows PostgreSQL has read. A connection reports that for certain only as it ends.
+async fn rows_searched(stack: &mut Stack) -> Option<i64> {
+    const OTHERS: &str = "SELECT COUNT(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    const READ: &str = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+        WHERE relname = 'message_terms'";
+    stack.session_node().kill().await;
+    let ended = async || stack.database.postgres_number(OTHERS).await.is_none_or(|n| n == 0);
+    eventually("the connections end", async || ended().await.then_some(())).await;
+    let rows = stack.database.postgres_number(READ).await;
+    stack.replace_session_node().await;
+    rows
+}
+
+#[tokio::test]
 async fn the_agent_searches_its_own_profile_and_its_results_are_never_found_again() {
     let stack = start().await;
     let home = stack.api().await.import("old", &["the wifi is called attic"]).await;

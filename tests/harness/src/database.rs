@@ -29,6 +29,13 @@ impl Database {
         }
     }
 
+    /// The one number that a query gives. `None` on SQLite.
+    pub async fn postgres_number(&self, sql: &'static str) -> Option<i64> {
+        let Self::Postgres(url) = self else { return None };
+        let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
+        Some(sqlx::query_scalar(sql).fetch_one(&mut connection).await.unwrap())
+    }
+
     pub(crate) async fn contains(&self, data_dir: &Path, text: &str) -> bool {
         let Self::Postgres(url) = self else {
             let files = [data_dir.to_owned(), data_dir.join("profiles")]

@@ -12,9 +12,11 @@ use crate::error::Result;
 
 /// Acknowledged means on disk, whatever the server's default. Stronger settings stay as they are.
 /// A replica that freezes in mid-transaction must not keep its locks from the others.
+/// Every search reads all that waits to enter the GIN index, so little may wait.
 const SET_UP: &str = "
     SET client_min_messages = warning;
     SET idle_in_transaction_session_timeout = '10s';
+    SET gin_pending_list_limit = '256kB';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const MESSAGES_PER_WRITE: u32 = 256;
+/// How many of the newest messages PostgreSQL reads through, before it turns to the index.
+const NEWEST_MESSAGES: u32 = 500;
 
 /// The sessions that have messages which the index lacks, each with its last position.
 pub(crate) async fn behind(
@@ -105,27 +107,54 @@ pub(crate) async fn find(
     if query.is_empty() {
         return Ok(SearchResponse::default());
     }
+    let scope = if request.session_id.is_empty() { "$4 = ''" } else { "s.session_id = $4" };
     let (key, matches, terms) = match engine {
         Engine::Sqlite => ("rowid", "message_terms MATCH $1", query.joined("\"")),
         Engine::Postgres => ("message_key", "terms @> string_to_array($1, ' ')", query.joined("")),
     };
     // CROSS JOIN makes SQLite start from the index, and so stop as soon as the page is full.
-    let sql = Sql::new(format!(
-        "SELECT m.*, s.session_id, s.detail FROM message_terms CROSS JOIN messages m CROSS JOIN sessions s
-         WHERE {matches} AND message_terms.{key} < $2
-             AND m.message_key = message_terms.{key} AND s.session_key = m.session_key
-             AND m.rewound_by IS NULL AND s.profile = $3 AND ($4 = '' OR s.session_id = $4)
-         ORDER BY message_terms.{key} DESC LIMIT $5"
-    ));
-    let sql = sql
-        .bind(&terms)
-        .bind(request.cursor.unwrap_or(i64::MAX))
-        .bind(profile)
-        .bind(&request.session_id);
+    let statement = |rest: &str| {
+        let sql = Sql::new(format!(
+            "SELECT m.*, s.session_id, s.detail FROM message_terms CROSS JOIN messages m CROSS JOIN sessions s
+             WHERE {matches} AND message_terms.{key} < $2
+                 AND m.message_key = message_terms.{key} AND s.session_key = m.session_key
+                 AND m.rewound_by IS NULL AND s.profile = $3 AND {scope} {rest} DESC LIMIT $5"
+        ));
+        let cursor = request.cursor.unwrap_or(i64::MAX);
+        sql.bind(&terms).bind(cursor).bind(profile).bind(&request.session_id)
+    };
     let read = |row: &Row| Ok((row.get::<i64>("message_key")?, hit(row, &query)?));
-    let Page { items, more, .. } = sql.page_by(db, request.limit, read, |(_, hit)| hit).await?;
-    let cursor = items.last().map(|(key, _)| *key).filter(|_| more);
-    Ok(SearchResponse { hits: items.into_iter().map(|(_, hit)| hit).collect(), cursor })
+
+    let mut response = SearchResponse::default();
+    for rest in strategies(engine) {
+        let Page { items, more, .. } =
+            statement(&rest).page_by(db, request.limit, read, |(_, hit)| hit).await?;
+        response.cursor = items.last().map(|(key, _)| *key).filter(|_| more);
+        response.hits = items.into_iter().map(|(_, hit)| hit).collect();
+        if more {
+            break;
+        }
+    }
+    Ok(response)
+}
+
+/// The ways to end a search's statement, to be tried until one fills the page. The last finds every hit.
+///
+/// A GIN index gives its matches in no order, which is slow for a common word. PostgreSQL would rather read
+/// from the newest message back, and for a rare word that is all of them. So it may read only a few that
+/// way, and then `+ 0` leaves it no order to read in.
+fn strategies(engine: Engine) -> Vec<String> {
+    match engine {
+        Engine::Sqlite => vec!["ORDER BY message_terms.rowid".to_owned()],
+        Engine::Postgres => vec![
+            format!(
+                "AND message_terms.message_key >
+                     LEAST($2, (SELECT MAX(message_key) FROM message_terms)) - {NEWEST_MESSAGES}
+                 ORDER BY message_terms.message_key"
+            ),
+            "ORDER BY message_terms.message_key + 0".to_owned(),
+        ],
+    }
 }
 
 fn hit(row: &Row, query: &Query) -> Result<SearchHit> {
