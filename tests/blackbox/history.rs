@@ -157,6 +157,18 @@ async fn a_worker_that_was_never_told_of_an_undo_still_sends_nothing_of_the_undo
 }
 
 #[tokio::test]
+async fn an_undo_does_not_wait_for_a_frozen_worker() {
+    let mut stack = setup().three_processes().start().await;
+    let chat = conversation(&stack, 2).await;
+    stack.worker(0).signal(Signal::STOP);
+    let sooner_than_a_call_gives_up = std::time::Duration::from_secs(4);
+    tokio::time::timeout(sooner_than_a_call_gives_up, chat.undo(1)).await.unwrap();
+    stack.worker(0).signal(Signal::CONT);
+    chat.say("next").await;
+    assert_eq!(stack.model.last_request().texts(), ["q1", "a1", "next"]);
+}
+
+#[tokio::test]
 async fn redo_takes_undos_back_one_by_one_across_a_restart_until_a_turn_starts() {
     let mut stack = start().await;
     let chat = conversation(&stack, 4).await;

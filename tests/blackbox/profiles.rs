@@ -255,6 +255,8 @@ async fn one_session_id_in_two_profiles_is_read_and_changed_only_where_asked() {
     let before = (home.get().await, home.messages(MessageView::Audit).await);
 
     assert_eq!(work.undo(1).await.prefill, "third");
+    let is_revised = async || stack.logs().contains("outdated=true").then_some(());
+    eventually("the worker hears of the undo", is_revised).await;
     work.finish(&work.try_edit(&work.ids().await[2], "edited").await.unwrap().run_id).await;
     assert_eq!(stack.model.last_request().texts(), ["work note", "re: work note", "edited"]);
     assert!(!work.exec("/history").await.unwrap().output.contains("home"));
@@ -266,7 +268,7 @@ async fn one_session_id_in_two_profiles_is_read_and_changed_only_where_asked() {
     home.say("again").await;
     let log = stack.logs();
     let dropped: Vec<_> = log.lines().filter(|line| line.contains("outdated=true")).collect();
-    assert!(!dropped.is_empty() && dropped.iter().all(|line| line.contains("profile=work")));
+    assert!(dropped.iter().all(|line| line.contains("profile=work")));
     assert!(
         log.lines().rfind(|line| line.contains("loading an agent")).unwrap().contains("warm=true")
     );

@@ -156,7 +156,7 @@ async fn refine_and_each_mutator_reach_the_worker_that_holds_the_agent_and_no_ot
         if !run_id.is_empty() {
             chat.finish(&run_id).await;
         }
-        let after = mentions();
-        assert!(after[holder] > before && after[1 - holder] == 0, "{command}: {after:?}");
+        eventually(command, async || (mentions()[holder] > before).then_some(())).await;
+        assert_eq!(mentions()[1 - holder], 0, "{command}");
     }
 }

@@ -35,7 +35,9 @@ pub(crate) enum Route {
 pub(crate) enum Notice {
     /// Nothing; or the run that the operation starts goes to that worker anyway.
     None,
+    /// The caller does not wait for this: the next attempt says the same.
     Revise,
+    /// The caller waits, so that what it closed or erased has left the worker's memory.
     Drop,
 }
 

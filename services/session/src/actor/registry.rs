@@ -108,11 +108,15 @@ impl SessionHandle {
         let (response, head, cut) = self
             .ask(|reply| Request::Mutate(Mutation { route, key, plan, reply }, Cause::current()))
             .await?;
-        let (profile, session_id) = &self.key;
         match route.notice() {
             Notice::None => {}
-            Notice::Revise => self.node.workers.revise_agent(profile, session_id, &head, cut).await,
-            Notice::Drop => self.node.workers.drop_agent(profile, session_id).await,
+            Notice::Revise => {
+                let (node, (profile, id)) = (Arc::clone(&self.node), self.key.clone());
+                let tell =
+                    async move { node.workers.revise_agent(&profile, &id, &head, cut).await };
+                tokio::spawn(Cause::current().scope(tell.in_current_span()));
+            }
+            Notice::Drop => self.node.workers.drop_agent(&self.key.0, &self.key.1).await,
         }
         receipt::decode(&response)
     }
