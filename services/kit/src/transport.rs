@@ -28,6 +28,9 @@ pub const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How often a worker shows that an attempt is alive, whatever that waits for.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 
+/// HTTP/2's default of 16 KiB would cut a page into many frames, each handled alone.
+const FRAME_BYTES: u32 = 256 << 10;
+
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
 
 /// A connection to another service, with the credential that it expects.
@@ -90,6 +93,6 @@ pub fn in_memory() -> (Channel, impl Stream<Item = io::Result<DuplexStream>> + S
             io::Result::Ok(TokioIo::new(client))
         }
     });
-    let channel = Endpoint::from_static("http://in-memory").connect_with_connector_lazy(connector);
-    (channel, ReceiverStream::new(incoming).map(Ok))
+    let endpoint = Endpoint::from_static("http://in-memory").max_frame_size(FRAME_BYTES);
+    (endpoint.connect_with_connector_lazy(connector), ReceiverStream::new(incoming).map(Ok))
 }

@@ -13,7 +13,7 @@ use crate::{
     context::Context,
     conversation::Entry,
     history::History,
-    model::{Deltas, Failed, Model, Reply},
+    model::{Deltas, Failed, Model, Reply, Request},
     tools::{Outcome, Tool, Toolbox},
 };
 
@@ -118,33 +118,34 @@ impl Turn<'_> {
     /// One step's reply, with room made first if the window is nearly full, or once if it overflows.
     async fn ask(&mut self) -> Result<Reply> {
         let model = &self.context.model.options;
-        if self.compacts_early
-            && self.context.request(self.history.said()).len(model) > model.nearly_full_bytes()
-        {
+        let mut request = self.context.request(self.history.said());
+        if self.compacts_early && request.len(model) > model.nearly_full_bytes() {
+            drop(request);
             // The estimate is cautious, so the request may still fit.
             if let Err(error) = self.compact(Occasion::NearlyFull).await {
                 tracing::warn!(reason = %error.reason, "cannot compact; going on without");
                 self.compacts_early = false;
             }
+            request = self.context.request(self.history.said());
         }
-        match self.request().await {
+        match self.send(request).await {
             Err(failed) if failed.overflowed && self.compact(Occasion::Overflowed).await? => {
-                Ok(self.request().await?)
+                Ok(self.send(self.context.request(self.history.said())).await?)
             }
             outcome => Ok(outcome?),
         }
     }
 
-    async fn request(&self) -> Result<Reply, Failed> {
-        let aggregating =
-            self.aggregator.as_ref().map(|aggregator| self.context.on(aggregator.model));
-        let context = aggregating.as_ref().unwrap_or(&self.context);
+    /// An aggregator has a request of its own, which takes this one's place.
+    async fn send(&self, request: Request<'_>) -> Result<Reply, Failed> {
+        let Some(Aggregator { model, advice }) = &self.aggregator else {
+            return self.context.complete(&request, Deltas::Forward).await;
+        };
+        let context = self.context.on(model);
         let mut request = context.request(self.history.said());
         let prompt =
             request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::Prompt(_)));
-        if let (Some(Entry::Prompt(prompt)), Some(Aggregator { advice, .. })) =
-            (prompt, &self.aggregator)
-        {
+        if let Some(Entry::Prompt(prompt)) = prompt {
             prompt.text = format!("{}\n\n{advice}", prompt.text).into();
         }
         context.complete(&request, Deltas::Forward).await
