@@ -76,6 +76,12 @@ impl Site {
         Ok(server)
     }
 
+    /// Has PostgreSQL gather its statistics now, and not whenever autovacuum next comes by.
+    pub(crate) async fn analyze(&self) -> Result<()> {
+        let Some(url) = &self.database_url else { return Ok(()) };
+        psql(url, "ANALYZE").await.map(drop)
+    }
+
     /// The size of the profile's files, or of the tables and indexes in PostgreSQL.
     pub(crate) async fn stored_bytes(&self) -> Result<f64> {
         let Some(url) = &self.database_url else { return self.profile_bytes("") };

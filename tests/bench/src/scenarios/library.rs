@@ -19,6 +19,7 @@ pub(super) async fn list_and_search(lab: &Lab) -> Result<Vec<Figure>> {
     let texts = |number| lab.corpus.span(number * MESSAGES_EACH, MESSAGES_EACH);
     for_each(sessions, async |number| frontend.import(texts(number)).await).await?;
     frontend.await_index().await?;
+    server.site.analyze().await?;
 
     let mut meter = Meter::start(server.processes())?;
     for _ in 0..lab.size(201, 2) {
