@@ -3,7 +3,10 @@
 //! Only what was read from the store enters it, and every attempt checks it against the store first,
 //! so a warm, a stale and a missing agent all give the same answer.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
 use afterword_kit::{Head, ProfileName, Result, StoreClient};
 use afterword_proto::internal::v1::{Cut, Span};
@@ -13,6 +16,9 @@ use crate::{
     history::{History, SessionKey as Key},
     knowledge::{Knowledge, View},
 };
+
+/// An agent unused for this long gives way to any other, so memory follows the sessions in use.
+const IDLE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 /// A session's context and knowledge at one revision. Clones share them.
 #[derive(Clone, Default)]
@@ -73,7 +79,7 @@ impl Agents {
             let (revision, knowledge) = Knowledge::read(&self.store, &key.0, view).await?;
             (agent.read_at, agent.knowledge) = (Some((view, revision)), Arc::new(knowledge));
         }
-        self.cache().put(key, agent.clone());
+        self.cache().put(key, agent.clone(), Instant::now());
         Ok(agent)
     }
 
@@ -98,12 +104,14 @@ impl Agents {
     /// Drops what a mutator has outdated of a session's agent. One that is already newer stays.
     pub(crate) fn revise(&self, key: Key, head: &Head, cut: Option<Cut>) {
         let mut cache = self.cache();
-        let outdated =
-            cache.agents.get(&key).is_some_and(|agent| agent.head.revision < head.rewritten_at);
+        let outdated = cache
+            .agents
+            .get(&key)
+            .is_some_and(|(agent, _)| agent.head.revision < head.rewritten_at);
         tracing::debug!(profile = %key.0, session = key.1, outdated, "revising an agent");
         if outdated && let Some(kept) = cache.take(&key).and_then(|agent| agent.kept_at(head, cut))
         {
-            cache.put(key, kept);
+            cache.put(key, kept, Instant::now());
         }
     }
 
@@ -112,9 +120,9 @@ impl Agents {
     }
 }
 
-/// Least recently used first.
+/// Least recently used first, each with the time of that use.
 struct Cache {
-    agents: LinkedHashMap<Key, Agent>,
+    agents: LinkedHashMap<Key, (Agent, Instant)>,
     bytes: usize,
     max_agents: usize,
     max_bytes: usize,
@@ -122,22 +130,28 @@ struct Cache {
 
 impl Cache {
     fn take(&mut self, key: &Key) -> Option<Agent> {
-        self.agents.remove(key).inspect(|agent| self.bytes -= agent.bytes())
+        self.agents.remove(key).map(|(agent, _)| agent).inspect(|agent| self.bytes -= agent.bytes())
     }
 
-    fn put(&mut self, key: Key, agent: Agent) {
+    fn put(&mut self, key: Key, agent: Agent, now: Instant) {
         self.take(&key);
         // One that can never fit must not push all the others out.
         if agent.bytes() > self.max_bytes {
             return;
         }
         self.bytes += agent.bytes();
-        self.agents.insert(key, agent);
-        while (self.agents.len() > self.max_agents || self.bytes > self.max_bytes)
-            && let Some((_, oldest)) = self.agents.pop_front()
+        self.agents.insert(key, (agent, now));
+        while self.oldest_must_go(now)
+            && let Some((_, (oldest, _))) = self.agents.pop_front()
         {
             self.bytes -= oldest.bytes();
         }
+    }
+
+    fn oldest_must_go(&self, now: Instant) -> bool {
+        self.agents.len() > self.max_agents
+            || self.bytes > self.max_bytes
+            || self.agents.front().is_some_and(|(_, (_, used))| now - *used >= IDLE_LIFETIME)
     }
 }
 
@@ -152,7 +166,7 @@ mod tests {
         let mut put = |id: &str, bytes| {
             let agent =
                 Agent { history: History { bytes, ..History::default() }, ..Agent::default() };
-            cache.put((ProfileName::default_profile(), id.to_owned()), agent);
+            cache.put((ProfileName::default_profile(), id.to_owned()), agent, Instant::now());
             (cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), cache.bytes)
         };
         put("a", 1);
@@ -162,5 +176,17 @@ mod tests {
         assert_eq!(put("d", 1), ("cad".into(), 4));
         assert_eq!(put("e", 9), ("de".into(), 10));
         assert_eq!(put("f", 11), ("de".into(), 10));
+    }
+
+    #[test]
+    fn an_idle_agent_gives_way_before_the_cache_is_full() {
+        let mut cache =
+            Cache { agents: LinkedHashMap::new(), bytes: 0, max_agents: 9, max_bytes: 9 };
+        let start = Instant::now();
+        for (id, minutes) in [("a", 0), ("b", 1), ("c", 2), ("a", 3), ("d", 6)] {
+            let key = (ProfileName::default_profile(), id.to_owned());
+            cache.put(key, Agent::default(), start + Duration::from_mins(minutes));
+        }
+        assert_eq!(cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), "cad");
     }
 }

@@ -1,6 +1,6 @@
 //! A steady mixed load, under which memory, descriptors and the WAL must stop growing.
 //!
-//! An abandoned session stays live for five minutes, so the first quarter of a full soak is not compared.
+//! An abandoned session and its agent stay live for five minutes, so the first quarter of a full soak is not compared.
 
 use std::{
     cell::Cell,
