@@ -65,7 +65,7 @@ async fn hits_come_newest_first_in_pages_with_their_place_and_follow_undo_and_re
 
 #[tokio::test]
 async fn a_rare_word_is_found_far_back_without_reading_through_the_messages() {
-    const MESSAGES: i64 = 10_000;
+    const MESSAGES: i64 = 20_000;
     let mut stack = start().await;
     let text = |number| match number {
         0 | MESSAGES.. => format!("rare {number}"),
@@ -73,18 +73,20 @@ async fn a_rare_word_is_found_far_back_without_reading_through_the_messages() {
     };
     let texts: Vec<_> = (0..=MESSAGES).map(text).collect();
     let everywhere = stack.api().await.import("s", &texts).await.api.session("");
-    assert_eq!(everywhere.search("rare").await, ["rare 10000", "rare 0"]);
+    assert_eq!(everywhere.search("rare").await, ["rare 20000", "rare 0"]);
     stack.tamper("ANALYZE").await;
 
-    let before = rows_searched(&mut stack).await;
-    let everywhere = stack.api().await.session("");
-    // PostgreSQL may change its plan once it has seen a statement five times.
-    for _ in 0..7 {
+    // PostgreSQL plans for the values at first, and may later keep one plan for all.
+    for plans in ["force_custom_plan", "force_generic_plan"] {
+        stack.database.set_on_postgres("plan_cache_mode", plans).await;
+        let before = rows_searched(&mut stack).await;
+        let everywhere = stack.api().await.session("");
         let found = call!(everywhere, search, SearchRequest { query: "rare", page_size: 2 });
         assert_eq!(found.unwrap().hits.len(), 2);
-    }
-    if let Some((before, after)) = before.zip(rows_searched(&mut stack).await) {
-        assert!((1..MESSAGES).contains(&(after - before)), "{} rows were read", after - before);
+        if let Some((before, after)) = before.zip(rows_searched(&mut stack).await) {
+            let read = after - before;
+            assert!((1..MESSAGES / 10).contains(&read), "{plans}: {read} rows were read");
+        }
     }
 }
 

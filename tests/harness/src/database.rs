@@ -29,6 +29,13 @@ impl Database {
         }
     }
 
+    /// Changes a setting for the connections that are made from now on. Nothing on SQLite.
+    pub async fn set_on_postgres(&self, setting: &str, value: &str) {
+        let Self::Postgres(url) = self else { return };
+        let sql = format!("ALTER DATABASE {} SET {setting} = {value}", &url.path()[1..]);
+        execute(url.as_str(), &sql).await;
+    }
+
     /// The one number that a query gives. `None` on SQLite.
     pub async fn postgres_number(&self, sql: &'static str) -> Option<i64> {
         let Self::Postgres(url) = self else { return None };

@@ -116,9 +116,8 @@ pub(crate) async fn find(
     let statement = |rest: &str| {
         let sql = Sql::new(format!(
             "SELECT m.*, s.session_id, s.detail FROM message_terms CROSS JOIN messages m CROSS JOIN sessions s
-             WHERE {matches} AND message_terms.{key} < $2
-                 AND m.message_key = message_terms.{key} AND s.session_key = m.session_key
-                 AND m.rewound_by IS NULL AND s.profile = $3 AND {scope} {rest} DESC LIMIT $5"
+             WHERE {matches} AND m.message_key = message_terms.{key} AND s.session_key = m.session_key
+                 AND m.rewound_by IS NULL AND s.profile = $3 AND {scope} AND {rest} DESC LIMIT $5"
         ));
         let cursor = request.cursor.unwrap_or(i64::MAX);
         sql.bind(&terms).bind(cursor).bind(profile).bind(&request.session_id)
@@ -142,17 +141,17 @@ pub(crate) async fn find(
 ///
 /// A GIN index gives its matches in no order, which is slow for a common word. PostgreSQL would rather read
 /// from the newest message back, and for a rare word that is all of them. So it may read only a few that
-/// way, and then `+ 0` leaves it no order to read in.
+/// way, and then `+ 0` leaves it no use for the primary key, neither for the order nor for the cursor.
 fn strategies(engine: Engine) -> Vec<String> {
     match engine {
-        Engine::Sqlite => vec!["ORDER BY message_terms.rowid".to_owned()],
+        Engine::Sqlite => vec!["message_terms.rowid < $2 ORDER BY message_terms.rowid".to_owned()],
         Engine::Postgres => vec![
             format!(
-                "AND message_terms.message_key >
+                "message_terms.message_key < $2 AND message_terms.message_key >
                      LEAST($2, (SELECT MAX(message_key) FROM message_terms)) - {NEWEST_MESSAGES}
                  ORDER BY message_terms.message_key"
             ),
-            "ORDER BY message_terms.message_key + 0".to_owned(),
+            "message_terms.message_key + 0 < $2 ORDER BY message_terms.message_key + 0".to_owned(),
         ],
     }
 }
