@@ -1,14 +1,11 @@
 //! Reads the store for the rules on learning, which do no I/O of their own.
 
 use afterword_kit::{Reason, Result, now_micros};
-use afterword_knowledge::rules::{self, Draft, Inquiry, Ledger, Origin};
-use afterword_proto::{
-    internal::v1::{Candidate, Item, ListMessagesRequest, Proposal, Rows},
-    v1::Part,
-};
+use afterword_knowledge::rules::{Draft, Ledger, Origin};
+use afterword_proto::internal::v1::Item;
 use backon::{ExponentialBuilder, Retryable};
 
-use crate::{route::shutting_down, store::ProfileStore};
+use crate::store::ProfileStore;
 
 /// An empty draft on the profile's current knowledge, or on `only` one item of it.
 pub(crate) async fn draft(
@@ -20,46 +17,6 @@ pub(crate) async fn draft(
     let ((revision, edits), profile) = tokio::try_join!(history, store.get())?;
     let ledger = Ledger { edits, require_learning_approval: profile.require_learning_approval };
     Ok(Draft::new(revision, ledger, origin, now_micros()))
-}
-
-/// Looks a proposal up in the session's active messages: in the store, not in what the worker says it
-/// showed the model.
-pub(crate) async fn ground(
-    store: &ProfileStore,
-    draft: &Draft,
-    proposal: Proposal,
-) -> Result<Candidate> {
-    let (proposal, inquiry) = rules::open(draft, proposal);
-    let mut inquiry = match inquiry {
-        Ok(inquiry) => inquiry,
-        Err(reason) => return Ok(rules::refused_unread(&proposal, reason)),
-    };
-    let mut request = ListMessagesRequest {
-        session_id: draft.changeset.session_id.clone(),
-        rows: Rows::Normal.into(),
-        limit: u32::MAX,
-        ..ListMessagesRequest::default()
-    };
-    loop {
-        let page = store.messages(request.clone()).await?;
-        request.after_position = page.messages.last().map(|message| message.position);
-        let parts = page.messages.iter().flat_map(|message| &message.parts);
-        let files: Vec<_> =
-            parts.filter_map(Part::as_attachment).filter(|file| !file.is_image()).collect();
-        for file in files {
-            let data = store.blob(&request.session_id, &file.sha256).await?;
-            inquiry =
-                aside(inquiry, move |inquiry| inquiry.push_file(&String::from_utf8_lossy(&data)))
-                    .await?;
-        }
-        inquiry = aside(inquiry, move |inquiry| {
-            page.messages.iter().for_each(|message| inquiry.push(message))
-        })
-        .await?;
-        if !page.more {
-            return Ok(rules::close(proposal, inquiry));
-        }
-    }
 }
 
 /// Pauses between tries at a changeset. Knowledge has no owner, so whoever loses a race decides again.
@@ -75,16 +32,4 @@ where
     F: Future<Output = Result<T>>,
 {
     decide_and_commit.retry(CONFLICT_BACKOFF).when(|e| e.reason == Reason::KnowledgeConflict).await
-}
-
-/// Off the runtime's threads, since one message or file can be very large.
-async fn aside(
-    mut inquiry: Inquiry,
-    read: impl FnOnce(&mut Inquiry) + Send + 'static,
-) -> Result<Inquiry> {
-    let read = move || {
-        read(&mut inquiry);
-        inquiry
-    };
-    tokio::task::spawn_blocking(read).await.map_err(|_| shutting_down())
 }

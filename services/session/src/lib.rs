@@ -7,6 +7,7 @@
 mod access;
 mod actor;
 mod api;
+mod grounding;
 mod learning;
 mod lease;
 mod node;

@@ -36,15 +36,20 @@ pub use self::{
 };
 
 /// Strips a proposal of all that is the server's to set, and begins its inquiry unless it needs none.
-pub fn open(draft: &Draft, mut proposal: Proposal) -> (Proposal, Result<Inquiry, EditReason>) {
+///
+/// `current` is the item that it names, as that is now.
+pub fn open(
+    session_id: &str,
+    current: Option<&Item>,
+    mut proposal: Proposal,
+) -> (Proposal, Result<Inquiry, EditReason>) {
     let [adds, removes] =
         [EditAction::Add, EditAction::Remove].map(|action| proposal.action() == action);
     proposal.item = proposal.item.and_then(|item| item.kind).map(|kind| match kind {
         Kind::Memory(Memory { memory_id, target, content, .. }) => {
-            let is_known = draft.current(&Item::memory_named(&memory_id)).is_some();
             let memory_id = if adds {
                 new_id()
-            } else if is_known {
+            } else if current.is_some() {
                 memory_id
             } else {
                 String::new()
@@ -54,13 +59,12 @@ pub fn open(draft: &Draft, mut proposal: Proposal) -> (Proposal, Result<Inquiry,
         }
         Kind::Skill(skill) => as_written(skill).into(),
     });
-    let current = proposal.item.as_ref().and_then(|item| draft.current(item)).filter(|_| !adds);
-    let claim = Claim::new(&proposal, current.map(EditRecord::item));
+    let claim = Claim::new(&proposal, current.filter(|_| !adds));
     let inquiry = match Quote::new(&proposal.quote) {
         _ if holds_secret(&proposal.quote) || !claim.removes && holds_secret(&claim.text) => {
             Err(EditReason::Secret)
         }
-        quote => quote.map(|quote| Inquiry::new(claim, quote, &draft.changeset.session_id)),
+        quote => quote.map(|quote| Inquiry::new(claim, quote, session_id)),
     };
     (proposal, inquiry)
 }

@@ -76,7 +76,8 @@ fn grounded(
 ) -> Candidate {
     let proposal =
         Proposal { action: action.into(), item: Some(item), base_version, quote: quote.into() };
-    match open(draft, proposal) {
+    let current = proposal.item.as_ref().and_then(|item| draft.current(item));
+    match open("s", current.map(EditRecord::item), proposal) {
         (proposal, Err(reason)) => refused_unread(&proposal, reason),
         (proposal, Ok(mut inquiry)) => {
             messages(script).iter().for_each(|message| inquiry.push(message));

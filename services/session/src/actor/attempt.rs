@@ -30,7 +30,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::judge::Judge;
-use crate::{node::Node, plan::State, store::ProfileStore, workers::AttemptStream};
+use crate::{
+    grounding::Grounding, node::Node, plan::State, store::ProfileStore, workers::AttemptStream,
+};
 
 /// A worker that has missed this many heartbeats has hung, even if its connection answers.
 const MISSED_HEARTBEATS: u32 = 4;
@@ -79,6 +81,7 @@ impl Attempt {
     pub(super) fn start(
         node: &Arc<Node>,
         store: &ProfileStore,
+        grounding: &Arc<Grounding>,
         state: &State,
         run: &RunRecord,
         cause: &Cause,
@@ -112,7 +115,13 @@ impl Attempt {
             cut: state.cut,
         };
         let (actor, progress) = mpsc::channel(16);
-        let judge = Judge::new(store, state, &run.run_id, run.findings.clone().unwrap_or_default());
+        let judge = Judge::new(
+            store,
+            grounding,
+            state,
+            &run.run_id,
+            run.findings.clone().unwrap_or_default(),
+        );
         let driver = Driver { actor, judge, kind: run.kind(), store: store.clone() };
         let span = cause.span(
             "attempt",

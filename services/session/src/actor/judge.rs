@@ -1,5 +1,7 @@
 //! An attempt's proposals, from the worker to their verdicts.
 
+use std::sync::Arc;
+
 use afterword_kit::Result;
 use afterword_knowledge::{
     rules,
@@ -11,6 +13,7 @@ use afterword_proto::{
 };
 
 use crate::{
+    grounding::Grounding,
     learning,
     plan::{SKILL_TOOL, State},
     store::ProfileStore,
@@ -18,6 +21,7 @@ use crate::{
 
 pub(super) struct Judge {
     store: ProfileStore,
+    grounding: Arc<Grounding>,
     session_id: String,
     run_id: String,
     learns_skills: bool,
@@ -30,12 +34,14 @@ pub(super) struct Judge {
 impl Judge {
     pub(super) fn new(
         store: &ProfileStore,
+        grounding: &Arc<Grounding>,
         state: &State,
         run_id: &str,
         findings: Findings,
     ) -> Self {
         Self {
             store: store.clone(),
+            grounding: Arc::clone(grounding),
             session_id: state.session_id().to_owned(),
             run_id: run_id.to_owned(),
             learns_skills: state.policy().tools.iter().any(|tool| tool == SKILL_TOOL),
@@ -81,7 +87,8 @@ impl Judge {
         if !self.learns_skills && proposal.item.as_ref().and_then(Item::as_skill).is_some() {
             return Ok(rules::refused_unread(&proposal, EditReason::NotAllowed));
         }
-        learning::ground(&self.store, draft, proposal).await
+        let current = proposal.item.as_ref().and_then(|item| draft.current(item));
+        self.grounding.ground(proposal, current.map(EditRecord::item).cloned()).await
     }
 
     async fn take_draft(&mut self) -> Result<Draft> {

@@ -34,6 +34,7 @@ pub(crate) use self::{
 };
 pub(crate) use crate::route::shutting_down;
 use crate::{
+    grounding::Grounding,
     lease::Tenure,
     node::Node,
     plan::{Change, State},
@@ -89,6 +90,7 @@ enum Input {
 struct Actor {
     node: Arc<Node>,
     store: ProfileStore,
+    grounding: Arc<Grounding>,
     state: State,
     feed: Feed,
     /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
@@ -145,6 +147,7 @@ impl Actor {
         runs.set(claimed.open_runs.len());
         let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
         let mut actor = Self {
+            grounding: Arc::new(Grounding::new(&store, session_id)),
             node,
             store,
             state,
@@ -309,7 +312,7 @@ impl Actor {
 
     /// Makes the attempts on the workers the ones that the stored state calls for.
     fn align_attempts(&mut self) {
-        let Self { node, store, state, attempts, causes, .. } = self;
+        let Self { node, store, grounding, state, attempts, causes, .. } = self;
         // A queued run belongs to the trace that queued it, and not to the one whose end lets it start.
         let cause_of = |run_id: &String| {
             causes.iter().find(|(id, _)| id == run_id).map(|(_, cause)| cause.clone())
@@ -324,7 +327,14 @@ impl Actor {
             if !attempts.iter().any(|attempt| attempt.is_for(run)) {
                 let cause =
                     causes.iter().find(|(id, _)| *id == run.run_id).map(|(_, cause)| cause.clone());
-                attempts.push(Attempt::start(node, store, state, run, &cause.unwrap_or_default()));
+                attempts.push(Attempt::start(
+                    node,
+                    store,
+                    grounding,
+                    state,
+                    run,
+                    &cause.unwrap_or_default(),
+                ));
             }
         }
     }
