@@ -1,72 +1,40 @@
-//! The app's state, and what the user can do with it.
-
-use std::time::Instant;
+//! The app's state: what the user can do with it, and where each piece of news goes.
 
 use afterword_client::{
-    state::{Input, SessionList, SessionState},
+    Error, Reason, Watched,
+    state::{Input, SessionList},
     v1::*,
-    wording,
+    wording::{self, is_command},
 };
 use ratatui::layout::Rect;
 
 use crate::{
+    choices::{Choice, Purpose},
     composer::Composer,
     learned::Learned,
     news::{Contact, News, SessionNews},
     outbox::{Letter, Outbox},
-    picker::{Choice, Picker, Purpose},
+    picker::Picker,
     scroll::Scroll,
     server::{Server, Task},
-    view::Layouts,
+    visit::Visit,
 };
-
-/// Of the sessions that begin here.
-const SOURCE: &str = "chat";
 
 pub(super) struct App {
     pub(super) server: Server,
-    pub(super) list: SessionList,
+    list: SessionList,
     list_watch: Task,
     pub(super) visit: Visit,
     pub(super) composer: Composer,
     pub(super) overlay: Option<Overlay>,
-    pub(super) list_contact: Contact,
+    list_contact: Contact,
     pub(super) is_unfolded: bool,
     pub(super) has_sidebar: bool,
     pub(super) is_done: bool,
-    pub(super) started: Instant,
-    pub(super) outbox: Outbox,
+    outbox: Outbox,
     /// Where the sidebar last drew each session.
     pub(super) targets: Vec<(Rect, String)>,
     commands_call: Task,
-}
-
-/// The session on the screen.
-#[derive(Default)]
-pub(super) struct Visit {
-    /// Tells its news from that of earlier visits.
-    pub(super) number: u64,
-    pub(super) session_id: String,
-    pub(super) state: SessionState,
-    /// `None` while the session does not exist. It is created with its first prompt.
-    pub(super) watch: Option<Task>,
-    pub(super) paging: Option<Task>,
-    pub(super) contact: Contact,
-    /// After a page has failed: when to ask again.
-    pub(super) retry_at: Option<Instant>,
-    /// The approval that was last drawn. No other can be answered.
-    pub(super) question: Option<String>,
-    pub(super) scroll: Scroll,
-    pub(super) layouts: Layouts,
-    /// What the server said outside the conversation, since the last prompt.
-    pub(super) notes: Vec<Note>,
-    /// The prompt that the input will replace, and the revision at which it was chosen.
-    pub(super) editing: Option<(String, u64)>,
-}
-
-pub(super) struct Note {
-    pub(super) text: String,
-    pub(super) is_error: bool,
 }
 
 pub(super) enum Overlay {
@@ -89,7 +57,6 @@ impl App {
             is_unfolded: false,
             has_sidebar: true,
             is_done: false,
-            started: Instant::now(),
             outbox: Outbox::default(),
             targets: Vec::new(),
         };
@@ -99,17 +66,10 @@ impl App {
 
     /// A new one for `None`.
     pub(super) fn open(&mut self, session_id: Option<String>) {
-        let number = self.visit.number + 1;
-        let watch = session_id.as_ref().map(|id| self.server.watch(number, id, None));
-        self.visit = Visit {
-            number,
-            watch,
-            session_id: session_id.unwrap_or_else(afterword_kit::new_id),
-            ..Visit::default()
-        };
+        self.visit = self.visit.next(&self.server, session_id);
     }
 
-    pub(super) fn switch_profile(&mut self, profile: String) {
+    fn switch_profile(&mut self, profile: String) {
         self.server.profile = profile;
         (self.list, self.list_watch) = (SessionList::default(), self.server.watch_list());
         self.commands_call = self.server.list_commands();
@@ -166,37 +126,18 @@ impl App {
         }
     }
 
-    pub(super) fn fetch_what_is_needed(&mut self) {
-        let Visit { number, session_id, state, watch, paging, retry_at, scroll, .. } =
-            &mut self.visit;
-        if watch.is_none() || state.session().session_id.is_empty() {
-            return;
-        }
-        retry_at.take_if(|time| *time <= Instant::now());
-        let older = state.older_page_token().filter(|_| scroll.wants_older);
-        let token = if state.needs().newest_page { Some("") } else { older };
-        if let Some(token) = token.filter(|_| paging.is_none() && retry_at.is_none()) {
-            *paging = Some(self.server.page(*number, session_id, token.to_owned()));
-        }
-    }
-
-    pub(super) fn note(&mut self, text: impl Into<String>, is_error: bool) {
-        self.visit.notes.push(Note { text: text.into(), is_error });
-        self.visit.notes.drain(..self.visit.notes.len().saturating_sub(20));
-    }
-
     pub(super) fn send(&mut self) {
         let answer =
             wording::decision(&self.composer.text()).filter(|_| self.visit.editing.is_none());
         if let (Some(decision), Some(approval_id)) = (answer, self.visit.question.take()) {
             self.composer.replace("");
-            return self.answer(approval_id, decision);
+            return self.server.answer(approval_id, decision);
         }
         let Some(text) = self.composer.take() else { return };
         self.visit.notes.clear();
         self.visit.scroll = Scroll::default();
         match self.visit.editing.take() {
-            None if wording::is_command(&text) => self.command(text),
+            None if is_command(&text) => self.command(text),
             editing => self.prompt(text, editing),
         }
     }
@@ -214,74 +155,25 @@ impl App {
             "/keys" => self.overlay = Some(Overlay::Help),
             "/quit" | "/exit" => self.is_done = true,
             _ => {
-                let ((profile, session_id, request_id), visit) =
-                    (self.post(&text, None), self.visit.number);
-                let request = ExecRequest {
-                    profile,
-                    session_id,
-                    request_id: request_id.clone(),
-                    command: text,
-                    source: SOURCE.into(),
-                };
-                self.server.order(request, move |done| News::Executed(visit, request_id, done));
+                let letter = self.letter(text, None);
+                self.server.exec(self.visit.number, self.outbox.send(letter.clone()), letter);
             }
         }
     }
 
     fn prompt(&mut self, text: String, editing: Option<(String, u64)>) {
-        self.create_session();
-        let (profile, session_id, request_id) = self.post(&text, editing.clone());
-        self.visit
-            .state
-            .apply(Input::Sending { request_id: request_id.clone(), text: text.clone() });
-        let sent = request_id.clone();
-        let tell = move |run_id| News::Sent(sent, run_id);
-        match editing {
-            Some((message_id, revision)) => {
-                let request = EditTurnRequest {
-                    profile,
-                    session_id,
-                    request_id,
-                    text,
-                    message_id,
-                    expected_revision: Some(revision),
-                    ..Default::default()
-                };
-                self.server.order(request, |done| tell(done.map(|done| done.run_id)));
-            }
-            None => {
-                let request =
-                    SubmitRequest { profile, session_id, request_id, text, ..Default::default() };
-                self.server.order(request, |done| tell(done.map(|done| done.run_id)));
-            }
+        if !self.visit.is_stored() {
+            self.server.create_session(self.visit.number, &self.visit.session_id);
         }
+        let letter = self.letter(text.clone(), editing);
+        let request_id = self.outbox.send(letter.clone());
+        self.visit.state.apply(Input::Sending { request_id: request_id.clone(), text });
+        self.server.prompt(request_id, letter);
     }
 
-    /// Unless it is known to exist.
-    fn create_session(&self) {
-        let Visit { number, ref session_id, ref state, .. } = self.visit;
-        if state.session().session_id.is_empty() {
-            let request = CreateSessionRequest {
-                profile: self.server.profile(),
-                session_id: session_id.clone(),
-                source: SOURCE.into(),
-                ..Default::default()
-            };
-            self.server.order(request, move |done| {
-                News::Session(number, SessionNews::Created(done.map(drop)))
-            });
-        }
-    }
-
-    /// The profile, the session and the request id to send something under.
-    fn post(&mut self, text: &str, editing: Option<(String, u64)>) -> (String, String, String) {
-        let letter = Letter {
-            profile: self.server.profile(),
-            session_id: self.visit.session_id.clone(),
-            text: text.into(),
-            editing,
-        };
-        (letter.profile.clone(), letter.session_id.clone(), self.outbox.send(letter))
+    fn letter(&self, text: String, editing: Option<(String, u64)>) -> Letter {
+        let (profile, session_id) = (self.server.profile(), self.visit.session_id.clone());
+        Letter { profile, session_id, text, editing }
     }
 
     /// Returns whether there was anything to cancel.
@@ -292,24 +184,23 @@ impl App {
         else {
             return false;
         };
-        let request = CancelRequest {
-            profile: self.server.profile(),
-            run_id: run_id.clone(),
-            ..Default::default()
-        };
-        self.server.order(request, |done| News::Done(done.map(drop)));
+        self.server.cancel(run_id.clone());
         self.trouble().is_none()
     }
 
-    fn answer(&mut self, approval_id: String, decision: ApprovalDecision) {
-        let profile = self.server.profile();
-        let request = RespondToApprovalRequest {
-            profile,
-            approval_id,
-            decision: decision.into(),
-            ..Default::default()
-        };
-        self.server.order(request, |done| News::Done(done.map(drop)));
+    pub(super) fn pick(&mut self, purpose: Purpose, query: &str) {
+        self.overlay = Some(Overlay::Picker(match purpose {
+            Purpose::Session => Picker::sessions(self.list.rows(), query),
+            Purpose::Profile => Picker::profiles(&self.server, query),
+            Purpose::Edit => Picker::prompts(&self.server, &self.visit.session_id, query),
+            Purpose::Search => Picker::search(&self.server, query),
+        }));
+    }
+
+    pub(super) fn show_learned(&mut self) {
+        let mut pane = Learned::default();
+        pane.load(&self.server);
+        self.overlay = Some(Overlay::Learned(pane));
     }
 
     pub(super) fn choose(&mut self, choice: Choice) {
@@ -337,6 +228,115 @@ impl App {
         }
     }
 
+    pub(super) fn on_news(&mut self, news: News) {
+        match (news, &mut self.overlay) {
+            (News::List(profile, watched), _) if profile == self.server.profile => {
+                self.on_list(watched)
+            }
+            (News::Session(visit, news), overlay) if visit == self.visit.number => {
+                if let (true, Some(Overlay::Learned(pane))) = (news.is_review_summary(), overlay) {
+                    pane.load(&self.server);
+                }
+                self.visit.on_news(&self.server, news);
+            }
+            (News::Sent(request_id, outcome), _) => self.on_sent(request_id, outcome),
+            (News::Executed(visit, request_id, outcome), _) => {
+                self.on_executed(visit, &request_id, outcome)
+            }
+            (News::Commands(Ok(listed)), _) => self.composer.offer(listed),
+            (News::Entries(purpose, query, entries), Some(Overlay::Picker(picker))) => {
+                picker.take(purpose, &query, entries)
+            }
+            (News::Changesets(is_more, page), Some(Overlay::Learned(pane))) => {
+                pane.take(is_more, page)
+            }
+            (News::Ruled(outcome), Some(Overlay::Learned(pane))) => {
+                pane.status = outcome.unwrap_or_else(|error| error.message);
+                pane.load(&self.server);
+            }
+            (News::Ruled(Ok(said)), _) => self.visit.note(said, false),
+            (News::Commands(Err(error)) | News::Ruled(Err(error)) | News::Done(Err(error)), _) => {
+                self.visit.note(error.message, true)
+            }
+            // Whatever asked for it has left the screen.
+            (News::List(..) | News::Session(..) | News::Entries(..) | News::Changesets(..), _) => {}
+            (News::Done(Ok(())), _) => {}
+        }
+    }
+
+    fn on_list(&mut self, watched: Result<Watched<watch_sessions_response::Item>, Error>) {
+        self.list_contact = Contact::from(&watched);
+        match watched {
+            Ok(Watched::Item(item)) => {
+                self.list.apply(item);
+                if let Some(row) =
+                    self.list.get(&self.visit.session_id).filter(|_| self.visit.watch.is_some())
+                {
+                    self.visit.state.apply(Input::Row(row.clone()));
+                }
+            }
+            Ok(Watched::Reconnecting(_)) => {}
+            Err(error) => self.visit.note(error.message, true),
+        }
+    }
+
+    fn on_sent(&mut self, request_id: String, outcome: Result<String, Error>) {
+        match outcome {
+            Ok(run_id) => {
+                self.outbox.settle(&request_id);
+                self.visit.state.apply(Input::Sent { request_id, run_id });
+            }
+            Err(error) => {
+                self.on_unsent(&request_id, &error);
+                self.visit.state.apply(Input::SendFailed { request_id });
+            }
+        }
+    }
+
+    fn on_executed(&mut self, visit: u64, request_id: &str, outcome: Result<ExecResponse, Error>) {
+        let ExecResponse { output, prefill, run_id, session_id } = match outcome {
+            Ok(done) => done,
+            Err(error) => return self.on_unsent(request_id, &error),
+        };
+        self.outbox.settle(request_id);
+        if visit != self.visit.number {
+            return;
+        }
+        if session_id == self.visit.session_id {
+            self.visit.on_news(&self.server, SessionNews::Created(Ok(())));
+        } else if !session_id.is_empty() {
+            self.open(Some(session_id));
+        } else if self.visit.watch.is_none() && self.list.get(&self.visit.session_id).is_some() {
+            // An earlier try of this command created it, or someone else did.
+            self.visit.on_news(&self.server, SessionNews::Created(Ok(())));
+        }
+        // The status line shows a run that has started.
+        if run_id.is_empty() {
+            self.visit.note(output, false);
+        }
+        self.composer.give_back(&prefill);
+    }
+
+    fn on_unsent(&mut self, request_id: &str, error: &Error) {
+        let Some(letter) = self.outbox.fail(request_id, error.is_transient()) else { return };
+        let is_here =
+            (&letter.profile, &letter.session_id) == (&self.server.profile, &self.visit.session_id);
+        let said = match (is_here, is_command(&letter.text)) {
+            (true, true) => error.message.clone(),
+            (true, false) if error.reason == Some(Reason::RevisionConflict) => "Not sent: the conversation has changed. Ctrl+R chooses the prompt again, and keeps your text.".into(),
+            (true, false) => format!("Not sent: {error}"),
+            (false, _) => format!("Not sent to session {}, where it waits in the input: {error}", letter.session_id),
+        };
+        // A bare command is quicker typed again than deleted.
+        if is_command(&letter.text)
+            && !letter.text.trim().contains(char::is_whitespace)
+            && !error.is_transient()
+        {
+            self.outbox.settle(request_id);
+        }
+        self.visit.note(said, true);
+    }
+
     /// What is left on the terminal.
     pub(super) fn farewell(&self) -> Vec<String> {
         let mut lines: Vec<_> = self
@@ -344,7 +344,7 @@ impl App {
             .unsent()
             .map(|letter| format!("This may not have been sent: {}", letter.text))
             .collect();
-        if !self.visit.state.session().session_id.is_empty() {
+        if self.visit.is_stored() {
             let profile = Some(&self.server.profile)
                 .filter(|name| *name != "default")
                 .map(|name| format!(" --profile {name}"));

@@ -1,14 +1,15 @@
 //! What each key does.
 
 use afterword_client::v1::Role;
+use afterword_kit::text::preview;
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 
 use crate::{
     app::{App, Overlay},
+    choices::Purpose,
     learned::Ruling,
-    picker::Purpose,
     scroll::Scroll,
 };
 
@@ -36,159 +37,139 @@ const NONE: KeyModifiers = KeyModifiers::NONE;
 const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 const ALT: KeyModifiers = KeyModifiers::ALT;
 
-impl App {
-    pub(super) fn on_event(&mut self, event: Event) {
-        match (event, &self.overlay) {
-            (Event::Key(key), _) if key.kind == KeyEventKind::Release => {}
-            (Event::Key(key), None) => self.on_key(key),
-            (Event::Key(key), Some(_)) => self.on_overlay_key(key),
-            (Event::Paste(text), None) => self.composer.insert(&text),
-            (Event::Paste(text), Some(_)) => {
-                self.change_query(|query| query.push_str(&afterword_kit::text::preview(&text, 200)))
-            }
-            (Event::Mouse(mouse), _) => self.on_mouse(mouse),
-            (Event::Resize(..) | Event::FocusGained | Event::FocusLost, _) => {}
+pub(super) fn on_event(app: &mut App, event: Event) {
+    match (event, &mut app.overlay) {
+        (Event::Key(key), _) if key.kind == KeyEventKind::Release => {}
+        (Event::Key(key), None) => on_key(app, key),
+        (Event::Key(key), Some(_)) => on_overlay_key(app, key),
+        (Event::Paste(text), None) => app.composer.insert(&text),
+        (Event::Paste(text), Some(Overlay::Picker(picker))) => {
+            picker.change_query(&app.server, |query| query.push_str(&preview(&text, 200)))
         }
+        (Event::Mouse(mouse), _) => on_mouse(app, mouse),
+        (Event::Paste(_) | Event::Resize(..) | Event::FocusGained | Event::FocusLost, _) => {}
     }
+}
 
-    fn on_key(&mut self, key: KeyEvent) {
-        let (is_empty, completions) =
-            (self.composer.area.is_empty(), self.composer.completions().len());
-        match (key.modifiers, key.code) {
-            (NONE, KeyCode::Enter) if self.composer.complete() => self.send(),
-            (NONE, KeyCode::Enter) => {}
-            (_, KeyCode::Enter) | (CONTROL, KeyCode::Char('j')) => self.composer.insert("\n"),
-            (NONE, KeyCode::Tab) => _ = self.composer.complete(),
-            (NONE, KeyCode::Up) if completions > 0 => {
-                self.composer.selected = (self.composer.selected + completions - 1) % completions
-            }
-            (NONE, KeyCode::Down) if completions > 0 => {
-                self.composer.selected = (self.composer.selected + 1) % completions
-            }
-            (NONE, KeyCode::Up | KeyCode::Down) => {
-                let messages = self.visit.state.messages();
-                let prompts = messages[messages.len().saturating_sub(200)..]
-                    .iter()
-                    .filter(|message| message.role() == Role::User);
-                self.composer.move_row(
-                    key,
-                    key.code == KeyCode::Up,
-                    prompts.map(|prompt| &*prompt.text),
-                );
-            }
-            (ALT, KeyCode::Up) => self.open_neighbour(-1),
-            (ALT, KeyCode::Down) => self.open_neighbour(1),
-            (_, KeyCode::PageUp) => self.visit.scroll.by_pages(1),
-            (_, KeyCode::PageDown) => self.visit.scroll.by_pages(-1),
-            (CONTROL, KeyCode::End) => self.visit.scroll = Scroll::default(),
-            (_, KeyCode::Esc) if completions > 0 || self.visit.editing.is_some() => {
-                self.clear_input()
-            }
-            (_, KeyCode::Esc) if self.cancel() => {}
-            (_, KeyCode::Esc) => (self.visit.scroll, self.visit.notes) = Default::default(),
-            (CONTROL, KeyCode::Char('c')) if !is_empty => self.clear_input(),
-            (CONTROL, KeyCode::Char('c')) => self.is_done = !self.cancel(),
-            (CONTROL, KeyCode::Char('d')) if is_empty => self.is_done = true,
-            (CONTROL, KeyCode::Char('z')) => {
-                self.visit.notes.clear();
-                self.command("/undo".into());
-            }
-            (CONTROL, KeyCode::Char('o')) => self.is_unfolded = !self.is_unfolded,
-            (CONTROL, KeyCode::Char('n')) => self.open(None),
-            (CONTROL, KeyCode::Char('r')) => self.pick(Purpose::Edit, ""),
-            (CONTROL, KeyCode::Char('f')) => self.pick(Purpose::Search, ""),
-            (CONTROL, KeyCode::Char('s')) => self.pick(Purpose::Session, ""),
-            (CONTROL, KeyCode::Char('p')) => self.pick(Purpose::Profile, ""),
-            (CONTROL, KeyCode::Char('l')) => self.show_learned(),
-            // As in a shell. The box's own meaning for it is undo.
-            (CONTROL, KeyCode::Char('u')) => _ = self.composer.area.delete_line_by_head(),
-            (_, KeyCode::F(1)) => self.overlay = Some(Overlay::Help),
-            (_, KeyCode::F(2)) => self.has_sidebar = !self.has_sidebar,
-            _ => self.composer.edit(key),
+fn on_key(app: &mut App, key: KeyEvent) {
+    let (is_empty, completions) = (app.composer.area.is_empty(), app.composer.completions().len());
+    match (key.modifiers, key.code) {
+        (NONE, KeyCode::Enter) if app.composer.complete() => app.send(),
+        (NONE, KeyCode::Enter) => {}
+        (_, KeyCode::Enter) | (CONTROL, KeyCode::Char('j')) => app.composer.insert("\n"),
+        (NONE, KeyCode::Tab) => _ = app.composer.complete(),
+        (NONE, KeyCode::Up) if completions > 0 => {
+            app.composer.selected = (app.composer.selected + completions - 1) % completions
         }
-    }
-
-    /// Up brings it back.
-    fn clear_input(&mut self) {
-        self.composer.take();
-        if self.visit.editing.take().is_some() {
-            self.visit.scroll = Scroll::default();
+        (NONE, KeyCode::Down) if completions > 0 => {
+            app.composer.selected = (app.composer.selected + 1) % completions
         }
+        (NONE, KeyCode::Up | KeyCode::Down) => {
+            let messages = app.visit.state.messages();
+            let prompts = messages[messages.len().saturating_sub(200)..]
+                .iter()
+                .filter(|message| message.role() == Role::User);
+            app.composer.move_row(
+                key,
+                key.code == KeyCode::Up,
+                prompts.map(|prompt| &*prompt.text),
+            );
+        }
+        (ALT, KeyCode::Up) => app.open_neighbour(-1),
+        (ALT, KeyCode::Down) => app.open_neighbour(1),
+        (_, KeyCode::PageUp) => app.visit.scroll.by_pages(1),
+        (_, KeyCode::PageDown) => app.visit.scroll.by_pages(-1),
+        (CONTROL, KeyCode::End) => app.visit.scroll = Scroll::default(),
+        (_, KeyCode::Esc) if completions > 0 || app.visit.editing.is_some() => clear_input(app),
+        (_, KeyCode::Esc) if app.cancel() => {}
+        (_, KeyCode::Esc) => (app.visit.scroll, app.visit.notes) = Default::default(),
+        (CONTROL, KeyCode::Char('c')) if !is_empty => clear_input(app),
+        (CONTROL, KeyCode::Char('c')) => app.is_done = !app.cancel(),
+        (CONTROL, KeyCode::Char('d')) if is_empty => app.is_done = true,
+        (CONTROL, KeyCode::Char('z')) => {
+            app.visit.notes.clear();
+            app.command("/undo".into());
+        }
+        (CONTROL, KeyCode::Char('o')) => app.is_unfolded = !app.is_unfolded,
+        (CONTROL, KeyCode::Char('n')) => app.open(None),
+        (CONTROL, KeyCode::Char('r')) => app.pick(Purpose::Edit, ""),
+        (CONTROL, KeyCode::Char('f')) => app.pick(Purpose::Search, ""),
+        (CONTROL, KeyCode::Char('s')) => app.pick(Purpose::Session, ""),
+        (CONTROL, KeyCode::Char('p')) => app.pick(Purpose::Profile, ""),
+        (CONTROL, KeyCode::Char('l')) => app.show_learned(),
+        // As in a shell. The box's own meaning for it is undo.
+        (CONTROL, KeyCode::Char('u')) => _ = app.composer.area.delete_line_by_head(),
+        (_, KeyCode::F(1)) => app.overlay = Some(Overlay::Help),
+        (_, KeyCode::F(2)) => app.has_sidebar = !app.has_sidebar,
+        _ => app.composer.edit(key),
     }
+}
 
-    fn on_overlay_key(&mut self, key: KeyEvent) {
-        let step = match key.code {
-            KeyCode::Up => -1,
-            KeyCode::Down => 1,
-            KeyCode::PageUp => -10,
-            KeyCode::PageDown => 10,
-            _ => 0,
-        };
-        let is_plain = !key.modifiers.intersects(CONTROL | ALT);
-        match (&mut self.overlay, key.code) {
-            (_, KeyCode::Esc) | (Some(Overlay::Help) | None, _) => self.overlay = None,
-            (_, KeyCode::Char('c' | 'd' | 'l')) if !is_plain => self.overlay = None,
-            (Some(Overlay::Picker(picker)), KeyCode::Enter) => {
-                if let Some(choice) =
-                    picker.matches().get(picker.selected).map(|entry| entry.choice.clone())
-                {
-                    self.choose(choice);
+/// Up brings it back.
+fn clear_input(app: &mut App) {
+    app.composer.take();
+    if app.visit.editing.take().is_some() {
+        app.visit.scroll = Scroll::default();
+    }
+}
+
+fn on_overlay_key(app: &mut App, key: KeyEvent) {
+    let step = match key.code {
+        KeyCode::Up => -1,
+        KeyCode::Down => 1,
+        KeyCode::PageUp => -10,
+        KeyCode::PageDown => 10,
+        _ => 0,
+    };
+    let (is_plain, server) = (!key.modifiers.intersects(CONTROL | ALT), &app.server);
+    match (&mut app.overlay, key.code) {
+        (_, KeyCode::Esc) | (Some(Overlay::Help) | None, _) => app.overlay = None,
+        (_, KeyCode::Char('c' | 'd' | 'l')) if !is_plain => app.overlay = None,
+        (Some(Overlay::Picker(picker)), code) => match code {
+            KeyCode::Enter => {
+                if let Some(entry) = picker.matches().get(picker.selected) {
+                    let choice = entry.choice.clone();
+                    app.choose(choice);
                 }
             }
-            (Some(Overlay::Picker(_)), KeyCode::Char(typed)) if is_plain => {
-                self.change_query(|query| query.push(typed))
+            KeyCode::Char(typed) if is_plain => {
+                picker.change_query(server, |query| query.push(typed))
             }
-            (Some(Overlay::Picker(picker)), KeyCode::Char('s')) => {
+            KeyCode::Char('s') => {
                 let query = picker.query.clone();
-                self.pick(Purpose::Session, &query);
+                app.pick(Purpose::Session, &query);
             }
-            (Some(Overlay::Picker(_)), KeyCode::Char('u')) => self.change_query(String::clear),
-            (Some(Overlay::Picker(_)), KeyCode::Backspace) => {
-                self.change_query(|query| _ = query.pop())
-            }
-            (Some(Overlay::Picker(picker)), _) => {
-                picker.selected = picker
-                    .selected
-                    .saturating_add_signed(step)
-                    .min(picker.matches().len().saturating_sub(1));
-            }
-            (Some(Overlay::Learned(pane)), KeyCode::PageUp | KeyCode::PageDown) => {
+            KeyCode::Char('u') => picker.change_query(server, String::clear),
+            KeyCode::Backspace => picker.change_query(server, |query| _ = query.pop()),
+            _ => picker.select(step),
+        },
+        (Some(Overlay::Learned(pane)), code) => match code {
+            KeyCode::PageUp | KeyCode::PageDown => {
                 pane.scrolled = pane.scrolled.saturating_add_signed(step)
             }
-            (Some(Overlay::Learned(_)), KeyCode::Char('a')) if is_plain => {
-                self.rule(Ruling::Approve)
-            }
-            (Some(Overlay::Learned(_)), KeyCode::Char('x')) if is_plain => {
-                self.rule(Ruling::Reject)
-            }
-            (Some(Overlay::Learned(_)), KeyCode::Char('r')) if is_plain => {
-                self.rule(Ruling::Revert)
-            }
-            (Some(Overlay::Learned(_)), _) => self.select_changeset(step),
-        }
+            KeyCode::Char('a') if is_plain => pane.rule(server, Ruling::Approve),
+            KeyCode::Char('x') if is_plain => pane.rule(server, Ruling::Reject),
+            KeyCode::Char('r') if is_plain => pane.rule(server, Ruling::Revert),
+            _ => pane.select(server, step),
+        },
     }
+}
 
-    fn on_mouse(&mut self, mouse: MouseEvent) {
-        let up = match mouse.kind {
-            MouseEventKind::ScrollUp => 3,
-            MouseEventKind::ScrollDown => -3,
-            MouseEventKind::Down(MouseButton::Left) if self.overlay.is_none() => {
-                let clicked = self
-                    .targets
-                    .iter()
-                    .find(|(area, _)| area.contains((mouse.column, mouse.row).into()));
-                return clicked
-                    .map(|(_, id)| id.clone())
-                    .into_iter()
-                    .for_each(|id| self.open(Some(id)));
+fn on_mouse(app: &mut App, mouse: MouseEvent) {
+    let up = match mouse.kind {
+        MouseEventKind::ScrollUp => 3,
+        MouseEventKind::ScrollDown => -3,
+        MouseEventKind::Down(MouseButton::Left) if app.overlay.is_none() => {
+            let at = (mouse.column, mouse.row).into();
+            if let Some((_, id)) = app.targets.iter().find(|(area, _)| area.contains(at)) {
+                app.open(Some(id.clone()));
             }
-            _ => return,
-        };
-        match &mut self.overlay {
-            Some(Overlay::Learned(pane)) => {
-                pane.scrolled = pane.scrolled.saturating_add_signed(-up)
-            }
-            _ => self.visit.scroll.by_lines(up),
+            return;
         }
+        _ => return,
+    };
+    match &mut app.overlay {
+        Some(Overlay::Learned(pane)) => pane.scrolled = pane.scrolled.saturating_add_signed(-up),
+        _ => app.visit.scroll.by_lines(up),
     }
 }

@@ -4,9 +4,8 @@ use afterword_client::{Error, v1::*};
 use afterword_kit::text::counted;
 
 use crate::{
-    app::{App, Overlay},
     news::News,
-    server::Task,
+    server::{Server, Task},
 };
 
 #[derive(Default)]
@@ -49,49 +48,35 @@ impl Learned {
             .position(|changeset| Some(&changeset.changeset_id) == selected.as_ref())
             .unwrap_or(0);
     }
-}
 
-impl App {
-    pub(super) fn show_learned(&mut self) {
-        self.overlay = Some(Overlay::Learned(Learned::default()));
-        self.reload_learned();
+    /// From the start, and as far as it had got.
+    pub(super) fn load(&mut self, server: &Server) {
+        let page_size = (self.changesets.len() + 50).try_into().unwrap_or(i32::MAX);
+        let request =
+            ListChangesetsRequest { profile: server.profile(), page_size, ..Default::default() };
+        self.fetch = Some(server.ask(request, |page| News::Changesets(false, page)));
     }
 
-    pub(super) fn reload_learned(&mut self) {
-        if let Some(Overlay::Learned(pane)) = &mut self.overlay {
-            let page_size = (pane.changesets.len() + 50).try_into().unwrap_or(i32::MAX);
-            let request = ListChangesetsRequest {
-                profile: self.server.profile(),
-                page_size,
-                ..Default::default()
-            };
-            pane.fetch = Some(self.server.ask(request, |page| News::Changesets(false, page)));
-        }
-    }
-
-    pub(super) fn select_changeset(&mut self, by: isize) {
-        let Some(Overlay::Learned(pane)) = &mut self.overlay else { return };
-        pane.selected =
-            pane.selected.saturating_add_signed(by).min(pane.changesets.len().saturating_sub(1));
-        (pane.scrolled, pane.status) = Default::default();
-        if pane.selected + 10 > pane.changesets.len()
-            && !pane.next_page_token.is_empty()
-            && pane.fetch.is_none()
+    pub(super) fn select(&mut self, server: &Server, by: isize) {
+        self.selected =
+            self.selected.saturating_add_signed(by).min(self.changesets.len().saturating_sub(1));
+        (self.scrolled, self.status) = Default::default();
+        if self.selected + 10 > self.changesets.len()
+            && !self.next_page_token.is_empty()
+            && self.fetch.is_none()
         {
             let request = ListChangesetsRequest {
-                profile: self.server.profile(),
-                page_token: pane.next_page_token.clone(),
+                profile: server.profile(),
+                page_token: self.next_page_token.clone(),
                 ..Default::default()
             };
-            pane.fetch = Some(self.server.ask(request, |page| News::Changesets(true, page)));
+            self.fetch = Some(server.ask(request, |page| News::Changesets(true, page)));
         }
     }
 
-    pub(super) fn rule(&mut self, ruling: Ruling) {
-        let Some(Overlay::Learned(pane)) = &self.overlay else { return };
-        let Some(changeset) = pane.changesets.get(pane.selected) else { return };
-        let (server, profile, changeset_id) =
-            (&self.server, self.server.profile(), changeset.changeset_id.clone());
+    pub(super) fn rule(&self, server: &Server, ruling: Ruling) {
+        let Some(changeset) = self.changesets.get(self.selected) else { return };
+        let (profile, changeset_id) = (server.profile(), changeset.changeset_id.clone());
         let said = |verb: &str, edit_ids: &[String]| {
             format!("{verb} {}.", counted(edit_ids.len(), "edit", "edits"))
         };
@@ -139,15 +124,5 @@ impl App {
                 server.order(request, move |done| News::Ruled(done.map(describe)));
             }
         }
-    }
-
-    pub(super) fn on_ruled(&mut self, outcome: Result<String, Error>) {
-        let is_error = outcome.is_err();
-        let said = outcome.unwrap_or_else(|error| error.message);
-        match &mut self.overlay {
-            Some(Overlay::Learned(pane)) => pane.status = said,
-            _ => self.note(said, is_error),
-        }
-        self.reload_learned();
     }
 }

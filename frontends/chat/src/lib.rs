@@ -2,8 +2,11 @@
 //!
 //! One loop takes a key or a piece of news, changes the [`App`], and draws it. What a session is doing is decided by
 //! the client crate's reducers alone. Calls to the server run in tasks, and come back as news.
+//!
+//! Imports run from `keys` and `view`, through `app`, to its parts, and from those to `server` and `news`.
 
 mod app;
+mod choices;
 mod composer;
 mod keys;
 mod learned;
@@ -13,8 +16,9 @@ mod picker;
 mod scroll;
 mod server;
 mod view;
+mod visit;
 
-use std::{io, time::Duration};
+use std::io;
 
 use afterword_client::{Client, v1::ListSessionsRequest};
 use anyhow::Result;
@@ -26,12 +30,11 @@ use futures::{StreamExt, future::poll_immediate};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
-    app::{App, Note},
+    app::App,
     server::Server,
+    view::{FRAME, Layouts},
 };
 
-/// How often the spinner moves.
-const FRAME: Duration = Duration::from_millis(100);
 /// What has come meanwhile is taken in before the next drawing, up to this much.
 const BATCH: usize = 4096;
 
@@ -54,18 +57,19 @@ pub async fn run(client: Client, opening: Opening) -> Result<Vec<String>> {
     let latest = client.call(request).await?.sessions.pop().filter(|_| continues);
     let (server, mut news) = Server::new(client, profile);
     let mut app = App::new(server, session_id.or(latest.map(|session| session.session_id)));
-    app.visit.notes.extend(warning.map(|text| Note { text, is_error: true }));
+    warning.into_iter().for_each(|text| app.visit.note(text, true));
 
     let (mut terminate, mut hang_up) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     let (mut screen, mut events) = (Screen::take()?, EventStream::new());
+    let mut layouts = Layouts::default();
     while !app.is_done {
         app.return_unsent();
-        screen.0.draw(|frame| view::draw(frame, &mut app))?;
-        app.fetch_what_is_needed();
+        screen.0.draw(|frame| view::draw(frame, &mut app, &mut layouts))?;
+        app.visit.fetch_what_is_needed(&app.server);
         tokio::select! {
             event = events.next() => match event {
-                Some(event) => app.on_event(event?),
+                Some(event) => keys::on_event(&mut app, event?),
                 None => break,
             },
             Some(piece) = news.recv() => app.on_news(piece),
@@ -78,7 +82,7 @@ pub async fn run(client: Client, opening: Opening) -> Result<Vec<String>> {
             .for_each(|piece| app.on_news(piece));
         for _ in 0..BATCH {
             let Some(Some(event)) = poll_immediate(events.next()).await else { break };
-            app.on_event(event?);
+            keys::on_event(&mut app, event?);
         }
     }
     drop(screen);

@@ -5,8 +5,13 @@ use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::news::{News, SessionNews};
+use crate::{
+    news::{News, SessionNews},
+    outbox::Letter,
+};
 
+/// Of the sessions that begin here.
+const SOURCE: &str = "chat";
 const PAGE: i32 = 200;
 const MAILBOX: usize = 256;
 
@@ -58,6 +63,55 @@ impl Server {
     ) {
         let client = self.client.clone();
         let _ = self.errands.send(async move { tell(client.call(request).await) }.boxed());
+    }
+
+    pub(super) fn create_session(&self, visit: u64, session_id: &str) {
+        let request = CreateSessionRequest {
+            profile: self.profile(),
+            session_id: session_id.into(),
+            source: SOURCE.into(),
+            ..Default::default()
+        };
+        self.order(request, move |done| News::Session(visit, SessionNews::Created(done.map(drop))));
+    }
+
+    pub(super) fn prompt(&self, request_id: String, letter: Letter) {
+        let (Letter { profile, session_id, text, editing }, sent) = (letter, request_id.clone());
+        if let Some((message_id, revision)) = editing {
+            let request = EditTurnRequest {
+                profile,
+                session_id,
+                request_id,
+                text,
+                message_id,
+                expected_revision: Some(revision),
+                ..Default::default()
+            };
+            self.order(request, |done| News::Sent(sent, done.map(|done| done.run_id)));
+        } else {
+            let request =
+                SubmitRequest { profile, session_id, request_id, text, ..Default::default() };
+            self.order(request, |done| News::Sent(sent, done.map(|done| done.run_id)));
+        }
+    }
+
+    pub(super) fn exec(&self, visit: u64, request_id: String, letter: Letter) {
+        let (Letter { profile, session_id, text, .. }, sent) = (letter, request_id.clone());
+        let request =
+            ExecRequest { profile, session_id, request_id, command: text, source: SOURCE.into() };
+        self.order(request, move |done| News::Executed(visit, sent, done));
+    }
+
+    pub(super) fn cancel(&self, run_id: String) {
+        let request = CancelRequest { profile: self.profile(), run_id, ..Default::default() };
+        self.order(request, |done| News::Done(done.map(drop)));
+    }
+
+    pub(super) fn answer(&self, approval_id: String, decision: ApprovalDecision) {
+        let (profile, decision) = (self.profile(), decision.into());
+        let request =
+            RespondToApprovalRequest { profile, approval_id, decision, ..Default::default() };
+        self.order(request, |done| News::Done(done.map(drop)));
     }
 
     pub(super) fn list_commands(&self) -> Task {

@@ -19,10 +19,7 @@ use super::{
     ACCENT, BAD, FAINT, GOOD, markdown,
     text::{fit, marked, wrap},
 };
-use crate::{
-    app::{App, Visit},
-    scroll::Blocks,
-};
+use crate::{app::App, scroll::Blocks, visit::Visit};
 
 const MAX_LAYOUTS: usize = 2000;
 /// Of one text. Laying out more would be felt.
@@ -34,6 +31,8 @@ type Lines = Vec<Line<'static>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Look {
+    /// Two profiles may have a message of one id.
+    visit: u64,
     width: usize,
     is_unfolded: bool,
 }
@@ -106,11 +105,11 @@ impl Blocks for Conversation<'_> {
     }
 }
 
-pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
-    let (look, height) =
-        (Look { width: area.width.into(), is_unfolded: app.is_unfolded }, usize::from(area.height));
+pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, layouts: &mut Layouts) {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let look = Look { visit: app.visit.number, width, is_unfolded: app.is_unfolded };
     let tail = Rc::new(tail(&app.visit, look));
-    let Visit { state, scroll, layouts, .. } = &mut app.visit;
+    let Visit { state, scroll, .. } = &mut app.visit;
     if layouts.0 != look || layouts.1.len() > MAX_LAYOUTS {
         *layouts = Layouts(look, HashMap::new());
     }

@@ -5,10 +5,9 @@ mod markdown;
 mod overlays;
 mod text;
 
-use afterword_client::{
-    v1::{Session, SessionStatus},
-    wording,
-};
+use std::time::{Duration, UNIX_EPOCH};
+
+use afterword_client::{v1::SessionStatus, wording};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Margin, Rect},
@@ -19,7 +18,7 @@ use ratatui::{
 
 pub(super) use self::conversation::Layouts;
 use self::text::{fit, marked};
-use crate::{FRAME, app::App};
+use crate::{app::App, choices::title};
 
 const ACCENT: Style = Style::new().fg(Color::Cyan);
 const FAINT: Style = Style::new().add_modifier(Modifier::DIM);
@@ -28,12 +27,14 @@ const GOOD: Style = Style::new().fg(Color::Green);
 const BAD: Style = Style::new().fg(Color::Red);
 const PENDING: Style = Style::new().fg(Color::Yellow).add_modifier(Modifier::BOLD);
 
+/// How often the spinner moves.
+pub(super) const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 const SIDEBAR_WIDTH: u16 = 28;
 /// Below this there is no room for the sidebar.
 const NARROW: u16 = 80;
 
-pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
+pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App, layouts: &mut Layouts) {
     let sidebar_width =
         if app.has_sidebar && frame.area().width >= NARROW { SIDEBAR_WIDTH } else { 0 };
     let [sidebar, main] = frame
@@ -64,7 +65,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
     let model = Span::styled(fit(&row.model, inner_width / 3), FAINT);
     let name = fit(title(row), inner_width.saturating_sub(model.width()));
     frame.render_widget(spread(vec![name.bold()], vec![model], heading.width.into()), heading);
-    conversation::draw(frame, conversation, app);
+    conversation::draw(frame, conversation, app, layouts);
     frame.render_widget(
         Paragraph::new(vec![Line::default(), status_line(app, status.width.into())]),
         status,
@@ -88,17 +89,9 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App) {
     }
 }
 
-pub(super) fn title(row: &Session) -> &str {
-    let otherwise = if row.session_id.is_empty() { "New session" } else { "Untitled" };
-    [&row.title, &row.preview]
-        .into_iter()
-        .find(|text| !text.is_empty())
-        .map_or(otherwise, |text| text)
-}
-
-fn spinner(app: &App) -> &'static str {
-    SPINNER[usize::try_from(app.started.elapsed().as_millis() / FRAME.as_millis()).unwrap_or(0)
-        % SPINNER.len()]
+fn spinner() -> &'static str {
+    let frames = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / FRAME.as_millis();
+    SPINNER[usize::try_from(frames).unwrap_or(0) % SPINNER.len()]
 }
 
 fn draw_sidebar(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
@@ -122,8 +115,8 @@ fn draw_sidebar(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
             // What the server last said may no longer hold.
             _ if app.trouble().is_some() => Span::raw(" "),
             SessionStatus::Waiting => Span::styled("?", PENDING),
-            SessionStatus::Running => Span::styled(spinner(app), ACCENT),
-            _ if !row.active_review_id.is_empty() => Span::styled(spinner(app), CODE),
+            SessionStatus::Running => Span::styled(spinner(), ACCENT),
+            _ if !row.active_review_id.is_empty() => Span::styled(spinner(), CODE),
             _ if row.pinned => Span::styled("*", FAINT),
             _ => Span::raw(" "),
         };
@@ -143,7 +136,7 @@ fn draw_sidebar(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
 
 fn status_line(app: &App, width: usize) -> Line<'static> {
     let state = &app.visit.state;
-    let (row, spinner) = (state.session(), spinner(app));
+    let (row, spinner) = (state.session(), spinner());
     let (text, style) = match state.retry_wait() {
         _ if let Some(trouble) = app.trouble() => (trouble.to_owned(), BAD),
         _ if row.status() == SessionStatus::Waiting => {

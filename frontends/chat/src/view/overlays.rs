@@ -19,9 +19,10 @@ use super::{
 };
 use crate::{
     app::Overlay,
+    choices::{Entry, Purpose},
     keys::HELP,
     learned::Learned,
-    picker::{Entry, Picker, Purpose},
+    picker::Picker,
 };
 
 pub(super) fn draw(frame: &mut Frame<'_>, overlay: &mut Overlay) {
