@@ -8,15 +8,11 @@ use std::{borrow::Cow, sync::OnceLock};
 use futures::future::Either;
 use opentelemetry::{
     Context, KeyValue,
-    global::BoxedTracer,
-    trace::{
-        FutureExt, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags, TraceId,
-        TraceState, Tracer,
-    },
+    global::{BoxedTracer, get_text_map_propagator},
+    trace::{FutureExt, SpanContext, SpanKind, Status, TraceContextExt, Tracer},
 };
+use opentelemetry_http::{HeaderExtractor, HeaderInjector};
 use tonic::metadata::MetadataMap;
-
-const HEADER: &str = "traceparent";
 
 static TRACER: OnceLock<BoxedTracer> = OnceLock::new();
 
@@ -38,16 +34,17 @@ impl Cause {
         Self(span.span_context().is_valid().then(|| Box::new(span.span_context().clone())))
     }
 
-    /// By W3C Trace Context. A malformed header counts as none.
+    /// By the process's propagator. A malformed header counts as none.
     pub(crate) fn received(headers: &http::HeaderMap) -> Self {
-        let header = headers.get(HEADER).and_then(|value| value.to_str().ok());
-        Self(header.and_then(parse).map(Box::new))
+        get_text_map_propagator(|propagator| {
+            Self::of(&propagator.extract_with_context(&Context::new(), &HeaderExtractor(headers)))
+        })
     }
 
     pub(crate) fn pass_on(&self, metadata: &mut MetadataMap) {
-        if let Some(Ok(value)) = self.0.as_deref().map(|span| format(span).parse()) {
-            metadata.insert(HEADER, value);
-        }
+        get_text_map_propagator(|propagator| {
+            propagator.inject_context(&self.context(), &mut HeaderInjector(metadata.as_mut()));
+        });
     }
 
     pub(crate) fn trace_id(&self) -> Option<String> {
@@ -110,39 +107,6 @@ impl Span {
     pub fn fail(&self, why: &str) {
         if let Some(context) = &self.0 {
             context.span().set_status(Status::error(why.to_owned()));
-        }
-    }
-}
-
-fn parse(header: &str) -> Option<SpanContext> {
-    let ["00", trace, span, flags] = header.split('-').collect::<Vec<_>>()[..] else { return None };
-    let flags = TraceFlags::new(u8::from_str_radix(flags, 16).ok()?) & TraceFlags::SAMPLED;
-    let (trace_id, span_id) = (TraceId::from_hex(trace).ok()?, SpanId::from_hex(span).ok()?);
-    let context = SpanContext::new(trace_id, span_id, flags, true, TraceState::NONE);
-    (context.is_valid() && (trace.len(), span.len()) == (32, 16)).then_some(context)
-}
-
-fn format(span: &SpanContext) -> String {
-    format!("00-{}-{}-{:02x}", span.trace_id(), span.span_id(), span.trace_flags().to_u8())
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn a_header_is_passed_on_as_it_came_unless_it_is_cut(
-            header in "00-[0-9a-f]{31}1-[0-9a-f]{15}1-0[01]",
-            cut in 0..50usize,
-        ) {
-            prop_assert_eq!(parse(&header).map(|span| format(&span)), Some(header.clone()));
-            let shorter = [&header[..cut], &header[cut + 1..]].concat();
-            prop_assert!(parse(&shorter).is_none());
         }
     }
 }

@@ -7,7 +7,7 @@ use axum::{Router, http::StatusCode, routing::get};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use opentelemetry::{global::BoxedTracer, trace::TracerProvider};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithTonicConfig};
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tokio::{net::TcpListener, task::JoinSet};
 use tonic::transport::ClientTlsConfig;
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
@@ -129,6 +129,7 @@ fn traces(endpoint: &Url, settings: &Settings) -> Result<SdkTracerProvider> {
         .with_batch_exporter(exporter.build().context("`otlp_endpoint` cannot be used")?)
         .with_resource(Resource::builder().with_service_name(name).build())
         .build();
+    opentelemetry::global::set_text_map_propagator(TraceContextPropagator::new());
     afterword_kit::trace::install(BoxedTracer::new(Box::new(provider.tracer("afterword"))));
     Ok(provider)
 }
