@@ -174,6 +174,9 @@ fn quote_values(yaml: &str, needs_it: impl Fn(&str, &str) -> bool) -> String {
 }
 
 /// Plain if no YAML reader could take it for anything but text, and otherwise quoted.
+///
+/// This choice is part of the stored format, and so is no library's to make: front matter that would be written just
+/// as its author wrote it is not stored, and still has to come back byte for byte.
 fn scalar(text: &str) -> String {
     const KEYWORDS: &[&str] = &["true", "false", "null", "yes", "no", "on", "off", "y", "n"];
     let is_plain = text.starts_with(char::is_alphabetic)

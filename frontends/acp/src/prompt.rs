@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Bridge, content, content::Block, wire::Fault};
+use crate::{bridge::Bridge, content, content::Block, wire::Fault};
 
 pub(super) async fn run(
     bridge: &Bridge,

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -52,10 +52,7 @@ impl From<afterword_client::Error> for Fault {
 }
 
 /// The other end.
-#[derive(Clone)]
-pub(super) struct Editor(Arc<Shared>);
-
-struct Shared {
+pub(super) struct Editor {
     output: tokio::sync::Mutex<Stdout>,
     last_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Value>>>,
@@ -63,11 +60,7 @@ struct Shared {
 
 impl Editor {
     pub(super) fn new() -> Self {
-        Self(Arc::new(Shared {
-            output: tokio::io::stdout().into(),
-            last_id: 0.into(),
-            waiting: Mutex::default(),
-        }))
+        Self { output: tokio::io::stdout().into(), last_id: 0.into(), waiting: Mutex::default() }
     }
 
     pub(super) async fn respond(&self, id: Value, outcome: Result<Value, Fault>) {
@@ -89,7 +82,7 @@ impl Editor {
         params: Value,
     ) -> impl Future<Output = Value> + use<> {
         let (id, (reply, result)) =
-            (self.0.last_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            (self.last_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         self.waiting().retain(|_, reply| !reply.is_closed());
         self.waiting().insert(id, reply);
         self.send(json!({"id": id, "method": method, "params": params})).await;
@@ -104,13 +97,13 @@ impl Editor {
 
     async fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let mut output = self.0.output.lock().await;
+        let mut output = self.output.lock().await;
         // An editor that has gone closes the input too, which ends the bridge.
         let _ = output.write_all(format!("{message}\n").as_bytes()).await;
         let _ = output.flush().await;
     }
 
     fn waiting(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Value>>> {
-        self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
