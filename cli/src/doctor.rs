@@ -2,8 +2,6 @@
 //!
 //! A server that is running is asked to try its own models, since it has the keys and settings of its start.
 
-use std::io::Write;
-
 use afterword_client::{
     Client, Reason,
     v1::{
@@ -14,15 +12,13 @@ use afterword_client::{
 };
 use afterword_host::{
     Place,
-    data_dir::{DataDir, Lock},
-    serve::Credentials,
+    data_dir::DataDir,
     settings,
     settings::{Role, Settings},
 };
-use afterword_kit::{ProfileName, StoreClient, text::counted};
-use afterword_transcript::TranscriptStore;
+use afterword_kit::{ProfileName, text::counted};
 use afterword_worker::{McpOptions, check_model, check_servers};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
@@ -135,35 +131,7 @@ async fn store(data_dir: &DataDir, settings: &Settings) -> Result<String> {
         ensure!(problem.is_empty(), problem);
         return Ok(format!("the server on {} can read it", running.address));
     }
-    if !settings.runs(Role::Transcript) {
-        let (address, dialer) =
-            (settings.store.join(", "), Credentials::from_settings(settings)?.worker_dialer());
-        let answer = StoreClient::dial(settings.store.clone(), dialer)?.check_health().await;
-        answer.map_err(|error| anyhow::anyhow!("at {address}: {error}"))?;
-        return Ok(format!("it answers at {address}"));
-    }
-    let is_sqlite = settings.database_url.is_none();
-    let _lock = if is_sqlite { Some(data_dir.lock(Lock::Store).await?) } else { None };
-    let (location, retention) = settings.store_options(data_dir);
-    if is_sqlite {
-        let place = data_dir.path().display();
-        let trial =
-            tempfile::tempfile_in(data_dir.path()).and_then(|mut file| file.write_all(&[0]));
-        trial.with_context(|| format!("{place} takes no write"))?;
-        // Opening would make one, and a backup is only restored where there is none.
-        if afterword_transcript::is_unused(data_dir.path())? {
-            return Ok(format!("the first start will make it in {place}"));
-        }
-    }
-    let store = TranscriptStore::open(location, retention).await.context("it cannot be opened")?;
-    let health = store.check_health().await;
-    store.close().await;
-    health?;
-    Ok(if is_sqlite {
-        format!("SQLite opens in {}", data_dir.path().display())
-    } else {
-        "PostgreSQL opens".into()
-    })
+    afterword_host::store::try_out(data_dir, settings).await
 }
 
 async fn worker(

@@ -2,7 +2,7 @@
 //!
 //! It asks only what its flags leave open, and only at a terminal. Nothing is written until the model has answered.
 
-mod file;
+mod listing;
 mod questions;
 mod sources;
 
@@ -10,16 +10,20 @@ use std::time::Duration;
 
 use afterword_client::{
     Reason,
-    v1::{ListModelsRequest, RunError, StopServerRequest},
+    v1::{ListModelsRequest, StopServerRequest},
 };
-use afterword_host::{Place, data_dir::DataDir, settings};
-use afterword_worker::{check_model, list_models};
+use afterword_host::{
+    Place,
+    data_dir::DataDir,
+    default_model::{Choice, Key, SettingsFile, Source},
+    settings,
+};
+use afterword_worker::check_model;
 use anyhow::{Result, bail};
 
 use self::{
-    file::SettingsFile,
+    listing::{KeyWanted, models_at, refusal},
     questions::Questions,
-    sources::{Key, Source},
 };
 use crate::{
     args::Setup,
@@ -30,34 +34,6 @@ use crate::{
 };
 
 const LISTING_PATIENCE: Duration = Duration::from_secs(20);
-
-/// In the names of models that do not converse, which providers list among the others.
-const OTHER_WORK: [&str; 12] = [
-    "embed",
-    "rerank",
-    "moderation",
-    "whisper",
-    "transcribe",
-    "tts",
-    "audio",
-    "realtime",
-    "image",
-    "dall-e",
-    "sora",
-    "ocr",
-];
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct KeyWanted(String);
-
-/// A model as it goes into the file.
-struct Choice {
-    source: Source,
-    id: String,
-    review_mode: Option<String>,
-    context_window: Option<u32>,
-}
 
 pub(crate) async fn run(place: &Place, args: Setup) -> Result<()> {
     let data_dir = settings::data_dir(place)?;
@@ -181,35 +157,6 @@ async fn choose_model(
         }
     };
     Ok(questions.pick_or_name("Which model?", &models)?)
-}
-
-/// Those that converse, the newest first.
-async fn models_at(
-    source: &Source,
-    file: &SettingsFile,
-    patience: Duration,
-) -> Result<Vec<String>> {
-    let any = Choice {
-        source: source.clone(),
-        id: "any".into(),
-        review_mode: None,
-        context_window: None,
-    };
-    let listed = list_models(file.options(&any)?, patience).await;
-    let mut models = listed.map_err(|mut error| {
-        error.message = error.message.replacen(&format!("model `{}`", any.id), "the server", 1);
-        refusal(error.into())
-    })?;
-    models.retain(|model| !OTHER_WORK.iter().any(|word| model.to_lowercase().contains(word)));
-    Ok(models)
-}
-
-fn refusal(error: RunError) -> anyhow::Error {
-    // The worker's advice on a key is for a server that is running.
-    match error.message.rsplit_once("); ").filter(|_| error.reason == Reason::ModelAuth.name()) {
-        Some((cause, _)) => KeyWanted(format!("{cause})")).into(),
-        None => Failure::Run(format!("{} [{}]", error.message, error.reason)).into(),
-    }
 }
 
 /// A server that a command started, and that has no model, can have no turn to lose. Any other is the user's to stop.

@@ -12,7 +12,7 @@ use afterword_kit::Secret;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Inputs;
+use crate::inputs::Inputs;
 
 const ADDRESS: &str = "address";
 const ORIGIN: &str = "origin.json";

@@ -2,8 +2,11 @@
 //! and telemetry.
 
 pub mod data_dir;
+pub mod default_model;
+mod inputs;
 pub mod serve;
 pub mod settings;
+pub mod store;
 
 use std::path::PathBuf;
 

@@ -16,7 +16,7 @@ use crate::settings::{MIN_SECRET_CHARS, Role, Settings};
 const NO_SECRET: &str = "known-by-its-certificate";
 
 #[derive(Clone)]
-pub struct Credentials {
+pub(crate) struct Credentials {
     /// `None` in a process that is only a worker.
     cluster: Option<Secret>,
     worker: Secret,
@@ -26,7 +26,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn from_settings(settings: &Settings) -> Result<Self> {
+    pub(crate) fn from_settings(settings: &Settings) -> Result<Self> {
         let only_worker = !settings.runs(Role::Session) && !settings.runs(Role::Transcript);
         let self_contained =
             [Role::Session, Role::Transcript, Role::Worker].iter().all(|&r| settings.runs(r))
@@ -71,7 +71,7 @@ impl Credentials {
     }
 
     /// For a worker, and for a worker's reads.
-    pub fn worker_dialer(&self) -> Dialer {
+    pub(crate) fn worker_dialer(&self) -> Dialer {
         self.dialer(&self.worker)
     }
 

@@ -23,13 +23,10 @@ use rustix::{
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub(crate) use self::credentials::Credentials;
 use self::telemetry::Telemetry;
 pub use self::{
-    credentials::{Credentials, worker_secret},
-    health::Health,
-    log_file::LogFile,
-    port::reachable,
-    roles::Roles,
+    credentials::worker_secret, health::Health, log_file::LogFile, port::reachable, roles::Roles,
 };
 use crate::{Place, settings};
 

@@ -1,6 +1,5 @@
 //! The server's settings. `docs/configuration.md` describes each.
 
-mod inputs;
 mod mcp;
 mod models;
 mod profiles;
@@ -23,10 +22,10 @@ use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use url::Url;
 
 use self::tables::{ClusterTls, Learning, Limits, Retention, Timeouts, Tls};
+pub(crate) use self::{models::provider_at, sources::file_text};
 pub use self::{
-    inputs::Inputs,
-    models::{provider_at, provider_by_name},
-    sources::{data_dir, differences, file_path, file_text, load, model_variables},
+    models::provider_by_name,
+    sources::{data_dir, differences, file_path, load, model_variables},
 };
 use crate::data_dir::DataDir;
 

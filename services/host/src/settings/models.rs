@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Role, Settings, Timeout, inputs};
+use super::{Role, Settings, Timeout};
+use crate::inputs;
 
 const DEFAULT_RETRIES: u32 = 3;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -280,7 +281,7 @@ impl Entry {
 }
 
 /// The hosted provider whose own URL this is.
-pub fn provider_at(url: &Url) -> Option<Provider> {
+pub(crate) fn provider_at(url: &Url) -> Option<Provider> {
     let origin = |provider: &Provider| Some(Url::parse(provider.preset().url?).ok()?.origin());
     Provider::HOSTED.into_iter().find(|provider| origin(provider) == Some(url.origin()))
 }

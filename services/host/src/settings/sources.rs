@@ -16,8 +16,12 @@ use figment::{
 use serde::Serialize;
 use url::Url;
 
-use super::{Inputs, Role, Settings, inputs};
-use crate::{Place, data_dir::DataDir};
+use super::{Role, Settings};
+use crate::{
+    Place,
+    data_dir::DataDir,
+    inputs::{self, Inputs},
+};
 
 const PREFIX: &str = "AFTERWORD_";
 
@@ -94,7 +98,7 @@ pub fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Settings)
 
 impl Settings {
     /// From this text alone. `source` names it in an error.
-    pub fn parse(source: &str, text: &str) -> Result<Self> {
+    pub(crate) fn parse(source: &str, text: &str) -> Result<Self> {
         let figment = Figment::from(Named(source.to_owned(), Toml::string(text)));
         figment.extract_lossy().map_err(|error| explain(&error))
     }
@@ -136,7 +140,7 @@ fn file(path: &Path, required: bool) -> Result<Figment> {
 }
 
 /// Empty for a file that is neither there nor `required`.
-pub fn file_text(path: &Path, required: bool) -> Result<String> {
+pub(crate) fn file_text(path: &Path, required: bool) -> Result<String> {
     let is_missing = |kind| matches!(kind, io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
     match inputs::file(path) {
         Err(error) if !required && is_missing(error.kind()) => Ok(String::new()),

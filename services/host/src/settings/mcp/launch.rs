@@ -19,7 +19,7 @@ use etcetera::BaseStrategy;
 use url::Url;
 
 use super::read_text;
-use crate::settings::inputs;
+use crate::inputs;
 
 /// What a profile's servers get from the worker.
 pub(in crate::settings) struct Host<'a> {

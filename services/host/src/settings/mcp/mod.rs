@@ -13,7 +13,7 @@ use afterword_worker::{ServerOptions, Transport};
 use anyhow::{Context, Result};
 
 pub(super) use self::launch::Host;
-use super::inputs;
+use crate::inputs;
 
 /// By name, with `None` for one that is turned off. A table takes the place of the file's entry of its name.
 pub(crate) fn servers(

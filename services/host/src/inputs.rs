@@ -23,14 +23,14 @@ pub struct Inputs {
 
 /// A variable that a setting depends on. An empty one counts as unset, since that is what Compose makes of a
 /// missing one.
-pub(super) fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     let value = value_of(name);
     read().variables.insert(name.to_owned(), digest(value.as_ref()));
     value
 }
 
 /// A file that settings are in, without its byte-order mark.
-pub(super) fn file(path: &Path) -> io::Result<String> {
+pub(crate) fn file(path: &Path) -> io::Result<String> {
     let text = fs::read_to_string(path);
     read().files.insert(key_of(path), digest(text.as_ref().ok()));
     Ok(text?.trim_start_matches('\u{feff}').to_owned())
@@ -44,7 +44,7 @@ impl Inputs {
     /// The files and variables in which a server that read these differs from one that would start here and now,
     /// from `own_file` and `own_variables`. A variable that is only the server's is no difference: few shells have
     /// all of a service's environment.
-    pub(super) fn differences(&self, own_file: PathBuf, own_variables: Vec<String>) -> Vec<String> {
+    pub(crate) fn differences(&self, own_file: PathBuf, own_variables: Vec<String>) -> Vec<String> {
         let mut all = self.clone();
         all.files.entry(key_of(&own_file)).or_default();
         own_variables.into_iter().for_each(|name| _ = all.variables.entry(name).or_default());

@@ -1,4 +1,6 @@
-//! Puts a model into the settings file. Everything else in it stays, comments and other models included.
+//! Makes a model the default in the settings file. Everything else in it stays, comments and other models included.
+
+mod source;
 
 use std::{
     fs,
@@ -6,15 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use afterword_host::{settings, settings::Settings};
 use afterword_worker::ModelOptions;
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
-use super::{
-    Choice,
-    sources::{Key, Source, provider_named},
-};
+pub use self::source::{Key, Source, has_key, provider_named};
+use crate::settings::{self, Settings};
 
 /// The settings that describe the default model without a table, each with its key in a table.
 const OF_THE_DEFAULT: [(&str, &str); 7] = [
@@ -27,7 +26,15 @@ const OF_THE_DEFAULT: [(&str, &str); 7] = [
     ("max_concurrent", "max_concurrent"),
 ];
 
-pub(super) struct SettingsFile {
+/// A model as it goes into the file.
+pub struct Choice {
+    pub source: Source,
+    pub id: String,
+    pub review_mode: Option<String>,
+    pub context_window: Option<u32>,
+}
+
+pub struct SettingsFile {
     path: PathBuf,
     document: DocumentMut,
     has_crlf: bool,
@@ -35,7 +42,7 @@ pub(super) struct SettingsFile {
 
 impl SettingsFile {
     /// One that is missing is empty. One that a server would refuse is refused, in the same words.
-    pub(super) fn read(path: PathBuf) -> Result<Self> {
+    pub fn read(path: PathBuf) -> Result<Self> {
         let text = settings::file_text(&path, false)?;
         Settings::parse(&path.display().to_string(), &text)?;
         let mut document = text.parse()?;
@@ -43,12 +50,12 @@ impl SettingsFile {
         Ok(Self { document, has_crlf: text.contains("\r\n"), path })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Where each of its models is, the default one's first.
-    pub(super) fn sources(&self) -> Vec<Source> {
+    pub fn sources(&self) -> Vec<Source> {
         let default = self.document.get("model").and_then(Item::as_str);
         let models = self.document.get("models").and_then(Item::as_table_like);
         let mut models: Vec<_> = models.into_iter().flat_map(TableLike::iter).collect();
@@ -57,7 +64,7 @@ impl SettingsFile {
     }
 
     /// Whether the profile `default` goes by settings of its own, and not by `model`.
-    pub(super) fn overrides_model(&self) -> bool {
+    pub fn overrides_model(&self) -> bool {
         let own = self.document.get("profiles").and_then(|profiles| profiles.get("default"));
         own.is_some_and(|own| {
             ["model", "models", "shared_models"].iter().any(|key| own.get(key).is_some())
@@ -65,12 +72,12 @@ impl SettingsFile {
     }
 
     /// As a server would read it from the file, so that what is tried is what is written.
-    pub(super) fn options(&self, choice: &Choice) -> Result<ModelOptions> {
+    pub fn options(&self, choice: &Choice) -> Result<ModelOptions> {
         Ok(self.with(choice)?.2)
     }
 
     /// Returns the model's name in the file.
-    pub(super) fn save_with(&self, choice: &Choice) -> Result<String> {
+    pub fn save_with(&self, choice: &Choice) -> Result<String> {
         let (name, text, _) = self.with(choice)?;
         let has_key = matches!(choice.source.key, Some(Key::Typed(_)));
         replace(&self.path, &text, has_key)
