@@ -1,8 +1,9 @@
-//! Hermes Agent's databases and exports.
+//! Hermes Agent's homes, databases and exports.
 
 mod carried;
 mod conversation;
 mod copies;
+mod home;
 mod images;
 mod lineage;
 mod row;
@@ -12,11 +13,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::source::Source;
+pub use self::home::{Home, Skills, memories};
+use self::{home::DATABASE, source::Source};
 use super::Sink;
-
-/// Its name in a home.
-pub const DATABASE: &str = "state.db";
 
 pub async fn read(sink: &mut impl Sink, file: &Path) -> Result<()> {
     let (mut source, mut headers) = Source::open(file, sink).await?;

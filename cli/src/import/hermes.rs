@@ -1,17 +1,21 @@
-//! A home's memories, and the skills that are the user's own.
+//! Hermes Agent's homes, with their profiles, memories and skills.
 //!
 //! What was imported once is left alone ever after, so that a memory which was deleted here does not come back.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, path::Path};
 
 use afterword_client::{Reason, v1::*};
-use afterword_formats::{history::Sink, skill_folder, text_file};
+use afterword_formats::{
+    history::{
+        Sink,
+        hermes::{self, Home},
+    },
+    skill_folder,
+};
+use afterword_kit::ProfileName;
 use anyhow::Result;
 
-use crate::import::Importer;
+use super::Importer;
 
 /// The memories' texts and the skills' names that a profile has, or has had.
 #[derive(Default)]
@@ -20,39 +24,55 @@ struct Known {
     imported_skills: HashSet<String>,
 }
 
-pub(super) async fn import(importer: &mut Importer, home: &Path) -> Result<()> {
+pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
+    if !path.is_dir() {
+        return hermes::read(importer, path).await;
+    }
+    let root = Home::open(path)?;
+    home(importer, &root).await?;
+    for (name, profile) in root.profiles() {
+        let import = async {
+            importer.enter(ProfileName::parse(&name)?.as_str(), true).await?;
+            home(importer, &profile).await
+        };
+        let outcome = import.await;
+        importer.go_on(&profile.path().display().to_string(), outcome)?;
+    }
+    Ok(())
+}
+
+async fn home(importer: &mut Importer, home: &Home) -> Result<()> {
+    if let Some(database) = home.database() {
+        let outcome = hermes::read(importer, &database).await;
+        importer.go_on(&database.display().to_string(), outcome)?;
+    }
+    let outcome = knowledge(importer, home).await;
+    importer.go_on(&home.path().display().to_string(), outcome)
+}
+
+async fn knowledge(importer: &mut Importer, home: &Home) -> Result<()> {
     let mut known = known(importer).await?;
-    for (name, target) in [("USER.md", MemoryTarget::User), ("MEMORY.md", MemoryTarget::Notes)] {
-        let Some(path) = find(&home.join("memories"), name) else { continue };
+    for (path, target) in home.memory_files() {
         let outcome = memories(importer, &path, target, &mut known).await;
         importer.go_on(&path.display().to_string(), outcome)?;
     }
 
-    let skills = home.join("skills");
-    let manifest = text_file::read(&skills.join(".bundled_manifest")).unwrap_or_default();
-    let bundled: HashSet<_> =
-        manifest.lines().filter_map(|line| line.split(':').next()).map(plain).collect();
-    let mut left_out = 0;
-    let found = skill_folder::search(&skills)?;
+    let (skills, mut left_out) = (home.skills(), 0);
+    let found = skill_folder::search(&skills.folder)?;
     for (path, why) in &found.left_out {
         importer.report.skip(&path.display().to_string(), why);
     }
     for folder in found.folders {
-        let read = skill_folder::read(&folder).map(|(skill, _)| skill);
-        let names = [
-            folder.file_name().and_then(|name| name.to_str()),
-            read.as_ref().ok().map(|skill| &*skill.name),
-        ];
-        if names.into_iter().flatten().any(|name| bundled.contains(&plain(name))) {
+        let Some(read) = skills.read_own(&folder) else {
             left_out += 1;
             continue;
-        }
+        };
         let outcome = async { skill(importer, &folder, read?, &known).await }.await;
         importer.go_on(&folder.display().to_string(), outcome)?;
     }
     if left_out > 0 {
         importer.report.skip(
-            &format!("{left_out} of the skills in {}", skills.display()),
+            &format!("{left_out} of the skills in {}", skills.folder.display()),
             "they came with Hermes",
         );
     }
@@ -96,12 +116,7 @@ async fn memories(
     target: MemoryTarget,
     known: &mut Known,
 ) -> Result<()> {
-    let text = text_file::read(path)?;
-    let lines: Vec<_> = (1..).zip(text.lines()).collect();
-    for entry in lines.split(|(_, line)| line.trim() == "§") {
-        let content =
-            entry.iter().map(|(_, line)| *line).collect::<Vec<_>>().join("\n").trim().to_owned();
-        let (Some((number, _)), false) = (entry.first(), content.is_empty()) else { continue };
+    for (number, content) in hermes::memories(path)? {
         if !known.memories.insert(content.clone()) {
             importer.report.totals.already_there += 1;
             continue;
@@ -151,15 +166,4 @@ async fn skill(importer: &mut Importer, folder: &Path, skill: Skill, known: &Kno
     }
     importer.report.totals.skills += 1;
     Ok(())
-}
-
-/// A file of this name, in any letter case.
-fn find(folder: &Path, name: &str) -> Option<PathBuf> {
-    let mut entries = folder.read_dir().ok()?.flatten();
-    entries.find(|entry| entry.file_name().eq_ignore_ascii_case(name)).map(|entry| entry.path())
-}
-
-/// Hermes allows more in a name than the specification does.
-fn plain(name: &str) -> String {
-    name.trim().to_lowercase().replace(['_', '.'], "-")
 }
