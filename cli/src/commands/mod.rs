@@ -40,64 +40,38 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
             let prompt = ask::prompt(&args)?;
             ask::run(&open(options).await?, args, prompt).await
         }
-        ClientCommand::Exec(With { args, options }) => {
-            exec::exec(&open(options).await?, args).await
-        }
-        ClientCommand::Cancel(With { args, options }) => {
-            exec::cancel(&open(options).await?, args).await
-        }
-        ClientCommand::Sessions(With { args, options }) => {
-            sessions::run(&open(options).await?, args).await
-        }
-        ClientCommand::History(With { args, options }) => {
-            sessions::history(&open(options).await?, args).await
-        }
-        ClientCommand::Refine(With { args, options }) => {
-            refine::run(&open(options).await?, args).await
-        }
-        ClientCommand::Undo(With { args, options }) => {
-            undo::undo(&open(options).await?, args).await
-        }
-        ClientCommand::Redo(With { args, options }) => {
-            undo::redo(&open(options).await?, args).await
-        }
-        ClientCommand::Search(With { args, options }) => {
-            search::run(&open(options).await?, args).await
-        }
-        ClientCommand::Export(With { args, options }) => {
-            export::run(&open(options).await?, args).await
-        }
-        ClientCommand::Memory(With { args, options }) => {
-            memory::run(&open(options).await?, args).await
-        }
-        ClientCommand::Skills(With { args, options }) => {
-            skills::run(&open(options).await?, args).await
-        }
-        ClientCommand::Changes(With { args, options }) => {
-            changes::run(&open(options).await?, args).await
-        }
-        ClientCommand::Profiles(With { args, options }) => {
-            profiles::run(&open(options).await?, args).await
-        }
+        ClientCommand::Exec(given) => remotely(place, given, exec::exec).await,
+        ClientCommand::Cancel(given) => remotely(place, given, exec::cancel).await,
+        ClientCommand::Sessions(given) => remotely(place, given, sessions::run).await,
+        ClientCommand::History(given) => remotely(place, given, sessions::history).await,
+        ClientCommand::Refine(given) => remotely(place, given, refine::run).await,
+        ClientCommand::Undo(given) => remotely(place, given, undo::undo).await,
+        ClientCommand::Redo(given) => remotely(place, given, undo::redo).await,
+        ClientCommand::Search(given) => remotely(place, given, search::run).await,
+        ClientCommand::Export(given) => remotely(place, given, export::run).await,
+        ClientCommand::Memory(given) => remotely(place, given, memory::run).await,
+        ClientCommand::Skills(given) => remotely(place, given, skills::run).await,
+        ClientCommand::Changes(given) => remotely(place, given, changes::run).await,
+        ClientCommand::Profiles(given) => remotely(place, given, profiles::run).await,
         ClientCommand::Models(options) => models::list(&open(options).await?).await,
-        ClientCommand::Tools(With { args, options }) => {
-            tools::run(&open(options).await?, args).await
-        }
+        ClientCommand::Tools(given) => remotely(place, given, tools::run).await,
         ClientCommand::Token(With { args, options }) => {
             token::run(place, options, args.action).await
         }
-        ClientCommand::Cluster(With { args, options }) => {
-            cluster::show(&open(options).await?, args).await
-        }
+        ClientCommand::Cluster(given) => remotely(place, given, cluster::show).await,
         ClientCommand::Reindex(options) => cluster::reindex(&open(options).await?).await,
         ClientCommand::Approvals(options) => approvals::list(&open(options).await?).await,
-        ClientCommand::Approve(With { args, options }) => {
-            approvals::approve(&open(options).await?, args).await
-        }
-        ClientCommand::Deny(With { args, options }) => {
-            approvals::deny(&open(options).await?, args).await
-        }
+        ClientCommand::Approve(given) => remotely(place, given, approvals::approve).await,
+        ClientCommand::Deny(given) => remotely(place, given, approvals::deny).await,
     }
+}
+
+async fn remotely<A: clap::Args>(
+    place: &Place,
+    With { args, options }: With<A>,
+    command: impl AsyncFnOnce(&Remote, A) -> Result<()>,
+) -> Result<()> {
+    command(&Remote::open(place, options).await?, args).await
 }
 
 /// One profile on one server, and how to print what it says.
