@@ -7,10 +7,27 @@ use afterword_proto::v1::{
 };
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use tonic::Streaming;
+use tonic::{
+    Request, Status, Streaming,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::Channel,
+};
 use uuid::Uuid;
 
-use crate::{corpus::MESSAGE_BYTES, server::Link};
+use crate::corpus::MESSAGE_BYTES;
+
+pub(crate) type Link = InterceptedService<Channel, Bearer>;
+
+#[derive(Clone)]
+pub(crate) struct Bearer(pub(crate) AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
 
 /// One connection. Clones share it.
 #[derive(Clone)]

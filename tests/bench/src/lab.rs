@@ -51,9 +51,13 @@ impl Lab {
         if self.quick { quick } else { full }
     }
 
+    pub(crate) async fn site(&self, model: &Model) -> Result<Site> {
+        Site::create(&self.binary, self.scratch(), self.postgres.as_deref(), model).await
+    }
+
     /// A server without any data, and a connection to it.
     pub(crate) async fn start(&self) -> Result<(Server, Frontend)> {
-        let server = Site::create(self, &self.model).await?.start().await?;
+        let server = self.site(&self.model).await?.start().await?;
         let frontend = server.connect().await?;
         Ok((server, frontend))
     }

@@ -29,6 +29,7 @@ use crate::{
     machine::Machine,
     model::{Model, Pace},
     options::{Options, Subcommand},
+    peers::Peers,
     report::Report,
     rows::{Group, Subject},
 };
@@ -67,13 +68,14 @@ async fn measure(options: &Options) -> Result<()> {
         due.dedup();
         for scenario in due {
             let (name, start) = (format!("{scenario:?} ({subject:?})"), Instant::now());
-            let figures = scenario.run(&lab).await;
+            let figures = scenarios::run(scenario, &lab).await;
             eprintln!("{name} took {:.1} s", start.elapsed().as_secs_f64());
             report.record(subject, &rows, figures.context(name));
         }
     }
 
-    if let Some(peers) = options.peers() {
+    if let Some(python) = options.python() {
+        let peers = Peers { python, script: options.peer_script.clone() };
         let mut rows = selection.rows(Subject::Hermes);
         rows.retain(|row| row.group == Group::Main);
         for subject in [Subject::Hermes, Subject::SqliteSession] {

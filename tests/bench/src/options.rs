@@ -5,10 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use crate::{
-    peers::Peers,
-    rows::{ROWS, Row, Subject},
-};
+use crate::rows::{ROWS, Row, Subject};
 
 const POSTGRES_GROUP: &str = "postgres";
 
@@ -47,7 +44,7 @@ pub(crate) struct Options {
     python: Option<PathBuf>,
     /// The script that drives the peers.
     #[arg(long, env = "BENCH_PEER_SCRIPT", default_value = "tests/bench/peers/measure.py")]
-    peer_script: PathBuf,
+    pub(crate) peer_script: PathBuf,
     /// Run the peers at tiny sizes too, in spite of --quick.
     #[arg(long, requires = "quick")]
     with_peers: bool,
@@ -82,10 +79,9 @@ impl Options {
         Ok(Duration::try_from_secs_f64(minutes * 60.0)?)
     }
 
-    pub(crate) fn peers(&self) -> Option<Peers> {
-        let wanted = !self.no_peers && (!self.quick || self.with_peers);
-        let python = self.python.clone().filter(|_| wanted)?;
-        Some(Peers { python, script: self.peer_script.clone() })
+    /// The interpreter that runs the peers, if they are wanted.
+    pub(crate) fn python(&self) -> Option<PathBuf> {
+        self.python.clone().filter(|_| !self.no_peers && (!self.quick || self.with_peers))
     }
 }
 

@@ -2,7 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::scenarios::Scenario;
+/// An experiment, which gives the figures of one or more rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scenario {
+    Start,
+    ShortTurn,
+    LongTurn,
+    Throughput,
+    Memory,
+    Read,
+    Undo,
+    Edit,
+    Append,
+    Library,
+    Disk,
+    Watchers,
+    Streams,
+    Refine,
+    LongerHistory,
+    MoreSessions,
+    Soak,
+}
 
 /// What a figure was measured on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

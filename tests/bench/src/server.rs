@@ -15,17 +15,11 @@ use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
 };
-use tonic::{
-    Request, Status,
-    metadata::AsciiMetadataValue,
-    service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
-};
+use tonic::{service::interceptor::InterceptedService, transport::Endpoint};
 use uuid::Uuid;
 
 use crate::{
-    frontend::Frontend,
-    lab::Lab,
+    frontend::{Bearer, Frontend, Link},
     meter::Processes,
     model::{CONTEXT_WINDOW, Model},
 };
@@ -40,20 +34,25 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) async fn create(lab: &Lab, model: &Model) -> Result<Self> {
+    pub(crate) async fn create(
+        binary: &Path,
+        scratch: &Path,
+        postgres: Option<&str>,
+        model: &Model,
+    ) -> Result<Self> {
         let mut database_url = None;
-        if let Some(url) = &lab.postgres {
+        if let Some(url) = postgres {
             let name = format!("bench_{}", Uuid::now_v7().simple());
             psql(url, &format!("CREATE DATABASE {name}")).await?;
             let (server, _) = url.rsplit_once('/').context("the URL names no database")?;
             database_url = Some(format!("{server}/{name}"));
         }
         Ok(Self {
-            binary: lab.binary.clone(),
+            binary: binary.into(),
             model_url: model.url(),
             database_url,
             cluster_secret: Uuid::now_v7().to_string(),
-            root: tempfile::tempdir_in(lab.scratch())?,
+            root: tempfile::tempdir_in(scratch)?,
         })
     }
 
@@ -184,18 +183,6 @@ impl Server {
             .initial_connection_window_size(64 << 20);
         let bearer = Bearer(format!("Bearer {secret}").try_into()?);
         Ok(InterceptedService::new(endpoint.connect().await?, bearer))
-    }
-}
-
-pub(crate) type Link = InterceptedService<Channel, Bearer>;
-
-#[derive(Clone)]
-pub(crate) struct Bearer(AsciiMetadataValue);
-
-impl Interceptor for Bearer {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
-        Ok(request)
     }
 }
 

@@ -10,11 +10,10 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 
 use crate::{
-    frontend::{for_each, new_id},
+    frontend::{Link, for_each, new_id},
     lab::Lab,
     meter::{median_figure, rate},
     rows::Figure,
-    server::{Link, Site},
 };
 
 const WRITERS: usize = 8;
@@ -26,7 +25,7 @@ type Store = TranscriptStoreServiceClient<Link>;
 /// Each writer has a session, and waits for one acknowledgement before it sends the next message.
 pub(super) async fn eight_writers(lab: &Lab) -> Result<Figure> {
     let each = lab.size(250, 5);
-    let server = Site::create(lab, &lab.model).await?.start_store().await?;
+    let server = lab.site(&lab.model).await?.start_store().await?;
     let mut store = Store::new(server.connect_as_service().await?);
     let lease = RenewLeaseRequest {
         node_name: NODE.into(),

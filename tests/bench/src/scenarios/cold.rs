@@ -12,12 +12,11 @@ use crate::{
     meter::{CpuReading, median_figure, milliseconds},
     report::quantity,
     rows::{Figure, Unit},
-    server::Site,
 };
 
 /// From the spawn, through connecting, CreateSession, Watch and Submit, to the first delta.
 pub(super) async fn start(lab: &Lab) -> Result<Figure> {
-    let mut site = Site::create(lab, &lab.model).await?;
+    let mut site = lab.site(&lab.model).await?;
     let mut figures = Vec::new();
     for turn in 0..=lab.size(15, 1) {
         let start = Instant::now();

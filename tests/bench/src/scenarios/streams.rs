@@ -13,7 +13,6 @@ use crate::{
     meter::{milliseconds, percentile},
     model::{DELTA_BYTES, Model, Pace, age},
     rows::Figure,
-    server::Site,
 };
 
 const TURNS_PER_CONNECTION: usize = 100;
@@ -29,7 +28,7 @@ pub(super) async fn many_at_once(lab: &Lab) -> Result<Vec<Figure>> {
     let (turns, deltas) = (lab.size(1_000, 10), lab.size(500, 25));
     let model =
         Model::start(&lab.corpus, Pace::Stamped { deltas, every: Duration::from_millis(20) })?;
-    let server = Site::create(lab, &model).await?.start().await?;
+    let server = lab.site(&model).await?.start().await?;
     let connections = turns.div_ceil(TURNS_PER_CONNECTION);
     let frontends = for_each(connections, async |_| server.connect().await).await?;
     let chats = for_each(turns, async |n| frontends[n % connections].create().await).await?;
