@@ -30,10 +30,10 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
                 knowledge.get_changeset(GetChangesetRequest { profile, changeset_id: id }).await?;
             print(&found.into_inner().changeset.unwrap_or_default())
         }
-        Some(ChangeAction::Approve { edits: Edits { id, edit_ids }, force }) => {
+        Some(ChangeAction::Approve { edits: Edits { id: changeset_id, edit_ids }, force }) => {
             let request = ApproveChangesetRequest {
                 profile,
-                changeset_id: id,
+                changeset_id,
                 edit_ids,
                 force,
                 ..Default::default()
@@ -42,24 +42,16 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
                 ruled("Applied", &done.edit_ids)
             })
         }
-        Some(ChangeAction::Reject(Edits { id, edit_ids })) => {
-            let request = RejectChangesetRequest {
-                profile,
-                changeset_id: id,
-                edit_ids,
-                ..Default::default()
-            };
+        Some(ChangeAction::Reject(Edits { id: changeset_id, edit_ids })) => {
+            let request =
+                RejectChangesetRequest { profile, changeset_id, edit_ids, ..Default::default() };
             output.item(knowledge.reject_changeset(request).await?.get_ref(), |done| {
                 ruled("Rejected", &done.edit_ids)
             })
         }
-        Some(ChangeAction::Revert(Edits { id, edit_ids })) => {
-            let request = RevertChangesetRequest {
-                profile,
-                changeset_id: id,
-                edit_ids,
-                ..Default::default()
-            };
+        Some(ChangeAction::Revert(Edits { id: changeset_id, edit_ids })) => {
+            let request =
+                RevertChangesetRequest { profile, changeset_id, edit_ids, ..Default::default() };
             output.item(knowledge.revert_changeset(request).await?.get_ref(), |done| {
                 done.overlaps.iter().fold(ruled("Reverted", &done.edit_ids), |text, Overlap { item, later_changeset_id, .. }| {
                     format!("{text}\n{item} stays as the later changeset {later_changeset_id} left it.")

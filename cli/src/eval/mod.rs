@@ -4,7 +4,7 @@ mod cases;
 
 use std::{fs, mem::take, time::Instant};
 
-use afterword_client::{Client, v1::*};
+use afterword_client::{Client, Error, v1::*};
 use afterword_host::{
     Place,
     data_dir::DataDir,
@@ -56,12 +56,9 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
     for (number, mut case) in cases.into_iter().enumerate() {
         bar.set_message(preview(&case.id, 60));
         let profile = format!("case-{number}");
-        let run = review(client, &profile, &mut case).await.map_err(|status| {
-            tonic::Status::with_details(
-                status.code(),
-                format!("case `{}`: {}", case.id, status.message()),
-                status.details().to_vec().into(),
-            )
+        let run = review(client, &profile, &mut case).await.map_err(|mut error| {
+            error.message = format!("case `{}`: {}", case.id, error.message);
+            error
         })?;
         let error = require_completed(&run).err().map(|error| error.to_string());
         // No later case would fare better.
@@ -108,12 +105,9 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
 }
 
 /// Each case has a profile of its own, so that none learns from another.
-async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, tonic::Status> {
+async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, Error> {
     let (profile, session_id) = (|| profile.to_owned(), || SESSION.to_owned());
-    client
-        .profiles()
-        .create_profile(CreateProfileRequest { profile: profile(), ..Default::default() })
-        .await?;
+    client.call(CreateProfileRequest { profile: profile(), ..Default::default() }).await?;
     for content in take(&mut case.known) {
         let request = PutMemoryRequest {
             profile: profile(),
@@ -121,7 +115,7 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, 
             author: Author::Agent.into(),
             ..Default::default()
         };
-        client.knowledge().put_memory(request).await?;
+        client.call(request).await?;
     }
     let messages = take(&mut case.messages).into_iter().map(|read| read.message).collect();
     let import = ImportSessionRequest {
@@ -130,31 +124,29 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, 
         messages,
         ..Default::default()
     };
-    let mut sessions = client.sessions();
-    sessions.import_session(futures::stream::iter([import])).await?;
+    client.sessions().import_session(futures::stream::iter([import])).await?;
     let refine = RefineRequest {
         profile: profile(),
         session_id: session_id(),
         focus: take(&mut case.focus),
         ..Default::default()
     };
-    let run_id = sessions.refine(refine).await?.into_inner().run_id;
+    let run_id = client.call(refine).await?.run_id;
     let wait = WaitRunRequest { profile: profile(), session_id: session_id(), run_id };
-    Ok(sessions.wait_run(wait).await?.into_inner().run.unwrap_or_default())
+    Ok(client.call(wait).await?.run.unwrap_or_default())
 }
 
 async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<Learned> {
-    let (mut knowledge, profile, mut learned) =
-        (client.knowledge(), || profile.to_owned(), Learned::default());
+    let (profile, mut learned) = (|| profile.to_owned(), Learned::default());
     let request = ListMemoriesRequest { profile: profile(), page_size: 1000, ..Default::default() };
-    for memory in knowledge.list_memories(request).await?.into_inner().memories {
+    for memory in client.call(request).await?.memories {
         learned
             .memories
             .extend((memory.changeset_id == changeset_id).then(|| memory.content.clone()));
         learned.all_memories.push(memory.content);
     }
     let request = ListSkillsRequest { profile: profile(), page_size: 1000, ..Default::default() };
-    for Skill { name, .. } in knowledge.list_skills(request).await?.into_inner().skills {
+    for Skill { name, .. } in client.call(request).await?.skills {
         let request = GetSkillRequest { profile: profile(), name, version: 0, whole: true };
         let Skill { name, description, body, files, .. } =
             knowledge.get_skill(request).await?.into_inner().skill.unwrap_or_default();
