@@ -213,11 +213,8 @@ fn model(owner: Option<&ProfileName>, name: &str, found: CheckModelResponse) -> 
 /// Only a running server can tell.
 async fn missing_profile(data_dir: &DataDir, profile: &ProfileName) -> Option<Check> {
     let client = dial(data_dir, &data_dir.announcement()?.address).await.ok()?;
-    let refusal = client
-        .profiles()
-        .list_profiles(ListProfilesRequest { profile: profile.to_string(), ..Default::default() })
-        .await
-        .err()?;
+    let request = ListProfilesRequest { profile: profile.to_string(), ..Default::default() };
+    let refusal = client.profiles().list_profiles(request).await.err()?;
     let advice =
         format!("it has settings, but does not exist; run `afterword profiles create {profile}`");
     (refusal.code() == tonic::Code::NotFound)
@@ -239,15 +236,12 @@ async fn servers(
         )];
     }
     let request = ListToolsRequest { profile: profile.to_string(), ..Default::default() };
-    let served = match server {
-        Some(server) => server
-            .sessions()
-            .list_tools(request)
-            .await
-            .map(tonic::Response::into_inner)
-            .unwrap_or_default(),
-        None => ListToolsResponse::default(),
-    };
+    let mut served = ListToolsResponse::default();
+    if let Some(server) = server
+        && let Ok(listed) = server.sessions().list_tools(request).await
+    {
+        served = listed.into_inner();
+    }
     // Only a child of this process can be asked for its last words.
     let names: Vec<_> = options.servers.keys().cloned().collect();
     options.servers.retain(|name, _| served.tools.iter().all(|tool| tool.server != *name));

@@ -8,7 +8,7 @@ use std::{
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-fn manifest(folder: &Path) -> toml_edit::DocumentMut {
+pub(crate) fn manifest(folder: &Path) -> toml_edit::DocumentMut {
     fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap()
 }
 

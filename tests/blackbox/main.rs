@@ -15,6 +15,7 @@ mod bad_input;
 mod busy;
 mod changesets;
 mod chat;
+mod circles;
 mod client;
 mod cluster;
 mod command_line;

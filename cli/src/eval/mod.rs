@@ -149,7 +149,7 @@ async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<L
     for Skill { name, .. } in client.call(request).await?.skills {
         let request = GetSkillRequest { profile: profile(), name, version: 0, whole: true };
         let Skill { name, description, body, files, .. } =
-            knowledge.get_skill(request).await?.into_inner().skill.unwrap_or_default();
+            client.call(request).await?.skill.unwrap_or_default();
         let files = files.iter().map(|file| String::from_utf8_lossy(&file.data).into_owned());
         learned.skills.push(
             [name, description, body].into_iter().chain(files).collect::<Vec<_>>().join("\n"),

@@ -10,7 +10,7 @@ mod upload;
 
 use afterword_client::{
     Client, Reason,
-    v1::{CreateProfileRequest, ImportSessionRequest, Message},
+    v1::{CreateProfileRequest, ImportSessionRequest, ListSessionsRequest, Message},
     wording::harmless,
 };
 use afterword_formats::history::{Sink, openai};
@@ -65,16 +65,13 @@ impl Importer {
     async fn enter(&mut self, profile: &str, may_create: bool) -> Result<()> {
         profile.clone_into(&mut self.profile);
         let Some(client) = &self.client else { return Ok(()) };
-        let probe = afterword_client::v1::ListSessionsRequest {
-            profile: profile.into(),
-            page_size: 1,
-            ..Default::default()
-        };
+        let probe =
+            ListSessionsRequest { profile: profile.into(), page_size: 1, ..Default::default() };
         match client.call(probe).await {
             Err(error) if may_create && error.reason == Some(Reason::ProfileNotFound) => {
-                client
-                    .call(CreateProfileRequest { profile: profile.into(), ..Default::default() })
-                    .await?;
+                let request =
+                    CreateProfileRequest { profile: profile.into(), ..Default::default() };
+                client.call(request).await?;
             }
             outcome => drop(outcome?),
         }
