@@ -54,7 +54,12 @@ impl Head {
 impl From<Option<wire::Head>> for Head {
     /// A missing head has no instance id, so it matches no session.
     fn from(head: Option<wire::Head>) -> Self {
-        let head = head.unwrap_or_default();
+        head.map(Self::from).unwrap_or_default()
+    }
+}
+
+impl From<wire::Head> for Head {
+    fn from(head: wire::Head) -> Self {
         Self {
             instance_id: head.instance_id,
             epoch: Epoch(head.epoch),

@@ -3,6 +3,7 @@
 pub mod blob;
 mod error;
 mod head;
+pub mod id;
 pub mod json;
 pub mod layers;
 pub mod pool;
@@ -20,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use afterword_proto::Reason;
 pub use error::{Error, Result, describe};
 pub use head::{Epoch, EventSeq, Head, Revision};
+pub use id::{MessageId, NodeId, RequestId, RunId, SessionId};
 pub use profile::ProfileName;
 pub use secret::Secret;
 pub use store_client::StoreClient;

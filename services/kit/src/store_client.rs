@@ -16,7 +16,7 @@ use backon::{ExponentialBuilder, Retryable};
 use tonic::{Response, Status};
 
 use crate::{
-    Error, ProfileName, Reason, Result, describe,
+    Error, ProfileName, Reason, Result, SessionId, describe,
     replicas::Replicas,
     transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
@@ -124,12 +124,12 @@ impl StoreClient {
     pub async fn blob(
         &self,
         profile: &ProfileName,
-        session_id: &str,
+        session_id: &SessionId,
         sha256: &str,
     ) -> Result<Vec<u8>> {
         let request = GetBlobRequest {
             profile: profile.to_string(),
-            session_id: session_id.to_owned(),
+            session_id: session_id.into(),
             sha256: sha256.to_owned(),
         };
         Ok(self.call(request, |mut c, r| async move { c.get_blob(r).await }).await?.data)

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, Reason, Result, StoreClient, new_id};
+use afterword_kit::{Error, NodeId, Reason, Result, StoreClient};
 use afterword_proto::internal::v1::{EndLeaseRequest, RenewLeaseRequest, RenewLeaseResponse};
 use tokio::{
     sync::watch,
@@ -24,7 +24,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Tenure {
     /// New with each start and each lost lease, so that nothing owned before looks owned after.
-    pub(crate) node_id: String,
+    pub(crate) node_id: NodeId,
     pub(crate) ended: CancellationToken,
 }
 
@@ -47,7 +47,7 @@ struct Standing {
 
 impl Lease {
     pub(crate) fn new(options: &Options, store: StoreClient) -> Self {
-        let tenure = Tenure { node_id: new_id(), ended: CancellationToken::new() };
+        let tenure = Tenure { node_id: NodeId::fresh(), ended: CancellationToken::new() };
         Self {
             store,
             node_name: options.node_name.clone(),
@@ -85,7 +85,7 @@ impl Lease {
         self.length / 3
     }
 
-    fn begin_tenure(&self, node_id: String) {
+    fn begin_tenure(&self, node_id: NodeId) {
         let next = Tenure { node_id, ended: CancellationToken::new() };
         std::mem::replace(&mut *self.current(), next).ended.cancel();
     }
@@ -109,7 +109,7 @@ impl Lease {
                 Ok(RenewLeaseResponse { lost: true, .. }) => {
                     tracing::warn!("the lease ran out, and other nodes have taken sessions over");
                     standing.is_taken = false;
-                    self.begin_tenure(new_id());
+                    self.begin_tenure(NodeId::fresh());
                     lists.doubt_all();
                 }
                 Err(error) => {
@@ -131,12 +131,12 @@ impl Lease {
     async fn ask(
         &self,
         peers: &Peers,
-        node_id: &str,
+        node_id: &NodeId,
         supersede: bool,
     ) -> Result<RenewLeaseResponse> {
         let request = RenewLeaseRequest {
             node_name: self.node_name.clone(),
-            node_id: node_id.to_owned(),
+            node_id: node_id.into(),
             ttl_ms: self.length.as_millis().try_into().unwrap_or(u32::MAX),
             supersede,
             address: peers.own_address().to_owned(),
@@ -152,7 +152,7 @@ impl Lease {
     }
 
     pub(crate) async fn end(&self) {
-        let request = EndLeaseRequest { node_id: self.tenure().node_id };
+        let request = EndLeaseRequest { node_id: self.tenure().node_id.into() };
         let ending = async { call!(self.store, end_lease, request) };
         if !matches!(timeout(self.renewal_interval(), ending).await, Ok(Ok(_))) {
             tracing::warn!("cannot end the lease; it will run out");

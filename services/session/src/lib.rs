@@ -3,6 +3,10 @@
 //! A request comes in through `rpc`, is checked by its operation in `api`, and, if it changes a
 //! session, goes to that session's `actor`. The actor has `plan` work out the change, commits it, and
 //! only then tells anyone. It knows no SQL, no provider's format and no provider's key.
+//!
+//! Imports run one way: from the edge (`rpc`, `peer_rpc`, `api`) to the shell (`actor`, `node`, `store`
+//! and what they hold), to the decisions (`plan`, `route`, `present`), to the types (`run`, `session`,
+//! and `record`, which converts them).
 
 mod access;
 mod actor;
@@ -18,8 +22,11 @@ mod plan;
 mod present;
 mod quota;
 mod receipt;
+mod record;
 mod route;
 mod rpc;
+mod run;
+mod session;
 mod session_list;
 mod store;
 mod upkeep;

@@ -70,3 +70,11 @@ pub struct AutoReview {
     /// Since a session's last turn.
     pub quiet: Duration,
 }
+
+impl AutoReview {
+    /// A session whose last turn ended by this time has been quiet for long enough.
+    pub(crate) fn quiet_before(self, now: i64) -> Option<i64> {
+        let quiet = i64::try_from(self.quiet.as_micros()).unwrap_or(i64::MAX);
+        (quiet > 0).then(|| now.saturating_sub(quiet))
+    }
+}

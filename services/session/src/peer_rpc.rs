@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::ProfileName;
+use afterword_kit::{ProfileName, SessionId};
 use afterword_proto::{
     internal::v1::{session_peer_service_server::SessionPeerService, subscribe_response::Item, *},
     v1::WatchResponse,
@@ -26,12 +26,12 @@ impl SessionPeerService for Service {
 
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Reply<Self::SubscribeStream> {
         let SubscribeRequest { profile, session_id } = request.into_inner();
-        let session = self.0.session(ProfileName::parse(&profile)?, &session_id);
+        let session = self.0.session(ProfileName::parse(&profile)?, SessionId::parse(&session_id)?);
         let mut subscription = session.subscribe_here().await?;
         let opening = Item::Opening(subscribe_response::Opening {
             head: Some((&subscription.head).into()),
             snapshot: Some(std::mem::take(&mut subscription.snapshot)),
-            open_run_ids: std::mem::take(&mut subscription.open_run_ids),
+            open_run_ids: subscription.open_run_ids.iter().map(String::from).collect(),
         });
         let live = stream::unfold(subscription, |mut subscription| async {
             let item = Arc::unwrap_or_clone(subscription.next().await?);
@@ -53,7 +53,8 @@ impl SessionPeerService for Service {
                     WatchChangesResponse { everything: true, session_ids: Vec::new() }
                 }
                 Pending::Sessions(ids) => {
-                    WatchChangesResponse { everything: false, session_ids: Vec::from_iter(ids) }
+                    let session_ids = ids.iter().map(String::from).collect();
+                    WatchChangesResponse { everything: false, session_ids }
                 }
             };
             Some((Ok(change), subscription))

@@ -1,59 +1,60 @@
 //! Stored records as clients see them. Pure. All but the `whole_` ones fit a gRPC client's default limit.
 
-use afterword_kit::{text::cut, timestamp};
+use afterword_kit::{Result, SessionId, text::cut, timestamp};
 use afterword_knowledge::rules;
 use afterword_proto::{
     internal::v1::{
-        ChangesetEntry, EventEntry, MessageRecord, RunEntry, RunRecord, SessionRecord,
-        changeset_entry::Step, event_record,
+        ChangesetEntry, EventRecord, MessageRecord, changeset_entry::Step, event_record,
     },
     v1::{self, EditOutcome, Part, RunKind, SessionStatus, event, part::Kind},
+};
+
+use crate::{
+    record::{lacks, required},
+    run::{Life, Run, RunEntry, Turn},
+    session::Session,
 };
 
 /// All that one message or run may hold, and how much of that its parts may take.
 const CONTENT_BYTES: usize = (4 << 20) - (256 << 10);
 const PARTS_BYTES: usize = 3 << 20;
 
-pub(crate) fn session(record: SessionRecord) -> v1::Session {
-    let head = record.head.unwrap_or_default();
-    let detail = record.detail.unwrap_or_default();
-    let activity = detail.activity.unwrap_or_default();
-    let standing = detail.standing.unwrap_or_default();
-    let usage = detail.usage.unwrap_or_default();
+pub(crate) fn session(session: Session) -> v1::Session {
+    let Session { activity, standing, .. } = session;
+    let (marks, usage) = (standing.marks, session.usage.unwrap_or_default());
     let zero_if_none = |usage: Option<v1::Usage>| Some(usage.unwrap_or_default());
-    let marks = standing.marks.unwrap_or_default();
     let idle = v1::Session {
-        session_id: record.session_id,
-        title: detail.title,
-        source: record.source,
+        session_id: session.id.into(),
+        title: session.title,
+        source: session.source,
         status: SessionStatus::Idle.into(),
         active_run_id: String::new(),
         active_review_id: activity.review_run_id,
         pending_user_text: String::new(),
         queued_count: activity.queued_count,
-        created_at: Some(timestamp(detail.created_at)),
-        updated_at: Some(timestamp(record.updated_at)),
-        last_message_at: detail.last_message_at.map(timestamp),
+        created_at: Some(timestamp(session.created_at)),
+        updated_at: Some(timestamp(session.updated_at)),
+        last_message_at: session.last_message_at.map(timestamp),
         run_started_at: None,
-        revision: head.revision,
-        event_seq: head.event_seq,
-        message_count: standing.displayed.unwrap_or_default().total(),
-        model: detail.policy.unwrap_or_default().model,
+        revision: session.head.revision.0,
+        event_seq: session.head.event_seq.0,
+        message_count: standing.displayed.total(),
+        model: session.policy.model,
         usage: Some(v1::SessionUsage {
             turns: zero_if_none(usage.turns),
             reviews: zero_if_none(usage.reviews),
             compactions: zero_if_none(usage.compactions),
             side_runs: zero_if_none(usage.side_runs),
         }),
-        pinned: record.pinned,
-        archived: record.archived,
+        pinned: session.pinned,
+        archived: session.archived,
         preview: standing.preview,
-        source_key: record.source_key.unwrap_or_default(),
-        origin_session_id: detail.origin_session_id,
+        source_key: session.source_key.unwrap_or_default(),
+        origin_session_id: session.origin_session_id,
         unreviewed: standing.reviewable_count > 0 && marks.reviewed_through < marks.last_active,
     };
     // An open turn whose owner is dead is not running, whether or not anyone has noticed yet.
-    if activity.turn_run_id.is_empty() || !record.owner_alive {
+    if activity.turn_run_id.is_empty() || !session.owner_alive {
         return idle;
     }
     let status =
@@ -101,8 +102,8 @@ pub(crate) fn prefill(prompt: &MessageRecord) -> String {
     cut(&Part::joined_text(&prompt.parts), CONTENT_BYTES).to_owned()
 }
 
-pub(crate) fn run(session_id: &str, entry: RunEntry) -> v1::Run {
-    let mut run = whole_run(session_id, entry);
+pub(crate) fn run(entry: RunEntry) -> v1::Run {
+    let mut run = whole_run(entry);
     let mut room = Room::new(CONTENT_BYTES);
     room.fit(&mut run.text);
     room.fit(&mut run.prompt);
@@ -110,69 +111,89 @@ pub(crate) fn run(session_id: &str, entry: RunEntry) -> v1::Run {
 }
 
 /// Uncut. It may be too large for one response.
-pub(crate) fn whole_run(session_id: &str, entry: RunEntry) -> v1::Run {
-    let record = entry.run.unwrap_or_default();
-    let text = match (record.kind(), entry.reply) {
-        (RunKind::Turn, Some(reply)) => Part::joined_text(&reply.parts),
-        (RunKind::Turn, None) => record.draft_text,
-        (_, _) => record.summary,
-    };
-    v1::Run {
-        run_id: record.run_id,
-        session_id: session_id.to_owned(),
-        kind: record.kind,
-        state: record.state,
+pub(crate) fn whole_run(RunEntry { session_id, run, reply }: RunEntry) -> v1::Run {
+    let shared = |life: Life, kind: RunKind, text: String| v1::Run {
+        run_id: life.id.into(),
+        session_id: session_id.into(),
+        kind: kind.into(),
+        state: life.state.into(),
         text,
-        error: record.error,
-        usage: Some(record.usage.unwrap_or_default()),
-        changeset_id: record.changeset_id,
-        created_at: Some(timestamp(record.created_at)),
-        started_at: record.started_at.map(timestamp),
-        ended_at: record.ended_at.map(timestamp),
-        truncated: false,
-        prompt: Part::labelled_text(&record.prompt),
-        steered_into_run_id: record.steered_into_run_id,
-        automatic: record.automatic,
-        warnings: record.warnings,
+        error: life.error,
+        usage: Some(life.usage),
+        created_at: Some(timestamp(life.created_at)),
+        started_at: life.started_at.map(timestamp),
+        ended_at: life.ended_at.map(timestamp),
+        warnings: life.warnings,
+        ..v1::Run::default()
+    };
+    match run {
+        Run::Turn(turn) => {
+            let text = reply.map_or(turn.draft.text, |reply| Part::joined_text(&reply.parts));
+            v1::Run {
+                prompt: Part::labelled_text(&turn.prompt),
+                steered_into_run_id: turn.steered_into.map_or_else(String::new, String::from),
+                ..shared(turn.life, RunKind::Turn, text)
+            }
+        }
+        Run::Review(review) => v1::Run {
+            changeset_id: review.changeset_id,
+            automatic: review.automatic,
+            ..shared(review.life, RunKind::Review, review.summary)
+        },
+        Run::Compaction(run) => shared(run.life, RunKind::Compaction, run.report),
+        Run::Side(side) => {
+            v1::Run { prompt: side.prompt, ..shared(side.life, side.kind.into(), side.answer) }
+        }
     }
 }
 
-pub(crate) fn partial_reply(turn: &RunRecord) -> v1::PartialReply {
-    let (mut text, mut reasoning) = (turn.draft_text.clone(), turn.draft_reasoning.clone());
+pub(crate) fn partial_reply(turn: &Turn) -> v1::PartialReply {
+    let (mut text, mut reasoning) = (turn.draft.text.clone(), turn.draft.reasoning.clone());
     let mut room = Room::new(PARTS_BYTES);
     room.fit(&mut text);
     room.fit(&mut reasoning);
-    let run_id = turn.run_id.clone();
-    v1::PartialReply { run_id, attempt: turn.attempt, text, reasoning, truncated: room.exceeded }
+    let (run_id, attempt) = (turn.life.id.to_string(), turn.life.attempt);
+    v1::PartialReply { run_id, attempt, text, reasoning, truncated: room.exceeded }
 }
 
-/// Live and replayed events both come through here, so they are the same.
-pub(crate) fn event(session_id: &str, entry: EventEntry) -> v1::Event {
+/// With the run and the message that it refers to. Live and replayed events both come through here, so they
+/// are the same.
+pub(crate) fn event(
+    session_id: &SessionId,
+    record: EventRecord,
+    about: Option<Run>,
+    said: Option<MessageRecord>,
+) -> Result<v1::Event> {
     use event_record::Kind as Stored;
-    let record = entry.event.unwrap_or_default();
-    let about = entry.run.unwrap_or_default();
-    let kind = record.kind.map(|kind| match kind {
+    let (seq, created_at) = (record.seq, Some(timestamp(record.created_at)));
+    // One of a kind that only a newer release knows still takes its place in the sequence.
+    let Some(kind) = record.kind else { return Ok(v1::Event { seq, created_at, kind: None }) };
+    let kind = match kind {
         Stored::RunQueued(queued) => event::Kind::RunQueued(queued),
         Stored::RunStarted(started) => event::Kind::RunStarted(started),
         Stored::HistoryChanged(changed) => event::Kind::HistoryChanged(changed),
         Stored::SessionUpdated(updated) => event::Kind::SessionUpdated(updated),
         Stored::ApprovalRequested(approval) => event::Kind::ApprovalRequested(approval),
         Stored::ApprovalResolved(approval) => event::Kind::ApprovalResolved(approval),
-        Stored::RunEnded(_) => event::Kind::RunEnded(run(
-            session_id,
-            RunEntry { run: Some(about), reply: entry.message },
-        )),
+        Stored::RunEnded(_) => event::Kind::RunEnded(run(RunEntry {
+            session_id: session_id.clone(),
+            run: required(about, "an event's run")?,
+            reply: said,
+        })),
         Stored::MessageAdded(_) => {
-            event::Kind::MessageAdded(message(entry.message.unwrap_or_default()))
+            event::Kind::MessageAdded(message(required(said, "an event's message")?))
         }
-        Stored::ReviewSummary(_) => event::Kind::ReviewSummary(v1::ReviewSummary {
-            run_id: about.run_id,
-            text: about.summary,
-            changeset_id: about.changeset_id,
-            automatic: about.automatic,
-        }),
-    });
-    v1::Event { seq: record.seq, created_at: Some(timestamp(record.created_at)), kind }
+        Stored::ReviewSummary(_) => {
+            let Some(Run::Review(review)) = about else { return Err(lacks("an event's review")) };
+            event::Kind::ReviewSummary(v1::ReviewSummary {
+                run_id: review.life.id.into(),
+                text: review.summary,
+                changeset_id: review.changeset_id,
+                automatic: review.automatic,
+            })
+        }
+    };
+    Ok(v1::Event { seq, created_at, kind: Some(kind) })
 }
 
 pub(crate) fn changeset(entry: ChangesetEntry) -> v1::Changeset {

@@ -1,6 +1,6 @@
 //! Request ids: a mutation that is sent twice is done once, and answered the same way twice.
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, Reason, RequestId, Result};
 use afterword_proto::internal::v1::Receipt;
 use prost::{Message, Name};
 use sha2::{Digest, Sha256};
@@ -10,19 +10,23 @@ use crate::store::ProfileStore;
 /// A request's id, with a hash of what it asked for.
 #[derive(Clone)]
 pub(crate) struct RequestKey {
-    id: String,
+    id: RequestId,
     fingerprint: [u8; 32],
 }
 
 impl RequestKey {
-    pub(crate) fn new<Q: Message + Name>(id: String, request: &Q) -> Self {
+    pub(crate) fn new<Q: Message + Name>(id: RequestId, request: &Q) -> Self {
         let hash = Sha256::new().chain_update(Q::NAME).chain_update([0]);
         Self { id, fingerprint: hash.chain_update(request.encode_to_vec()).finalize().into() }
     }
 
     /// To be stored in the mutation's own transaction.
     pub(crate) fn receipt(&self, response: Vec<u8>) -> Receipt {
-        Receipt { request_id: self.id.clone(), fingerprint: self.fingerprint.to_vec(), response }
+        Receipt {
+            request_id: self.id.to_string(),
+            fingerprint: self.fingerprint.to_vec(),
+            response,
+        }
     }
 
     /// Lets an earlier result overrule `outcome`.

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{ProfileName, SessionId};
 use tokio::sync::Notify;
 
 /// With more than this waiting, a new snapshot is cheaper.
@@ -24,7 +24,7 @@ pub(crate) struct ListSubscription {
 }
 
 pub(crate) enum Pending {
-    Sessions(BTreeSet<String>),
+    Sessions(BTreeSet<SessionId>),
     Everything,
 }
 
@@ -47,7 +47,7 @@ impl SessionLists {
     }
 
     /// Call it after the commit.
-    pub(crate) fn changed(&self, profile: &ProfileName, session_ids: &[String]) {
+    pub(crate) fn changed(&self, profile: &ProfileName, session_ids: &[SessionId]) {
         self.tell(Some(profile), |watcher| watcher.changed(session_ids));
     }
 
@@ -73,7 +73,7 @@ impl SessionLists {
 }
 
 impl ListSubscription {
-    pub(crate) fn changed(&self, session_ids: &[String]) {
+    pub(crate) fn changed(&self, session_ids: &[SessionId]) {
         match &mut *lock(&self.pending) {
             Pending::Sessions(ids) if ids.len() < MAX_PENDING => {
                 ids.extend(session_ids.iter().cloned())

@@ -1,9 +1,19 @@
 //! The transcript store, scoped to one profile. No method here can reach another's data.
+//!
+//! Sessions and runs come out of it as this crate's types, and never as their records.
 
-use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_kit::{
+    Head, MessageId, NodeId, ProfileName, RequestId, Result, RunId, SessionId, StoreClient,
+};
 use afterword_proto::{
-    internal::v1::*,
+    internal::v1::{self as wire, *},
     v1::{Compaction, Profile},
+};
+
+use crate::{
+    record::required,
+    run::{Run, RunEntry},
+    session::Session,
 };
 
 /// Makes one of the store's calls that are safe to repeat.
@@ -15,6 +25,15 @@ macro_rules! call {
     };
 }
 pub(crate) use call;
+
+pub(crate) enum Claim {
+    /// With the session's open runs, oldest first.
+    Granted(Box<Session>, Vec<Run>),
+    OwnedBy(NodeRecord),
+}
+
+/// An event, with the run and the message that it refers to.
+pub(crate) type StoredEvent = (EventRecord, Option<Run>, Option<MessageRecord>);
 
 #[derive(Clone)]
 pub(crate) struct ProfileStore {
@@ -42,7 +61,7 @@ impl ProfileStore {
 
     pub(crate) async fn get(&self) -> Result<Profile> {
         let request = GetProfileRequest { profile: self.profile() };
-        Ok(call!(self.client, get_profile, request)?.profile.unwrap_or_default())
+        required(call!(self.client, get_profile, request)?.profile, "its profile")
     }
 
     pub(crate) async fn update(
@@ -78,14 +97,14 @@ impl ProfileStore {
         call!(self.client, list_profiles, request)
     }
 
-    pub(crate) async fn blob(&self, session_id: &str, sha256: &str) -> Result<Vec<u8>> {
+    pub(crate) async fn blob(&self, session_id: &SessionId, sha256: &str) -> Result<Vec<u8>> {
         self.client.blob(&self.name, session_id, sha256).await
     }
 
     /// The profile's, and with a `session_id` also that session's.
-    pub(crate) async fn grants(&self, session_id: &str) -> Result<Vec<Grant>> {
-        let request =
-            ListGrantsRequest { profile: self.profile(), session_id: session_id.to_owned() };
+    pub(crate) async fn grants(&self, session_id: Option<&SessionId>) -> Result<Vec<Grant>> {
+        let session_id = session_id.map_or_else(String::new, String::from);
+        let request = ListGrantsRequest { profile: self.profile(), session_id };
         Ok(call!(self.client, list_grants, request)?.grants)
     }
 
@@ -96,22 +115,24 @@ impl ProfileStore {
         rpc.await.map(drop)
     }
 
-    pub(crate) async fn receipt(&self, request_id: &str) -> Result<Option<Receipt>> {
+    pub(crate) async fn receipt(&self, request_id: &RequestId) -> Result<Option<Receipt>> {
         let request = FindReceiptRequest { profile: self.profile(), request_id: request_id.into() };
         Ok(call!(self.client, find_receipt, request)?.receipt)
     }
 
-    pub(crate) async fn claim(
-        &self,
-        session_id: &str,
-        node_id: &str,
-    ) -> Result<ClaimSessionResponse> {
+    pub(crate) async fn claim(&self, session_id: &SessionId, node_id: &NodeId) -> Result<Claim> {
         let (session_id, node_id) = (session_id.into(), node_id.into());
         let request = ClaimSessionRequest { profile: self.profile(), session_id, node_id };
-        call!(self.client, claim_session, request)
+        let claimed = call!(self.client, claim_session, request)?;
+        if let Some(owner) = claimed.owner {
+            return Ok(Claim::OwnedBy(owner));
+        }
+        let session = required(claimed.session, "its session")?.try_into()?;
+        let open_runs = claimed.open_runs.into_iter().map(Run::try_from).collect::<Result<_>>()?;
+        Ok(Claim::Granted(Box::new(session), open_runs))
     }
 
-    pub(crate) async fn release(&self, session_id: &str, head: &Head) -> Result<()> {
+    pub(crate) async fn release(&self, session_id: &SessionId, head: &Head) -> Result<()> {
         let (session_id, head) = (session_id.into(), Some(head.into()));
         let request = ReleaseSessionRequest { profile: self.profile(), session_id, head };
         call!(self.client, release_session, request).map(drop)
@@ -121,39 +142,45 @@ impl ProfileStore {
         call!(self.client, commit, CommitRequest { profile: self.profile(), ..request })
     }
 
-    pub(crate) async fn session(&self, session_id: &str) -> Result<SessionRecord> {
+    pub(crate) async fn session(&self, session_id: &SessionId) -> Result<Session> {
         let request = GetSessionRequest {
             profile: self.profile(),
             session_id: session_id.into(),
             source_key: String::new(),
         };
-        Ok(call!(self.client, get_session, request)?.session.unwrap_or_default())
+        required(call!(self.client, get_session, request)?.session, "its session")?.try_into()
     }
 
-    pub(crate) async fn session_by_key(&self, source_key: &str) -> Result<SessionRecord> {
+    pub(crate) async fn session_by_key(&self, source_key: &str) -> Result<Session> {
         let request = GetSessionRequest {
             profile: self.profile(),
             session_id: String::new(),
             source_key: source_key.into(),
         };
-        Ok(call!(self.client, get_session, request)?.session.unwrap_or_default())
+        required(call!(self.client, get_session, request)?.session, "its session")?.try_into()
     }
 
+    /// A page, and whether there is more.
     pub(crate) async fn sessions(
         &self,
         request: ListSessionsRequest,
-    ) -> Result<ListSessionsResponse> {
-        call!(
-            self.client,
-            list_sessions,
-            ListSessionsRequest { profile: self.profile(), ..request }
-        )
+    ) -> Result<(Vec<Session>, bool)> {
+        let request = ListSessionsRequest { profile: self.profile(), ..request };
+        let page = call!(self.client, list_sessions, request)?;
+        Ok((page.sessions.into_iter().map(Session::try_from).collect::<Result<_>>()?, page.more))
     }
 
-    /// `session_id` may be empty.
-    pub(crate) async fn run(&self, session_id: &str, run_id: &str) -> Result<GetRunResponse> {
-        let (session_id, run_id) = (session_id.into(), run_id.into());
-        call!(self.client, get_run, GetRunRequest { profile: self.profile(), session_id, run_id })
+    /// With a `session_id`, the run must be that session's.
+    pub(crate) async fn run(
+        &self,
+        session_id: Option<&SessionId>,
+        run_id: &RunId,
+    ) -> Result<RunEntry> {
+        let session_id = session_id.map_or_else(String::new, String::from);
+        let request = GetRunRequest { profile: self.profile(), session_id, run_id: run_id.into() };
+        let found = call!(self.client, get_run, request)?;
+        let session_id = required(SessionId::parse(&found.session_id).ok(), "a run's session")?;
+        run_entry(session_id, required(found.entry, "its run")?)
     }
 
     pub(crate) async fn messages(
@@ -167,23 +194,32 @@ impl ProfileStore {
         )
     }
 
-    pub(crate) async fn runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse> {
-        call!(self.client, list_runs, ListRunsRequest { profile: self.profile(), ..request })
+    /// A page, newest first, and whether there is more.
+    pub(crate) async fn runs(
+        &self,
+        session_id: &SessionId,
+        request: ListRunsRequest,
+    ) -> Result<(Vec<RunEntry>, bool)> {
+        let request =
+            ListRunsRequest { profile: self.profile(), session_id: session_id.into(), ..request };
+        let page = call!(self.client, list_runs, request)?;
+        let entries = page.entries.into_iter().map(|entry| run_entry(session_id.clone(), entry));
+        Ok((entries.collect::<Result<_>>()?, page.more))
     }
 
     pub(crate) async fn message(
         &self,
-        session_id: &str,
-        message_id: &str,
+        session_id: &SessionId,
+        message_id: &MessageId,
     ) -> Result<MessageRecord> {
         let (session_id, message_id) = (session_id.into(), message_id.into());
         let request = GetMessageRequest { profile: self.profile(), session_id, message_id };
-        Ok(call!(self.client, get_message, request)?.message.unwrap_or_default())
+        required(call!(self.client, get_message, request)?.message, "its message")
     }
 
     pub(crate) async fn user_message_ids(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         before_position: u64,
         limit: u32,
     ) -> Result<Vec<String>> {
@@ -200,7 +236,7 @@ impl ProfileStore {
     /// Those that are not void, newest first.
     pub(crate) async fn compactions(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         before_revision: Option<u64>,
         limit: u32,
     ) -> Result<ListCompactionsResponse> {
@@ -211,7 +247,7 @@ impl ProfileStore {
     }
 
     /// Those that are not void, oldest first.
-    pub(crate) async fn all_compactions(&self, session_id: &str) -> Result<Vec<Compaction>> {
+    pub(crate) async fn all_compactions(&self, session_id: &SessionId) -> Result<Vec<Compaction>> {
         let mut all: Vec<CompactionRecord> = Vec::new();
         loop {
             let page = self
@@ -239,7 +275,7 @@ impl ProfileStore {
 
     pub(crate) async fn known_external_ids(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         ids: Vec<String>,
     ) -> Result<Vec<String>> {
         let session_id = session_id.into();
@@ -250,14 +286,17 @@ impl ProfileStore {
 
     pub(crate) async fn events(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         after_seq: u64,
         through_seq: u64,
-    ) -> Result<Vec<EventEntry>> {
+    ) -> Result<Vec<StoredEvent>> {
         let session_id = session_id.into();
         let request =
             ListEventsRequest { profile: self.profile(), session_id, after_seq, through_seq };
-        Ok(call!(self.client, list_events, request)?.entries)
+        let read = |EventEntry { event, run, message }| {
+            Ok((required(event, "its event")?, run.map(Run::try_from).transpose()?, message))
+        };
+        call!(self.client, list_events, request)?.entries.into_iter().map(read).collect()
     }
 
     /// The knowledge revision, and every edit that was not refused: to one item, or to all for an empty key.
@@ -289,7 +328,7 @@ impl ProfileStore {
 
     pub(crate) async fn preview_rewind(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         from_position: u64,
     ) -> Result<PreviewRewindResponse> {
         let request = PreviewRewindRequest {
@@ -312,4 +351,9 @@ impl ProfileStore {
             self.client.call_once(request, |mut c, r| async move { c.commit_knowledge(r).await });
         rpc.await.map(drop)
     }
+}
+
+fn run_entry(session_id: SessionId, entry: wire::RunEntry) -> Result<RunEntry> {
+    let run = required(entry.run, "its run")?.try_into()?;
+    Ok(RunEntry { session_id, run, reply: entry.reply })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::{Error, ProfileName, Reason, now_micros};
+use afterword_kit::{Error, ProfileName, Reason, SessionId, now_micros};
 use afterword_proto::internal::v1::ListOpenSessionsRequest;
 use futures::StreamExt;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -43,7 +43,8 @@ async fn regularly<F: Future<Output = ()>>(node: &Node, chore: impl Fn() -> F) {
 pub(crate) async fn reap(actors: &Arc<Actors>) {
     let node = actors.node();
     let quiet_before = node.options.auto_review.quiet_before(now_micros());
-    let request = ListOpenSessionsRequest { node_id: node.lease.tenure().node_id, quiet_before };
+    let request =
+        ListOpenSessionsRequest { node_id: node.lease.tenure().node_id.into(), quiet_before };
     let open = match call!(node.store, list_open_sessions, request) {
         Ok(response) => response.sessions,
         Err(error) => return tracing::warn!(%error, "cannot look for orphaned runs"),
@@ -51,7 +52,8 @@ pub(crate) async fn reap(actors: &Arc<Actors>) {
     futures::stream::iter(open)
         .for_each_concurrent(CONCURRENT_RECOVERIES, |entry| async move {
             let adopt = async {
-                actors.session(ProfileName::parse(&entry.profile)?, &entry.session_id).wake().await
+                let profile = ProfileName::parse(&entry.profile)?;
+                actors.session(profile, SessionId::parse(&entry.session_id)?).wake().await
             };
             if let Err(Error { reason, .. }) = adopt.await {
                 tracing::debug!(%reason, session = entry.session_id, "cannot adopt a session");

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use afterword_kit::{Head, ProfileName, Result, StoreClient};
+use afterword_kit::{Head, ProfileName, Result, SessionId, StoreClient};
 use afterword_proto::internal::v1::{Cut, Span};
 use hashlink::LinkedHashMap;
 
@@ -69,7 +69,7 @@ impl Agents {
         view: View,
     ) -> Result<Agent> {
         let cached = self.cache().take(&key).and_then(|agent| agent.kept_at(&head, cut));
-        tracing::debug!(profile = %key.0, session = key.1, warm = cached.is_some(), "loading an agent");
+        tracing::debug!(profile = %key.0, session = key.1.as_str(), warm = cached.is_some(), "loading an agent");
         let mut agent = cached.unwrap_or_default();
         agent.head = head;
 
@@ -88,7 +88,7 @@ impl Agents {
     }
 
     /// Drops one session's agent, or a whole profile's.
-    pub(crate) fn forget(&self, profile: ProfileName, session_id: Option<String>) {
+    pub(crate) fn forget(&self, profile: ProfileName, session_id: Option<SessionId>) {
         let mut cache = self.cache();
         let keys = match session_id {
             Some(session_id) => vec![(profile, session_id)],
@@ -96,7 +96,7 @@ impl Agents {
         };
         for key in keys {
             if cache.take(&key).is_some() {
-                tracing::debug!(profile = %key.0, session = key.1, "dropped an agent");
+                tracing::debug!(profile = %key.0, session = key.1.as_str(), "dropped an agent");
             }
         }
     }
@@ -108,7 +108,7 @@ impl Agents {
             .agents
             .get(&key)
             .is_some_and(|(agent, _)| agent.head.revision < head.rewritten_at);
-        tracing::debug!(profile = %key.0, session = key.1, outdated, "revising an agent");
+        tracing::debug!(profile = %key.0, session = key.1.as_str(), outdated, "revising an agent");
         if outdated && let Some(kept) = cache.take(&key).and_then(|agent| agent.kept_at(head, cut))
         {
             cache.put(key, kept, Instant::now());
@@ -159,6 +159,10 @@ impl Cache {
 mod tests {
     use super::*;
 
+    fn key(id: &str) -> Key {
+        (ProfileName::default_profile(), SessionId::parse(id).unwrap())
+    }
+
     #[test]
     fn the_cache_keeps_the_most_recent_agents_that_fit_both_bounds() {
         let mut cache =
@@ -166,7 +170,7 @@ mod tests {
         let mut put = |id: &str, bytes| {
             let agent =
                 Agent { history: History { bytes, ..History::default() }, ..Agent::default() };
-            cache.put((ProfileName::default_profile(), id.to_owned()), agent, Instant::now());
+            cache.put(key(id), agent, Instant::now());
             (cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), cache.bytes)
         };
         put("a", 1);
@@ -184,8 +188,7 @@ mod tests {
             Cache { agents: LinkedHashMap::new(), bytes: 0, max_agents: 9, max_bytes: 9 };
         let start = Instant::now();
         for (id, minutes) in [("a", 0), ("b", 1), ("c", 2), ("a", 3), ("d", 6)] {
-            let key = (ProfileName::default_profile(), id.to_owned());
-            cache.put(key, Agent::default(), start + Duration::from_mins(minutes));
+            cache.put(key(id), Agent::default(), start + Duration::from_mins(minutes));
         }
         assert_eq!(cache.agents.keys().map(|key| key.1.as_str()).collect::<String>(), "cad");
     }

@@ -1,6 +1,6 @@
 //! One attempt at a run, from its start to the one item that ends it.
 
-use afterword_kit::{Error, Head, ProfileName, Result};
+use afterword_kit::{Error, Head, ProfileName, Result, SessionId};
 use afterword_proto::{
     internal::v1::{Ended, Span, Start, start::Task},
     v1::RunKind,
@@ -29,7 +29,7 @@ pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
 }
 
 async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
-    let session = (ProfileName::parse(&start.profile)?, start.session_id);
+    let session = (ProfileName::parse(&start.profile)?, SessionId::parse(&start.session_id)?);
     let (head, policy) = (Head::from(start.head), start.policy.unwrap_or_default());
     let is_review = matches!(start.task, Some(Task::Review(_)));
     let scope = worker.scopes.of(&session.0);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::{Error, Head, ProfileName, Reason, Result, StoreClient};
+use afterword_kit::{Error, Head, ProfileName, Reason, Result, SessionId, StoreClient};
 use afterword_proto::{
     internal::v1::{ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
     v1::{Compaction, Role},
@@ -14,7 +14,7 @@ use crate::conversation::Said;
 const SUMMARY_PREAMBLE: &str = include_str!("../prompts/summary.md");
 
 /// A profile and a session id. One id may exist in two profiles.
-pub(crate) type SessionKey = (ProfileName, String);
+pub(crate) type SessionKey = (ProfileName, SessionId);
 
 /// The messages that a model may see, after the summary of any that it no longer does. Clones share them.
 #[derive(Clone, Default)]
@@ -96,7 +96,7 @@ impl History {
         loop {
             let request = ListMessagesRequest {
                 profile: profile.to_string(),
-                session_id: session_id.clone(),
+                session_id: session_id.into(),
                 rows: Rows::Model.into(),
                 span: span.into(),
                 after_position: self.messages.last().map(|message| message.position).or(self.after),

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, ProfileName, Reason, trace::Cause};
+use afterword_kit::{Error, ProfileName, Reason, SessionId, trace::Cause};
 use afterword_proto::{
     internal::v1::{review_worker_service_server::ReviewWorkerService, *},
     v1,
@@ -65,13 +65,14 @@ impl ReviewWorkerService for Service {
         request: Request<ReviseAgentRequest>,
     ) -> Reply<ReviseAgentResponse> {
         let ReviseAgentRequest { profile, session_id, head, cut } = request.into_inner();
-        self.0.agents.revise((ProfileName::parse(&profile)?, session_id), &head.into(), cut);
+        let key = (ProfileName::parse(&profile)?, SessionId::parse(&session_id)?);
+        self.0.agents.revise(key, &head.into(), cut);
         Ok(ReviseAgentResponse {}.into())
     }
 
     async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
         let DropAgentsRequest { profile, session_id } = request.into_inner();
-        let session_id = Some(session_id).filter(|id| !id.is_empty());
+        let session_id = SessionId::parse_optional(&session_id)?;
         let (profile, worker) = (ProfileName::parse(&profile)?, Arc::clone(&self.0));
         let is_erased = session_id.is_none();
         worker.agents.forget(profile.clone(), session_id);

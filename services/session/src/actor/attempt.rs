@@ -9,17 +9,17 @@ use std::{
 };
 
 use afterword_kit::{
-    Error, Reason, Result, describe,
+    Reason, Result, RunId, SessionId, describe,
     trace::{Cause, Span},
     transport::HEARTBEAT,
 };
 use afterword_knowledge::rules;
 use afterword_proto::{
     internal::v1::{
-        Candidate, EditRecord, Ended, Findings, NewMessage, Permission, Retrying, RunRecord, Start,
-        Stored, ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
+        Candidate, EditRecord, Ended, Findings, NewMessage, Permission, Retrying, Start, Stored,
+        ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
     },
-    v1::{Compaction, Part, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
+    v1::{Compaction, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{
@@ -31,7 +31,12 @@ use tracing::Instrument;
 
 use super::judge::Judge;
 use crate::{
-    grounding::Grounding, node::Node, plan::State, store::ProfileStore, workers::AttemptStream,
+    grounding::Grounding,
+    node::Node,
+    plan::{Running, State},
+    run::Life,
+    store::ProfileStore,
+    workers::lost,
 };
 
 /// A worker that has missed this many heartbeats has hung, even if its connection answers.
@@ -61,7 +66,7 @@ pub(super) enum Progress {
 
 /// Progress, and which run made it.
 pub(super) struct Report {
-    pub(super) run_id: String,
+    pub(super) run_id: RunId,
     pub(super) kind: RunKind,
     pub(super) progress: Progress,
     pub(super) cause: Cause,
@@ -69,7 +74,7 @@ pub(super) struct Report {
 
 /// Dropping it cancels the attempt, without waiting for the worker.
 pub(super) struct Attempt {
-    run_id: String,
+    run_id: RunId,
     kind: RunKind,
     attempt: u32,
     progress: mpsc::Receiver<Progress>,
@@ -83,70 +88,53 @@ impl Attempt {
         store: &ProfileStore,
         grounding: &Arc<Grounding>,
         state: &State,
-        run: &RunRecord,
+        run: Running<'_>,
         cause: &Cause,
     ) -> Self {
-        let pass = run.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
-        let task = match run.kind() {
-            RunKind::Turn | RunKind::Unspecified => start::Task::Turn(start::Turn { moa: run.moa }),
-            RunKind::Review => start::Task::Review(start::Review {
-                focus: pass.focus,
-                after_position: pass.read_through,
-                held: Vec::new(),
-            }),
-            RunKind::Compaction => {
-                start::Task::Compact(start::Compact { focus: run.focus.clone() })
-            }
-            RunKind::Background | RunKind::Aside | RunKind::Title => {
-                start::Task::Side(start::Side {
-                    kind: run.kind,
-                    text: Part::joined_text(&run.prompt),
-                })
-            }
-        };
+        let Life { id, attempt, .. } = run.life();
+        let (kind, task) = task(run);
         let start = Start {
             profile: store.name().to_string(),
-            session_id: state.session_id().to_owned(),
-            run_id: run.run_id.clone(),
-            head: Some((&state.head).into()),
+            session_id: state.session_id().into(),
+            run_id: id.into(),
+            head: Some(state.head().into()),
             knowledge_snapshot: state.knowledge_snapshot(),
-            policy: Some(state.policy()),
+            policy: Some(state.policy().clone()),
             task: Some(task),
             cut: state.cut,
         };
         let (actor, progress) = mpsc::channel(16);
-        let judge = Judge::new(
-            store,
-            grounding,
-            state,
-            &run.run_id,
-            run.findings.clone().unwrap_or_default(),
-        );
-        let driver = Driver { actor, judge, kind: run.kind(), store: store.clone() };
+        let findings = match run {
+            Running::Review(review) => review.findings.clone(),
+            _ => Findings::default(),
+        };
+        let judge = Judge::new(store, grounding, state, id.as_str(), findings);
+        let session_id = state.session_id().clone();
+        let driver = Driver { actor, judge, kind, store: store.clone(), session_id };
         let span = cause.span(
             "attempt",
             &[
                 ("afterword.profile", store.name().as_str()),
-                ("afterword.run_id", &run.run_id),
-                ("afterword.run_kind", run.kind().as_str_name()),
+                ("afterword.run_id", id.as_str()),
+                ("afterword.run_kind", kind.as_str_name()),
             ],
         );
-        let logged = tracing::info_span!("attempt", run = run.run_id, attempt = run.attempt);
+        let logged = tracing::info_span!("attempt", run = id.as_str(), attempt);
         let task = tokio::spawn(
             span.cause().scope(driver.run(Arc::clone(node), start).instrument(logged)),
         );
         Self {
-            run_id: run.run_id.clone(),
-            kind: run.kind(),
-            attempt: run.attempt,
+            run_id: id.clone(),
+            kind,
+            attempt: *attempt,
             progress,
             span,
             _task: AbortOnDropHandle::new(task),
         }
     }
 
-    pub(super) fn is_for(&self, run: &RunRecord) -> bool {
-        (&self.run_id, self.attempt) == (&run.run_id, run.attempt)
+    pub(super) fn is_for(&self, run: &Life) -> bool {
+        (&self.run_id, self.attempt) == (&run.id, run.attempt)
     }
 
     pub(super) fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<Report> {
@@ -160,11 +148,32 @@ impl Attempt {
     }
 }
 
+/// What a worker is asked to do for a run.
+fn task(run: Running<'_>) -> (RunKind, start::Task) {
+    match run {
+        Running::Turn(turn) => (RunKind::Turn, start::Task::Turn(start::Turn { moa: turn.moa })),
+        Running::Review(review) => {
+            let pass = review.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
+            let (focus, after_position) = (pass.focus, pass.read_through);
+            let task = start::Review { focus, after_position, held: Vec::new() };
+            (RunKind::Review, start::Task::Review(task))
+        }
+        Running::Compaction(run) => {
+            (RunKind::Compaction, start::Task::Compact(start::Compact { focus: run.focus.clone() }))
+        }
+        Running::Side(side) => {
+            let kind = RunKind::from(side.kind);
+            (kind, start::Task::Side(start::Side { kind: kind.into(), text: side.prompt.clone() }))
+        }
+    }
+}
+
 struct Driver {
     actor: mpsc::Sender<Progress>,
     judge: Judge,
     kind: RunKind,
     store: ProfileStore,
+    session_id: SessionId,
 }
 
 impl Driver {
@@ -188,8 +197,7 @@ impl Driver {
         if let Some(start::Task::Review(review)) = &mut start.task {
             review.held = self.judge.held().await?;
         }
-        let session_id = start.session_id.clone();
-        let mut stream = node.workers.start(start).await?;
+        let mut stream = node.workers.start(self.store.name(), &self.session_id, start).await?;
         let mut permissions = FuturesUnordered::new();
         loop {
             let response = tokio::select! {
@@ -212,7 +220,7 @@ impl Driver {
                     Some(Answer::Stored(self.ask(|stored| Progress::ToolSet(tools, stored)).await?))
                 }
                 Some(Item::ApprovalWanted(call)) => {
-                    permissions.push(self.seek_permission(&session_id, call).await?);
+                    permissions.push(self.seek_permission(call).await?);
                     None
                 }
                 Some(Item::Message(message)) => Some(Answer::Stored(
@@ -249,11 +257,11 @@ impl Driver {
     /// Opens an approval, unless a standing one covers the call. What it returns waits for the answer.
     async fn seek_permission(
         &self,
-        session_id: &str,
         call: ToolCall,
     ) -> Result<impl Future<Output = Permission> + use<>> {
         let (call_id, (reply, answer)) = (call.call_id.clone(), oneshot::channel());
-        if self.store.grants(session_id).await?.iter().any(|grant| grant.tool == call.name) {
+        let grants = self.store.grants(Some(&self.session_id)).await?;
+        if grants.iter().any(|grant| grant.tool == call.name) {
             let _ = reply.send(true);
         } else {
             self.report(Progress::ApprovalWanted(call, reply)).await;
@@ -273,17 +281,4 @@ impl Driver {
         self.report(progress(reply)).await;
         answer.await.map_err(|_| lost("its owner stopped"))
     }
-}
-
-impl AttemptStream {
-    async fn answer(&mut self, answer: Answer) -> Result<()> {
-        self.down.send(answer).await.map_err(|_| lost("it stopped listening"))
-    }
-}
-
-fn lost(how: &str) -> Error {
-    Error::new(
-        Reason::WorkerLost,
-        format!("the worker was lost ({how}); see its log, and try again"),
-    )
 }

@@ -8,7 +8,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use afterword_kit::Head;
+use afterword_kit::{Head, RunId};
 use afterword_proto::{
     internal::v1::{SubscribeRequest, SubscribeResponse, subscribe_response},
     v1::{Snapshot, watch_response::Item},
@@ -33,18 +33,18 @@ pub(super) struct Feed {
 pub(crate) struct Subscription {
     pub(crate) head: Head,
     pub(crate) snapshot: Snapshot,
-    pub(crate) open_run_ids: Vec<String>,
+    pub(crate) open_run_ids: Vec<RunId>,
     items: mpsc::UnboundedReceiver<Weighed>,
     backlog: Arc<AtomicUsize>,
 }
 
 impl Feed {
     pub(super) fn subscribe(&mut self, state: &State) -> Subscription {
-        let open_run_ids = state.open_runs().map(|run| run.run_id.clone()).collect();
-        self.add(state.head.clone(), state.snapshot(), open_run_ids)
+        let open_run_ids = state.open_runs().map(|run| run.id.clone()).collect();
+        self.add(state.head().clone(), state.snapshot(), open_run_ids)
     }
 
-    fn add(&mut self, head: Head, snapshot: Snapshot, open_run_ids: Vec<String>) -> Subscription {
+    fn add(&mut self, head: Head, snapshot: Snapshot, open_run_ids: Vec<RunId>) -> Subscription {
         self.forget_departed();
         let (sender, items) = mpsc::unbounded_channel();
         let backlog = Arc::new(AtomicUsize::new(0));
@@ -89,11 +89,12 @@ impl Subscription {
         else {
             return Err(Status::unavailable("its subscription did not open"));
         };
+        let open_run_ids = opening.open_run_ids.iter().map(|id| RunId::parse(id));
         let mut feed = Feed::default();
         let subscription = feed.add(
             opening.head.into(),
             opening.snapshot.unwrap_or_default(),
-            opening.open_run_ids,
+            open_run_ids.collect::<Result<_, _>>()?,
         );
         tokio::spawn(async move {
             let mut gone = std::pin::pin!(peer.gone());

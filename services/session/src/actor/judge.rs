@@ -42,7 +42,7 @@ impl Judge {
         Self {
             store: store.clone(),
             grounding: Arc::clone(grounding),
-            session_id: state.session_id().to_owned(),
+            session_id: state.session_id().to_string(),
             run_id: run_id.to_owned(),
             learns_skills: state.policy().tools.iter().any(|tool| tool == SKILL_TOOL),
             findings,

@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, Head, Reason, Result, now_micros, trace::Cause};
+use afterword_kit::{Error, Head, Reason, Result, RunId, SessionId, now_micros, trace::Cause};
 use afterword_proto::{internal::v1::Cut, v1::watch_response::Item};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -32,7 +32,6 @@ pub(crate) use self::{
     feed::Subscription,
     registry::{Actors, SessionHandle},
 };
-pub(crate) use crate::route::shutting_down;
 use crate::{
     grounding::Grounding,
     lease::Tenure,
@@ -40,8 +39,8 @@ use crate::{
     plan::{Change, State},
     quota::Held,
     receipt::RequestKey,
-    route::{Route, moved},
-    store::ProfileStore,
+    route::{Route, moved, shutting_down},
+    store::{Claim, ProfileStore},
 };
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
@@ -96,7 +95,7 @@ struct Actor {
     /// Dropping an attempt drops its channel, so nothing is ever heard from one that is not current.
     attempts: Vec<Attempt>,
     /// The request that each open run came from, by its id.
-    causes: Vec<(String, Cause)>,
+    causes: Vec<(RunId, Cause)>,
     /// As many as the session has open.
     runs: Held,
     _place: Held,
@@ -114,7 +113,7 @@ impl Actor {
     async fn load(
         node: Arc<Node>,
         store: ProfileStore,
-        session_id: &str,
+        session_id: &SessionId,
     ) -> Result<(Self, Tenure)> {
         let mut tenure = node.lease.tenure();
         let claimed = match store.claim(session_id, &tenure.node_id).await {
@@ -126,26 +125,27 @@ impl Actor {
             }
             claimed => claimed?,
         };
-        if let Some(owner) = claimed.owner {
-            return Err(Error {
-                owner: Some(Box::new(owner)),
-                ..moved("another node owns this session")
-            });
-        }
+        let (session, open_runs) = match claimed {
+            Claim::Granted(session, open_runs) => (session, open_runs),
+            Claim::OwnedBy(owner) => {
+                let owner = Some(Box::new(owner));
+                return Err(Error { owner, ..moved("another node owns this session") });
+            }
+        };
         let mut place = node.quotas.live_sessions.nothing_yet(store.name());
-        if claimed.open_runs.is_empty() {
+        if open_runs.is_empty() {
             if let Err(full) = place.grow_to(1) {
-                store.release(session_id, &claimed.session.unwrap_or_default().head.into()).await?;
+                store.release(session_id, &session.head).await?;
                 return Err(full);
             }
         } else {
             // Runs that are left open have to end, however full the node is.
             place.set(1);
-            tracing::info!(runs = claimed.open_runs.len(), "took over a session with open runs");
+            tracing::info!(runs = open_runs.len(), "took over a session with open runs");
         }
         let mut runs = node.quotas.runs.nothing_yet(store.name());
-        runs.set(claimed.open_runs.len());
-        let state = State::load(claimed.session.unwrap_or_default(), claimed.open_runs);
+        runs.set(open_runs.len());
+        let state = State::new(*session, open_runs);
         let mut actor = Self {
             grounding: Arc::new(Grounding::new(&store, session_id)),
             node,
@@ -195,7 +195,7 @@ impl Actor {
                 }
                 Input::IdleTooLong if self.feed.is_watched() => {}
                 Input::IdleTooLong => {
-                    return self.store.release(self.state.session_id(), &self.state.head).await;
+                    return self.store.release(self.state.session_id(), self.state.head()).await;
                 }
                 Input::ShutdownBegan => {
                     self.grace_ends_at = Some(Instant::now() + self.node.options.shutdown_grace);
@@ -254,7 +254,7 @@ impl Actor {
             committed
                 .clone()
                 .and(response)
-                .map(|response| (response, self.state.head.clone(), self.state.cut)),
+                .map(|response| (response, self.state.head().clone(), self.state.cut)),
         );
         committed
     }
@@ -282,7 +282,7 @@ impl Actor {
         if change.is_empty() {
             return Ok(());
         }
-        let events = if self.feed.is_watched() { change.events() } else { Vec::new() };
+        let events = if self.feed.is_watched() { change.events()? } else { Vec::new() };
         let listed = change.listed();
         let (commit, mut state) = change.into_commit();
         let erases = commit.erase;
@@ -314,27 +314,18 @@ impl Actor {
     fn align_attempts(&mut self) {
         let Self { node, store, grounding, state, attempts, causes, .. } = self;
         // A queued run belongs to the trace that queued it, and not to the one whose end lets it start.
-        let cause_of = |run_id: &String| {
-            causes.iter().find(|(id, _)| id == run_id).map(|(_, cause)| cause.clone())
+        let cause_of = |causes: &[(RunId, Cause)], run_id: &RunId| {
+            let known = causes.iter().find(|(id, _)| id == run_id);
+            known.map_or_else(Cause::current, |(_, cause)| cause.clone())
         };
-        let open = state
-            .open_runs()
-            .map(|run| (run.run_id.clone(), cause_of(&run.run_id).unwrap_or_else(Cause::current)));
-        *causes = open.collect();
+        *causes =
+            state.open_runs().map(|run| (run.id.clone(), cause_of(causes, &run.id))).collect();
 
-        attempts.retain(|attempt| state.running().any(|run| attempt.is_for(run)));
+        attempts.retain(|attempt| state.running().any(|run| attempt.is_for(run.life())));
         for run in state.running() {
-            if !attempts.iter().any(|attempt| attempt.is_for(run)) {
-                let cause =
-                    causes.iter().find(|(id, _)| *id == run.run_id).map(|(_, cause)| cause.clone());
-                attempts.push(Attempt::start(
-                    node,
-                    store,
-                    grounding,
-                    state,
-                    run,
-                    &cause.unwrap_or_default(),
-                ));
+            if !attempts.iter().any(|attempt| attempt.is_for(run.life())) {
+                let cause = cause_of(causes, &run.life().id);
+                attempts.push(Attempt::start(node, store, grounding, state, run, &cause));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What the actor does with each thing that an attempt reports.
 
-use afterword_kit::{Reason, Result, text::cut};
+use afterword_kit::{Reason, Result, RunId, text::cut};
 use afterword_knowledge::rules::{Draft, Origin};
 use afterword_proto::{
     internal::v1::{Candidate, EditRecord, Ended, MessageRecord, Retrying, Stored},
@@ -34,7 +34,7 @@ impl Actor {
             (Progress::Warning(warning), _) => self.state.add_warning(&run_id, warning),
             (Progress::Retrying(Retrying { wait_ms, cause, fallback_model }), _) => {
                 self.feed.publish(Item::RetryWait(RetryWait {
-                    run_id,
+                    run_id: run_id.into(),
                     wait_ms,
                     cause,
                     fallback_model,
@@ -43,7 +43,9 @@ impl Actor {
             (Progress::Lost(cause), RunKind::Review) => {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
             }
-            (Progress::Ended(ended), RunKind::Review) => self.end_pass(&run_id, *ended).await?,
+            (Progress::Ended(ended), RunKind::Review) => {
+                self.end_pass(run_id.as_str(), *ended).await?
+            }
             (Progress::WindowDone(position, findings, stored), RunKind::Review) => {
                 self.apply(|change| change.finish_window(position, findings)).await?;
                 let _ = stored.send(self.stored(Vec::new()));
@@ -69,7 +71,7 @@ impl Actor {
                 let _ = stored.send(self.stored(Vec::new()));
             }
             (Progress::Learn(candidate, edit), RunKind::Turn) => {
-                let _ = edit.send(self.learn(&run_id, &candidate).await?);
+                let _ = edit.send(self.learn(run_id.as_str(), &candidate).await?);
             }
             (Progress::ToolSet(tools, stored), RunKind::Turn) => {
                 match tools.tools.is_empty() {
@@ -84,7 +86,8 @@ impl Actor {
                 self.pass_on_answers();
             }
             (Progress::Tool(progress), RunKind::Turn) => {
-                self.feed.publish(Item::ToolProgress(ToolProgress { run_id, ..progress }))
+                let progress = ToolProgress { run_id: run_id.into(), ..progress };
+                self.feed.publish(Item::ToolProgress(progress))
             }
             // Only a turn writes to the conversation, whatever a worker sends.
             (
@@ -119,7 +122,7 @@ impl Actor {
         Stored { messages, knowledge_snapshot: self.state.knowledge_snapshot() }
     }
 
-    async fn end_run(&mut self, run_id: &str, kind: RunKind, ending: Ending) -> Result<()> {
+    async fn end_run(&mut self, run_id: &RunId, kind: RunKind, ending: Ending) -> Result<()> {
         let wants_title = self.node.options.auto_title
             && self.grace_ends_at.is_none()
             && matches!((kind, &ending), (RunKind::Turn, Ending::Completed(_)));
@@ -152,13 +155,14 @@ impl Actor {
     fn add_to_draft(&mut self, stream: Stream, mut text: &str) {
         let Some(turn) = self.state.turn_mut() else { return };
         let (draft, item): (_, fn(Delta) -> Item) = match stream {
-            Stream::Text => (&mut turn.draft_text, Item::TextDelta),
-            Stream::Reasoning => (&mut turn.draft_reasoning, Item::ReasoningDelta),
+            Stream::Text => (&mut turn.draft.text, Item::TextDelta),
+            Stream::Reasoning => (&mut turn.draft.reasoning, Item::ReasoningDelta),
         };
         // A provider that does not really stream sends its whole reply as one delta.
         while !text.is_empty() {
             let piece = cut(text, MAX_DELTA_BYTES);
-            let (run_id, attempt, offset) = (turn.run_id.clone(), turn.attempt, draft.len() as u64);
+            let (life, offset) = (&turn.life, draft.len() as u64);
+            let (run_id, attempt) = (life.id.to_string(), life.attempt);
             self.feed.publish(item(Delta { run_id, attempt, offset, text: piece.to_owned() }));
             draft.push_str(piece);
             text = &text[piece.len()..];
@@ -184,7 +188,7 @@ impl Actor {
     ) -> Result<T> {
         let mut pauses = backon::BackoffBuilder::build(CONFLICT_BACKOFF);
         loop {
-            let origin = Origin::Run { session_id: self.state.session_id(), run_id };
+            let origin = Origin::Run { session_id: self.state.session_id().as_str(), run_id };
             let draft = learning::draft(&self.store, origin, None).await?;
             let mut change = self.change();
             let value = plan(&mut change, draft);

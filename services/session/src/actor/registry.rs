@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, Result, trace::Cause};
+use afterword_kit::{Error, ProfileName, Reason, Result, SessionId, trace::Cause};
 use afterword_proto::internal::v1::SubscribeRequest;
 use futures::FutureExt;
 use prost::Message;
@@ -25,7 +25,7 @@ use crate::{
 
 const MAILBOX: usize = 1024;
 
-type Key = (ProfileName, String);
+type Key = (ProfileName, SessionId);
 
 pub(crate) struct Actors {
     node: Arc<Node>,
@@ -81,9 +81,9 @@ impl Actors {
     pub(crate) fn session(
         self: &Arc<Self>,
         profile: ProfileName,
-        session_id: &str,
+        session_id: SessionId,
     ) -> SessionHandle {
-        SessionHandle { actors: Arc::clone(self), key: (profile, session_id.to_owned()) }
+        SessionHandle { actors: Arc::clone(self), key: (profile, session_id) }
     }
 }
 
@@ -121,8 +121,10 @@ impl SessionHandle {
 
     /// At whichever node owns the session.
     pub(crate) async fn subscribe(&self) -> Result<Subscription> {
-        let request =
-            SubscribeRequest { profile: self.key.0.to_string(), session_id: self.key.1.clone() };
+        let request = SubscribeRequest {
+            profile: self.key.0.to_string(),
+            session_id: self.key.1.to_string(),
+        };
         Box::pin(self.actors.node.peers.at_owner(
             request,
             |_| self.subscribe_here(),
@@ -156,7 +158,7 @@ impl SessionHandle {
             Entry::Vacant(entry) => {
                 let ((profile, id), (sender, mailbox)) = (&self.key, mpsc::channel(MAILBOX));
                 actors.node.workers.roster.retain(profile, id);
-                let span = tracing::info_span!(parent: None, "session", %profile, id);
+                let span = tracing::info_span!(parent: None, "session", %profile, id = id.as_str());
                 actors.tasks.spawn(
                     supervise(Arc::clone(actors), self.key.clone(), mailbox).instrument(span),
                 );

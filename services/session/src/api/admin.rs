@@ -112,7 +112,7 @@ pub(crate) async fn cluster(call: Call, request: GetClusterRequest) -> Result<Ge
     };
     let own_id = node.lease.tenure().node_id;
     let describe = |record: internal::NodeRecord| ClusterNode {
-        answered: record.node_id == own_id,
+        answered: record.node_id == own_id.as_str(),
         name: record.node_name,
         address: record.address,
         lease_expires_at: Some(timestamp(record.expires_at)),

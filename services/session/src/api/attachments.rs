@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use afterword_kit::{Error, Reason, Result, blob};
+use afterword_kit::{Error, Reason, Result, SessionId, blob};
 use afterword_proto::v1::{Attachment, Part};
 
 use super::{Call, input};
@@ -12,7 +12,7 @@ const MAX_PER_PROMPT: usize = 16;
 /// One that has no data is named by its hash, and must be the session's.
 pub(super) async fn accept(
     call: &Call,
-    session_id: &str,
+    session_id: &SessionId,
     given: Vec<Attachment>,
 ) -> Result<Vec<Part>> {
     require_few(given.len())?;
@@ -22,8 +22,7 @@ pub(super) async fn accept(
         let is_stored = attachment.data.is_empty()
             && !input::label(&format!("{field}.sha256"), &attachment.sha256)?.is_empty();
         if is_stored {
-            attachment.data =
-                call.store.blob(input::id("session_id", session_id)?, &attachment.sha256).await?;
+            attachment.data = call.store.blob(session_id, &attachment.sha256).await?;
         }
         describe(&field, &mut attachment, call.node.options.limits.attachment_bytes)?;
         if is_stored {

@@ -2,46 +2,41 @@
 
 use std::iter;
 
-use afterword_kit::{Error, Head, Reason, Result, timestamp, transport::PAGE_BYTES};
+use afterword_kit::{Error, Head, Reason, Result, SessionId, timestamp, transport::PAGE_BYTES};
 use afterword_proto::{
-    internal::v1::{ListMessagesRequest, MessageRecord, Rows, SessionRecord},
+    internal::v1::{ListMessagesRequest, MessageRecord, Rows},
     v1::{ExportSessionRequest, ExportSessionResponse, Fragment, Part, SessionExtras},
 };
 use prost::Message;
 
 use super::{
-    Call, input,
+    Call,
     stream::{Items, Sink, produce},
 };
-use crate::present;
+use crate::{present, session::Session};
 
 pub(crate) async fn export(
     call: Call,
     request: ExportSessionRequest,
 ) -> Result<Items<ExportSessionResponse>> {
-    let session = call.store.session(input::id("session_id", &request.session_id)?).await?;
+    let session = call.store.session(&SessionId::parse(&request.session_id)?).await?;
     Ok(produce(|client| send_all(call, session, client)))
 }
 
 /// A turn may go on meanwhile: the export ends at the row that was the last when it began.
-async fn send_all(
-    call: Call,
-    session: SessionRecord,
-    client: Sink<ExportSessionResponse>,
-) -> Result<()> {
-    let compactions = call.store.all_compactions(&session.session_id).await?;
+async fn send_all(call: Call, session: Session, client: Sink<ExportSessionResponse>) -> Result<()> {
+    let compactions = call.store.all_compactions(&session.id).await?;
     client.send(description(session.clone())).await;
 
-    let began_at = Head::from(session.head);
     let mut request = ListMessagesRequest {
-        session_id: session.session_id,
+        session_id: session.id.to_string(),
         rows: Rows::All.into(),
         limit: u32::MAX,
         ..Default::default()
     };
     loop {
         let mut page = call.store.messages(request.clone()).await?;
-        if !Head::from(page.head).extends(&began_at) {
+        if !Head::from(page.head).extends(&session.head) {
             return Err(Error::new(
                 Reason::RevisionConflict,
                 "history was changed during the export; try again",
@@ -49,7 +44,7 @@ async fn send_all(
         }
         page.messages.retain(|message| message.position <= session.last_position);
         request.after_position = page.messages.last().map(|message| message.position);
-        send_page(&call, &request.session_id, page.messages, &client).await?;
+        send_page(&call, &session.id, page.messages, &client).await?;
         if request.after_position.is_none_or(|position| position == session.last_position) {
             break;
         }
@@ -65,7 +60,7 @@ async fn send_all(
 /// A large message, or one with attachments, goes alone and in fragments if need be.
 async fn send_page(
     call: &Call,
-    session_id: &str,
+    session_id: &SessionId,
     records: Vec<MessageRecord>,
     client: &Sink<ExportSessionResponse>,
 ) -> Result<()> {
@@ -101,28 +96,22 @@ async fn send_alone(record: MessageRecord, client: &Sink<ExportSessionResponse>)
     }
 }
 
-fn description(session: SessionRecord) -> ExportSessionResponse {
-    let detail = session.detail.unwrap_or_default();
-    let policy = detail.policy.unwrap_or_default();
+fn description(session: Session) -> ExportSessionResponse {
     ExportSessionResponse {
-        session_id: session.session_id,
-        title: detail.title,
+        session_id: session.id.to_string(),
+        title: session.title,
         source: session.source,
-        model: policy.model,
-        instructions: policy.instructions,
+        model: session.policy.model,
+        instructions: session.policy.instructions,
         extras: Some(SessionExtras {
-            created_at: Some(timestamp(detail.created_at)),
+            created_at: Some(timestamp(session.created_at)),
             updated_at: Some(timestamp(session.updated_at)),
             pinned: session.pinned,
             archived: session.archived,
             reset_after_position: session.reset_after,
-            reviewed_through_position: detail
-                .standing
-                .and_then(|standing| standing.marks)
-                .unwrap_or_default()
-                .reviewed_through,
-            usage: detail.usage,
-            origin_session_id: detail.origin_session_id,
+            reviewed_through_position: session.standing.marks.reviewed_through,
+            usage: session.usage,
+            origin_session_id: session.origin_session_id,
             row_count: Some(session.last_position),
         }),
         ..Default::default()

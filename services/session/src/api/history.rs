@@ -4,9 +4,9 @@
 //! revision is still the one that they read. What the read found wrong is reported last, so that a busy
 //! or changed session says so rather than, say, that there is nothing to undo.
 
-use afterword_kit::{Error, Head, Reason, Result};
+use afterword_kit::{Error, Head, MessageId, Reason, Result, SessionId};
 use afterword_proto::{
-    internal::v1::{self as internal, MessageRecord, Rows, SessionRecord, Span},
+    internal::v1::{self as internal, MessageRecord, Rows, Span},
     v1::*,
 };
 use prost::Message as _;
@@ -16,6 +16,7 @@ use crate::{
     learning,
     plan::{Change, Reach, Survey, Tail, Transcript},
     route::Route,
+    session::Session,
 };
 
 const MAX_SURVIVING_IDS: u32 = 10_000;
@@ -36,12 +37,13 @@ impl<T> Read<T> {
 }
 
 pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoResponse> {
-    let reach = match (request.turns, input::label("message_id", &request.message_id)?) {
-        (turns, "") => Reach::Turns(turns),
-        (0, message_id) => Reach::Message(message_id.to_owned()),
+    let reach = match (request.turns, MessageId::parse_optional(&request.message_id)?) {
+        (turns, None) => Reach::Turns(turns),
+        (0, Some(message_id)) => Reach::Message(message_id),
         _ => return Err(Error::invalid("turns", "cannot go with `message_id`; give one of them")),
     };
-    let (session_id, expected_revision) = (&request.session_id, request.expected_revision);
+    let session_id = &SessionId::parse(&request.session_id)?;
+    let expected_revision = request.expected_revision;
     let read = survey(&call, session_id, reach).await?;
     learning::until_committed(|| async {
         let tail = read.clone();
@@ -57,7 +59,8 @@ pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoRespons
 }
 
 pub(crate) async fn redo(call: Call, request: RedoRequest) -> Result<RedoResponse> {
-    call.mutate(&request.session_id, Route::Redo, move |change| {
+    let session_id = SessionId::parse(&request.session_id)?;
+    call.mutate(&session_id, Route::Redo, move |change| {
         change.require_revision(request.expected_revision)?;
         change.redo()
     })
@@ -75,7 +78,7 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
         drop_attachments,
         ..
     } = request;
-    input::id("message_id", &message_id)?;
+    let (session_id, message_id) = (SessionId::parse(&session_id)?, MessageId::parse(&message_id)?);
     let max_bytes = call.node.options.limits.prompt_bytes;
     input::text("text", &text, max_bytes)?;
     let added = attachments::accept(&call, &session_id, added).await?;
@@ -93,7 +96,7 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
 
     call.mutate(&session_id, Route::Edit, move |change| {
         let tail = tail.verify(change, expected_revision)?;
-        if tail.prompt.message_id != message_id {
+        if tail.prompt.message_id != message_id.as_str() {
             return Err(Error::invalid(
                 "message_id",
                 "is not the prompt that starts a turn; name that one",
@@ -112,35 +115,41 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
             .iter()
             .filter(|part| !drop_attachments && part.as_attachment().is_some());
         let prompt = attachments::prompt(text, kept.cloned().chain(added).collect(), max_bytes)?;
-        Ok(EditTurnResponse { run_id: change.edit(&tail, prompt), surviving_user_message_ids })
+        Ok(EditTurnResponse {
+            run_id: change.edit(&tail, prompt).into(),
+            surviving_user_message_ids,
+        })
     })
     .await
 }
 
 pub(crate) async fn retry(call: Call, request: RetryRequest) -> Result<RetryResponse> {
-    let tail = survey(&call, &request.session_id, Reach::Turns(1)).await?;
+    let session_id = SessionId::parse(&request.session_id)?;
+    let tail = survey(&call, &session_id, Reach::Turns(1)).await?;
     let models = call.models().await;
-    call.mutate(&request.session_id, Route::Retry, move |change| {
+    call.mutate(&session_id, Route::Retry, move |change| {
         let tail = tail.verify(change, request.expected_revision)?;
         change.require_model(&models)?;
-        Ok(RetryResponse { run_id: change.retry(&tail) })
+        Ok(RetryResponse { run_id: change.retry(&tail).into() })
     })
     .await
 }
 
 pub(crate) async fn compact(call: Call, request: CompactRequest) -> Result<CompactResponse> {
+    let session_id = SessionId::parse(&request.session_id)?;
     input::text("focus", &request.focus, MAX_FOCUS_BYTES)?;
     let models = call.models().await;
-    call.mutate(&request.session_id, Route::Compact, move |change| {
+    call.mutate(&session_id, Route::Compact, move |change| {
         change.require_revision(request.expected_revision)?;
         change.require_model(&models)?;
-        Ok(CompactResponse { run_id: change.compact(request.focus.trim().to_owned()) })
+        Ok(CompactResponse { run_id: change.compact(request.focus.trim().to_owned()).into() })
     })
     .await
 }
 
 pub(crate) async fn reset(call: Call, request: ResetRequest) -> Result<ResetResponse> {
-    call.mutate(&request.session_id, Route::Reset, move |change| {
+    let session_id = SessionId::parse(&request.session_id)?;
+    call.mutate(&session_id, Route::Reset, move |change| {
         change.require_revision(request.expected_revision)?;
         change.reset();
         Ok(ResetResponse { session: Some(change.session()) })
@@ -149,14 +158,12 @@ pub(crate) async fn reset(call: Call, request: ResetRequest) -> Result<ResetResp
 }
 
 pub(crate) async fn fork(call: Call, request: ForkRequest) -> Result<ForkResponse> {
-    input::label("message_id", &request.message_id)?;
+    let session_id = SessionId::parse(&request.session_id)?;
+    let last_id = MessageId::parse_optional(&request.message_id)?;
     input::text("title", &request.title, MAX_TITLE_BYTES)?;
-    let session = call.store.session(input::id("session_id", &request.session_id)?).await?;
-    let copy = Read {
-        at: session.head.clone().into(),
-        found: copy(&call, &session, &request.message_id).await,
-    };
-    call.mutate(&request.session_id, Route::Fork, move |change| {
+    let session = call.store.session(&session_id).await?;
+    let copy = Read { at: session.head.clone(), found: copy(&call, &session, last_id).await };
+    call.mutate(&session_id, Route::Fork, move |change| {
         let transcript = copy.verify(change, request.expected_revision)?;
         Ok(ForkResponse { session: Some(change.fork(request.title, transcript)) })
     })
@@ -164,9 +171,9 @@ pub(crate) async fn fork(call: Call, request: ForkRequest) -> Result<ForkRespons
 }
 
 /// Reads back from the newest row, in pages that grow, so that an undo costs what it hides.
-async fn survey(call: &Call, session_id: &str, reach: Reach) -> Result<Read<Tail>> {
+async fn survey(call: &Call, session_id: &SessionId, reach: Reach) -> Result<Read<Tail>> {
     let mut request = internal::ListMessagesRequest {
-        session_id: input::id("session_id", session_id)?.to_owned(),
+        session_id: session_id.into(),
         rows: Rows::Active.into(),
         span: Span::SinceReset.into(),
         newest_first: true,
@@ -187,10 +194,10 @@ async fn survey(call: &Call, session_id: &str, reach: Reach) -> Result<Read<Tail
 }
 
 /// The active rows up to a message, and up to the end of any tool results that follow it.
-async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Transcript> {
+async fn copy(call: &Call, session: &Session, last_id: Option<MessageId>) -> Result<Transcript> {
     let max_bytes = call.node.options.limits.import_bytes;
     let mut request = internal::ListMessagesRequest {
-        session_id: session.session_id.clone(),
+        session_id: session.id.to_string(),
         rows: Rows::Active.into(),
         limit: u32::MAX,
         ..Default::default()
@@ -202,7 +209,8 @@ async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Tra
             if reached && row.role() != Role::Tool {
                 break 'pages;
             }
-            reached |= row.message_id == last_id && row.position > session.reset_after;
+            let is_last = last_id.as_ref().is_some_and(|id| id.as_str() == row.message_id);
+            reached |= is_last && row.position > session.reset_after;
             bytes += row.encoded_len();
             rows.push(row);
         }
@@ -216,7 +224,7 @@ async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Tra
         }
         request.after_position = rows.last().map(|row| row.position);
     }
-    if !reached && !last_id.is_empty() {
+    if !reached && let Some(last_id) = last_id {
         let message =
             format!("message `{last_id}` is not on display; it may have been undone or reset");
         return Err(Error::new(Reason::MessageNotFound, message));
@@ -224,17 +232,13 @@ async fn copy(call: &Call, session: &SessionRecord, last_id: &str) -> Result<Tra
 
     let renumber = |position: u64| rows.partition_point(|row| row.position <= position) as u64;
     let last_position = rows.last().map_or(0, |row| row.position);
-    let mut compactions = call.store.all_compactions(&session.session_id).await?;
+    let mut compactions = call.store.all_compactions(&session.id).await?;
     compactions.retain(|compaction| compaction.through_position <= last_position);
     for compaction in &mut compactions {
         compaction.through_position = renumber(compaction.through_position);
         compaction.kept_position = compaction.kept_position.map(renumber);
     }
-    let marks = session
-        .detail
-        .as_ref()
-        .and_then(|detail| detail.standing.as_ref()?.marks)
-        .unwrap_or_default();
+    let marks = session.standing.marks;
     let (reset_after, reviewed_through) =
         (renumber(session.reset_after), renumber(marks.reviewed_through));
     let automatic_after = Some(renumber(marks.automatic_after));
@@ -263,10 +267,10 @@ mod tests {
 
     #[test]
     fn a_message_that_lands_between_a_read_and_its_write_is_a_conflict() {
-        let before =
-            State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
+        let new = Session::new(SessionId::fresh(), String::new(), LaunchPolicy::default(), 0);
+        let before = State::new(new, Vec::new());
         let mut change = Change::new(&before, 0);
-        let read = || Read { at: before.head.clone(), found: Ok(()) };
+        let read = || Read { at: before.head().clone(), found: Ok(()) };
         assert_eq!(read().verify(&change, None), Ok(()));
 
         change.submit(vec![Part::text("hi")], WhenBusy::Queue, false, 1).unwrap();

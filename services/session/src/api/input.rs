@@ -1,23 +1,13 @@
 //! Checks on what clients send. Each error names the field, and says what would do.
+//!
+//! An id that has a type is checked by parsing it, once, in the operation that is given it.
 
+pub(super) use afterword_kit::id::check as id;
 use afterword_kit::{Error, Reason, Result};
 
-const MAX_LABEL_BYTES: usize = 200;
-
-/// An id or a name that may be empty. These go into indexes, logs and terminals, unlike free text.
+/// An id or a name that may be empty.
 pub(super) fn label<'a>(field: &str, value: &'a str) -> Result<&'a str> {
-    if value.len() > MAX_LABEL_BYTES || value.chars().any(char::is_control) {
-        let advice = format!("must be at most {MAX_LABEL_BYTES} bytes, without control characters");
-        return Err(Error::invalid(field, advice));
-    }
-    Ok(value)
-}
-
-pub(super) fn id<'a>(field: &str, value: &'a str) -> Result<&'a str> {
-    if value.is_empty() {
-        return Err(Error::invalid(field, "is empty; it is required here"));
-    }
-    label(field, value)
+    if value.is_empty() { Ok(value) } else { id(field, value) }
 }
 
 /// Free text, which may be empty.

@@ -30,12 +30,12 @@ pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<Lis
         pinned_only,
         ..Default::default()
     };
-    let page = call.store.sessions(query).await?;
-    let last = page.sessions.last();
-    let last = last.map(|s| Cursor { updated_at: s.updated_at, session_id: s.session_id.clone() });
+    let (sessions, more) = call.store.sessions(query).await?;
+    let last =
+        sessions.last().map(|s| Cursor { updated_at: s.updated_at, session_id: s.id.to_string() });
     Ok(ListSessionsResponse {
-        next_page_token: list.token(page.more, last),
-        sessions: page.sessions.into_iter().map(present::session).collect(),
+        next_page_token: list.token(more, last),
+        sessions: sessions.into_iter().map(present::session).collect(),
     })
 }
 
@@ -88,9 +88,9 @@ async fn follow(
                 for session_id in session_ids {
                     send(match call.store.session(&session_id).await {
                         Err(error) if error.reason == Reason::SessionNotFound => {
-                            Item::RemovedSessionId(session_id)
+                            Item::RemovedSessionId(session_id.into())
                         }
-                        record => Item::Changed(present::session(record?)),
+                        found => Item::Changed(present::session(found?)),
                     })
                     .await;
                 }

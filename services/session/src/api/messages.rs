@@ -1,6 +1,6 @@
 //! Reading the transcript. Always from the store, so no answer depends on a live agent.
 
-use afterword_kit::{Error, Reason, Result, transport::PAGE_BYTES};
+use afterword_kit::{Error, MessageId, Reason, Result, RunId, SessionId, transport::PAGE_BYTES};
 use afterword_proto::{
     internal::v1::{self as internal, Rows, Span},
     v1::{part::Kind, *},
@@ -11,7 +11,7 @@ use super::{
     paging::{self, List},
     stream::{Items, produce},
 };
-use crate::present;
+use crate::{present, record::required, session::Session};
 
 const MAX_QUERY_BYTES: usize = 4000;
 const COMPACTIONS_SHOWN: u32 = 20;
@@ -22,10 +22,10 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         MessageView::Audit => (Rows::All, Span::Unspecified),
     };
     let order = if request.newest_first { "newest" } else { "oldest" };
-    let session_id = input::id("session_id", &request.session_id)?;
-    let list = List::new(&call, &["messages", session_id, rows.as_str_name(), order]);
+    let session_id = &SessionId::parse(&request.session_id)?;
+    let list = List::new(&call, &["messages", session_id.as_str(), rows.as_str_name(), order]);
     let query = internal::ListMessagesRequest {
-        session_id: session_id.to_owned(),
+        session_id: session_id.into(),
         rows: rows.into(),
         span: span.into(),
         after_position: list.cursor(&request.page_token)?,
@@ -34,7 +34,7 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         ..Default::default()
     };
     let page = call.store.messages(query).await?;
-    let head = page.head.unwrap_or_default();
+    let head = required(page.head, "a session's head")?;
     Ok(ListMessagesResponse {
         next_page_token: list
             .token(page.more, page.messages.last().map(|message| message.position)),
@@ -61,22 +61,19 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
 }
 
 pub(crate) async fn context(call: Call, request: GetContextRequest) -> Result<GetContextResponse> {
-    let session = call.store.session(input::id("session_id", &request.session_id)?).await?;
-    let records =
-        call.store.compactions(&request.session_id, None, COMPACTIONS_SHOWN).await?.compactions;
+    let Session { id, policy, standing, reset_after, .. } =
+        call.store.session(&SessionId::parse(&request.session_id)?).await?;
+    let records = call.store.compactions(&id, None, COMPACTIONS_SHOWN).await?.compactions;
     let compactions = records.into_iter().filter_map(|record| record.compaction);
-    let detail = session.detail.unwrap_or_default();
-    let (policy, standing) =
-        (detail.policy.unwrap_or_default(), detail.standing.unwrap_or_default());
     let models = call.models().await.unwrap_or_default();
     Ok(GetContextResponse {
-        counts: Some(standing.displayed.unwrap_or_default()),
+        counts: Some(standing.displayed),
         tokens_used: standing.context_tokens,
         context_window: models
             .iter()
             .find(|m| m.name == policy.model)
             .map_or(0, |m| m.context_window),
-        compactions: compactions.filter(|c| c.through_position > session.reset_after).collect(),
+        compactions: compactions.filter(|c| c.through_position > reset_after).collect(),
         model: policy.model,
         instructions: policy.instructions,
     })
@@ -100,13 +97,13 @@ pub(crate) async fn read_blob(
 }
 
 async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<Vec<u8>>> {
-    let session_id = input::id("session_id", &request.session_id)?;
+    let session_id = &SessionId::parse(&request.session_id)?;
     let blob_id = input::id("blob_id", &request.blob_id)?;
     match call.store.blob(session_id, blob_id).await {
         Err(error) if error.reason == Reason::BlobNotFound => {}
         found => return found.map(Some),
     }
-    match (call.store.message(session_id, blob_id).await, request.part) {
+    match (call.store.message(session_id, &MessageId::parse(blob_id)?).await, request.part) {
         (Ok(message), None) => Ok(Some(Part::joined_text(&message.parts).into())),
         (Ok(message), Some(index)) => {
             Ok(match message.parts.into_iter().nth(index as usize).and_then(|part| part.kind) {
@@ -124,10 +121,10 @@ async fn blob(call: &Call, request: &ReadBlobRequest) -> Result<Option<Vec<u8>>>
         }
         (Err(error), _) if error.reason != Reason::MessageNotFound => Err(error),
         (Err(_), Some(_)) => Ok(None),
-        (Err(_), None) => match call.store.run(session_id, blob_id).await {
+        (Err(_), None) => match call.store.run(Some(session_id), &RunId::parse(blob_id)?).await {
             Err(error) if error.reason == Reason::RunNotFound => Ok(None),
             found => {
-                let run = present::whole_run(session_id, found?.entry.unwrap_or_default());
+                let run = present::whole_run(found?);
                 Ok(Some(if run.text.is_empty() { run.prompt } else { run.text }.into()))
             }
         },

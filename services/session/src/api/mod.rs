@@ -21,7 +21,7 @@ pub(crate) mod watch;
 
 use std::sync::Arc;
 
-use afterword_kit::{ProfileName, Reason, Result, trace::Cause};
+use afterword_kit::{ProfileName, Reason, RequestId, Result, SessionId, trace::Cause};
 use afterword_proto::internal::v1::{MakeRoomRequest, Receipt};
 use prost::{Message, Name};
 
@@ -74,8 +74,7 @@ impl Call {
 
     /// `request` must have been emptied of its profile and its id, which are not part of what it asks.
     pub(crate) fn with_request_id(mut self, id: String, request: &impl Name) -> Result<Self> {
-        input::label("request_id", &id)?;
-        self.key = (!id.is_empty()).then(|| RequestKey::new(id, request));
+        self.key = RequestId::parse_optional(&id)?.map(|id| RequestKey::new(id, request));
         Ok(self)
     }
 
@@ -118,17 +117,17 @@ impl Call {
         self.key.as_ref().map(|key| key.receipt(response.encode_to_vec()))
     }
 
-    fn session(&self, session_id: &str) -> Result<SessionHandle> {
-        Ok(self.actors.session(self.store.name().clone(), input::id("session_id", session_id)?))
+    fn session(&self, session_id: &SessionId) -> SessionHandle {
+        self.actors.session(self.store.name().clone(), session_id.clone())
     }
 
     async fn mutate<R: Message + Default>(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         route: Route,
         plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
     ) -> Result<R> {
-        self.session(session_id)?.mutate(route, self.key.clone(), plan).await
+        self.session(session_id).mutate(route, self.key.clone(), plan).await
     }
 }
 

@@ -1,13 +1,14 @@
 //! Creating, finding, changing and deleting sessions.
 
-use afterword_kit::{Reason, Result, new_id, now_micros};
-use afterword_proto::{internal::v1::SessionRecord, v1::*};
+use afterword_kit::{Reason, Result, SessionId, now_micros};
+use afterword_proto::v1::{self, *};
 
 use super::{Call, input};
 use crate::{
-    plan::{self, Change, State},
+    plan::{self, Change},
     present,
     route::Route,
+    session::Session,
 };
 
 pub(super) const MAX_TITLE_BYTES: usize = 1000;
@@ -28,7 +29,7 @@ pub(super) async fn plan_new(
     source_key: Option<String>,
 ) -> Result<Change> {
     let CreateSessionRequest { session_id, title, source, model, instructions, .. } = request;
-    input::label("session_id", &session_id)?;
+    let session_id = SessionId::parse_optional(&session_id)?.unwrap_or_else(SessionId::fresh);
     input::label("source", &source)?;
     input::label("model", &model)?;
     input::text("title", &title, MAX_TITLE_BYTES)?;
@@ -40,13 +41,12 @@ pub(super) async fn plan_new(
         call.node.options.learns_skills,
         &call.models().await,
     )?;
-    let session_id = if session_id.is_empty() { new_id() } else { session_id };
-    let (row, now) =
-        (SessionRecord { session_id, source, source_key, ..Default::default() }, now_micros());
-    Ok(Change::create(State::new(row, title, policy, now), now))
+    let now = now_micros();
+    let new = Session::new(session_id, title, policy, now);
+    Ok(Change::create(Session { source, source_key, ..new }, now))
 }
 
-pub(super) fn store_new<R: prost::Message, F: FnOnce(Session) -> R>(
+pub(super) fn store_new<R: prost::Message, F: FnOnce(v1::Session) -> R>(
     call: &Call,
     mut change: Change,
     respond: F,
@@ -86,18 +86,15 @@ pub(crate) async fn resolve(
     match call.key {
         // A request id is only ever answered with its receipt stored.
         Some(_) => {
-            call.mutate(&found.session_id, Route::Update, move |change| {
-                Ok(respond(change.session()))
-            })
-            .await
+            call.mutate(&found.id, Route::Update, move |change| Ok(respond(change.session()))).await
         }
         None => Ok(respond(present::session(found))),
     }
 }
 
 pub(crate) async fn get(call: Call, request: GetSessionRequest) -> Result<GetSessionResponse> {
-    let record = call.store.session(input::id("session_id", &request.session_id)?).await?;
-    Ok(GetSessionResponse { session: Some(present::session(record)) })
+    let session = call.store.session(&SessionId::parse(&request.session_id)?).await?;
+    Ok(GetSessionResponse { session: Some(present::session(session)) })
 }
 
 pub(crate) async fn update(
@@ -105,6 +102,7 @@ pub(crate) async fn update(
     request: UpdateSessionRequest,
 ) -> Result<UpdateSessionResponse> {
     let UpdateSessionRequest { session_id, title, pinned, archived, .. } = request;
+    let session_id = SessionId::parse(&session_id)?;
     input::text("title", title.as_deref().unwrap_or_default(), MAX_TITLE_BYTES)?;
     call.mutate(&session_id, Route::Update, move |change| {
         change.update(title, pinned, archived);
@@ -114,9 +112,10 @@ pub(crate) async fn update(
 }
 
 pub(crate) async fn set_model(call: Call, request: SetModelRequest) -> Result<SetModelResponse> {
+    let session_id = SessionId::parse(&request.session_id)?;
     input::id("model", &request.model)?;
     let models = call.models().await;
-    call.mutate(&request.session_id, Route::SetModel, move |change| {
+    call.mutate(&session_id, Route::SetModel, move |change| {
         change.set_model(&request.model, &models)?;
         Ok(SetModelResponse { session: Some(change.session()) })
     })
@@ -127,8 +126,9 @@ pub(crate) async fn set_instructions(
     call: Call,
     request: SetInstructionsRequest,
 ) -> Result<SetInstructionsResponse> {
+    let session_id = SessionId::parse(&request.session_id)?;
     input::text("instructions", &request.instructions, MAX_INSTRUCTIONS_BYTES)?;
-    call.mutate(&request.session_id, Route::SetInstructions, move |change| {
+    call.mutate(&session_id, Route::SetInstructions, move |change| {
         change.set_instructions(request.instructions);
         Ok(SetInstructionsResponse { session: Some(change.session()) })
     })
@@ -139,7 +139,8 @@ pub(crate) async fn close(
     call: Call,
     request: CloseSessionRequest,
 ) -> Result<CloseSessionResponse> {
-    call.mutate(&request.session_id, Route::Close, |_| Ok(CloseSessionResponse {})).await
+    let session_id = SessionId::parse(&request.session_id)?;
+    call.mutate(&session_id, Route::Close, |_| Ok(CloseSessionResponse {})).await
 }
 
 pub(crate) async fn delete(
@@ -147,6 +148,7 @@ pub(crate) async fn delete(
     request: DeleteSessionRequest,
 ) -> Result<DeleteSessionResponse> {
     let DeleteSessionRequest { session_id, expected_revision, forget, .. } = request;
+    let session_id = SessionId::parse(&session_id)?;
     let erase = move |change: &mut Change| {
         change.require_revision(expected_revision)?;
         change.erase(forget);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use afterword_kit::{Error, EventSeq, Head, Reason, Result};
+use afterword_kit::{Error, EventSeq, Head, Reason, Result, SessionId};
 use afterword_proto::v1::{
     CaughtUp, CursorReset, WatchRequest, WatchResponse, watch_response::Item,
 };
@@ -14,26 +14,30 @@ use super::{
 use crate::{actor::Subscription, plan::State, present};
 
 pub(crate) async fn watch(call: Call, request: WatchRequest) -> Result<Items<WatchResponse>> {
-    let WatchRequest { session_id, after_seq, .. } = request;
+    let session_id = SessionId::parse(&request.session_id)?;
     let subscription = subscribe(&call, &session_id, None).await?;
-    let cursor = after_seq.map_or(subscription.head.event_seq, EventSeq);
+    let cursor = request.after_seq.map_or(subscription.head.event_seq, EventSeq);
     Ok(produce(|client| Watcher { call, session_id, cursor, client }.run(subscription)))
 }
 
 /// On a disk that takes no write a session can get no owner. One at rest is then shown as it is stored, unless
 /// that is what has been `shown`, and waits for an owner.
-async fn subscribe(call: &Call, session_id: &str, shown: Option<&Head>) -> Result<Subscription> {
+async fn subscribe(
+    call: &Call,
+    session_id: &SessionId,
+    shown: Option<&Head>,
+) -> Result<Subscription> {
     loop {
-        let error = match call.session(session_id)?.subscribe().await {
+        let error = match call.session(session_id).subscribe().await {
             Err(error) if matches!(error.reason, Reason::DiskFull | Reason::DiskReadOnly) => error,
             outcome => return outcome,
         };
-        let row = call.store.session(session_id).await?;
+        let session = call.store.session(session_id).await?;
         // Whoever waits for one of its runs has to be told why that does not end.
-        if row.has_open_runs {
+        if session.has_open_runs {
             return Err(error);
         }
-        let stored = Subscription::stored(&State::load(row, Vec::new()));
+        let stored = Subscription::stored(&State::new(session, Vec::new()));
         if shown != Some(&stored.head) {
             return Ok(stored);
         }
@@ -43,7 +47,7 @@ async fn subscribe(call: &Call, session_id: &str, shown: Option<&Head>) -> Resul
 
 struct Watcher {
     call: Call,
-    session_id: String,
+    session_id: SessionId,
     /// The last event that the client has.
     cursor: EventSeq,
     client: Sink<WatchResponse>,
@@ -77,8 +81,8 @@ impl Watcher {
             if entries.is_empty() {
                 return Ok(false);
             }
-            for entry in entries {
-                let event = present::event(&self.session_id, entry);
+            for (event, run, message) in entries {
+                let event = present::event(&self.session_id, event, run, message)?;
                 if EventSeq(event.seq) != self.cursor.next() {
                     return Ok(false);
                 }

@@ -6,7 +6,7 @@ mod relay;
 use std::{collections::BTreeMap, time::Duration};
 
 use afterword_kit::{
-    Error, ProfileName, Reason, Result, StoreClient, describe,
+    Error, NodeId, ProfileName, Reason, Result, StoreClient, describe,
     transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 use afterword_proto::{
@@ -31,7 +31,7 @@ pub(crate) struct Peers {
     /// This node's address, and its way to the others. Without them it neither forwards nor is forwarded to.
     peering: Option<(String, Dialer)>,
     /// By id. One that cannot be dialled has no link.
-    living: watch::Sender<BTreeMap<String, Option<Link>>>,
+    living: watch::Sender<BTreeMap<NodeId, Option<Link>>>,
     /// For a takeover.
     patience: Duration,
     /// A node that is shutting down waits for none.
@@ -41,8 +41,8 @@ pub(crate) struct Peers {
 #[derive(Clone)]
 pub(crate) struct Peer {
     link: Link,
-    node_id: String,
-    living: watch::Receiver<BTreeMap<String, Option<Link>>>,
+    node_id: NodeId,
+    living: watch::Receiver<BTreeMap<NodeId, Option<Link>>>,
 }
 
 impl Peers {
@@ -65,11 +65,11 @@ impl Peers {
         self.peering.is_some() || !self.living.borrow().is_empty()
     }
 
-    pub(crate) fn update(&self, mut nodes: Vec<NodeRecord>, own_id: &str) {
-        nodes.retain(|node| node.node_id != own_id);
+    pub(crate) fn update(&self, mut nodes: Vec<NodeRecord>, own_id: &NodeId) {
+        nodes.retain(|node| node.node_id != own_id.as_str());
         self.living.send_if_modified(|living| {
             let before = living.len();
-            living.retain(|id, _| nodes.iter().any(|node| node.node_id == *id));
+            living.retain(|id, _| nodes.iter().any(|node| node.node_id == id.as_str()));
             if living.len() < before {
                 tracing::info!(count = before - living.len(), "other nodes have gone");
             }
@@ -84,14 +84,16 @@ impl Peers {
     pub(crate) async fn have_recheck(
         &self,
         store: &StoreClient,
-        own_id: &str,
+        own_id: &NodeId,
         erased: Option<&ProfileName>,
     ) {
         let request =
             &RecheckRequest { erased_profile: erased.map(ToString::to_string).unwrap_or_default() };
         let nodes = call!(store, list_nodes, ListNodesRequest {}).unwrap_or_default().nodes;
-        let peers =
-            nodes.iter().filter(|node| node.node_id != own_id).filter_map(|node| self.get(node));
+        let peers = nodes
+            .iter()
+            .filter(|node| node.node_id != own_id.as_str())
+            .filter_map(|node| self.get(node));
         let tell = |peer: Peer| async move {
             timeout(BRIEF_DEADLINE, peer.inner().recheck(request.clone())).await
         };
@@ -100,24 +102,25 @@ impl Peers {
 
     /// A node that the store has just named as living.
     fn get(&self, node: &NodeRecord) -> Option<Peer> {
+        let node_id = NodeId::parse(&node.node_id).ok()?;
         self.living.send_if_modified(|living| {
-            let is_new = !living.contains_key(&node.node_id);
+            let is_new = !living.contains_key(&node_id);
             if is_new {
                 tracing::info!(name = node.node_name, address = node.address, "found a node");
                 let dialer = self.peering.as_ref().filter(|_| !node.address.is_empty());
                 living.insert(
-                    node.node_id.clone(),
+                    node_id.clone(),
                     dialer.and_then(|(_, dialer)| dialer.dial(&node.address).ok()),
                 );
             }
             is_new
         });
-        self.by_id(&node.node_id)
+        self.by_id(&node_id)
     }
 
-    fn by_id(&self, node_id: &str) -> Option<Peer> {
+    fn by_id(&self, node_id: &NodeId) -> Option<Peer> {
         let link = self.living.borrow().get(node_id)?.clone()?;
-        Some(Peer { link, node_id: node_id.to_owned(), living: self.living.subscribe() })
+        Some(Peer { link, node_id: node_id.clone(), living: self.living.subscribe() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use afterword_kit::ProfileName;
+use afterword_kit::{NodeId, ProfileName, SessionId};
 use afterword_proto::internal::v1::{WatchChangesRequest, WatchChangesResponse};
 use futures::{
     StreamExt,
@@ -26,7 +26,7 @@ pub(crate) async fn relay_changes(
     let mut living = peers.living.subscribe();
     loop {
         let ids: Vec<_> = living.borrow_and_update().keys().cloned().collect();
-        let listen = |id: String| async move {
+        let listen = |id: NodeId| async move {
             let (mut peer, request) =
                 (peers.by_id(&id)?.inner(), WatchChangesRequest { profile: profile.to_string() });
             Some(
@@ -46,7 +46,10 @@ pub(crate) async fn relay_changes(
             tokio::select! {
                 Some(change) = changes.next() => match change {
                     Some(WatchChangesResponse { everything: true, .. }) => watcher.everything_changed(),
-                    Some(WatchChangesResponse { session_ids, .. }) => watcher.changed(&session_ids),
+                    Some(WatchChangesResponse { session_ids, .. }) => {
+                        let ids = session_ids.iter().flat_map(|id| SessionId::parse(id));
+                        watcher.changed(&ids.collect::<Vec<_>>());
+                    }
                     None => retry = retry.or_else(|| Some(Box::pin(sleep(pause)))),
                 },
                 Some(()) = futures::future::OptionFuture::from(retry.as_mut()) => break,

@@ -1,43 +1,34 @@
 //! Approvals. Each is kept on its turn's run, and is resolved exactly once: by an answer, or by that turn's end.
 
-use afterword_kit::{text::cut, timestamp};
+use afterword_kit::{RunId, text::cut, timestamp};
 use afterword_proto::{
-    internal::v1::{Grant, RunRecord, event_record::Kind as Event},
+    internal::v1::{Grant, event_record::Kind as Event},
     v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse, ToolCall},
 };
 
 use super::{Change, State};
+use crate::run::Turn;
 
 /// A snapshot has to hold those of all the calls of one reply.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
 
 /// An approval's id names its run, so that it needs no index of its own.
-pub(crate) fn run_of(approval_id: &str) -> &str {
-    approval_id.rsplit_once('.').map_or(approval_id, |(run_id, _)| run_id)
-}
-
-impl State {
-    pub(crate) fn approvals(&self) -> impl Iterator<Item = &Approval> {
-        self.active.iter().flat_map(|run| &run.approvals)
-    }
-
-    pub(super) fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
-        self.approvals().filter(|approval| is_open(approval))
-    }
+pub(crate) fn run_of(approval_id: &str) -> Option<RunId> {
+    RunId::parse(approval_id.rsplit_once('.').map_or(approval_id, |(run_id, _)| run_id)).ok()
 }
 
 impl Change {
     /// Does nothing unless the call is stored, and has no result yet.
     pub(crate) fn request_approval(&mut self, call: ToolCall) {
-        let session_id = self.state.session_id().to_owned();
+        let session_id = self.state.session_id().into();
         let Some(turn) =
             self.state.turn_mut().filter(|turn| turn.open_call_ids.contains(&call.call_id))
         else {
             return;
         };
         let approval = Approval {
-            approval_id: format!("{}.{}", turn.run_id, turn.approvals.len() + 1),
-            run_id: turn.run_id.clone(),
+            approval_id: format!("{}.{}", turn.life.id, turn.approvals.len() + 1),
+            run_id: turn.life.id.to_string(),
             call_id: call.call_id,
             tool: call.name,
             arguments: cut(&call.arguments, MAX_ARGUMENT_BYTES).to_owned(),
@@ -68,42 +59,37 @@ impl Change {
             let stands = matches!(decision, ApprovalDecision::Session | ApprovalDecision::Always);
             self.commit.grant =
                 stands.then(|| Grant { tool: asked.tool.clone(), decision: decision.into() });
-            let mut turn = self.state.active.take()?;
-            self.resolve(&mut turn, Some(decision), |open| {
+            let resolved = resolve(self.state.turn_mut()?, Some(decision), |open| {
                 open.approval_id == approval_id || stands && open.tool == asked.tool
             });
-            self.state.active = Some(turn);
+            resolved.into_iter().for_each(|event| self.emit(event));
             self.checkpoint();
         }
         Some(RespondToApprovalResponse { approval: find(&self.state), accepted })
     }
 
     /// For a turn that is ending. Returns the calls that are known not to have run.
-    pub(super) fn lapse_approvals(&mut self, turn: &mut RunRecord) -> Vec<String> {
-        self.resolve(turn, None, |_| true);
+    pub(super) fn lapse_approvals(&mut self, turn: &mut Turn) -> Vec<String> {
+        resolve(turn, None, |_| true).into_iter().for_each(|event| self.emit(event));
         let not_granted = turn.approvals.iter().filter(|approval| !is_granted(approval));
         not_granted.map(|approval| approval.call_id.clone()).collect()
     }
+}
 
-    fn resolve(
-        &mut self,
-        turn: &mut RunRecord,
-        decision: Option<ApprovalDecision>,
-        is_meant: impl Fn(&Approval) -> bool,
-    ) {
-        for approval in
-            turn.approvals.iter_mut().filter(|approval| is_open(approval) && is_meant(approval))
-        {
-            approval.set_state(if decision.is_some() {
-                ApprovalState::Answered
-            } else {
-                ApprovalState::Lapsed
-            });
-            approval.set_decision(decision.unwrap_or_default());
-            (approval.arguments, approval.truncated) = Default::default();
-            self.emit(Event::ApprovalResolved(approval.clone()));
-        }
-    }
+/// Closes the open approvals that are meant, and returns the events that say so.
+fn resolve(
+    turn: &mut Turn,
+    decision: Option<ApprovalDecision>,
+    is_meant: impl Fn(&Approval) -> bool,
+) -> Vec<Event> {
+    let state = if decision.is_some() { ApprovalState::Answered } else { ApprovalState::Lapsed };
+    let close = |approval: &mut Approval| {
+        approval.set_state(state);
+        approval.set_decision(decision.unwrap_or(ApprovalDecision::Unspecified));
+        (approval.arguments, approval.truncated) = Default::default();
+        Event::ApprovalResolved(approval.clone())
+    };
+    turn.approvals.iter_mut().filter(|open| is_open(open) && is_meant(open)).map(close).collect()
 }
 
 pub(crate) fn is_open(approval: &Approval) -> bool {

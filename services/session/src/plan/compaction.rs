@@ -1,24 +1,23 @@
 //! Compactions. Each is a record beside the messages, so it changes no row and an undo can void it.
 
-use afterword_kit::timestamp;
+use afterword_kit::{RunId, timestamp};
 use afterword_proto::{
-    internal::v1::{CompactionRecord, RunRecord},
-    v1::{Compaction, HistoryCause, RunKind},
+    internal::v1::CompactionRecord,
+    v1::{Compaction, HistoryCause},
 };
 
-use super::{Change, Ending};
+use super::{Change, Ending, state::Active};
+use crate::run::{self, Run};
 
 impl Change {
-    pub(crate) fn compact(&mut self, focus: String) -> String {
-        let run = RunRecord { focus, ..self.new_run(RunKind::Compaction) };
-        let run_id = run.run_id.clone();
-        self.activate(run, String::new());
-        run_id
+    pub(crate) fn compact(&mut self, focus: String) -> RunId {
+        let run = run::Compaction { life: self.new_life(), focus, report: String::new() };
+        self.activate(Active::Compaction(run), String::new())
     }
 
-    pub(super) fn end_compaction(&mut self, mut run: RunRecord, ending: Ending) {
+    pub(super) fn end_compaction(&mut self, mut run: run::Compaction, ending: Ending) {
         let (state, error, made) = ending.split();
-        run.summary = match made.map(|made| made.compaction) {
+        run.report = match made.map(|made| made.compaction) {
             Some(Some(compaction)) => {
                 self.add_compaction(compaction);
                 "The earlier turns are now sent to the model as a summary."
@@ -27,7 +26,7 @@ impl Change {
             None => "Nothing was compacted.",
         }
         .to_owned();
-        self.end(run, state, error);
+        self.end(Run::Compaction(run), state, error);
     }
 
     /// From a compaction run, or from a turn that needed the room.
@@ -40,7 +39,7 @@ impl Change {
 
     pub(super) fn record_compaction(&mut self, compaction: Compaction) {
         self.rewrite();
-        let revision = self.state.head.revision.0;
+        let revision = self.state.session.head.revision.0;
         self.commit.compactions.push(CompactionRecord { revision, compaction: Some(compaction) });
     }
 }

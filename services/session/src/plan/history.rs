@@ -1,14 +1,20 @@
 //! Undo, redo, edit, retry and reset. None of them removes or alters a message.
 
-use afterword_kit::{Error, Reason, Result, new_id};
+use afterword_kit::{Error, Reason, Result, RunId, new_id};
 use afterword_proto::{
-    internal::v1::{
-        Cut, KnowledgeChange, PreviewRewindResponse, Rewind, RunRecord, Standing, Undone,
-    },
-    v1::{HistoryCause, Part, RedoResponse, RoleCounts, RunKind, UndoResponse},
+    internal::v1::{Cut, KnowledgeChange, PreviewRewindResponse, Rewind},
+    v1::{HistoryCause, Part, RedoResponse, RoleCounts, UndoResponse},
 };
 
-use super::{Change, Tail, marks, state};
+use super::{
+    Change, Tail, marks,
+    state::{self, Active},
+};
+use crate::{
+    present,
+    run::Turn,
+    session::{Standing, Undone},
+};
 
 /// Undos in a row that can be taken back.
 const MAX_UNDONE: usize = 256;
@@ -18,17 +24,17 @@ impl Change {
     pub(crate) fn undo(&mut self, tail: &Tail, withdrawn: PreviewRewindResponse) -> UndoResponse {
         let base_revision = withdrawn.knowledge_revision;
         self.set_knowledge(Some(KnowledgeChange { base_revision, ..KnowledgeChange::default() }));
-        let before = Some(self.state.standing.clone());
+        let before = self.state.session.standing.clone();
         let (turns, rows) = (tail.turns, tail.tally.rows);
-        let rewind = Some(self.rewind(tail, tail.prompt.position));
-        let undone = &mut self.state.detail.undone;
+        let rewind = self.rewind(tail, tail.prompt.position);
+        let undone = &mut self.state.session.undone;
         undone.push(Undone { rewind, before, turns, rows });
         undone.drain(..undone.len().saturating_sub(MAX_UNDONE));
         self.announce(HistoryCause::Undo);
         UndoResponse {
             turns_undone: turns,
             rewound_count: rows,
-            prefill: crate::present::prefill(&tail.prompt),
+            prefill: present::prefill(&tail.prompt),
             prefill_attachments: tail
                 .prompt
                 .parts
@@ -37,7 +43,7 @@ impl Change {
                 .cloned()
                 .collect(),
             withdrawn_changeset_ids: withdrawn.changeset_ids,
-            revision: self.state.head.revision.0,
+            revision: self.state.session.head.revision.0,
         }
     }
 
@@ -46,80 +52,77 @@ impl Change {
             "there is no undo to take back; a new turn or a reset makes the earlier ones final";
         let undone = self
             .state
-            .detail
+            .session
             .undone
             .pop()
             .ok_or_else(|| Error::new(Reason::NothingToRedo, message))?;
-        self.commit.restore = undone.rewind;
-        self.state.standing = undone.before.unwrap_or_default();
+        self.commit.restore = Some(undone.rewind);
+        self.state.session.standing = undone.before;
         self.rewrite();
         self.announce(HistoryCause::Redo);
-        let revision = self.state.head.revision.0;
+        let revision = self.state.session.head.revision.0;
         Ok(RedoResponse { turns_restored: undone.turns, restored_count: undone.rows, revision })
     }
 
     /// Hides the tail and starts a turn in its place.
-    pub(crate) fn edit(&mut self, tail: &Tail, prompt: Vec<Part>) -> String {
+    pub(crate) fn edit(&mut self, tail: &Tail, prompt: Vec<Part>) -> RunId {
         self.rewind(tail, tail.prompt.position);
         self.announce(HistoryCause::Edit);
-        let run = RunRecord { prompt, ..self.new_run(RunKind::Turn) };
-        let run_id = run.run_id.clone();
-        self.start_turn(run);
-        run_id
+        let turn = Turn::new(self.new_life(), prompt);
+        self.start_turn(turn)
     }
 
     /// Hides all of the tail but its prompt, and answers that again, with any steering said anew.
-    pub(crate) fn retry(&mut self, tail: &Tail) -> String {
-        let before = Some(self.state.standing.clone());
-        let rewind = Some(self.rewind(tail, tail.prompt.position + 1));
+    pub(crate) fn retry(&mut self, tail: &Tail) -> RunId {
+        let before = self.state.session.standing.clone();
+        let rewind = self.rewind(tail, tail.prompt.position + 1);
         self.count(&tail.prompt);
         self.state.marks().turns += 1;
         // If the new attempt leaves no message, Redo brings the old answer back.
-        self.state.detail.undone =
+        self.state.session.undone =
             vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1 }];
         self.announce(HistoryCause::Retry);
-        let run = self.new_run(RunKind::Turn);
-        let run_id = run.run_id.clone();
-        self.activate(run, state::preview_of(&tail.prompt.parts));
+        let turn = Turn::new(self.new_life(), Vec::new());
+        let run_id = self.activate(Active::Turn(turn), state::preview_of(&tail.prompt.parts));
         tail.steering.iter().rev().for_each(|parts| self.say_steering(parts.clone()));
         run_id
     }
 
     pub(crate) fn reset(&mut self) {
         self.draw_boundary();
-        self.state.detail.undone.clear();
+        self.state.session.undone.clear();
         self.commit.refresh_knowledge = true;
         self.announce(HistoryCause::Reset);
     }
 
     /// The display and the model start afresh. The rows before stay active, for search and review.
     pub(super) fn draw_boundary(&mut self) {
-        let Standing { reviewable_count, marks, .. } = self.state.standing;
-        self.state.standing = Standing { reviewable_count, marks, ..Standing::default() };
-        self.state.row.reset_after = self.state.row.last_position;
+        let Standing { reviewable_count, marks, .. } = self.state.session.standing;
+        self.state.session.standing = Standing { reviewable_count, marks, ..Standing::default() };
+        self.state.session.reset_after = self.state.session.last_position;
         self.rewrite();
     }
 
     /// Hides the rows from a position on, and takes the whole tail out of the standing.
     fn rewind(&mut self, tail: &Tail, from_position: u64) -> Rewind {
-        let standing = &self.state.standing;
-        let (shown, gone) = (standing.displayed.unwrap_or_default(), tail.tally.displayed);
+        let standing = &self.state.session.standing;
+        let (shown, gone) = (standing.displayed, tail.tally.displayed);
         let (turn_id, turn_ordinal) = tail.previous_turn.clone().unwrap_or_default();
-        self.state.standing = Standing {
+        self.state.session.standing = Standing {
             turn_id,
             turn_ordinal,
-            displayed: Some(RoleCounts {
+            displayed: RoleCounts {
                 user: shown.user.saturating_sub(gone.user),
                 assistant: shown.assistant.saturating_sub(gone.assistant),
                 tool: shown.tool.saturating_sub(gone.tool),
-            }),
+            },
             reviewable_count: standing.reviewable_count.saturating_sub(tail.tally.reviewable),
-            marks: standing.marks.map(|marks| marks::rewound(marks, from_position, tail.turns)),
+            marks: marks::rewound(standing.marks, from_position, tail.turns),
             context_tokens: 0,
             preview: tail.previous_preview.clone().unwrap_or_default(),
         };
         let (since_revision, prompt_position) =
-            (self.state.head.rewritten_at.0, tail.prompt.position);
+            (self.state.session.head.rewritten_at.0, tail.prompt.position);
         self.rewrite();
         self.state.cut = Some(Cut { since_revision, position: prompt_position });
         self.rewind_review(from_position);

@@ -1,12 +1,13 @@
 //! Adds messages from elsewhere to a transcript: an import's, or a fork's.
 
-use afterword_kit::new_id;
+use afterword_kit::{SessionId, new_id};
 use afterword_proto::{
-    internal::v1::{Blob, MessageRecord, SessionRecord},
+    internal::v1::{Blob, MessageRecord},
     v1::{self, Compaction, HistoryCause, SessionUsage},
 };
 
-use super::{Change, State};
+use super::Change;
+use crate::session::Session;
 
 /// Messages, and what goes with them in a new session. Positions are places in `messages`, from 1.
 #[derive(Clone, Default)]
@@ -46,11 +47,12 @@ impl Change {
         let marks = self.state.marks();
         marks.reviewed_through = transcript.reviewed_through;
         marks.automatic_after = transcript.automatic_after.unwrap_or(marks.automatic_after);
-        let State { row, detail, .. } = &mut self.state;
-        detail.created_at = transcript.created_at.unwrap_or(self.now);
-        row.updated_at = transcript.updated_at.unwrap_or(self.now);
-        (row.pinned, row.archived) = (transcript.pinned, transcript.archived);
-        (detail.usage, detail.origin_session_id) = (transcript.usage, transcript.origin_session_id);
+        let session = &mut self.state.session;
+        session.created_at = transcript.created_at.unwrap_or(self.now);
+        session.updated_at = transcript.updated_at.unwrap_or(self.now);
+        (session.pinned, session.archived) = (transcript.pinned, transcript.archived);
+        (session.usage, session.origin_session_id) =
+            (transcript.usage, transcript.origin_session_id);
     }
 
     /// Appends messages, and sorts those that name no turn into turns.
@@ -62,7 +64,7 @@ impl Change {
         // A turn that was undone before the import has its own id, and leaves its ordinal to the next.
         let mut rewound_turn = None;
         for message in messages {
-            let standing = &self.state.standing;
+            let standing = &self.state.session.standing;
             let (turn_id, turn_ordinal) = match &rewound_turn {
                 _ if !message.turn_id.is_empty() => (message.turn_id.clone(), message.turn_ordinal),
                 _ if message.starts_turn() => (new_id(), standing.turn_ordinal.saturating_add(1)),
@@ -72,26 +74,22 @@ impl Change {
             rewound_turn = message.rewound_by.as_ref().map(|_| (turn_id.clone(), turn_ordinal));
             self.append(MessageRecord { turn_id, turn_ordinal, ..message });
         }
-        self.state.marks().automatic_after = self.state.row.last_position;
+        self.state.marks().automatic_after = self.state.session.last_position;
         self.drop_automatic_review();
         self.announce(HistoryCause::Import);
     }
 
     /// Creates a session with this one's launch policy, in this one's commit.
     pub(crate) fn fork(&mut self, title: String, transcript: Transcript) -> v1::Session {
-        let state = &self.state;
-        let row = SessionRecord {
-            session_id: new_id(),
-            source: state.row.source.clone(),
-            ..Default::default()
-        };
-        let title = if title.is_empty() { state.detail.title.clone() } else { title };
-        let mut fork = Self::create(State::new(row, title, state.policy(), self.now), self.now);
-        fork.fill(Transcript { origin_session_id: state.session_id().to_owned(), ..transcript });
-        let tool_set = state.policy().tool_set.filter(|sha256| !sha256.is_empty());
+        let origin = &self.state.session;
+        let title = if title.is_empty() { origin.title.clone() } else { title };
+        let new = Session::new(SessionId::fresh(), title, origin.policy.clone(), self.now);
+        let mut fork = Self::create(Session { source: origin.source.clone(), ..new }, self.now);
+        fork.fill(Transcript { origin_session_id: origin.id.to_string(), ..transcript });
+        let tool_set = origin.policy.tool_set.clone().filter(|sha256| !sha256.is_empty());
         fork.commit.blobs.extend(tool_set.map(|sha256| Blob { sha256, data: Vec::new() }));
         let session = fork.session();
-        self.commit.fork = Some(Box::new(fork.into_commit().0));
+        self.fork = Some(Box::new(fork));
         session
     }
 }

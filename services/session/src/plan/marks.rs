@@ -2,22 +2,8 @@
 
 use afterword_proto::internal::v1::{Marks, Pass};
 
-use super::{Change, State};
+use super::Change;
 use crate::options::AutoReview;
-
-impl AutoReview {
-    /// A session whose last turn ended by this time has been quiet for long enough.
-    pub(crate) fn quiet_before(self, now: i64) -> Option<i64> {
-        let quiet = i64::try_from(self.quiet.as_micros()).unwrap_or(i64::MAX);
-        (quiet > 0).then(|| now.saturating_sub(quiet))
-    }
-}
-
-impl State {
-    pub(super) fn marks(&mut self) -> &mut Marks {
-        self.standing.marks.get_or_insert_default()
-    }
-}
 
 impl Change {
     /// Queues a review of what is new, if the session has nothing else to do and one is due.
@@ -30,7 +16,7 @@ impl Change {
         let Marks { turns, tool_steps, automatic_after, last_active, .. } = *state.marks();
         let has_reached = |count: u32, limit: u32| limit > 0 && count >= limit;
         let is_quiet = state
-            .row
+            .session
             .quiet_since
             .is_some_and(|since| Some(since) <= triggers.quiet_before(self.now));
         if is_quiet
@@ -63,7 +49,7 @@ impl Change {
 
     fn restart_counting(&mut self) {
         let marks = self.state.marks();
-        (marks.turns, marks.tool_steps, self.state.row.quiet_since) = (0, 0, None);
+        (marks.turns, marks.tool_steps, self.state.session.quiet_since) = (0, 0, None);
         self.changes_row = true;
     }
 }

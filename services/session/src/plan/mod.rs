@@ -18,11 +18,11 @@ mod turn;
 
 use std::collections::BTreeMap;
 
-use afterword_kit::{Error, Head, Reason, Result, new_id};
+use afterword_kit::{Error, Head, Reason, Result, SessionId, new_id};
 use afterword_proto::{
     internal::v1::{
-        Blob, CommitRequest, EventEntry, EventRecord, KnowledgeChange, MessageRecord, Receipt,
-        RunRecord, event_record::Kind as Event,
+        Blob, CommitRequest, EventRecord, KnowledgeChange, MessageRecord, Receipt,
+        event_record::Kind as Event,
     },
     v1::{self, HistoryCause, HistoryChanged, Part, Role, Visibility},
 };
@@ -32,46 +32,45 @@ pub(crate) use self::{
     import::Transcript,
     policy::{Catalog, SKILL_TOOL, launch_policy},
     runs::Ending,
-    state::State,
+    state::{Running, State},
     tail::{Reach, Survey, Tail},
 };
-use crate::present;
+use crate::{present, run::Run, session::Session};
 
 pub(crate) struct Change {
     state: State,
     now: i64,
-    /// The write so far, but for the session's row and its runs. Without a `base` it creates the session.
+    /// The write so far, but for the session's row, its runs and its fork. Without a `base` it creates the session.
     commit: CommitRequest,
     /// By number, each as it was last saved.
-    runs: BTreeMap<u64, RunRecord>,
+    runs: BTreeMap<u64, Run>,
+    /// A new session that is created in the same commit.
+    fork: Option<Box<Self>>,
     /// The row has to be written, although no event says so.
     changes_row: bool,
 }
 
 impl Change {
     pub(crate) fn new(state: &State, now: i64) -> Self {
-        let base = Some((&state.head).into());
+        let base = Some(state.head().into());
         Self::with(state.clone(), now, CommitRequest { base, ..CommitRequest::default() })
     }
 
     /// Stores a new session, with the knowledge of this moment.
-    pub(crate) fn create(state: State, now: i64) -> Self {
-        Self::with(
-            state,
-            now,
-            CommitRequest { refresh_knowledge: true, ..CommitRequest::default() },
-        )
+    pub(crate) fn create(session: Session, now: i64) -> Self {
+        let commit = CommitRequest { refresh_knowledge: true, ..CommitRequest::default() };
+        Self::with(State::new(session, Vec::new()), now, commit)
     }
 
     fn with(mut state: State, now: i64, commit: CommitRequest) -> Self {
-        state.head.commit_count += 1;
-        Self { state, now, commit, runs: BTreeMap::new(), changes_row: false }
+        state.session.head.commit_count += 1;
+        Self { state, now, commit, runs: BTreeMap::new(), fork: None, changes_row: false }
     }
 
     /// The session as it will be, for a response. Call it last.
     pub(crate) fn session(&mut self) -> v1::Session {
         self.schedule();
-        present::session(self.state.record())
+        present::session(self.state.digested())
     }
 
     /// The rows that this change adds.
@@ -93,7 +92,7 @@ impl Change {
 
     /// For a client that names the revision which it saw.
     pub(crate) fn require_revision(&self, expected: Option<u64>) -> Result<()> {
-        if expected.is_some_and(|expected| expected != self.state.head.revision.0) {
+        if expected.is_some_and(|expected| expected != self.state.session.head.revision.0) {
             return Err(revision_conflict());
         }
         Ok(())
@@ -101,7 +100,7 @@ impl Change {
 
     /// For a mutation that was planned on a read of the transcript.
     pub(crate) fn require_unchanged_since(&self, read_at: &Head) -> Result<()> {
-        if self.state.head.instance_id != read_at.instance_id {
+        if self.state.session.head.instance_id != read_at.instance_id {
             return Err(revision_conflict());
         }
         self.require_revision(Some(read_at.revision.0))
@@ -114,47 +113,47 @@ impl Change {
     }
 
     /// The sessions whose rows in a list this changes.
-    pub(crate) fn listed(&self) -> Vec<String> {
-        let CommitRequest { base, events, erase, fork, .. } = &self.commit;
-        let own = (base.is_none() || *erase || !events.is_empty()).then_some(&self.state.row);
-        let fork = fork.as_ref().and_then(|fork| fork.session.as_ref());
-        own.into_iter().chain(fork).map(|row| row.session_id.clone()).collect()
+    pub(crate) fn listed(&self) -> Vec<SessionId> {
+        let CommitRequest { base, events, erase, .. } = &self.commit;
+        let own = (base.is_none() || *erase || !events.is_empty()).then_some(self);
+        let changes = own.into_iter().chain(self.fork.as_deref());
+        changes.map(|change| change.state.session.id.clone()).collect()
     }
 
     /// The events, as watchers will get them once the change is on disk.
-    pub(crate) fn events(&self) -> Vec<v1::Event> {
-        let message =
-            |position| self.messages().iter().find(|m| Some(m.position) == position).cloned();
-        let entry = |event: &EventRecord| {
-            let (run, position) = match &event.kind {
-                Some(Event::MessageAdded(position)) => (None, Some(*position)),
+    pub(crate) fn events(&self) -> Result<Vec<v1::Event>> {
+        let present = |event: &EventRecord| {
+            let run = match &event.kind {
                 Some(Event::RunEnded(number) | Event::ReviewSummary(number)) => {
-                    let run = self.runs.get(number);
-                    (run.cloned(), run.and_then(|run| run.reply_position))
+                    self.runs.get(number)
                 }
-                _ => (None, None),
+                _ => None,
             };
-            EventEntry { event: Some(event.clone()), run, message: message(position) }
+            let position = match (&event.kind, run) {
+                (Some(Event::MessageAdded(position)), _) => Some(*position),
+                (_, Some(Run::Turn(turn))) => turn.reply_position,
+                _ => None,
+            };
+            let message = self.messages().iter().find(|message| Some(message.position) == position);
+            present::event(self.state.session_id(), event.clone(), run.cloned(), message.cloned())
         };
-        self.commit
-            .events
-            .iter()
-            .map(|event| present::event(self.state.session_id(), entry(event)))
-            .collect()
+        self.commit.events.iter().map(present).collect()
     }
 
     /// The write, and the state that holds once it has landed.
     pub(crate) fn into_commit(self) -> (CommitRequest, State) {
-        let (session, runs) = (Some(self.state.record()), self.runs.into_values().collect());
-        (CommitRequest { session, runs, ..self.commit }, self.state)
+        let session = Some(self.state.digested().into());
+        let runs = self.runs.into_values().map(Into::into).collect();
+        let fork = self.fork.map(|fork| Box::new(fork.into_commit().0));
+        (CommitRequest { session, runs, fork, ..self.commit }, self.state)
     }
 
     fn emit(&mut self, kind: Event) {
         // Renaming or pinning must not move a session in the list.
         if !matches!(kind, Event::SessionUpdated(_)) {
-            self.state.row.updated_at = self.now;
+            self.state.session.updated_at = self.now;
         }
-        let head = &mut self.state.head;
+        let head = &mut self.state.session.head;
         head.event_seq = head.event_seq.next();
         self.commit.events.push(EventRecord {
             seq: head.event_seq.0,
@@ -166,13 +165,13 @@ impl Change {
     /// Appends a row at the next position, under a new id unless it has one.
     fn append(&mut self, mut message: MessageRecord) -> u64 {
         self.keep_attachments(&mut message.parts);
-        let State { head, row, detail, .. } = &mut self.state;
-        head.revision = head.revision.next();
-        row.last_position += 1;
-        detail.last_message_at = detail.last_message_at.max(Some(message.created_at));
+        let session = &mut self.state.session;
+        session.head.revision = session.head.revision.next();
+        session.last_position += 1;
+        session.last_message_at = session.last_message_at.max(Some(message.created_at));
         // What an undo hid could no longer come back at the end.
-        detail.undone.clear();
-        let position = row.last_position;
+        session.undone.clear();
+        let position = session.last_position;
         let message_id =
             Some(message.message_id).filter(|id| !id.is_empty()).unwrap_or_else(new_id);
         let message = MessageRecord { position, message_id, ..message };
@@ -191,16 +190,16 @@ impl Change {
 
     /// Takes the newest active row into the session's standing.
     fn count(&mut self, message: &MessageRecord) {
-        let standing = &mut self.state.standing;
+        let standing = &mut self.state.session.standing;
         if message.rewound_by.is_some() {
             return;
         }
-        standing.marks.get_or_insert_default().last_active = message.position;
+        standing.marks.last_active = message.position;
         standing.turn_id.clone_from(&message.turn_id);
         standing.turn_ordinal = message.turn_ordinal;
         standing.reviewable_count += u64::from(message.visibility() != Visibility::AuditOnly);
         if message.visibility() == Visibility::Normal {
-            *standing.displayed.get_or_insert_default().of(message.role()) += 1;
+            *standing.displayed.of(message.role()) += 1;
         }
         if let Some(preview) = list_preview(message) {
             standing.preview = preview;
@@ -209,16 +208,17 @@ impl Change {
 
     /// Raises the revision for a change that no copy of the transcript can follow by reading on.
     fn rewrite(&mut self) {
-        let head = &mut self.state.head;
+        let head = &mut self.state.session.head;
         head.revision = head.revision.next();
         head.rewritten_at = head.revision;
         self.state.cut = None;
-        self.state.standing.context_tokens = 0;
+        self.state.session.standing.context_tokens = 0;
         self.review_gives_way();
     }
 
     fn announce(&mut self, cause: HistoryCause) {
-        let changed = HistoryChanged { revision: self.state.head.revision.0, cause: cause.into() };
+        let changed =
+            HistoryChanged { revision: self.state.session.head.revision.0, cause: cause.into() };
         self.emit(Event::HistoryChanged(changed));
     }
 }

@@ -10,7 +10,7 @@ use afterword_proto::{
 };
 use prost::Message;
 
-use super::{Change, State};
+use super::Change;
 
 /// Without it in its policy, nothing in a session proposes a skill.
 pub(crate) const SKILL_TOOL: &str = "skill_manage";
@@ -42,22 +42,15 @@ pub(crate) fn launch_policy(
     })
 }
 
-impl State {
-    /// As `Change::freeze_tools` for none, which is worth no write of its own.
-    pub(crate) fn freeze_no_tools(&mut self) {
-        self.detail.policy.get_or_insert_default().tool_set.get_or_insert_default();
-    }
-}
-
 impl Change {
     pub(crate) fn set_model(&mut self, name: &str, catalog: &Catalog) -> Result<()> {
-        self.state.detail.policy.get_or_insert_default().model = choose(name, catalog)?;
+        self.state.session.policy.model = choose(name, catalog)?;
         self.policy_changed();
         Ok(())
     }
 
     pub(crate) fn set_instructions(&mut self, instructions: String) {
-        self.state.detail.policy.get_or_insert_default().instructions = instructions;
+        self.state.session.policy.instructions = instructions;
         self.policy_changed();
     }
 
@@ -79,8 +72,7 @@ impl Change {
         let data = tools.encode_to_vec();
         let blob = (!data.is_empty()).then(|| Blob { sha256: blob::id(&data), data });
         let sha256 = blob.as_ref().map(|blob| blob.sha256.clone());
-        self.state.detail.policy.get_or_insert_default().tool_set =
-            Some(sha256.unwrap_or_default());
+        self.state.session.policy.tool_set = Some(sha256.unwrap_or_default());
         self.commit.blobs.extend(blob);
     }
 
@@ -99,29 +91,28 @@ impl Change {
         if (&title, pinned, archived) == (&None, None, None) {
             return;
         }
-        let State { row, detail, .. } = &mut self.state;
-        (row.pinned, row.archived) =
-            (pinned.unwrap_or(row.pinned), archived.unwrap_or(row.archived));
+        let session = &mut self.state.session;
+        session.pinned = pinned.unwrap_or(session.pinned);
+        session.archived = archived.unwrap_or(session.archived);
         if let Some(title) = title {
-            (detail.title, detail.titled) = (title, true);
+            (session.title, session.titled) = (title, true);
         }
         self.announce_update();
     }
 
     fn announce_update(&mut self) {
-        let State { row, detail, .. } = &self.state;
-        let (title, model) = (detail.title.clone(), self.state.policy().model);
+        let session = &self.state.session;
         self.emit(Event::SessionUpdated(SessionUpdated {
-            title,
-            pinned: row.pinned,
-            archived: row.archived,
-            model,
+            title: session.title.clone(),
+            pinned: session.pinned,
+            archived: session.archived,
+            model: session.policy.model.clone(),
         }));
     }
 
     /// Refuses a run that could only fail, and freezes the default into a session without a model.
     pub(crate) fn require_model(&mut self, catalog: &Catalog) -> Result<()> {
-        let policy = self.state.detail.policy.get_or_insert_default();
+        let policy = &mut self.state.session.policy;
         // A worker that is away now may be back before the run gives up on it.
         if catalog.is_ok() || policy.model.is_empty() {
             policy.model = choose(&policy.model, catalog)?;

@@ -6,34 +6,26 @@
 use afterword_kit::{Error, Reason, Result};
 use afterword_knowledge::{rules, rules::Lesson};
 use afterword_proto::{
-    internal::v1::{Findings, Pass, RunRecord, event_record::Kind as Event},
-    v1::{RefineResponse, RunError, RunKind, RunState},
+    internal::v1::{Findings, Pass, event_record::Kind as Event},
+    v1::{RefineResponse, RunError, RunKind, RunQueued, RunState},
 };
 
-use super::{Change, State, state};
+use super::Change;
+use crate::run::{Review, Run};
 
 const MAX_PASSES: usize = 8;
 const MAX_ATTEMPTS_LOST: u32 = 3;
 
-impl State {
-    /// Whether the pass in progress is the review's last.
-    pub(crate) fn is_last_pass(&self) -> bool {
-        self.review
-            .as_ref()
-            .is_some_and(|run| run.passes.iter().filter(|pass| !pass.done).count() <= 1)
-    }
-}
-
 impl Change {
     /// Queues a review, or joins the open one. An empty `focus` is a review of everything.
     pub(crate) fn refine(&mut self, focus: String) -> Result<RefineResponse> {
-        if self.state.standing.reviewable_count == 0 {
+        if self.state.session.standing.reviewable_count == 0 {
             let message =
                 "the stored conversation is empty; send a message or import some, then refine";
             return Err(Error::new(Reason::NothingToRefine, message));
         }
         let joined = self.state.review.is_some();
-        let mut run = self.state.review.clone().unwrap_or_else(|| self.new_run(RunKind::Review));
+        let mut run = self.state.review.clone().unwrap_or_else(|| Review::new(self.new_life()));
         if !run.passes.iter().any(|pass| (&pass.focus, pass.after) == (&focus, 0)) {
             if run.passes.len() >= MAX_PASSES {
                 let message =
@@ -43,16 +35,15 @@ impl Change {
             run.passes.push(Pass { focus, ..Pass::default() });
         }
         run.automatic = false;
-        self.save(&run);
-        let run_id = run.run_id.clone();
-        self.state.review = Some(run);
+        let run_id = run.life.id.to_string();
+        self.keep_review(run);
         Ok(RefineResponse { run_id, joined })
     }
 
     pub(super) fn queue_automatic_review(&mut self, after: u64) {
         let passes = vec![Pass { after, read_through: after, ..Pass::default() }];
         self.state.review =
-            Some(RunRecord { passes, automatic: true, ..self.new_run(RunKind::Review) });
+            Some(Review { passes, automatic: true, ..Review::new(self.new_life()) });
     }
 
     /// It would read on into rows that are not to be reviewed unasked.
@@ -64,8 +55,8 @@ impl Change {
 
     pub(super) fn start_review(&mut self) {
         if let Some(mut run) = self.take_review(RunState::Queued) {
-            self.start_attempt(&mut run);
-            self.state.review = Some(run);
+            self.start_attempt(&mut run.life, RunKind::Review);
+            self.keep_review(run);
         }
     }
 
@@ -84,9 +75,8 @@ impl Change {
             pass.after = pass.after.min(from_position - 1);
             pass.read_through = pass.read_through.min(from_position - 1);
         }
-        run.findings.iter_mut().for_each(|findings| rules::forget_from(findings, from_position));
-        self.save(&run);
-        self.state.review = Some(run);
+        rules::forget_from(&mut run.findings, from_position);
+        self.keep_review(run);
     }
 
     /// Keeps what the review has found up to a position.
@@ -98,9 +88,8 @@ impl Change {
                 run.attempts_lost = 0;
             }
         }
-        run.findings = Some(findings);
-        self.save(&run);
-        self.state.review = Some(run);
+        run.findings = findings;
+        self.keep_review(run);
     }
 
     /// The attempt went down with its worker or its owner.
@@ -123,8 +112,8 @@ impl Change {
                 .filter(|pass| !pass.done)
                 .take(1)
                 .for_each(|pass| pass.done = true);
-            self.start_attempt(&mut run);
-            self.state.review = Some(run);
+            self.start_attempt(&mut run.life, RunKind::Review);
+            self.keep_review(run);
         }
     }
 
@@ -160,24 +149,35 @@ impl Change {
 
     pub(super) fn cancel_review(&mut self) {
         if let Some(run) = self.state.review.take() {
-            self.end(RunRecord { findings: None, ..run }, RunState::Cancelled, None);
+            self.end(
+                Run::Review(Review { findings: Findings::default(), ..run }),
+                RunState::Cancelled,
+                None,
+            );
         }
     }
 
-    fn end_review(&mut self, run: RunRecord, summary: String, error: Option<RunError>) {
-        self.emit(Event::ReviewSummary(run.number));
+    fn end_review(&mut self, run: Review, summary: String, error: Option<RunError>) {
+        self.emit(Event::ReviewSummary(run.life.number));
         let state = if error.is_some() { RunState::Failed } else { RunState::Completed };
-        self.end(RunRecord { summary, findings: None, ..run }, state, error);
+        let run = Review { summary, findings: Findings::default(), ..run };
+        self.end(Run::Review(run), state, error);
     }
 
-    fn take_review(&mut self, state: RunState) -> Option<RunRecord> {
-        self.state.review.take_if(|run| run.state() == state)
+    fn take_review(&mut self, state: RunState) -> Option<Review> {
+        self.state.review.take_if(|run| run.life.state == state)
     }
 
-    fn requeue(&mut self, mut run: RunRecord) {
-        run.set_state(RunState::Queued);
-        self.emit(Event::RunQueued(state::queued(&run)));
-        self.save(&run);
+    fn requeue(&mut self, mut run: Review) {
+        run.life.state = RunState::Queued;
+        let (run_id, kind) = (run.life.id.to_string(), RunKind::Review.into());
+        self.emit(Event::RunQueued(RunQueued { run_id, kind, preview: String::new() }));
+        self.keep_review(run);
+    }
+
+    /// Saves the review, which stays open.
+    fn keep_review(&mut self, run: Review) {
+        self.save(Run::Review(run.clone()));
         self.state.review = Some(run);
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use afterword_kit::new_id;
+use afterword_kit::RunId;
 use afterword_proto::{
-    internal::v1::{Ended, RunRecord, event_record::Kind as Event},
+    internal::v1::{Ended, event_record::Kind as Event},
     v1::{RunError, RunKind, RunStarted, RunState},
 };
 
-use super::{Change, review};
+use super::{Change, review, state::Active};
+use crate::run::{Life, Run, SideKind};
 
 pub(crate) enum Ending {
     /// With what the worker made.
@@ -43,7 +44,7 @@ impl Change {
             return;
         }
         match self.state.queue.pop_front() {
-            Some(next) => self.start_turn(Arc::unwrap_or_clone(next)),
+            Some(next) => drop(self.start_turn(Arc::unwrap_or_clone(next))),
             None => self.start_review(),
         }
     }
@@ -58,29 +59,28 @@ impl Change {
     pub(crate) fn interrupt_all(&mut self) {
         self.end_active(Ending::Interrupted);
         while let Some(run) = self.state.side.first() {
-            self.end_side_run(&run.run_id.clone(), Ending::Interrupted);
+            self.end_side_run(&run.life.id.clone(), Ending::Interrupted);
         }
     }
 
     /// Ends the named run if it is open. Without a name, it ends the one that is most in the user's way.
-    pub(crate) fn cancel(&mut self, run_id: Option<&str>) -> Option<String> {
+    pub(crate) fn cancel(&mut self, run_id: Option<&RunId>) -> Option<RunId> {
         let state = &self.state;
-        let asked_for =
-            || state.side.iter().map(Arc::as_ref).rfind(|run| run.kind() != RunKind::Title);
-        let run = match run_id {
-            Some(run_id) => state.open_runs().find(|run| run.run_id == run_id),
-            None => state.active.as_ref().or(state.review.as_ref()).or_else(asked_for),
-        }?;
-        let run_id = run.run_id.clone();
-        match (run.kind(), run.state()) {
-            (RunKind::Review, _) => self.cancel_review(),
-            (RunKind::Background | RunKind::Aside | RunKind::Title, _) => {
-                self.end_side_run(&run_id, Ending::Cancelled)
-            }
-            (_, RunState::Queued) => self.cancel_queued(&run_id),
-            // The turn has heard it, and whoever wanted it unsaid did not ask to end the turn.
-            (_, _) if !run.steered_into_run_id.is_empty() => return None,
-            (_, _) => self.end_active(Ending::Cancelled),
+        let active = state.active.as_ref().map(|active| &active.life().id);
+        let review = state.review.as_ref().map(|review| &review.life.id);
+        let asked_for = state.side.iter().rfind(|side| side.kind != SideKind::Title);
+        let run_id = run_id.or(active).or(review).or(asked_for.map(|side| &side.life.id))?.clone();
+        if active == Some(&run_id) {
+            self.end_active(Ending::Cancelled);
+        } else if review == Some(&run_id) {
+            self.cancel_review();
+        } else if state.side.iter().any(|side| side.life.id == run_id) {
+            self.end_side_run(&run_id, Ending::Cancelled);
+        } else {
+            // A steered prompt has left the queue: the turn has heard it, and nobody asked to end the turn.
+            let turn = self.state.take_queued(&run_id)?;
+            // The prompt stays on the run, and never enters the transcript.
+            self.end(Run::Turn(turn), RunState::Cancelled, None);
         }
         Some(run_id)
     }
@@ -88,67 +88,75 @@ impl Change {
     /// Ends the running turn or compaction, if there is one.
     pub(crate) fn end_active(&mut self, ending: Ending) {
         match self.state.active.take() {
-            Some(run) if run.kind() == RunKind::Compaction => self.end_compaction(run, ending),
-            Some(run) => self.end_turn(run, ending),
+            Some(Active::Turn(turn)) => self.end_turn(turn, ending),
+            Some(Active::Compaction(compaction)) => self.end_compaction(compaction, ending),
+            None => {}
+        }
+    }
+
+    /// Stores the running turn or compaction, so that a crash keeps the draft that the user has seen.
+    pub(crate) fn checkpoint(&mut self) {
+        match self.state.active.clone() {
+            Some(Active::Turn(turn)) => self.save(Run::Turn(turn)),
+            Some(Active::Compaction(compaction)) => self.save(Run::Compaction(compaction)),
             None => {}
         }
     }
 
     /// Erases the session. Those who wait for its runs are told that they were cancelled.
     pub(crate) fn erase(&mut self, forget: bool) {
-        let open: Vec<_> = self.state.open_runs().map(|run| run.run_id.clone()).collect();
+        let open: Vec<_> = self.state.open_runs().map(|life| life.id.clone()).collect();
         open.iter().for_each(|run_id| drop(self.cancel(Some(run_id))));
         (self.commit.erase, self.commit.forget) = (true, forget);
     }
 
-    pub(super) fn new_run(&mut self, kind: RunKind) -> RunRecord {
-        self.state.detail.run_count += 1;
-        RunRecord {
-            run_id: new_id(),
-            number: self.state.detail.run_count,
-            kind: kind.into(),
-            state: RunState::Queued.into(),
-            created_at: self.now,
-            ..RunRecord::default()
-        }
+    pub(super) fn new_life(&mut self) -> Life {
+        self.state.session.run_count += 1;
+        Life::queued(self.state.session.run_count, self.now)
     }
 
-    pub(super) fn save(&mut self, run: &RunRecord) {
-        self.runs.insert(run.number, run.clone());
+    pub(super) fn save(&mut self, run: Run) {
+        self.runs.insert(run.life().number, run);
     }
 
-    pub(super) fn start_attempt(&mut self, run: &mut RunRecord) {
-        run.set_state(RunState::Running);
-        run.attempt += 1;
-        run.started_at.get_or_insert(self.now);
-        let (run_id, kind, attempt) = (run.run_id.clone(), run.kind, run.attempt);
+    /// The run has then to be saved.
+    pub(super) fn start_attempt(&mut self, life: &mut Life, kind: RunKind) -> RunId {
+        life.state = RunState::Running;
+        life.attempt += 1;
+        life.started_at.get_or_insert(self.now);
+        let (run_id, kind, attempt) = (life.id.to_string(), kind.into(), life.attempt);
         self.emit(Event::RunStarted(RunStarted { run_id, kind, attempt }));
-        self.save(run);
+        life.id.clone()
     }
 
     /// Makes a run the one that keeps the session busy. `preview` is of the prompt that it answers.
-    pub(super) fn activate(&mut self, mut run: RunRecord, preview: String) {
+    pub(super) fn activate(&mut self, mut run: Active, preview: String) -> RunId {
         self.review_gives_way();
-        self.state.row.quiet_since.take_if(|_| run.kind() == RunKind::Turn);
-        self.state.detail.activity.get_or_insert_default().turn_preview = preview;
-        self.start_attempt(&mut run);
+        self.state.session.activity.turn_preview = preview;
+        let run_id = match &mut run {
+            Active::Turn(turn) => {
+                self.state.session.quiet_since = None;
+                self.start_attempt(&mut turn.life, RunKind::Turn)
+            }
+            Active::Compaction(run) => self.start_attempt(&mut run.life, RunKind::Compaction),
+        };
         self.state.active = Some(run);
+        self.checkpoint();
+        run_id
     }
 
     /// The one way in which a run ends. It takes the run, so that nothing can end it again.
-    pub(super) fn end(&mut self, mut run: RunRecord, state: RunState, error: Option<RunError>) {
-        let totals = self.state.detail.usage.get_or_insert_default();
-        let total = match run.kind() {
-            RunKind::Turn | RunKind::Unspecified => &mut totals.turns,
-            RunKind::Review => &mut totals.reviews,
-            RunKind::Compaction => &mut totals.compactions,
-            RunKind::Background | RunKind::Aside | RunKind::Title => &mut totals.side_runs,
+    pub(super) fn end(&mut self, mut run: Run, state: RunState, error: Option<RunError>) {
+        let totals = self.state.session.usage.get_or_insert_default();
+        let (life, total) = match &mut run {
+            Run::Turn(turn) => (&mut turn.life, &mut totals.turns),
+            Run::Review(review) => (&mut review.life, &mut totals.reviews),
+            Run::Compaction(compaction) => (&mut compaction.life, &mut totals.compactions),
+            Run::Side(side) => (&mut side.life, &mut totals.side_runs),
         };
-        *total.get_or_insert_default() += run.usage.unwrap_or_default();
-        run.set_state(state);
-        run.error = error;
-        run.ended_at = Some(self.now);
-        self.emit(Event::RunEnded(run.number));
-        self.runs.insert(run.number, run);
+        *total.get_or_insert_default() += life.usage;
+        (life.state, life.error, life.ended_at) = (state, error, Some(self.now));
+        self.emit(Event::RunEnded(life.number));
+        self.save(run);
     }
 }

@@ -2,184 +2,245 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use afterword_kit::{Head, new_id, text::preview};
+use afterword_kit::{Head, RunId, SessionId, text::preview};
 use afterword_proto::{
-    internal::v1::{
-        Activity, Cut, Findings, LaunchPolicy, RunRecord, SessionDetail, SessionRecord, Standing,
-    },
-    v1::{Part, RunKind, RunQueued, RunState, Snapshot, Usage, Warning},
+    internal::v1::{Activity, Cut, Findings, LaunchPolicy, Marks},
+    v1::{Approval, ApprovalState, Part, RunKind, RunQueued, RunState, Snapshot, Usage, Warning},
 };
 
-use crate::present;
+use crate::{
+    present,
+    run::{Compaction, Life, Review, Run, SideRun, Turn},
+    session::Session,
+};
 
 const PREVIEW_CHARS: usize = 200;
 const MAX_WARNINGS: usize = 16;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct State {
-    pub(crate) head: Head,
+    /// What it says of its open runs is brought up to date by `digested`.
+    pub(super) session: Session,
     /// Of the latest rewrite. It is not stored, since it only saves the worker a read.
     pub(crate) cut: Option<Cut>,
-    /// The session's row. Its head, its detail and its digest of the runs are filled in by `record`.
-    pub(super) row: SessionRecord,
-    pub(super) detail: SessionDetail,
-    pub(super) standing: Standing,
-    /// The running turn or compaction.
-    pub(super) active: Option<RunRecord>,
+    pub(super) active: Option<Active>,
     /// Prompts that the running turn has taken in. They end with it.
-    pub(super) steered: Vec<RunRecord>,
+    pub(super) steered: Vec<Turn>,
     /// Steering first. Shared, because each holds a whole prompt and the state is copied for every change.
-    pub(super) queue: VecDeque<Arc<RunRecord>>,
+    pub(super) queue: VecDeque<Arc<Turn>>,
     /// Queued or running.
-    pub(super) review: Option<RunRecord>,
+    pub(super) review: Option<Review>,
     /// Running.
-    pub(super) side: Vec<Arc<RunRecord>>,
+    pub(super) side: Vec<Arc<SideRun>>,
+}
+
+/// The run that keeps a session busy.
+#[derive(Clone, PartialEq)]
+pub(super) enum Active {
+    Turn(Turn),
+    Compaction(Compaction),
+}
+
+/// A run that should have an attempt on a worker.
+#[derive(Clone, Copy)]
+pub(crate) enum Running<'a> {
+    Turn(&'a Turn),
+    Review(&'a Review),
+    Compaction(&'a Compaction),
+    Side(&'a SideRun),
+}
+
+impl Active {
+    pub(super) fn life(&self) -> &Life {
+        let (Self::Turn(Turn { life, .. }) | Self::Compaction(Compaction { life, .. })) = self;
+        life
+    }
+
+    fn life_mut(&mut self) -> &mut Life {
+        let (Self::Turn(Turn { life, .. }) | Self::Compaction(Compaction { life, .. })) = self;
+        life
+    }
+}
+
+impl<'a> Running<'a> {
+    pub(crate) fn life(self) -> &'a Life {
+        let (Self::Turn(Turn { life, .. })
+        | Self::Review(Review { life, .. })
+        | Self::Compaction(Compaction { life, .. })
+        | Self::Side(SideRun { life, .. })) = self;
+        life
+    }
 }
 
 impl State {
-    /// `row` gives the id, the source and the source key.
-    pub(crate) fn new(row: SessionRecord, title: String, policy: LaunchPolicy, now: i64) -> Self {
-        let titled = !title.is_empty();
-        Self {
-            head: Head { instance_id: new_id(), ..Head::default() },
-            row: SessionRecord { updated_at: now, ..row },
-            detail: SessionDetail {
-                title,
-                titled,
-                policy: Some(policy),
-                created_at: now,
-                ..Default::default()
-            },
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn load(mut row: SessionRecord, open_runs: Vec<RunRecord>) -> Self {
-        let mut detail = row.detail.take().unwrap_or_default();
-        let standing = detail.standing.take().unwrap_or_default();
+    pub(crate) fn new(session: Session, open_runs: Vec<Run>) -> Self {
+        let (steered, queue, side) = Default::default();
         let mut state =
-            Self { head: row.head.take().into(), row, detail, standing, ..Self::default() };
+            Self { session, cut: None, active: None, steered, queue, review: None, side };
         for run in open_runs {
-            match (run.kind(), run.state()) {
-                (RunKind::Review, _) => state.review = Some(run),
-                (RunKind::Background | RunKind::Aside | RunKind::Title, _) => {
-                    state.side.push(Arc::new(run))
-                }
-                (_, RunState::Queued) => state.enqueue(run),
-                (_, _) if run.steered_into_run_id.is_empty() => state.active = Some(run),
-                (_, _) => state.steered.push(run),
+            match run {
+                Run::Turn(turn) if turn.life.state == RunState::Queued => state.enqueue(turn),
+                Run::Turn(turn) if turn.steered_into.is_some() => state.steered.push(turn),
+                Run::Turn(turn) => state.active = Some(Active::Turn(turn)),
+                Run::Compaction(compaction) => state.active = Some(Active::Compaction(compaction)),
+                Run::Review(review) => state.review = Some(review),
+                Run::Side(side) => state.side.push(Arc::new(side)),
             }
         }
         state
     }
 
-    pub(crate) fn session_id(&self) -> &str {
-        &self.row.session_id
+    pub(crate) fn session_id(&self) -> &SessionId {
+        &self.session.id
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.session.head
     }
 
     pub(crate) fn knowledge_snapshot(&self) -> u64 {
-        self.row.knowledge_snapshot
+        self.session.knowledge_snapshot
     }
 
     /// The store decides it, in the commit.
     pub(crate) fn set_knowledge_snapshot(&mut self, revision: u64) {
-        self.row.knowledge_snapshot = revision;
+        self.session.knowledge_snapshot = revision;
     }
 
     pub(crate) fn is_busy(&self) -> bool {
         self.active.is_some()
     }
 
-    pub(crate) fn policy(&self) -> LaunchPolicy {
-        self.detail.policy.clone().unwrap_or_default()
+    pub(crate) fn policy(&self) -> &LaunchPolicy {
+        &self.session.policy
+    }
+
+    /// As `Change::freeze_tools` for none, which is worth no write of its own.
+    pub(crate) fn freeze_no_tools(&mut self) {
+        self.session.policy.tool_set.get_or_insert_default();
     }
 
     /// What the review's finished windows found.
     pub(crate) fn findings(&self) -> Findings {
-        self.review.as_ref().and_then(|run| run.findings.clone()).unwrap_or_default()
+        self.review.as_ref().map(|review| review.findings.clone()).unwrap_or_default()
     }
 
-    pub(crate) fn open_runs(&self) -> impl Iterator<Item = &RunRecord> {
-        let shared = self.queue.iter().chain(&self.side).map(Arc::as_ref);
-        self.active.iter().chain(&self.steered).chain(&self.review).chain(shared)
+    /// Whether the pass in progress is the review's last.
+    pub(crate) fn is_last_pass(&self) -> bool {
+        let passes_left = |review: &Review| review.passes.iter().filter(|pass| !pass.done).count();
+        self.review.as_ref().is_some_and(|review| passes_left(review) <= 1)
     }
 
-    /// The runs that should each have an attempt on a worker.
-    pub(crate) fn running(&self) -> impl Iterator<Item = &RunRecord> {
-        let review = self.review.iter().filter(|run| run.state() == RunState::Running);
-        self.active.iter().chain(review).chain(self.side.iter().map(Arc::as_ref))
+    pub(crate) fn open_runs(&self) -> impl Iterator<Item = &Life> {
+        (self.active.iter().map(Active::life))
+            .chain(self.steered.iter().map(|turn| &turn.life))
+            .chain(self.review.iter().map(|review| &review.life))
+            .chain(self.queue.iter().map(|turn| &turn.life))
+            .chain(self.side.iter().map(|side| &side.life))
+    }
+
+    pub(crate) fn running(&self) -> impl Iterator<Item = Running<'_>> {
+        let active = self.active.iter().map(|active| match active {
+            Active::Turn(turn) => Running::Turn(turn),
+            Active::Compaction(compaction) => Running::Compaction(compaction),
+        });
+        let review = self.review.iter().filter(|review| review.life.state == RunState::Running);
+        let side = self.side.iter().map(|side| Running::Side(side));
+        active.chain(review.map(Running::Review)).chain(side)
+    }
+
+    pub(super) fn turn(&self) -> Option<&Turn> {
+        let Some(Active::Turn(turn)) = &self.active else { return None };
+        Some(turn)
     }
 
     /// The running turn, for adding to its draft. That is stored with the turn's next write.
-    pub(crate) fn turn_mut(&mut self) -> Option<&mut RunRecord> {
-        self.active.as_mut().filter(|run| run.kind() == RunKind::Turn)
+    pub(crate) fn turn_mut(&mut self) -> Option<&mut Turn> {
+        let Some(Active::Turn(turn)) = &mut self.active else { return None };
+        Some(turn)
     }
 
-    fn running_mut(&mut self, run_id: &str) -> Option<&mut RunRecord> {
-        let side = self.side.iter_mut().filter(|run| run.run_id == run_id).map(Arc::make_mut);
-        self.active.iter_mut().chain(&mut self.review).chain(side).find(|run| run.run_id == run_id)
+    pub(crate) fn approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.turn().into_iter().flat_map(|turn| &turn.approvals)
     }
 
     /// That is stored with the run's next write.
-    pub(crate) fn add_warning(&mut self, run_id: &str, warning: Warning) {
-        if let Some(run) = self.running_mut(run_id)
-            && run.warnings.len() < MAX_WARNINGS
-            && !run.warnings.contains(&warning)
+    pub(crate) fn add_warning(&mut self, run_id: &RunId, warning: Warning) {
+        if let Some(Life { warnings, .. }) = self.life_mut(run_id)
+            && warnings.len() < MAX_WARNINGS
+            && !warnings.contains(&warning)
         {
-            run.warnings.push(warning);
+            warnings.push(warning);
         }
     }
 
     /// Counts a model request towards a running run. That is stored with the run's next write.
-    pub(crate) fn add_usage(&mut self, run_id: &str, usage: Usage) {
-        let Some(run) = self.running_mut(run_id) else { return };
-        *run.usage.get_or_insert_default() += usage;
-        if run.kind() == RunKind::Turn {
-            self.standing.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+    pub(crate) fn add_usage(&mut self, run_id: &RunId, usage: Usage) {
+        let Some(life) = self.life_mut(run_id) else { return };
+        life.usage += usage;
+        if self.turn().is_some_and(|turn| turn.life.id == *run_id) {
+            self.session.standing.context_tokens =
+                usage.input_tokens.saturating_add(usage.output_tokens);
         }
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let turn = self.active.as_ref().filter(|run| run.kind() == RunKind::Turn);
         Snapshot {
-            session: Some(present::session(self.record())),
-            partial_reply: turn.map(present::partial_reply),
-            queue: self.queue.iter().map(|run| queued(run)).collect(),
+            session: Some(present::session(self.digested())),
+            partial_reply: self.turn().map(present::partial_reply),
+            queue: self.queue.iter().map(|turn| queued(turn)).collect(),
             approvals: self.open_approvals().cloned().collect(),
         }
     }
 
-    pub(super) fn enqueue(&mut self, run: RunRecord) {
-        let place = self.queue.partition_point(|waiting| waiting.steers || !run.steers);
-        self.queue.insert(place, Arc::new(run));
+    pub(super) fn marks(&mut self) -> &mut Marks {
+        &mut self.session.standing.marks
     }
 
-    pub(super) fn record(&self) -> SessionRecord {
-        let run_id =
-            |run: &Option<RunRecord>| run.as_ref().map(|r| r.run_id.clone()).unwrap_or_default();
-        let stored = self.detail.activity.as_ref().filter(|_| self.active.is_some());
+    pub(super) fn enqueue(&mut self, turn: Turn) {
+        let place = self.queue.partition_point(|waiting| waiting.steers || !turn.steers);
+        self.queue.insert(place, Arc::new(turn));
+    }
+
+    pub(super) fn take_queued(&mut self, run_id: &RunId) -> Option<Turn> {
+        let place = self.queue.iter().position(|turn| turn.life.id == *run_id)?;
+        self.queue.remove(place).map(Arc::unwrap_or_clone)
+    }
+
+    /// The session as it is stored and shown.
+    pub(super) fn digested(&self) -> Session {
+        let id = |life: Option<&Life>| life.map_or_else(String::new, |life| (&life.id).into());
+        let active = self.active.as_ref().map(Active::life);
+        // The prompt has left the run for the transcript, so its preview cannot be made again.
+        let turn_preview = if self.is_busy() { &self.session.activity.turn_preview } else { "" };
         let activity = Activity {
-            turn_run_id: run_id(&self.active),
-            turn_started_at: self.active.as_ref().and_then(|run| run.started_at),
-            // The prompt has left the run for the transcript, so its preview cannot be made again.
-            turn_preview: stored.map(|stored| stored.turn_preview.clone()).unwrap_or_default(),
+            turn_run_id: id(active),
+            turn_started_at: active.and_then(|life| life.started_at),
+            turn_preview: turn_preview.to_owned(),
             queued_count: self.queue.len().try_into().unwrap_or(u32::MAX),
-            review_run_id: run_id(&self.review),
+            review_run_id: id(self.review.as_ref().map(|review| &review.life)),
             awaits_approval: self.open_approvals().next().is_some(),
         };
-        let (activity, standing) = (Some(activity), Some(self.standing.clone()));
-        SessionRecord {
-            head: Some((&self.head).into()),
-            owner_alive: true,
-            has_open_runs: self.open_runs().next().is_some(),
-            detail: Some(SessionDetail { activity, standing, ..self.detail.clone() }),
-            ..self.row.clone()
-        }
+        let has_open_runs = self.open_runs().next().is_some();
+        Session { activity, has_open_runs, owner_alive: true, ..self.session.clone() }
+    }
+
+    fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.approvals().filter(|approval| approval.state() == ApprovalState::Open)
+    }
+
+    fn life_mut(&mut self, run_id: &RunId) -> Option<&mut Life> {
+        let side = self.side.iter_mut().filter(|side| side.life.id == *run_id);
+        (self.active.iter_mut().map(Active::life_mut))
+            .chain(self.review.iter_mut().map(|review| &mut review.life))
+            .chain(side.map(|side| &mut Arc::make_mut(side).life))
+            .find(|life| life.id == *run_id)
     }
 }
 
-pub(super) fn queued(run: &RunRecord) -> RunQueued {
-    RunQueued { run_id: run.run_id.clone(), kind: run.kind, preview: preview_of(&run.prompt) }
+pub(super) fn queued(turn: &Turn) -> RunQueued {
+    let (run_id, kind) = (turn.life.id.to_string(), RunKind::Turn.into());
+    RunQueued { run_id, kind, preview: preview_of(&turn.prompt) }
 }
 
 pub(super) fn preview_of(parts: &[Part]) -> String {

@@ -1,6 +1,6 @@
 //! What an undo would hide, worked out from a session's active rows, read from the newest back.
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, MessageId, Reason, Result};
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Part, RoleCounts, Visibility},
@@ -13,7 +13,7 @@ pub(crate) enum Reach {
     /// This many, or all if there are fewer.
     Turns(u32),
     /// The turn that holds this message.
-    Message(String),
+    Message(MessageId),
 }
 
 /// Every active row from one prompt on.
@@ -73,7 +73,8 @@ impl Survey {
         self.seen.reviewable += u64::from(message.visibility() != Visibility::AuditOnly);
         *self.seen.displayed.of(message.role()) +=
             u32::from(message.visibility() == Visibility::Normal);
-        self.found |= matches!(&self.reach, Reach::Message(id) if *id == message.message_id);
+        self.found |=
+            matches!(&self.reach, Reach::Message(id) if id.as_str() == message.message_id);
         if message.starts_turn() {
             let turns = self.tail.as_ref().map_or(0, |tail| tail.turns) + 1;
             self.reached =

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use afterword_knowledge::rules::Lesson;
 use afterword_proto::{
-    internal::v1::{Ended, LaunchPolicy, NewMessage, SessionRecord},
-    v1::{Part, RunError, RunKind, ToolCall, ToolResult, WhenBusy, part::Kind},
+    internal::v1::{Ended, LaunchPolicy, NewMessage, RunRecord, SessionRecord},
+    v1::{Part, RunError, ToolCall, ToolResult, WhenBusy, part::Kind},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::options::AutoReview;
+use crate::{options::AutoReview, run::SideKind};
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -56,7 +56,8 @@ impl Disk {
 
     fn load(&self) -> State {
         let open = self.runs.values().filter(|run| run.state().is_open());
-        State::load(self.session.clone(), open.cloned().collect())
+        let open = open.map(|run| run.clone().try_into().unwrap());
+        State::new(self.session.clone().try_into().unwrap(), open.collect())
     }
 }
 
@@ -65,16 +66,13 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
     let assistant = |part| NewMessage::new(Role::Assistant, vec![part]);
     match step {
         Step::Submit(when_busy) => {
-            if change
-                .submit(vec![afterword_proto::v1::Part::text("hi")], when_busy, false, 2)
-                .is_err()
-            {
+            if change.submit(vec![Part::text("hi")], when_busy, false, 2).is_err() {
                 return state.clone();
             }
         }
-        Step::SideRun => drop(change.start_side_run(RunKind::Aside, "hm".into())),
+        Step::SideRun => drop(change.start_side_run(SideKind::Aside, "hm".into())),
         Step::ToolAnswers => {
-            if let Some(call_id) = state.active.as_ref().and_then(|run| run.open_call_ids.first()) {
+            if let Some(call_id) = state.turn().and_then(|run| run.open_call_ids.first()) {
                 let parts = vec![Kind::ToolResult(ToolResult::unknown(call_id.clone())).into()];
                 change.add_step(NewMessage::new(Role::Tool, parts));
             }
@@ -83,14 +81,14 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
         Step::Compact => drop(change.compact(String::new())),
         Step::Refine(focus) => drop(change.refine(focus.into())),
         Step::Cancel => drop(change.cancel(None)),
-        Step::CancelLast => drop(change.cancel(state.open_runs().last().map(|run| &*run.run_id))),
+        Step::CancelLast => drop(change.cancel(state.open_runs().last().map(|run| &run.id))),
         Step::CallTool => {
             let call = ToolCall { call_id: new_id(), ..Default::default() };
             change.add_step(assistant(Kind::ToolCall(call).into()));
         }
         Step::Succeed if state.is_busy() => change.end_active(Ended::default().into()),
         Step::Succeed if !state.side.is_empty() => {
-            change.end_side_run(&state.side[0].run_id, Ended::default().into())
+            change.end_side_run(&state.side[0].life.id, Ended::default().into())
         }
         Step::Succeed if state.is_last_pass() => change.finish_review(Lesson::default()),
         Step::Succeed => change.finish_pass(),
@@ -115,11 +113,13 @@ proptest! {
         Step::CallTool, Step::Succeed, Step::Lose, Step::Crash,
     ][..]), 0..40)) {
         let mut disk = Disk::default();
-        let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
+        let new = Session::new(SessionId::fresh(), String::new(), LaunchPolicy::default(), 0);
         let mut state = disk.commit(Change::create(new, 0));
         for step in steps {
             state = take_step(&mut disk, &state, step);
-            prop_assert!(state.open_runs().eq(disk.load().open_runs()));
+            let runs = |state: State| (state.active, state.steered, state.queue, state.review, state.side);
+            prop_assert!(runs(state.clone()) == runs(disk.load()));
+            prop_assert_eq!(&SessionRecord::from(disk.load().session), &disk.session);
             let has_work = state.open_runs().count() > state.side.len();
             prop_assert_eq!(state.running().count() - state.side.len(), usize::from(has_work));
         }
@@ -132,8 +132,8 @@ proptest! {
             let ends = disk.events.iter().filter(|e| e.kind == Some(Event::RunEnded(*number)));
             prop_assert_eq!(ends.count(), 1);
         }
-        prop_assert!(disk.events.iter().map(|event| event.seq).eq(1..=state.head.event_seq.0));
-        prop_assert!(disk.messages.iter().map(|m| m.position).eq(1..=state.head.revision.0));
+        prop_assert!(disk.events.iter().map(|event| event.seq).eq(1..=state.head().event_seq.0));
+        prop_assert!(disk.messages.iter().map(|m| m.position).eq(1..=state.head().revision.0));
         let parts = || disk.messages.iter().flat_map(|message| &message.parts);
         let calls = parts().filter_map(Part::as_tool_call).map(|call| &call.call_id);
         prop_assert!(calls.eq(parts().filter_map(Part::as_tool_result).map(|result| &result.call_id)));
@@ -142,13 +142,11 @@ proptest! {
 
 #[test]
 fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
-    let new = State::new(SessionRecord::default(), String::new(), LaunchPolicy::default(), 0);
+    let new = Session::new(SessionId::fresh(), String::new(), LaunchPolicy::default(), 0);
     let mut state = Change::create(new, 0).into_commit().1;
     let mut refreshes_at = |minute: i64| {
         let mut change = Change::new(&state, minute * 60_000_000);
-        change
-            .submit(vec![afterword_proto::v1::Part::text("hi")], WhenBusy::Queue, false, 1)
-            .unwrap();
+        change.submit(vec![Part::text("hi")], WhenBusy::Queue, false, 1).unwrap();
         change.schedule();
         change.end_active(Ending::Cancelled);
         let commit;

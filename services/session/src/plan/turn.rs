@@ -2,14 +2,20 @@
 
 use std::{mem::take, sync::Arc};
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, Reason, Result, RunId};
 use afterword_proto::{
-    internal::v1::{MessageRecord, NewMessage, RunRecord, event_record::Kind as Event},
-    v1::{Part, Role, RunKind, RunState, ToolResult, Visibility, WhenBusy, part::Kind},
+    internal::v1::{MessageRecord, NewMessage, event_record::Kind as Event},
+    v1::{Part, Role, RunKind, ToolResult, Visibility, WhenBusy, part::Kind},
 };
 
-use super::{Change, Ending, state};
-use crate::route::session_busy;
+use super::{
+    Change, Ending,
+    state::{self, Active},
+};
+use crate::{
+    route::session_busy,
+    run::{Draft, Run, Turn},
+};
 
 /// After this long no provider's cache is warm, so the prompt may take in what was learned meanwhile.
 const KNOWLEDGE_REFRESH_MICROS: i64 = 3600 * 1_000_000;
@@ -23,57 +29,50 @@ impl Change {
         when_busy: WhenBusy,
         moa: bool,
         max_queued: usize,
-    ) -> Result<String> {
+    ) -> Result<RunId> {
         self.keep_attachments(&mut prompt);
-        let run = RunRecord { prompt, moa, ..self.new_run(RunKind::Turn) };
-        let run_id = run.run_id.clone();
+        let mut turn = Turn { moa, ..Turn::new(self.new_life(), prompt) };
         match when_busy {
-            _ if !self.state.is_busy() => self.start_turn(run),
-            WhenBusy::Reject => return Err(session_busy()),
+            _ if !self.state.is_busy() => Ok(self.start_turn(turn)),
+            WhenBusy::Reject => Err(session_busy()),
             WhenBusy::Interrupt => {
                 self.end_active(Ending::Interrupted);
-                self.start_turn(run);
+                Ok(self.start_turn(turn))
             }
             _ if self.state.queue.len() + self.state.steered.len() >= max_queued => {
                 let advice = "wait for a turn to end, or cancel a queued one";
                 let message = format!("the session has {max_queued} prompts waiting; {advice}");
-                return Err(Error::new(Reason::QueueFull, message));
+                Err(Error::new(Reason::QueueFull, message))
             }
             WhenBusy::Queue | WhenBusy::Steer | WhenBusy::Unspecified => {
-                let run = RunRecord { steers: when_busy == WhenBusy::Steer, ..run };
-                self.emit(Event::RunQueued(state::queued(&run)));
-                self.save(&run);
-                self.state.enqueue(run);
+                turn.steers = when_busy == WhenBusy::Steer;
+                let run_id = turn.life.id.clone();
+                self.emit(Event::RunQueued(state::queued(&turn)));
+                self.save(Run::Turn(turn.clone()));
+                self.state.enqueue(turn);
+                Ok(run_id)
             }
         }
-        Ok(run_id)
     }
 
-    pub(super) fn start_turn(&mut self, mut run: RunRecord) {
+    pub(super) fn start_turn(&mut self, mut turn: Turn) -> RunId {
         let is_cold = |last: i64| self.now.saturating_sub(last) > KNOWLEDGE_REFRESH_MICROS;
-        self.commit.refresh_knowledge |= self.state.detail.last_message_at.is_none_or(is_cold);
+        self.commit.refresh_knowledge |= self.state.session.last_message_at.is_none_or(is_cold);
         self.state.marks().turns += 1;
-        let standing = &mut self.state.standing;
-        standing.turn_id.clone_from(&run.run_id);
+        let standing = &mut self.state.session.standing;
+        standing.turn_id = turn.life.id.to_string();
         standing.turn_ordinal = standing.turn_ordinal.saturating_add(1);
 
-        let prompt = take(&mut run.prompt);
-        self.activate(run, state::preview_of(&prompt));
+        let prompt = take(&mut turn.prompt);
+        let run_id = self.activate(Active::Turn(turn), state::preview_of(&prompt));
         self.say(said(Role::User, prompt));
-    }
-
-    /// Stores the running turn's draft, so that a crash keeps what the user has seen.
-    pub(crate) fn checkpoint(&mut self) {
-        if let Some(turn) = &self.state.active {
-            self.runs.insert(turn.number, turn.clone());
-        }
+        run_id
     }
 
     /// A finished message in mid-turn. It replaces the draft.
     pub(crate) fn add_step(&mut self, mut message: NewMessage) {
         let Some(turn) = self.state.turn_mut() else { return };
-        turn.draft_text.clear();
-        turn.draft_reasoning.clear();
+        turn.draft = Draft::default();
         for part in &message.parts {
             match &part.kind {
                 Some(Kind::ToolCall(call)) => turn.open_call_ids.push(call.call_id.clone()),
@@ -84,7 +83,7 @@ impl Change {
             }
         }
         let between_steps =
-            (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.run_id.clone());
+            (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.life.id.clone());
         self.state.marks().tool_steps +=
             u32::from(message.parts.iter().any(|part| part.as_tool_call().is_some()));
         self.commit.used_skill = take(&mut message.used_skill);
@@ -98,14 +97,13 @@ impl Change {
     }
 
     /// Steering that comes too late for this stays at the front of the queue, and is the next turn.
-    fn take_steering(&mut self, turn_run_id: &str) {
+    fn take_steering(&mut self, turn_run_id: &RunId) {
         while let Some(run) = self.state.queue.pop_front_if(|run| run.steers) {
-            let mut run = RunRecord {
-                steered_into_run_id: turn_run_id.to_owned(),
-                ..Arc::unwrap_or_clone(run)
-            };
+            let mut run =
+                Turn { steered_into: Some(turn_run_id.clone()), ..Arc::unwrap_or_clone(run) };
             let prompt = take(&mut run.prompt);
-            self.start_attempt(&mut run);
+            self.start_attempt(&mut run.life, RunKind::Turn);
+            self.save(Run::Turn(run.clone()));
             self.say_steering(prompt);
             self.state.steered.push(run);
         }
@@ -116,8 +114,8 @@ impl Change {
     }
 
     /// Text that has streamed is kept, and open calls are closed.
-    pub(super) fn end_turn(&mut self, mut run: RunRecord, ending: Ending) {
-        self.state.row.quiet_since = Some(self.now);
+    pub(super) fn end_turn(&mut self, mut run: Turn, ending: Ending) {
+        self.state.session.quiet_since = Some(self.now);
         let not_run = self.lapse_approvals(&mut run);
         for call_id in take(&mut run.open_call_ids) {
             let result = match not_run.contains(&call_id) {
@@ -126,12 +124,9 @@ impl Change {
             };
             self.say(said(Role::Tool, vec![Kind::ToolResult(result).into()]));
         }
-        let draft = [
-            Some(take(&mut run.draft_reasoning))
-                .filter(|text| !text.is_empty())
-                .map(Kind::Reasoning),
-            Some(take(&mut run.draft_text)).filter(|text| !text.is_empty()).map(Kind::Text),
-        ];
+        let Draft { text, reasoning } = take(&mut run.draft);
+        let streamed = |text: String| Some(text).filter(|text| !text.is_empty());
+        let draft = [streamed(reasoning).map(Kind::Reasoning), streamed(text).map(Kind::Text)];
         let draft: Vec<Part> = draft.into_iter().flatten().map(Part::from).collect();
 
         let (state, error, made) = ending.split();
@@ -142,23 +137,15 @@ impl Change {
         };
         let reply_position = reply.map(|reply| self.say(reply));
         for run in [run].into_iter().chain(take(&mut self.state.steered)) {
-            self.end(RunRecord { reply_position, ..run }, state, error.clone());
-        }
-    }
-
-    /// The prompt stays on the run, and never enters the transcript.
-    pub(super) fn cancel_queued(&mut self, run_id: &str) {
-        let place = self.state.queue.iter().position(|run| run.run_id == run_id);
-        if let Some(run) = place.and_then(|place| self.state.queue.remove(place)) {
-            self.end(Arc::unwrap_or_clone(run), RunState::Cancelled, None);
+            self.end(Run::Turn(Turn { reply_position, ..run }), state, error.clone());
         }
     }
 
     /// Adds a message to the newest turn.
     fn say(&mut self, message: MessageRecord) -> u64 {
         let position = self.append(MessageRecord {
-            turn_id: self.state.standing.turn_id.clone(),
-            turn_ordinal: self.state.standing.turn_ordinal,
+            turn_id: self.state.session.standing.turn_id.clone(),
+            turn_ordinal: self.state.session.standing.turn_ordinal,
             created_at: self.now,
             ..message
         });

@@ -12,7 +12,9 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Head, ProfileName, Result, describe, transport::Link};
+use afterword_kit::{
+    Error, Head, ProfileName, Reason, Result, SessionId, describe, transport::Link,
+};
 use afterword_proto::{
     internal::v1::{
         AttemptRequest, AttemptResponse, CheckModelRequest, Cut, DropAgentsRequest,
@@ -56,8 +58,14 @@ struct CachedModels {
 
 /// The owner's end of an attempt. Dropping it cancels the attempt.
 pub(crate) struct AttemptStream {
-    pub(crate) down: mpsc::Sender<Item>,
+    down: mpsc::Sender<Item>,
     pub(crate) up: Streaming<AttemptResponse>,
+}
+
+impl AttemptStream {
+    pub(crate) async fn answer(&mut self, answer: Item) -> Result<()> {
+        self.down.send(answer).await.map_err(|_| lost("it stopped listening"))
+    }
 }
 
 impl Workers {
@@ -72,7 +80,12 @@ impl Workers {
     }
 
     /// Starts an attempt, waiting a while for a worker that is being replaced.
-    pub(crate) async fn start(&self, start: Start) -> Result<AttemptStream> {
+    pub(crate) async fn start(
+        &self,
+        profile: &ProfileName,
+        session_id: &SessionId,
+        start: Start,
+    ) -> Result<AttemptStream> {
         let open = |mut client: Client| {
             let (down, answers) = mpsc::channel(1);
             let items =
@@ -86,7 +99,7 @@ impl Workers {
         let deadline = Instant::now() + self.wait;
         let pause =
             ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
-        let attempt = || self.holder(&start.profile, &start.session_id, &open);
+        let attempt = || self.holder(profile, Some(session_id), &open);
         let is_starting =
             || !self.any_answered.load(Ordering::Relaxed) && self.started.elapsed() < START_GRACE;
         attempt.retry(pause).when(|_| Instant::now() < deadline || is_starting()).await
@@ -96,22 +109,26 @@ impl Workers {
     pub(crate) async fn revise_agent(
         &self,
         profile: &ProfileName,
-        session_id: &str,
+        session_id: &SessionId,
         head: &Head,
         cut: Option<Cut>,
     ) {
-        let (session_id, head) = (session_id.to_owned(), Some(head.into()));
-        let request = &ReviseAgentRequest { profile: profile.to_string(), session_id, head, cut };
+        let request = &ReviseAgentRequest {
+            profile: profile.to_string(),
+            session_id: session_id.into(),
+            head: Some(head.into()),
+            cut,
+        };
         let tell = |mut client: Client| async move { client.revise_agent(request.clone()).await };
-        let _ = self.holder(profile.as_str(), &request.session_id, &tell).await;
+        let _ = self.holder(profile, Some(session_id), &tell).await;
     }
 
     /// Tells the worker that holds a session's agent to drop it. Nothing depends on its being heard.
-    pub(crate) async fn drop_agent(&self, profile: &ProfileName, session_id: &str) {
+    pub(crate) async fn drop_agent(&self, profile: &ProfileName, session_id: &SessionId) {
         let request =
             &DropAgentsRequest { profile: profile.to_string(), session_id: session_id.into() };
         let tell = |mut client: Client| async move { client.drop_agents(request.clone()).await };
-        let _ = self.holder(profile.as_str(), session_id, &tell).await;
+        let _ = self.holder(profile, Some(session_id), &tell).await;
     }
 
     pub(crate) async fn drop_profile(&self, profile: &ProfileName) {
@@ -136,7 +153,7 @@ impl Workers {
         let ask = |mut client: Client| async move {
             client.list_models(ListModelsRequest { profile: profile.to_string() }).await
         };
-        let models: Arc<[Model]> = self.holder(profile.as_str(), "", &ask).await?.models.into();
+        let models: Arc<[Model]> = self.holder(profile, None, &ask).await?.models.into();
         let mut catalogs = catalogs();
         catalogs.retain(|_, cached| is_fresh(cached));
         catalogs.insert(
@@ -153,7 +170,7 @@ impl Workers {
     ) -> Result<CheckModelResponse> {
         let request = &CheckModelRequest { profile: profile.to_string(), model: model.into() };
         let ask = |mut client: Client| async move { client.check_model(request.clone()).await };
-        let answer = self.holder_within(OUTSIDE_DEADLINE, profile.as_str(), "", &ask).await?;
+        let answer = self.holder_within(OUTSIDE_DEADLINE, profile, None, &ask).await?;
         Ok(answer.findings.unwrap_or_default())
     }
 
@@ -161,18 +178,18 @@ impl Workers {
     pub(crate) async fn tools(
         &self,
         profile: &ProfileName,
-        session_id: &str,
+        session_id: Option<&SessionId>,
     ) -> Result<ListToolsResponse> {
         let ask = |mut client: Client| async move {
             client.list_tools(ListToolsRequest { profile: profile.to_string() }).await
         };
-        self.holder_within(OUTSIDE_DEADLINE, profile.as_str(), session_id, &ask).await
+        self.holder_within(OUTSIDE_DEADLINE, profile, session_id, &ask).await
     }
 
     async fn holder<R, F>(
         &self,
-        profile: &str,
-        session_id: &str,
+        profile: &ProfileName,
+        session_id: Option<&SessionId>,
         rpc: &impl Fn(Client) -> F,
     ) -> Result<R>
     where
@@ -185,8 +202,8 @@ impl Workers {
     async fn holder_within<R, F>(
         &self,
         deadline: Duration,
-        profile: &str,
-        session_id: &str,
+        profile: &ProfileName,
+        session_id: Option<&SessionId>,
         rpc: &impl Fn(Client) -> F,
     ) -> Result<R>
     where
@@ -207,4 +224,9 @@ impl Workers {
         }
         Err(roster::unavailable(cause))
     }
+}
+
+pub(crate) fn lost(how: &str) -> Error {
+    let message = format!("the worker was lost ({how}); see its log, and try again");
+    Error::new(Reason::WorkerLost, message)
 }

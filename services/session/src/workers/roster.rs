@@ -10,7 +10,7 @@ use std::{
 };
 
 use afterword_kit::{
-    Error, ProfileName, Reason, Result, describe,
+    Error, ProfileName, Reason, Result, SessionId, describe,
     transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 use afterword_proto::{internal::v1::GetStatusRequest, v1::ClusterWorker};
@@ -25,7 +25,7 @@ pub(crate) struct Roster {
     dialer: Dialer,
     members: Mutex<Vec<Arc<Member>>>,
     /// For each live session, by profile and id: the address of the worker that last served it.
-    holders: Mutex<HashMap<(String, String), Option<String>>>,
+    holders: Mutex<HashMap<(ProfileName, SessionId), Option<String>>>,
 }
 
 pub(super) struct Member {
@@ -78,14 +78,14 @@ impl Roster {
     }
 
     /// From now until `release`, the session stays with whichever worker serves it.
-    pub(crate) fn retain(&self, profile: &ProfileName, session_id: &str) {
+    pub(crate) fn retain(&self, profile: &ProfileName, session_id: &SessionId) {
         if !self.names.is_empty() {
-            lock(&self.holders).insert((profile.to_string(), session_id.to_owned()), None);
+            lock(&self.holders).insert((profile.clone(), session_id.clone()), None);
         }
     }
 
-    pub(crate) fn release(&self, profile: &ProfileName, session_id: &str) {
-        lock(&self.holders).remove(&(profile.to_string(), session_id.to_owned()));
+    pub(crate) fn release(&self, profile: &ProfileName, session_id: &SessionId) {
+        lock(&self.holders).remove(&(profile.clone(), session_id.clone()));
     }
 
     pub(super) fn members(&self) -> Vec<Arc<Member>> {
@@ -93,13 +93,15 @@ impl Roster {
     }
 
     /// Those that seem down come last, since one may have come back.
-    pub(super) fn ranked(&self, profile: &str, session_id: &str) -> Vec<Arc<Member>> {
+    pub(super) fn ranked(
+        &self,
+        profile: &ProfileName,
+        session_id: Option<&SessionId>,
+    ) -> Vec<Arc<Member>> {
         let mut members = self.members();
         if members.len() > 1 {
-            let holder = lock(&self.holders)
-                .get(&(profile.to_owned(), session_id.to_owned()))
-                .cloned()
-                .flatten();
+            let key = session_id.map(|id| (profile.clone(), id.clone()));
+            let holder = key.and_then(|key| lock(&self.holders).get(&key)?.clone());
             members.sort_by_cached_key(|member| {
                 let holds = holder.as_ref() == Some(&member.address);
                 Reverse((member.is_up(), holds, affinity(&member.address, profile, session_id)))
@@ -108,10 +110,15 @@ impl Roster {
         members
     }
 
-    pub(super) fn served(&self, member: &Member, profile: &str, session_id: &str) {
+    pub(super) fn served(
+        &self,
+        member: &Member,
+        profile: &ProfileName,
+        session_id: Option<&SessionId>,
+    ) {
         lock(&member.status).problem.clear();
-        if let Some(holder) =
-            lock(&self.holders).get_mut(&(profile.to_owned(), session_id.to_owned()))
+        if let Some(id) = session_id
+            && let Some(holder) = lock(&self.holders).get_mut(&(profile.clone(), id.clone()))
         {
             *holder = Some(member.address.clone());
         }
@@ -165,8 +172,8 @@ pub(super) fn unavailable(cause: Option<String>) -> Error {
 }
 
 /// By a hash that every release and machine computes alike.
-fn affinity(worker: &str, profile: &str, session_id: &str) -> [u8; 32] {
-    let parts = [worker, profile, session_id].into_iter();
+fn affinity(worker: &str, profile: &ProfileName, session_id: Option<&SessionId>) -> [u8; 32] {
+    let parts = [worker, profile.as_str(), session_id.map_or("", SessionId::as_str)].into_iter();
     parts
         .fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]))
         .finalize()

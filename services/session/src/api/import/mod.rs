@@ -5,11 +5,11 @@ mod gather;
 
 use std::collections::HashSet;
 
-use afterword_kit::{Error, Head, Reason, Result};
+use afterword_kit::{Error, Reason, Result, SessionId};
 use afterword_proto::{internal::v1::MessageRecord, v1::*};
 
 pub(crate) use self::gather::{first, gather};
-use super::{Call, input, sessions};
+use super::{Call, sessions};
 use crate::{plan::Transcript, route::Route};
 
 /// An append is planned again this often if the session keeps changing under it.
@@ -34,13 +34,14 @@ pub(crate) async fn import(
         return create(&call, description, transcript).await;
     }
 
+    let session_id = SessionId::parse(&description.session_id)?;
     // Two appends may race to create the session, or to add the same message. The loser looks again.
     let raced =
         |error: &Error| matches!(error.reason, Reason::SessionExists | Reason::RevisionConflict);
     let mut tries = 0;
     loop {
         tries += 1;
-        let outcome = match add(&call, &description.session_id, &transcript.messages).await {
+        let outcome = match add(&call, &session_id, &transcript.messages).await {
             Err(error) if error.reason == Reason::SessionNotFound => {
                 create(&call, description.clone(), transcript.clone()).await
             }
@@ -65,10 +66,10 @@ async fn create(
 
 async fn add(
     call: &Call,
-    session_id: &str,
+    session_id: &SessionId,
     messages: &[MessageRecord],
 ) -> Result<ImportSessionResponse> {
-    let read_at = Head::from(call.store.session(input::id("session_id", session_id)?).await?.head);
+    let read_at = call.store.session(session_id).await?.head;
     let offered = messages.iter().filter_map(|message| message.external_id.clone()).collect();
     let known: HashSet<_> =
         call.store.known_external_ids(session_id, offered).await?.into_iter().collect();
