@@ -37,6 +37,11 @@ impl Item {
         format!("{prefix}{}", self.name())
     }
 
+    /// Whether the two are versions of one item.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.name() == other.name() && self.as_skill().is_some() == other.as_skill().is_some()
+    }
+
     /// A memory's id, or a skill's name.
     pub fn name(&self) -> &str {
         match &self.kind {

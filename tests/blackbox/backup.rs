@@ -83,7 +83,7 @@ async fn a_backup_that_is_incomplete_or_newer_restores_nothing() {
     assert!(fail(&target, &["restore", "nowhere"]).await.contains("control.db"));
     std::fs::write(&file, &whole).unwrap();
     afterword_harness::Database::Sqlite
-        .execute(&file, "UPDATE _sqlx_migrations SET version = 99")
+        .execute(&file, "UPDATE _sqlx_migrations SET version = 99 WHERE version = 1")
         .await;
     assert!(fail(&target, &["restore", name]).await.contains("upgrade"));
 

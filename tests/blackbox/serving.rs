@@ -80,7 +80,7 @@ async fn a_second_server_on_a_data_directory_refuses_to_start_and_says_why() {
 async fn data_from_a_newer_release_is_refused() {
     let mut stack = start().await;
     stack.session_node().kill().await;
-    stack.tamper("UPDATE _sqlx_migrations SET version = 99").await;
+    stack.tamper("UPDATE _sqlx_migrations SET version = 99 WHERE version = 1").await;
     let (started, _, said) = output(&mut stack.command(&["serve"])).await;
     assert!(!started && said.contains("format version 99") && said.contains("upgrade"), "{said}");
 }

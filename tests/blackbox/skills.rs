@@ -186,7 +186,7 @@ async fn a_near_copy_under_a_new_name_is_refused_and_the_original_is_named() {
     let run =
         review(&stack, &chat, [Reply::write_skill("create", "ship-it", &copy, "tag the commit")])
             .await;
-    assert_eq!(run.text, "Nothing to save.\nRefused 1 proposal: already known: skill release (1).");
+    assert_eq!(run.text, "Nothing to save.\nRefused 1 proposal: already known (1).");
     assert!(stack.model.last_request().last_text().contains("skill release"));
 }
 

@@ -126,11 +126,13 @@ fn receipt(id: &str) -> Option<Receipt> {
     Some(request!(Receipt { request_id: id, fingerprint: [0, 1], response: [2, 0] }))
 }
 
-fn knowledge(base_revision: u64, id: &str) -> Option<KnowledgeChange> {
-    let edit = request!(EditRecord { edit_id: id, changeset_id: id, item: Item::memory_named(id) });
+/// A change to one item, which was read at a revision.
+fn knowledge(revision: u64, id: &str) -> Option<KnowledgeChange> {
+    let edit =
+        request!(EditRecord { edit_id: id, changeset_id: id, item: Item::memory_named("m") });
     let changeset = request!(ChangesetRecord { changeset_id: id });
     Some(request!(KnowledgeChange {
-        base_revision: base_revision,
+        guards: [("memory/m".to_owned(), revision)],
         changeset: changeset,
         edits: [edit]
     }))

@@ -23,7 +23,12 @@ pub(crate) enum MemoryAction {
     /// Change a memory's text
     Edit { id: String, content: String },
     /// Delete a memory
-    Delete { id: String },
+    Delete {
+        id: String,
+        /// Remove every version's text for good, also of a memory that is deleted already
+        #[arg(long)]
+        erase: bool,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -63,7 +68,12 @@ pub(crate) enum SkillAction {
         force: bool,
     },
     /// Delete a skill
-    Delete { name: String },
+    Delete {
+        name: String,
+        /// Remove every version's text for good, also of a skill that is deleted already
+        #[arg(long)]
+        erase: bool,
+    },
 }
 
 #[derive(clap::Args)]

@@ -28,11 +28,12 @@ pub(super) async fn run(remote: &Remote, args: args::Memory) -> Result<()> {
             ensure!(!id.is_empty(), "the id is empty; `afterword memory` lists them");
             PutMemoryRequest { profile, memory_id: id, content, ..Default::default() }
         }
-        MemoryAction::Delete { id } => {
+        MemoryAction::Delete { id, erase } => {
             let request =
-                DeleteMemoryRequest { profile, memory_id: id.clone(), ..Default::default() };
+                DeleteMemoryRequest { profile, memory_id: id.clone(), erase, ..Default::default() };
             let deleted = remote.client.knowledge().delete_memory(request).await?.into_inner();
-            return remote.output.item(&deleted, |_| format!("Deleted memory {id}"));
+            let verb = if erase { "Erased" } else { "Deleted" };
+            return remote.output.item(&deleted, |_| format!("{verb} memory {id}"));
         }
     };
     let memory = remote.client.knowledge().put_memory(put).await?.into_inner().memory;

@@ -31,14 +31,18 @@ pub(super) async fn run(remote: &Remote, args: Skills) -> Result<()> {
         }
         SkillAction::Import { dir } => import(remote, &dir).await,
         SkillAction::Export { dir, names, force } => export(remote, &dir, names, force).await,
-        SkillAction::Delete { name } => {
+        SkillAction::Delete { name, erase } => {
             let request = DeleteSkillRequest {
                 profile: remote.profile(),
                 name: name.clone(),
+                erase,
                 ..Default::default()
             };
             let deleted = remote.client.knowledge().delete_skill(request).await?.into_inner();
             remote.output.item(&deleted, |deleted| {
+                if erase {
+                    return format!("Erased skill {name}");
+                }
                 format!(
                     "Deleted skill {name}; `afterword changes revert {}` brings it back.",
                     deleted.changeset_id

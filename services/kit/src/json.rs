@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, ops::RangeInclusive};
 
+use crate::steps;
+
 const LEADING: RangeInclusive<u16> = 0xD800..=0xDBFF;
 const TRAILING: RangeInclusive<u16> = 0xDC00..=0xDFFF;
 /// That of `\uXXXX`.
@@ -14,7 +16,7 @@ const ESCAPE_LEN: usize = 6;
 pub fn mended(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
     let mut next = 0;
-    for (at, _) in json.match_indices('\\') {
+    for (at, _) in steps::over(json).match_indices('\\') {
         if at < next {
             continue;
         }
@@ -43,12 +45,12 @@ pub fn exact(json: &str) -> Cow<'_, str> {
     };
     let (mut quoted, mut copied, mut start) = (String::new(), 0, 0);
     let (mut in_string, mut is_escaped) = (false, false);
-    for (at, byte) in json.bytes().enumerate() {
+    for (at, byte) in steps::over(json).bytes().enumerate() {
         if in_string {
             (in_string, is_escaped) = (is_escaped || byte != b'"', !is_escaped && byte == b'\\');
             start = at + 1;
         } else if b"\"{}[],: \t\r\n".contains(&byte) {
-            if is_inexact(&json[start..at]) {
+            if is_inexact(steps::over(&json[start..at])) {
                 quoted.extend([&json[copied..start], "\"", &json[start..at], "\""]);
                 copied = at;
             }

@@ -7,7 +7,7 @@ use std::{
 
 use afterword_proto::{
     internal::v1::{
-        CheckHealthRequest, CheckHealthResponse, EditRecord, GetBlobRequest, ListEditsRequest,
+        CheckHealthRequest, CheckHealthResponse, EditRecord, GetBlobRequest, ListItemsRequest,
         transcript_store_service_client::TranscriptStoreServiceClient,
     },
     v1::ClusterStore,
@@ -131,24 +131,22 @@ impl StoreClient {
             profile: profile.to_string(),
             session_id: session_id.into(),
             sha256: sha256.to_owned(),
+            ..GetBlobRequest::default()
         };
         Ok(self.call(request, |mut c, r| async move { c.get_blob(r).await }).await?.data)
     }
 
-    /// Every page of a list of edits, with the profile's current revision.
-    ///
-    /// The revision is the first page's, so a change between pages makes it stale rather than wrong.
-    pub async fn edits(&self, mut request: ListEditsRequest) -> Result<(u64, Vec<EditRecord>)> {
+    /// Every page of a list of items.
+    pub async fn items(&self, mut request: ListItemsRequest) -> Result<Vec<EditRecord>> {
         request.limit = u32::MAX;
-        let (mut edits, mut first_revision) = (Vec::new(), None);
+        let mut items = Vec::new();
         loop {
             let page =
-                self.call(request.clone(), |mut c, r| async move { c.list_edits(r).await }).await?;
-            let revision = *first_revision.get_or_insert(page.knowledge_revision);
-            edits.extend(page.edits);
-            request.after = page.cursor;
-            if request.after.is_none() {
-                return Ok((revision, edits));
+                self.call(request.clone(), |mut c, r| async move { c.list_items(r).await }).await?;
+            items.extend(page.items);
+            match items.last().filter(|_| page.more) {
+                Some(last) => request.after_key = last.item().key(),
+                None => return Ok(items),
             }
         }
     }

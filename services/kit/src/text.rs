@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::steps;
+
 /// The longest start of `text` that has at most `bytes` bytes and splits no character.
 pub fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
@@ -20,7 +22,7 @@ pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
 
 /// `text` on one line of at most `chars` characters, with an ellipsis if there was more.
 pub fn preview(text: &str, chars: usize) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).map(steps::over);
     let spaced = words.filter(|word| !word.is_empty()).flat_map(|w| " ".chars().chain(w.chars()));
     let mut line: Vec<char> = spaced.skip(1).take(chars.saturating_add(1)).collect();
     if line.len() > chars {

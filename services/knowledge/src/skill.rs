@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use afterword_kit::text::preview;
+use afterword_kit::{steps, text::preview};
 use afterword_proto::v1::Skill;
 use prost::Message;
 use unicode_normalization::{char::is_combining_mark, is_nfkc};
@@ -110,7 +110,7 @@ pub fn check(skill: &Skill) -> Result<(), String> {
         )?;
         require(paths.insert(file.path.to_lowercase()), &format!("`files`: `{path}` is taken"))?;
     }
-    for path in &paths {
+    for path in paths.iter().map(|path| steps::over(path)) {
         let is_below_a_file = path.match_indices('/').any(|(end, _)| paths.contains(&path[..end]));
         require(!is_below_a_file, &format!("`files`: a folder of `{path}` is also a file"))?;
     }

@@ -4,9 +4,9 @@
 //! that an engine could take for syntax. Scripts without spaces are taken by single characters and by
 //! pairs, which finds any run of them without a dictionary.
 
-use std::ops::Range;
+use std::{iter, mem::replace, ops::Range};
 
-use afterword_kit::text::cut;
+use afterword_kit::{steps, text::cut};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 const MAX_TERM_BYTES: usize = 64;
@@ -34,39 +34,36 @@ fn classify(character: char) -> Class {
 }
 
 /// Words, and single characters of the other classes, each with its combining marks.
-fn units(text: &str) -> Vec<(Class, Range<usize>)> {
-    let mut units: Vec<(Class, Range<usize>)> = Vec::new();
-    for (start, character) in text.char_indices() {
-        let (class, end) = (classify(character), start + character.len_utf8());
-        let joins = |last: Class| {
-            last != Class::Emoji && is_combining_mark(character)
-                || (last, class) == (Class::Spaced, Class::Spaced)
+fn units(text: &str) -> impl Iterator<Item = (Class, Range<usize>)> {
+    let characters = text.char_indices().inspect(|_| steps::take(1));
+    let mut characters = characters.map(|(at, c)| (at, c, classify(c))).peekable();
+    iter::from_fn(move || {
+        let (start, first, class) = characters.find(|(_, _, class)| *class != Class::Gap)?;
+        let joins = |&(_, character, next): &(usize, char, Class)| {
+            (class, next) == (Class::Spaced, Class::Spaced)
+                || class != Class::Emoji && is_combining_mark(character)
         };
-        match units.last_mut() {
-            Some((last, span)) if span.end == start && joins(*last) => span.end = end,
-            _ if class == Class::Gap => {}
-            _ => units.push((class, start..end)),
-        }
-    }
-    units
+        let (at, last, _) =
+            iter::from_fn(|| characters.next_if(joins)).last().unwrap_or((start, first, class));
+        Some((class, start..at + last.len_utf8()))
+    })
 }
 
 /// Where each term is. A query needs no single character that one of its pairs holds.
-pub fn spans(text: &str, for_query: bool) -> Vec<Range<usize>> {
-    let units = units(text);
-    let pair = |first: usize| match units.get(first..first.checked_add(2)?)? {
-        [(Class::Unspaced, one), (Class::Unspaced, two)] if one.end == two.start => {
-            Some(one.start..two.end)
-        }
-        _ => None,
-    };
-    let mut spans = Vec::new();
-    for (index, (_, span)) in units.iter().enumerate() {
-        let paired = pair(index).or_else(|| pair(index.checked_sub(1)?)).is_some();
-        spans.extend((!(for_query && paired)).then(|| span.clone()));
-        spans.extend(pair(index));
-    }
-    spans
+pub fn spans(text: &str, for_query: bool) -> impl Iterator<Item = Range<usize>> {
+    let (mut units, mut ends_pair) = (units(text).peekable(), false);
+    let each = iter::from_fn(move || {
+        let (class, span) = units.next()?;
+        let pair = match (class, units.peek()) {
+            (Class::Unspaced, Some((Class::Unspaced, next))) if next.start == span.end => {
+                Some(span.start..next.end)
+            }
+            _ => None,
+        };
+        let is_paired = replace(&mut ends_pair, pair.is_some()) || pair.is_some();
+        Some((!(for_query && is_paired)).then_some(span).into_iter().chain(pair))
+    });
+    each.flatten()
 }
 
 /// The term for one of the `spans`. It may be empty.
@@ -96,5 +93,15 @@ pub fn term(word: &str) -> String {
 }
 
 pub fn terms(text: &str, for_query: bool) -> impl Iterator<Item = String> {
-    spans(text, for_query).into_iter().map(|span| term(&text[span])).filter(|term| !term.is_empty())
+    spans(text, for_query).map(|span| term(&text[span])).filter(|term| !term.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_are_linear() {
+        afterword_linear::check(|text| terms(text, false).count());
+    }
 }

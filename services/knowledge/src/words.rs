@@ -5,13 +5,19 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    ops::Range,
     sync::LazyLock,
 };
+
+use afterword_kit::{steps, text::cut};
+use rust_stemmers::{Algorithm, Stemmer};
 
 use crate::terms::{spans, term, terms};
 
 /// Two longer words count as one if they begin alike, as "allergy" and "allergic" do.
 const ROOT_CHARS: usize = 6;
+/// How far from a word the rest of its address is looked for.
+const TOKEN_REACH_BYTES: usize = 100;
 
 type List = LazyLock<HashSet<String>>;
 
@@ -40,6 +46,7 @@ pub struct Word<'a> {
 
 impl Word<'_> {
     pub fn root(&self) -> &str {
+        steps::take(1);
         let is_prose = self.stem.chars().all(char::is_alphabetic);
         let end = self.stem.char_indices().nth(ROOT_CHARS).filter(|_| is_prose);
         end.map_or(&self.stem, |(end, _)| &self.stem[..end])
@@ -47,7 +54,15 @@ impl Word<'_> {
 }
 
 pub fn words(text: &str) -> Vec<Word<'_>> {
-    let mut words: Vec<Word<'_>> = Vec::new();
+    let mut words = Vec::new();
+    each_word(text, |word| words.push(word));
+    words
+}
+
+/// As `words`, for a text of any length.
+pub(crate) fn each_word<'a>(text: &'a str, mut visit: impl FnMut(Word<'a>)) {
+    // The latest word is held back, since a "-free" may follow it.
+    let (mut latest, mut token) = (None, Token::default());
     let (mut clause, mut denied, mut end, mut previous) = (0, false, 0, String::new());
     for span in spans(text, true) {
         let gap = text.get(end..span.start).unwrap_or_default();
@@ -62,11 +77,12 @@ pub fn words(text: &str) -> Vec<Word<'_>> {
         if parts(".!?;:,\n。！？，；、—") || CONJUNCTIONS.contains(&&*term) {
             (clause, denied) = (clause + 1, false);
         }
-        let token = token_around(text, span.start);
-        let in_address = is_address(token);
-        if let Some(host) = host(token).filter(|host| host.as_ptr() == written.as_ptr()) {
+        token.move_to(text, span.start);
+        let in_address = token.is_address;
+        if let Some(host) = token.host.filter(|host| host.as_ptr() == written.as_ptr()) {
             let stem = host.to_lowercase();
-            words.push(Word { written: host, stem, denied, clause, exact: in_address, in_address });
+            let word = Word { written: host, stem, denied, clause, exact: in_address, in_address };
+            latest.replace(word).into_iter().for_each(&mut visit);
         }
 
         let begins_line = is_first || gap.contains('\n');
@@ -74,9 +90,7 @@ pub fn words(text: &str) -> Vec<Word<'_>> {
             // "Don't forget" and "no, I…" deny nothing.
             (_, "forget") if denied => denied = false,
             ("no", "i" | "we" | "my" | "our" | "it" | "actually") => denied = false,
-            (_, "free") if gap == "-" => {
-                words.last_mut().into_iter().for_each(|word| word.denied ^= true)
-            }
+            (_, "free") if gap == "-" => latest.iter_mut().for_each(|word| word.denied ^= true),
             (_, "t") if matches!(gap, "'" | "’") => denied = true,
             _ if DENIALS.contains(&term) => denied = true,
             // The number of a list's item.
@@ -88,18 +102,28 @@ pub fn words(text: &str) -> Vec<Word<'_>> {
                 let stem = stem(term);
                 let is_name = !begins_sentence && written.starts_with(char::is_uppercase);
                 let exact = in_address || is_name || stem.contains(|c: char| c.is_ascii_digit());
-                words.push(Word { written, stem, denied, clause, exact, in_address });
+                let word = Word { written, stem, denied, clause, exact, in_address };
+                latest.replace(word).into_iter().for_each(&mut visit);
             }
         }
         // Chinese is taken in pairs of characters, so its denials are parts of terms.
         denied |= written.ends_with(['不', '没', '别', '沒', '別']);
     }
-    words
+    latest.into_iter().for_each(visit);
 }
 
 /// The distinct roots of the words that count.
 pub fn roots(text: &str) -> BTreeSet<String> {
-    words(text).iter().map(|word| word.root().to_owned()).collect()
+    let mut roots = BTreeSet::new();
+    each_word(text, |word| {
+        roots.insert(word.root().to_owned());
+    });
+    roots
+}
+
+/// The distinct stems of the words that count. They tell more words apart than roots do.
+pub fn stems(text: &str) -> BTreeSet<String> {
+    words(text).into_iter().map(|word| word.stem).collect()
 }
 
 /// Whether two texts have the same words that count, in the same order, and deny the same ones.
@@ -117,24 +141,37 @@ fn stem(term: String) -> String {
     if let Some(number) = NUMBERS.iter().position(|name| *name == term) {
         return number.to_string();
     }
-    let shortened = ["ies", "ing", "ed", "es", "s", "e", "y"].into_iter().find_map(|ending| {
-        term.strip_suffix(ending)
-            .filter(|rest| rest.len() >= 3 && !(ending == "s" && rest.ends_with('s')))
-    });
-    shortened.map_or_else(|| term.clone(), str::to_owned)
+    // English has no other endings, and most words in a table of figures are spared the search for one.
+    if !term.ends_with(|c: char| c.is_ascii_alphabetic()) {
+        return term;
+    }
+    Stemmer::create(Algorithm::English).stem(&term).into_owned()
 }
 
-/// What stands between the spaces around a place, within reason.
-fn token_around(text: &str, at: usize) -> &str {
-    let before = &text[text.floor_char_boundary(at.saturating_sub(100))..at];
-    let after = afterword_kit::text::cut(&text[at..], 100);
-    let start = at - before.rsplit(char::is_whitespace).next().map_or(0, str::len);
-    &text[start..at + after.split(char::is_whitespace).next().map_or(0, str::len)]
+/// What stands between the spaces around a word, within reason.
+#[derive(Default)]
+struct Token<'a> {
+    range: Range<usize>,
+    host: Option<&'a str>,
+    is_address: bool,
 }
 
-fn is_address(token: &str) -> bool {
-    host(token).is_some_and(|host| host.contains('@') || token.contains(&format!("{host}/")))
-        || token.contains("://")
+impl<'a> Token<'a> {
+    fn move_to(&mut self, text: &'a str, at: usize) {
+        // All the words of a short one see the same.
+        if self.range.contains(&at) && self.range.len() < TOKEN_REACH_BYTES - char::MAX.len_utf8() {
+            return;
+        }
+        let before = &text[text.floor_char_boundary(at.saturating_sub(TOKEN_REACH_BYTES))..at];
+        let after = cut(&text[at..], TOKEN_REACH_BYTES);
+        let start = at - before.rsplit(char::is_whitespace).next().map_or(0, str::len);
+        let range = start..at + after.split(char::is_whitespace).next().map_or(0, str::len);
+        let token = &text[range.clone()];
+        let host = host(token);
+        let is_address = token.contains("://")
+            || host.is_some_and(|host| host.contains('@') || token.contains(&format!("{host}/")));
+        *self = Self { range, host, is_address };
+    }
 }
 
 /// A dotted name or an e-mail address, which is one word too: a lookalike shares all of its parts.
@@ -152,6 +189,16 @@ fn host(token: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn comparing_words_is_linear() {
+        afterword_linear::check(|text| say_the_same(text, text));
+    }
+
+    #[test]
+    fn forms_of_a_word_share_a_root() {
+        assert_eq!(roots("runs planned studies"), roots("running plans studying"));
+    }
 
     #[test]
     fn framing_and_endings_make_no_difference_and_order_and_denial_do() {

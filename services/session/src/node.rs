@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::Tokens,
+    grounding::Readings,
     lease::Lease,
     options::{Network, Options},
     peers::Peers,
@@ -25,6 +26,7 @@ pub(crate) struct Node {
     pub(crate) lists: SessionLists,
     pub(crate) tokens: Arc<Tokens>,
     pub(crate) quotas: Quotas,
+    pub(crate) readings: Arc<Readings>,
     /// For what is not any one profile's.
     pub(crate) store: StoreClient,
     /// Cancelled once it takes no more requests.
@@ -44,6 +46,7 @@ impl Node {
             lists: SessionLists::default(),
             tokens: Arc::default(),
             quotas: Quotas::new(&options.limits),
+            readings: Arc::default(),
             options,
             store,
             draining,

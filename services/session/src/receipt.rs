@@ -26,6 +26,7 @@ impl RequestKey {
             request_id: self.id.to_string(),
             fingerprint: self.fingerprint.to_vec(),
             response,
+            item_key: String::new(),
         }
     }
 
@@ -47,7 +48,7 @@ impl RequestKey {
             Some(receipt) if receipt.fingerprint == self.fingerprint => decode(&receipt.response),
             Some(receipt) if receipt.fingerprint.is_empty() => Err(Error::new(
                 Reason::SessionNotFound,
-                "this `request_id` was used for a session that has been deleted since; use a new one",
+                "this `request_id` was used for something that has been erased since; use a new one",
             )),
             Some(_) => Err(Error::new(
                 Reason::RequestIdReused,

@@ -39,6 +39,8 @@ pub(crate) enum Notice {
     Revise,
     /// The caller waits, so that what it closed or erased has left the worker's memory.
     Drop,
+    /// Likewise, for every worker and the whole profile: other agents may repeat what was erased.
+    DropAll,
 }
 
 impl Route {
@@ -59,7 +61,7 @@ impl Route {
             | Self::Reset
             | Self::SetModel
             | Self::SetInstructions => (IdleGated, Notice::Revise),
-            Self::Delete => (IdleGated, Notice::Drop),
+            Self::Delete => (IdleGated, Notice::DropAll),
         }
     }
 

@@ -101,6 +101,20 @@ impl ProfileStore {
         self.client.blob(&self.name, session_id, sha256).await
     }
 
+    /// Up to `length` bytes of a blob.
+    pub(crate) async fn blob_piece(
+        &self,
+        session_id: &SessionId,
+        sha256: &str,
+        offset: u64,
+        length: u32,
+    ) -> Result<Vec<u8>> {
+        let (session_id, sha256, length) = (session_id.into(), sha256.into(), Some(length));
+        let request =
+            GetBlobRequest { profile: self.profile(), session_id, sha256, offset, length };
+        Ok(call!(self.client, get_blob, request)?.data)
+    }
+
     /// The profile's, and with a `session_id` also that session's.
     pub(crate) async fn grants(&self, session_id: Option<&SessionId>) -> Result<Vec<Grant>> {
         let session_id = session_id.map_or_else(String::new, String::from);
@@ -299,20 +313,26 @@ impl ProfileStore {
         call!(self.client, list_events, request)?.entries.into_iter().map(read).collect()
     }
 
-    /// The knowledge revision, and every edit that was not refused: to one item, or to all for an empty key.
-    pub(crate) async fn history(&self, item_key: String) -> Result<(u64, Vec<EditRecord>)> {
-        self.client
-            .edits(ListEditsRequest {
-                profile: self.profile(),
-                item_key,
-                history: true,
-                ..Default::default()
-            })
-            .await
+    /// Every page of the histories that a request names.
+    ///
+    /// An item that changes between two pages comes with its earlier revision first, so a write to it fails.
+    pub(crate) async fn histories(
+        &self,
+        mut request: ListEditsRequest,
+    ) -> Result<ListEditsResponse> {
+        request.profile = self.profile();
+        let mut all = call!(self.client, list_edits, request.clone())?;
+        while let Some(cursor) = all.cursor.take() {
+            request.after = Some(cursor);
+            let page = call!(self.client, list_edits, request.clone())?;
+            all.edits.extend(page.edits);
+            all.cursor = page.cursor;
+        }
+        Ok(all)
     }
 
-    pub(crate) async fn edits(&self, request: ListEditsRequest) -> Result<ListEditsResponse> {
-        call!(self.client, list_edits, ListEditsRequest { profile: self.profile(), ..request })
+    pub(crate) async fn items(&self, request: ListItemsRequest) -> Result<ListItemsResponse> {
+        call!(self.client, list_items, ListItemsRequest { profile: self.profile(), ..request })
     }
 
     pub(crate) async fn changesets(

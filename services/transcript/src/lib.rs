@@ -85,5 +85,7 @@ impl TranscriptStore {
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    matches!(method, Some("/CheckHealth" | "/ListMessages" | "/GetBlob" | "/ListEdits" | "/Search"))
+    let of_knowledge = ["/GetKnowledgeStamp", "/ListItems", "/RankMemories", "/FindItems"];
+    let others = ["/CheckHealth", "/ListMessages", "/GetBlob", "/Search"];
+    method.is_some_and(|method| of_knowledge.contains(&method) || others.contains(&method))
 }

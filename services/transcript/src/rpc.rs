@@ -130,13 +130,21 @@ service! {
         Write delete_grants(DeleteGrantsRequest) -> DeleteGrantsResponse =
             profile.delete_grants(request.tool, request.receipt).await.map(|()| DeleteGrantsResponse {})?;
 
+        Lookup get_knowledge_stamp(GetKnowledgeStampRequest) -> GetKnowledgeStampResponse =
+            GetKnowledgeStampResponse { stamp: Some(profile.stamp().await?) };
+        Read list_items(ListItemsRequest) -> ListItemsResponse = profile.items(&request).await?;
+        Read rank_memories(RankMemoriesRequest) -> RankMemoriesResponse = profile.rank_memories(&request).await?;
+        Read find_items(FindItemsRequest) -> FindItemsResponse =
+            FindItemsResponse { items: profile.find_items(&request).await? };
         Read list_edits(ListEditsRequest) -> ListEditsResponse = profile.edits(&request).await?;
         Read list_changesets(ListChangesetsRequest) -> ListChangesetsResponse =
             profile.changesets(&request).await?;
         Read preview_rewind(PreviewRewindRequest) -> PreviewRewindResponse =
             profile.preview_rewind(&request).await?;
         Write commit_knowledge(CommitKnowledgeRequest) -> CommitKnowledgeResponse = {
-            profile.commit_knowledge(request.change.unwrap_or_default(), request.receipt).await?;
+            let change = request.change.unwrap_or_default();
+            let shrinks = !change.erase.is_empty() && store.is_short_of_room();
+            profile.commit_knowledge(change, request.receipt, shrinks).await?;
             CommitKnowledgeResponse {}
         };
     }

@@ -57,9 +57,7 @@ impl Query {
     }
 
     fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        spans(text, false)
-            .into_iter()
-            .filter(move |span| self.0.contains(&term(&text[span.clone()])))
+        spans(text, false).filter(move |span| self.0.contains(&term(&text[span.clone()])))
     }
 }
 
@@ -90,6 +88,11 @@ mod tests {
         assert!(snippet.starts_with('…') && snippet.ends_with('…') && !snippet.contains('\n'));
         let [Highlight { start, end }] = highlights[..] else { panic!("{highlights:?}") };
         assert_eq!(&snippet[start as usize..end as usize], "台北市");
+    }
+
+    #[test]
+    fn snippets_are_linear() {
+        afterword_linear::check(|text| Query::new("word800 台").snippet(text));
     }
 
     proptest! {

@@ -9,12 +9,13 @@ use std::{
 };
 
 use afterword_kit::{Head, ProfileName, Result, SessionId, StoreClient};
-use afterword_proto::internal::v1::{Cut, Span};
+use afterword_proto::internal::v1::{Cut, Span, Start};
 use hashlink::LinkedHashMap;
 
 use crate::{
+    cores::{Basis, Core, Cores},
     history::{History, SessionKey as Key},
-    knowledge::{Knowledge, View},
+    prompt::Room,
 };
 
 /// An agent unused for this long gives way to any other, so memory follows the sessions in use.
@@ -25,15 +26,14 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 pub(crate) struct Agent {
     head: Head,
     pub(crate) history: History,
-    /// The view that `knowledge` is of, and the profile's revision when it was read: a later one may
-    /// have withdrawn something.
-    read_at: Option<(View, u64)>,
-    pub(crate) knowledge: Arc<Knowledge>,
+    /// The last erasure that reached into the profile's messages before these were read.
+    redacted_at: u64,
+    pub(crate) core: Arc<Core>,
 }
 
 impl Agent {
     fn bytes(&self) -> usize {
-        self.history.bytes + self.knowledge.bytes()
+        self.history.bytes + self.core.bytes
     }
 
     /// As much of it as is still true at `head`.
@@ -60,27 +60,31 @@ impl Agents {
         Self { store, cache: Mutex::new(cache) }
     }
 
-    /// The session's agent at exactly `head`, reading only what the cached one lacks.
+    /// The session's agent as an attempt must see it, reading only what the cached one lacks.
     pub(crate) async fn current(
         &self,
         key: Key,
-        head: Head,
-        cut: Option<Cut>,
-        view: View,
-    ) -> Result<Agent> {
-        let cached = self.cache().take(&key).and_then(|agent| agent.kept_at(&head, cut));
-        tracing::debug!(profile = %key.0, session = key.1.as_str(), warm = cached.is_some(), "loading an agent");
-        let mut agent = cached.unwrap_or_default();
-        agent.head = head;
-
-        let knowledge_revision =
+        start: &Start,
+        cores: &Cores,
+        room: Room,
+    ) -> Result<(Agent, Basis)> {
+        let head = Head::from(start.head.clone());
+        let cached = self.cache().take(&key).and_then(|agent| agent.kept_at(&head, start.cut));
+        let is_warm = cached.is_some();
+        tracing::debug!(profile = %key.0, session = key.1.as_str(), warm = is_warm, "loading an agent");
+        let mut agent = Agent { head, ..cached.unwrap_or_default() };
+        let mut stamp =
             agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
-        if agent.read_at != Some((view, knowledge_revision)) {
-            let (revision, knowledge) = Knowledge::read(&self.store, &key.0, view).await?;
-            (agent.read_at, agent.knowledge) = (Some((view, revision)), Arc::new(knowledge));
+        if is_warm && stamp.redacted_at != agent.redacted_at {
+            agent.history = History::default();
+            stamp =
+                agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
         }
+        agent.redacted_at = stamp.redacted_at;
+        let basis = Basis { snapshot: start.knowledge_snapshot, stamp };
+        agent.core = cores.get(&key.0, &basis, room).await?;
         self.cache().put(key, agent.clone(), Instant::now());
-        Ok(agent)
+        Ok((agent, basis))
     }
 
     pub(crate) fn count(&self) -> usize {

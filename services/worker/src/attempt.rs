@@ -7,17 +7,19 @@ use afterword_proto::{
 };
 
 use crate::{
-    Worker,
     compaction::{self, Occasion},
-    context::{Context, Setting},
+    context::Context,
     history::History,
-    knowledge::Knowledge,
     moa,
     model::{Priority, Requester},
     owner::Owner,
-    review, side,
+    prompt::Room,
+    review,
+    setting::Setting,
+    side,
     tools::OutsideTools,
     turn,
+    worker::Worker,
 };
 
 pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
@@ -28,26 +30,18 @@ pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
     owner.end(ended).await;
 }
 
-async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
+async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended> {
     let session = (ProfileName::parse(&start.profile)?, SessionId::parse(&start.session_id)?);
-    let (head, policy) = (Head::from(start.head), start.policy.unwrap_or_default());
-    let is_review = matches!(start.task, Some(Task::Review(_)));
+    let (task, policy) = (start.task.take(), start.policy.take().unwrap_or_default());
+    let is_review = matches!(task, Some(Task::Review(_)));
     let scope = worker.scopes.of(&session.0);
     let name = scope.models.for_reviews().filter(|_| is_review).unwrap_or(&policy.model);
     let model = &*scope.models.get(name).await?;
     let priority = if is_review { Priority::Review } else { Priority::Live };
     let requester = &Requester::new(&scope.models, &worker.store, &session, owner, priority);
-    let setting = Setting {
-        worker,
-        owner,
-        session: &session,
-        policy: &policy,
-        scope,
-        requester,
-        outside_tools: &OutsideTools::default(),
-    };
+    let setting = Setting { worker, owner, session: &session, policy: &policy, scope, requester };
     // A review and an aside are told of tools that they cannot run, so that they share the turns' prefix.
-    let outside_tools = &match &start.task {
+    let outside_tools = &match &task {
         Some(Task::Turn(_)) if policy.tool_set.is_none() && model.options.tools => {
             OutsideTools::freeze(&setting).await?
         }
@@ -57,14 +51,16 @@ async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
         }
         Some(Task::Compact(_) | Task::Side(_)) | None => OutsideTools::default(),
     };
-    let setting = Setting { outside_tools, ..setting };
-    let view = model.view_at(start.knowledge_snapshot);
     let agent = async || {
-        let agent = worker.agents.current(session.clone(), head.clone(), start.cut, view).await?;
-        Ok::<_, Error>((Context::new(setting, model, agent.knowledge), agent.history))
+        let room = Room::of(&model.options, worker.limits.knowledge_bytes);
+        let (agent, basis) =
+            worker.agents.current(session.clone(), &start, &worker.cores, room).await?;
+        Ok::<_, Error>((
+            Context::new(setting, outside_tools, model, basis, agent.core),
+            agent.history,
+        ))
     };
-
-    match start.task {
+    match task {
         Some(Task::Turn(task)) => {
             let (context, history) = agent().await?;
             match task.moa {
@@ -83,14 +79,18 @@ async fn work(worker: &Worker, start: Start, owner: &Owner) -> Result<Ended> {
             // A review reads the originals, also those behind a summary or a reset.
             if !history.is_whole {
                 history = History { after: Some(task.after_position), ..History::default() };
+                let head = Head::from(start.head.clone());
                 history.read_on(&worker.store, &session, Span::Unspecified, Some(&head)).await?;
             }
             review::run(&context, &history.messages, task).await
         }
         // A turn may be moving the session on, so a side run leaves the live agent alone.
         Some(Task::Side(task)) => {
-            let (_, knowledge) = Knowledge::read(&worker.store, &session.0, view).await?;
-            side::run(&Context::new(setting, model, knowledge.into()), task).await
+            side::run(
+                &Context::read(setting, outside_tools, model, start.knowledge_snapshot).await?,
+                task,
+            )
+            .await
         }
         None => {
             Err(Error::invalid("task", "is not one that this worker knows; upgrade the worker"))

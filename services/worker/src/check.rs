@@ -24,7 +24,7 @@ pub async fn check_model(name: &str, mut options: ModelOptions) -> CheckModelRes
         options.max_output_tokens = ANSWER_TOKENS;
     }
     let bare = Request::plain("Answer in one word, and call no tool.", "Say: ready".to_owned());
-    let request = Request { tools: vec![tools::Tool::Memory.definition()], ..bare };
+    let request = Request { tools: vec![tools::sample()], ..bare };
     let mut model = Model::alone(name, options);
     match model.probe(&request).await.map(|reply| reply.input_tokens()) {
         Ok(read) => CheckModelResponse {

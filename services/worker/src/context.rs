@@ -3,37 +3,23 @@
 use std::{ops::Deref, sync::Arc};
 
 use afterword_kit::Result;
-use afterword_proto::internal::v1::LaunchPolicy;
 
 use crate::{
-    Worker,
     conversation::{self, Entry, Said},
-    history::SessionKey,
-    knowledge::Knowledge,
-    model::{Definition, Deltas, Failed, Model, Reply, Request, Requester},
-    owner::Owner,
-    prompt,
-    scope::Scope,
-    tools::{OutsideTools, Tool},
+    cores::{Basis, Core},
+    model::{Deltas, Failed, Model, Reply, Request},
+    offer::names_in,
+    prompt::{self, Room},
+    setting::Setting,
+    tools::{self, OutsideTools, Toolbox, Use},
 };
-
-/// What stays the same throughout an attempt.
-#[derive(Clone, Copy)]
-pub(crate) struct Setting<'a> {
-    pub(crate) worker: &'a Worker,
-    pub(crate) owner: &'a Owner,
-    pub(crate) session: &'a SessionKey,
-    pub(crate) policy: &'a LaunchPolicy,
-    pub(crate) scope: &'a Scope,
-    pub(crate) requester: &'a Requester<'a>,
-    pub(crate) outside_tools: &'a OutsideTools,
-}
 
 pub(crate) struct Context<'a> {
     setting: Setting<'a>,
+    pub(crate) outside_tools: &'a OutsideTools,
     pub(crate) model: &'a Model,
-    /// What the system prompt is built from.
-    pub(crate) knowledge: Arc<Knowledge>,
+    basis: Basis,
+    core: Arc<Core>,
     system: String,
 }
 
@@ -46,23 +32,60 @@ impl<'a> Deref for Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(setting: Setting<'a>, model: &'a Model, knowledge: Arc<Knowledge>) -> Self {
-        let max_bytes = setting.worker.limits.knowledge_bytes;
-        let (own, servers) = (&setting.policy.instructions, &setting.outside_tools.instructions);
-        let system = prompt::system(own, servers, &knowledge, &model.options, max_bytes);
-        Self { setting, model, knowledge, system }
+    /// `core` is that of `basis`, for this model.
+    pub(crate) fn new(
+        setting: Setting<'a>,
+        outside_tools: &'a OutsideTools,
+        model: &'a Model,
+        basis: Basis,
+        core: Arc<Core>,
+    ) -> Self {
+        let (own, servers) = (&setting.policy.instructions, &outside_tools.instructions);
+        let system = prompt::system(own, servers, &core.lists, &model.options);
+        Self { setting, outside_tools, model, basis, core, system }
+    }
+
+    /// With the knowledge of a snapshot, less what has been withdrawn by now.
+    pub(crate) async fn read(
+        setting: Setting<'a>,
+        outside_tools: &'a OutsideTools,
+        model: &'a Model,
+        snapshot: u64,
+    ) -> Result<Self> {
+        let basis = Basis { snapshot, stamp: setting.knowledge().stamp().await? };
+        Self::on_basis(setting, outside_tools, model, basis).await
     }
 
     /// The same agent on another model.
-    pub(crate) fn on(&self, model: &'a Model) -> Self {
-        Self::new(self.setting, model, Arc::clone(&self.knowledge))
+    pub(crate) async fn on(&self, model: &'a Model) -> Result<Self> {
+        Self::on_basis(self.setting, self.outside_tools, model, self.basis.clone()).await
     }
 
     /// The same agent with the knowledge of another snapshot.
     pub(crate) async fn at(&self, snapshot: u64) -> Result<Self> {
-        let view = self.model.view_at(snapshot);
-        let (_, knowledge) = Knowledge::read(&self.worker.store, &self.session.0, view).await?;
-        Ok(Self::new(self.setting, self.model, knowledge.into()))
+        Self::read(self.setting, self.outside_tools, self.model, snapshot).await
+    }
+
+    async fn on_basis(
+        setting: Setting<'a>,
+        outside_tools: &'a OutsideTools,
+        model: &'a Model,
+        basis: Basis,
+    ) -> Result<Self> {
+        let room = Room::of(&model.options, setting.worker.limits.knowledge_bytes);
+        let core = setting.worker.cores.get(&setting.session.0, &basis, room).await?;
+        Ok(Self::new(setting, outside_tools, model, basis, core))
+    }
+
+    /// The revision of the knowledge that the system prompt has.
+    pub(crate) fn snapshot(&self) -> u64 {
+        self.basis.snapshot
+    }
+
+    pub(crate) fn toolbox(&self, usage: Use) -> Toolbox<'a> {
+        let offered = tools::offered(self.policy, &self.model.options);
+        let runnable = offered.filter(|tool| tool.runs_in.contains(&usage)).collect();
+        Toolbox::new(self.setting, &self.model.options, runnable, self.snapshot())
     }
 
     pub(crate) async fn complete(
@@ -78,45 +101,37 @@ impl<'a> Context<'a> {
         &'r self,
         history: impl IntoIterator<Item = Said<'r>>,
     ) -> Request<'r> {
-        let outside: Vec<_> =
-            self.outside_tools.definitions().filter(|_| self.model.options.tools).collect();
+        let model = &self.model.options;
         let mut entries = conversation::repair(history);
-        let unlisted = prompt::Unlisted::of(&self.knowledge, &self.system, &self.model.options);
         for entry in &mut entries {
             for step in entry.steps_mut() {
-                step.is_whole = Tool::ALL
-                    .iter()
-                    .any(|tool| tool.answers_whole() && tool.name() == step.call.name);
+                step.is_whole =
+                    tools::named(&step.call.name).is_some_and(|tool| tool.answers_whole);
             }
             if let Entry::Prompt(prompt) = entry
-                && let Some(skills) = unlisted.named_in(&prompt.text, &self.model.options)
+                && let Some(skills) = self.unlisted_skills_in(&prompt.text)
             {
                 prompt.text = format!("{skills}\n\n{}", prompt.text).into();
             }
         }
+        let mut tools: Vec<_> =
+            tools::offered(self.policy, model).map(|tool| &tool.definition).collect();
+        let built_in = tools.len();
+        tools.extend(self.outside_tools.definitions().filter(|_| model.tools));
         Request {
             system: &self.system,
             entries,
-            outside_tools: outside.len(),
-            tools: self
-                .tools()
-                .map(|tool| -> &Definition { tool.definition() })
-                .chain(outside)
-                .collect(),
+            outside_tools: tools.len() - built_in,
+            tools,
             ..Request::default()
         }
     }
 
-    /// The built-in tools that the model is told of.
-    pub(crate) fn tools(&self) -> impl Iterator<Item = Tool> {
-        Tool::ALL
-            .iter()
-            .copied()
-            .filter(move |&tool| self.model.options.tools && self.permits(tool))
-    }
-
-    /// Whether the launch policy has a tool, whether or not this model can call it.
-    pub(crate) fn permits(&self, tool: Tool) -> bool {
-        self.policy.tools.iter().any(|name| name == tool.name())
+    fn unlisted_skills_in(&self, message: &str) -> Option<String> {
+        let names = self.core.has_unlisted_skills().then(|| names_in(message))?;
+        prompt::named_skills(
+            names.iter().filter_map(|name| self.core.unlisted_skill(name)),
+            &self.model.options,
+        )
     }
 }

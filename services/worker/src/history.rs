@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use afterword_kit::{Error, Head, ProfileName, Reason, Result, SessionId, StoreClient};
 use afterword_proto::{
-    internal::v1::{ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
+    internal::v1::{KnowledgeStamp, ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
     v1::{Compaction, Role},
 };
 use prost::Message;
@@ -82,7 +82,7 @@ impl History {
         self.is_whole = false;
     }
 
-    /// Appends the rows after the last one here, and returns the profile's knowledge revision.
+    /// Appends the rows after the last one here, and returns the stamp of the profile's knowledge as it was before.
     ///
     /// With `at`, it fails unless the session is at that revision. Without, rows may be added meanwhile.
     pub(crate) async fn read_on(
@@ -91,8 +91,8 @@ impl History {
         (profile, session_id): &SessionKey,
         span: Span,
         at: Option<&Head>,
-    ) -> Result<u64> {
-        let mut began_at = None;
+    ) -> Result<KnowledgeStamp> {
+        let (mut began_at, mut stamp) = (None, None);
         loop {
             let request = ListMessagesRequest {
                 profile: profile.to_string(),
@@ -117,8 +117,9 @@ impl History {
                 self.summary = page.compaction.map(Summary::new);
             }
             self.extend(page.messages);
+            stamp = stamp.or(page.knowledge);
             if !page.more {
-                return Ok(page.knowledge_revision);
+                return Ok(stamp.unwrap_or_default());
             }
         }
     }

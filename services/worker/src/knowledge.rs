@@ -1,57 +1,144 @@
-//! A profile's memories and skills, as read from the store.
+//! Reads a profile's memories and skills from the store, each time only those that are needed.
 
 use afterword_kit::{ProfileName, Result, StoreClient};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, ListEditsRequest},
+    internal::v1::{
+        EditRecord, FindItemsRequest, GetKnowledgeStampRequest, Item, KnowledgeStamp,
+        ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse,
+    },
     v1::{Memory, Skill},
 };
-use prost::Message;
 
-#[derive(Clone, Default)]
-pub(crate) struct Knowledge {
-    /// Oldest first.
-    pub(crate) memories: Vec<Memory>,
-    /// By name, without their files' data.
-    pub(crate) skills: Vec<Skill>,
+#[derive(Clone, Copy)]
+pub(crate) struct Knowledge<'a> {
+    pub(crate) store: &'a StoreClient,
+    pub(crate) profile: &'a ProfileName,
 }
 
-/// Which knowledge to read.
+/// The items as they were at one revision, and of them only those made after another.
+#[derive(Clone, Copy)]
+pub(crate) struct Period {
+    after: u64,
+    snapshot: u64,
+}
+
+impl Period {
+    pub(crate) fn until(snapshot: u64) -> Self {
+        Self { after: 0, snapshot }
+    }
+
+    pub(crate) fn since(after: u64) -> Self {
+        Self { after, snapshot: u64::MAX }
+    }
+}
+
+/// How many of a search's words an item must have.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct View {
-    /// `None` means now.
-    pub(crate) snapshot: Option<u64>,
-    pub(crate) with_bodies: bool,
+pub(crate) enum Having {
+    All,
+    Any,
 }
 
-impl View {
-    pub(crate) const NOW: Self = Self { snapshot: None, with_bodies: false };
-}
+impl Knowledge<'_> {
+    pub(crate) async fn stamp(self) -> Result<KnowledgeStamp> {
+        let request = GetKnowledgeStampRequest { profile: self.profile.to_string() };
+        let found = self
+            .store
+            .call(request, |mut c, r| async move { c.get_knowledge_stamp(r).await })
+            .await?;
+        Ok(found.stamp.unwrap_or_default())
+    }
 
-impl Knowledge {
-    /// Also returns the profile's current revision.
-    pub(crate) async fn read(
-        store: &StoreClient,
-        profile: &ProfileName,
-        view: View,
-    ) -> Result<(u64, Self)> {
-        let View { snapshot, with_bodies } = view;
-        let request = ListEditsRequest {
-            profile: profile.to_string(),
-            snapshot,
+    /// Those that fit `max_bytes`, if each takes `bytes_per_memory` beside its text: the user's own, then the newest.
+    pub(crate) async fn memories(
+        self,
+        period: Period,
+        max_bytes: usize,
+        bytes_per_memory: usize,
+    ) -> Result<RankMemoriesResponse> {
+        let request = RankMemoriesRequest {
+            profile: self.profile.to_string(),
+            snapshot: period.snapshot,
+            made_after: period.after,
+            max_bytes: max_bytes as u64,
+            bytes_per_memory: bytes_per_memory as u64,
+        };
+        self.store.call(request, |mut c, r| async move { c.rank_memories(r).await }).await
+    }
+
+    /// By name, without their files.
+    pub(crate) async fn skills(self, period: Period, with_bodies: bool) -> Result<Vec<Skill>> {
+        let request = ListItemsRequest {
+            profile: self.profile.to_string(),
+            key_prefix: Item::SKILLS.to_owned(),
+            snapshot: Some(period.snapshot),
+            made_after: period.after,
             without_bodies: !with_bodies,
             ..Default::default()
         };
-        let (revision, mut edits) = store.edits(request).await?;
-        // No model is shown the evidence, so no agent need keep it.
-        edits.iter_mut().for_each(|edit| edit.citations.clear());
-        let memories = edits.iter().filter_map(EditRecord::memory).collect();
-        Ok((
-            revision,
-            Self { memories, skills: edits.iter().filter_map(EditRecord::skill).collect() },
-        ))
+        let skills = self.store.items(request).await?.into_iter().filter_map(|edit| edit.skill());
+        // No prompt shows these, so no agent need keep them.
+        Ok(skills.map(|skill| Skill { files: Vec::new(), evidence: Vec::new(), ..skill }).collect())
     }
 
-    /// Takes in an edit that the store does not have yet.
+    /// The edit that a skill is now, with its files' data.
+    pub(crate) async fn skill(self, name: &str) -> Result<Option<EditRecord>> {
+        match afterword_knowledge::skill::is_name(name) {
+            true => self.item(&Item::skill_named(name), None).await,
+            false => Ok(None),
+        }
+    }
+
+    pub(crate) async fn memory_at(self, memory_id: &str, snapshot: u64) -> Result<Option<Memory>> {
+        match afterword_kit::id::check("id", memory_id) {
+            Ok(id) => Ok(self
+                .item(&Item::memory_named(id), Some(snapshot))
+                .await?
+                .and_then(|edit| edit.memory())),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The memories or the skills with the most of some terms or roots, and among equals the last by key.
+    pub(crate) async fn find(
+        self,
+        key_prefix: &str,
+        having: Having,
+        words: impl IntoIterator<Item = String>,
+        limit: u32,
+    ) -> Result<Vec<EditRecord>> {
+        let request = FindItemsRequest {
+            profile: self.profile.to_string(),
+            key_prefix: key_prefix.to_owned(),
+            words: words.into_iter().collect(),
+            all_words: having == Having::All,
+            limit,
+        };
+        Ok(self.store.call(request, |mut c, r| async move { c.find_items(r).await }).await?.items)
+    }
+
+    async fn item(self, item: &Item, snapshot: Option<u64>) -> Result<Option<EditRecord>> {
+        let (profile, item_key) = (self.profile.to_string(), item.key());
+        let request = ListItemsRequest {
+            profile,
+            item_key,
+            snapshot,
+            with_files: true,
+            ..Default::default()
+        };
+        Ok(self.store.items(request).await?.pop())
+    }
+}
+
+/// Some of a profile's items.
+#[derive(Clone, Default)]
+pub(crate) struct Items {
+    pub(crate) memories: Vec<Memory>,
+    pub(crate) skills: Vec<Skill>,
+}
+
+impl Items {
+    /// Takes in an edit that is newer than any of these.
     pub(crate) fn apply(&mut self, edit: &EditRecord) {
         let item = edit.item();
         match item.as_skill() {
@@ -61,44 +148,13 @@ impl Knowledge {
         self.memories.extend(edit.memory());
         self.skills.extend(edit.skill());
     }
-
-    /// The items that `older` lacks, or has in another version.
-    pub(crate) fn newer_than(&self, older: &Self) -> Self {
-        let has_memory = |new: &Memory| {
-            older
-                .memories
-                .iter()
-                .any(|old| (&old.memory_id, old.version) == (&new.memory_id, new.version))
-        };
-        let has_skill = |new: &Skill| {
-            older.skills.iter().any(|old| (&old.name, old.version) == (&new.name, new.version))
-        };
-        Self {
-            memories: self.memories.iter().filter(|memory| !has_memory(memory)).cloned().collect(),
-            skills: self.skills.iter().filter(|skill| !has_skill(skill)).cloned().collect(),
-        }
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        let memories = self.memories.iter().map(Message::encoded_len);
-        memories.chain(self.skills.iter().map(Message::encoded_len)).sum()
-    }
 }
 
-/// A skill as it is now, with its files' data.
-pub(crate) async fn read_skill(
-    store: &StoreClient,
-    profile: &ProfileName,
-    name: &str,
-) -> Result<Option<Skill>> {
-    if !afterword_knowledge::skill::is_name(name) {
-        return Ok(None);
+impl<'a> FromIterator<&'a EditRecord> for Items {
+    /// From the oldest edit to the newest.
+    fn from_iter<T: IntoIterator<Item = &'a EditRecord>>(edits: T) -> Self {
+        let mut items = Self::default();
+        edits.into_iter().for_each(|edit| items.apply(edit));
+        items
     }
-    let request = ListEditsRequest {
-        profile: profile.to_string(),
-        item_key: Item::skill_named(name).key(),
-        with_files: true,
-        ..Default::default()
-    };
-    Ok(store.edits(request).await?.1.first().and_then(EditRecord::skill))
 }

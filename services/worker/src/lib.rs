@@ -9,6 +9,7 @@ mod check;
 mod compaction;
 mod context;
 mod conversation;
+mod cores;
 mod history;
 mod http;
 mod knowledge;
@@ -16,31 +17,30 @@ mod mcp;
 mod moa;
 mod model;
 mod offer;
+mod options;
 mod owner;
 mod prompt;
 mod review;
 mod rpc;
 mod scope;
+mod setting;
 mod side;
 mod thinking;
 mod tool_name;
 mod tools;
 mod turn;
+mod worker;
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, PoisonError},
     time::Duration,
 };
 
-use afterword_kit::{ProfileName, StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
-use afterword_proto::internal::v1::{
-    GetStatusResponse, review_worker_service_server::ReviewWorkerServiceServer,
-};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use afterword_kit::{StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
+use afterword_proto::internal::v1::review_worker_service_server::ReviewWorkerServiceServer;
 use tonic::service::RoutesBuilder;
 
-use crate::{agent::Agents, scope::Scopes};
+use crate::worker::Worker;
 pub use crate::{
     check::{check_model, check_servers, list_models},
     mcp::{McpOptions, ServerOptions, ToolPolicy, Transport},
@@ -48,72 +48,15 @@ pub use crate::{
         Catalog, Dialect, Key, ModelOptions, Preset, Prices, Provider, ReviewMode, SendReasoning,
         Served,
     },
+    options::{Limits, Options, ProfileOptions},
 };
-
-pub struct Options {
-    /// The models of every profile that is not in `profiles`.
-    pub catalog: Catalog,
-    pub profiles: BTreeMap<ProfileName, ProfileOptions>,
-    /// Bounds on the cache of live agents.
-    pub max_agents: usize,
-    pub max_agent_bytes: usize,
-    pub limits: Limits,
-}
-
-pub struct ProfileOptions {
-    /// All of its models, any shared ones included.
-    pub catalog: Catalog,
-    pub mcp: McpOptions,
-}
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// Model requests in one turn, and in one window of a review.
-    pub turn_steps: u32,
-    pub review_steps: u32,
-    /// Read and written by the model in one window of a review.
-    pub review_tokens: u64,
-    /// Of memories and skills in a system prompt.
-    pub knowledge_bytes: usize,
-}
 
 /// A running worker.
 pub struct ReviewWorker(Arc<Worker>);
 
-/// What every attempt shares.
-struct Worker {
-    store: StoreClient,
-    agents: Agents,
-    scopes: Scopes,
-    limits: Limits,
-    /// Closed once no new attempt is taken.
-    attempts: TaskTracker,
-    abandon: CancellationToken,
-    /// As of the last check.
-    health: Mutex<afterword_kit::Result<()>>,
-}
-
-impl Worker {
-    fn status(&self) -> GetStatusResponse {
-        let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
-        GetStatusResponse {
-            attempt_count: count(self.attempts.len()),
-            live_agent_count: count(self.agents.count()),
-        }
-    }
-}
-
 impl ReviewWorker {
     pub fn new(options: Options, store: StoreClient) -> Self {
-        Self(Arc::new(Worker {
-            agents: Agents::new(store.clone(), options.max_agents, options.max_agent_bytes),
-            store,
-            scopes: Scopes::new(options.catalog, options.profiles),
-            limits: options.limits,
-            attempts: TaskTracker::new(),
-            abandon: CancellationToken::new(),
-            health: Mutex::new(Ok(())),
-        }))
+        Self(Arc::new(Worker::new(options, store)))
     }
 
     /// Adds `ReviewWorkerService` to a server.

@@ -19,7 +19,8 @@ const DRAFT_SHARE: usize = 6;
 
 pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended> {
     let models = &context.scope.models;
-    let draft = async |name: &String| draft(context.on(&*models.get(name).await?), &history).await;
+    let draft =
+        async |name: &String| draft(context.on(&*models.get(name).await?).await?, &history).await;
     let outcomes = join_all(models.moa_references().iter().map(draft)).await;
     // One model that is down does not spoil the turn.
     let drafts: Vec<_> = outcomes.iter().flatten().collect();

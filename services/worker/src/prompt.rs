@@ -1,19 +1,11 @@
 //! The system prompt. Pure, and free of clocks and counters, so that providers' caches stay warm.
 
-use std::{
-    cell::LazyCell,
-    cmp::Reverse,
-    collections::{BTreeMap, HashSet},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use afterword_kit::text::{abridge, preview};
 use afterword_proto::v1::{Author, Memory, MemoryTarget, Skill};
 
-use crate::{
-    knowledge::Knowledge,
-    model::ModelOptions,
-    offer::{Offer, names_in},
-};
+use crate::{model::ModelOptions, offer::Offer};
 
 const OPENING: &str = include_str!("../prompts/system.md");
 const MEMORIES: &str = include_str!("../prompts/memories.md");
@@ -33,25 +25,21 @@ const WINDOW_SHARE: usize = 4;
 pub(crate) fn system(
     instructions: &str,
     servers: &BTreeMap<String, String>,
-    knowledge: &Knowledge,
+    knowledge: &Lists,
     model: &ModelOptions,
-    max_bytes: usize,
 ) -> String {
     let opening = if instructions.is_empty() { OPENING.trim_end() } else { instructions };
-    let [memories, skills] = lists(knowledge, model, max_bytes);
+    let servers = server_lines(servers, model);
+    let skills_heading = if model.tools { SKILLS_BY_NAME } else { SKILLS };
     let sections = [
-        (TOOL_SERVERS, server_lines(servers, model)),
-        (MEMORIES, memories),
-        (skills_heading(model), skills),
+        (TOOL_SERVERS, &servers),
+        (MEMORIES, &knowledge.memories),
+        (skills_heading, &knowledge.skills),
     ]
     .into_iter()
     .filter(|(_, list)| !list.is_empty());
     sections
         .fold(opening.to_owned(), |prompt, (heading, list)| format!("{prompt}\n\n{heading}{list}"))
-}
-
-fn skills_heading(model: &ModelOptions) -> &'static str {
-    if model.tools { SKILLS_BY_NAME } else { SKILLS }
 }
 
 /// Each server's instructions, in an equal share of the room.
@@ -63,58 +51,72 @@ fn server_lines(servers: &BTreeMap<String, String>, model: &ModelOptions) -> Str
     servers.iter().filter(|_| model.tools).map(entry).collect::<Vec<_>>().join("\n")
 }
 
-/// The skills that the system prompt does not list: those that wait for the user to name them, those for another
-/// system, and those that it had no room for. A model is told of one at the head of a message that names it, so that
+/// What a model is told of skills that the system prompt does not list, at the head of a message that names them. So
 /// the requests before that message stay as they were.
-pub(crate) struct Unlisted<'a>(Vec<&'a Skill>);
+pub(crate) fn named_skills<'a>(
+    skills: impl Iterator<Item = &'a Skill>,
+    model: &ModelOptions,
+) -> Option<String> {
+    let lines = |skill: &Skill| match Offer::of(skill) {
+        Offer::Never => format!("- {}: (It is for another operating system. Say so.)", skill.name),
+        Offer::Always | Offer::WhenNamed => skill_lines(skill, model.tools),
+    };
+    let list = skills.map(lines).collect::<Vec<_>>().join("\n");
+    let room = model.window_bytes() / WINDOW_SHARE;
+    (!list.is_empty()).then(|| format!("{SKILLS_NAMED}{}", abridge(&list, room)))
+}
 
-impl<'a> Unlisted<'a> {
-    pub(crate) fn of(knowledge: &'a Knowledge, system: &str, model: &ModelOptions) -> Self {
-        let list = || system.rsplit_once(skills_heading(model)).map_or("", |(_, list)| list);
-        let listed: LazyCell<HashSet<_>, _> = LazyCell::new(|| {
-            list()
-                .lines()
-                .filter_map(|line| Some(line.strip_prefix("- ")?.split_once(':')?.0))
-                .collect()
-        });
-        Self(knowledge.skills.iter().filter(|skill| !listed.contains(&*skill.name)).collect())
+/// All that the lists of memories and skills depend on, beside those.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Room {
+    pub(crate) bytes: usize,
+    pub(crate) has_tools: bool,
+}
+
+impl Room {
+    pub(crate) fn of(model: &ModelOptions, max_bytes: usize) -> Self {
+        Self { bytes: max_bytes.min(model.window_bytes() / WINDOW_SHARE), has_tools: model.tools }
     }
 
-    pub(crate) fn named_in(&self, message: &str, model: &ModelOptions) -> Option<String> {
-        if self.0.is_empty() {
-            return None;
-        }
-        let names = names_in(message);
-        let named = self.0.iter().filter(|skill| names.contains(&skill.name));
-        let lines = |skill: &&Skill| match Offer::of(skill) {
-            Offer::Never => {
-                format!("- {}: (It is for another operating system. Say so.)", skill.name)
-            }
-            Offer::Always | Offer::WhenNamed => skill_lines(skill, model.tools),
-        };
-        let list = named.map(lines).collect::<Vec<_>>().join("\n");
-        let room = model.window_bytes() / WINDOW_SHARE;
-        (!list.is_empty()).then(|| format!("{SKILLS_NAMED}{}", abridge(&list, room)))
+    /// The least that a memory's line takes beside its text.
+    pub(crate) fn bytes_per_memory(self) -> usize {
+        let blank = Memory { memory_id: afterword_kit::new_id(), ..Memory::default() };
+        memory_line(&blank, self.has_tools).len() + 1
     }
 }
 
 /// The memories and the skills that fit. Either may use what the other leaves of its half.
-pub(crate) fn lists(knowledge: &Knowledge, model: &ModelOptions, max_bytes: usize) -> [String; 2] {
-    let room = max_bytes.min(model.window_bytes() / WINDOW_SHARE);
-    let memories = knowledge
-        .memories
-        .iter()
-        .map(|m| Entry::new(memory_line(m, model.tools), m.author(), m.updated_at));
-    let skills = knowledge
-        .skills
-        .iter()
-        .filter(|skill| Offer::of(skill) == Offer::Always)
-        .map(|s| Entry::new(skill_lines(s, model.tools), s.author(), s.updated_at));
-    let (memories, skills): (Vec<_>, Vec<_>) = (memories.collect(), skills.collect());
-    let for_skills = skills.iter().map(|entry| entry.text.len() + 1).sum::<usize>().min(room / 2);
-    let memories = fit(&memories, room - for_skills, model.tools);
-    let skills = fit(&skills, room.saturating_sub(memories.len()), model.tools);
-    [memories, skills]
+#[derive(Default)]
+pub(crate) struct Lists {
+    pub(crate) memories: String,
+    pub(crate) skills: String,
+    /// Their places among those that were given, in order.
+    pub(crate) listed_skills: Vec<usize>,
+}
+
+impl Lists {
+    /// With `more`, the profile has other memories too.
+    pub(crate) fn new(mut memories: Vec<Memory>, more: bool, skills: &[Skill], room: Room) -> Self {
+        let Room { bytes, has_tools } = room;
+        // Ids sort by age.
+        memories.sort_by(|one, other| one.memory_id.cmp(&other.memory_id));
+        let memories = (0..).zip(&memories).map(|(place, m)| {
+            Entry::new(place, memory_line(m, has_tools), m.author(), m.updated_at)
+        });
+        let offered = (0..).zip(skills).filter(|(_, skill)| Offer::of(skill) == Offer::Always);
+        let skills: Vec<_> = offered
+            .map(|(place, s)| {
+                Entry::new(place, skill_lines(s, has_tools), s.author(), s.updated_at)
+            })
+            .collect();
+        let for_skills =
+            skills.iter().map(|entry| entry.text.len() + 1).sum::<usize>().min(bytes / 2);
+        let (memories, _) =
+            fit(memories.collect(), more, Room { bytes: bytes - for_skills, ..room });
+        let (skills, listed_skills) =
+            fit(skills, false, Room { bytes: bytes.saturating_sub(memories.len()), ..room });
+        Self { memories, skills, listed_skills }
+    }
 }
 
 /// One line, so that no content can pass for a heading or another entry.
@@ -142,32 +144,38 @@ fn indented(mut head: String, text: &str) -> String {
 }
 
 struct Entry {
+    place: usize,
     text: String,
     /// The lowest is the last to be left out: the user's own, and then the newest.
     rank: (bool, Reverse<(i64, i32)>),
 }
 
 impl Entry {
-    fn new(text: String, author: Author, updated_at: Option<prost_types::Timestamp>) -> Self {
+    fn new(
+        place: usize,
+        text: String,
+        author: Author,
+        updated_at: Option<prost_types::Timestamp>,
+    ) -> Self {
         let updated_at = updated_at.unwrap_or_default();
         Self {
+            place,
             text,
             rank: (author == Author::Agent, Reverse((updated_at.seconds, updated_at.nanos))),
         }
     }
 }
 
-fn fit(entries: &[Entry], mut room: usize, can_search: bool) -> String {
-    let mut kept: Vec<_> = (0..entries.len()).collect();
-    kept.sort_by_key(|&index| entries[index].rank);
-    kept.retain(|&index| {
-        room.checked_sub(entries[index].text.len() + 1).map(|left| room = left).is_some()
+/// The lines that fit, and their places.
+fn fit(mut entries: Vec<Entry>, more: bool, mut room: Room) -> (String, Vec<usize>) {
+    let count = entries.len();
+    entries.sort_by_key(|entry| entry.rank);
+    entries.retain(|entry| {
+        room.bytes.checked_sub(entry.text.len() + 1).map(|left| room.bytes = left).is_some()
     });
-    kept.sort_unstable();
-    let left_out = entries.len() - kept.len();
-    let more = (left_out > 0 && can_search)
-        .then(|| format!("({left_out} more are not shown; `session_search` finds them.)"));
-    let lines: Vec<_> =
-        kept.into_iter().map(|index| entries[index].text.clone()).chain(more).collect();
-    lines.join("\n")
+    entries.sort_by_key(|entry| entry.place);
+    let more = ((more || entries.len() < count) && room.has_tools)
+        .then_some("(Some more are not shown; `session_search` finds them.)");
+    let lines: Vec<_> = entries.iter().map(|entry| &*entry.text).chain(more).collect();
+    (lines.join("\n"), entries.iter().map(|entry| entry.place).collect())
 }

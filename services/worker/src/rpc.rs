@@ -14,7 +14,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-use crate::{Worker, attempt, check_model, owner::Owner};
+use crate::{attempt, check::check_model, owner::Owner, worker::Worker};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -71,10 +71,10 @@ impl ReviewWorkerService for Service {
     }
 
     async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
-        let DropAgentsRequest { profile, session_id } = request.into_inner();
+        let DropAgentsRequest { profile, session_id, is_erased } = request.into_inner();
         let session_id = SessionId::parse_optional(&session_id)?;
         let (profile, worker) = (ProfileName::parse(&profile)?, Arc::clone(&self.0));
-        let is_erased = session_id.is_none();
+
         worker.agents.forget(profile.clone(), session_id);
         if is_erased {
             // A new profile of that name must not meet what a server remembers of this one.

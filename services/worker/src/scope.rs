@@ -6,9 +6,9 @@ use afterword_kit::ProfileName;
 use futures::future::join_all;
 
 use crate::{
-    ProfileOptions,
     mcp::Servers,
     model::{Catalog, Endpoints, Models},
+    options::ProfileOptions,
 };
 
 pub(crate) struct Scope {

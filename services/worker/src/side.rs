@@ -11,15 +11,12 @@ use crate::{
     conversation::Said,
     history::History,
     model::{Deltas, Request},
-    tools::{Tool, Toolbox},
+    tools::Use,
     turn,
 };
 
 const ASIDE: &str = include_str!("../prompts/aside.md");
 const TITLE: &str = include_str!("../prompts/title.md");
-
-/// None that learns: what is said here is stored nowhere that evidence could point to.
-const ALLOWED: &[Tool] = &[Tool::SessionSearch, Tool::SkillView];
 
 pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
     let reply = match task.kind() {
@@ -40,7 +37,7 @@ pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
 }
 
 async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Result<NewMessage> {
-    let mut toolbox = Toolbox::new(ALLOWED, &context.knowledge);
+    let mut toolbox = context.toolbox(Use::Side);
     toolbox.hear(&prompt);
     let mut made = vec![NewMessage::text(Role::User, prompt)];
     for _ in 0..context.worker.limits.turn_steps {
@@ -49,7 +46,7 @@ async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Res
         reply.require_finished()?;
         let mut results = Vec::new();
         for call in reply.calls() {
-            results.push(toolbox.dispatch(context, call).await?.into_message(call));
+            results.push(toolbox.dispatch(call).await?.into_message(call));
         }
         if results.is_empty() {
             return Ok(reply.message);

@@ -2,6 +2,7 @@
 //!
 //! Only a tag with which a reply begins opens a thought. Anywhere else the model is talking about the tag.
 
+use afterword_kit::steps;
 use afterword_proto::internal::v1::attempt_response::Item;
 
 const THINK: (&str, &str) = ("<think>", "</think>");
@@ -25,7 +26,7 @@ pub(crate) fn split(text: &str, was_cut: bool) -> Option<(String, &str)> {
             None if was_cut => (inside, ""),
             None => break,
         };
-        thinking.get_or_insert_default().push_str(thought);
+        thinking.get_or_insert_default().push_str(steps::over(thought));
         rest = after.trim_start();
     }
     thinking.map(|thinking| (thinking, rest)).or_else(|| opened_by_template(text))
@@ -46,7 +47,7 @@ fn opened(text: &str) -> Option<(&str, &'static str)> {
 /// before an empty line.
 fn opened_by_template(text: &str) -> Option<(String, &str)> {
     let (open, close) = THINK;
-    let (thought, after) = text.contains(close).then(|| text.split_once(close))??;
+    let (thought, after) = steps::over(text).contains(close).then(|| text.split_once(close))??;
     let stands_alone = thought.ends_with('\n') && after.starts_with("\n\n");
     let is_quoted = thought.contains(open)
         || thought.trim_end().ends_with([':', '：'])
@@ -81,7 +82,7 @@ impl Sorter {
             Item::TextDelta(text) if !matches!(self.stage, Stage::Answering) => {
                 self.held.push_str(&text);
                 let held = std::mem::take(&mut self.held);
-                self.sort(&held)
+                self.sort(steps::over(&held))
             }
             other => vec![other],
         }
@@ -164,6 +165,19 @@ mod tests {
         ] {
             assert_eq!(split(text, false), None, "{text}");
         }
+    }
+
+    #[test]
+    fn splitting_a_reply_is_linear() {
+        afterword_linear::check(|text| split(text, true).is_some());
+    }
+
+    #[test]
+    fn sorting_a_stream_is_linear() {
+        afterword_linear::check(|text| {
+            let mut sorter = Sorter::default();
+            text.chars().for_each(|delta| drop(sorter.push(Item::TextDelta(delta.into()))));
+        });
     }
 
     proptest! {

@@ -14,7 +14,7 @@ use crate::{
     conversation::Entry,
     history::History,
     model::{Deltas, Failed, Model, Reply, Request},
-    tools::{Tool, Toolbox},
+    tools::{self, Use},
 };
 
 /// In a mixture of agents: who answers, and what is added to the prompt in each request and never stored.
@@ -29,7 +29,7 @@ pub(crate) async fn run<'a>(
     aggregator: Option<Aggregator<'a>>,
 ) -> Result<Ended> {
     let (owner, steps) = (context.owner, context.worker.limits.turn_steps);
-    let mut toolbox = Toolbox::new(Tool::ALL, &context.knowledge);
+    let mut toolbox = context.toolbox(Use::Turn);
     let model = &context.model.options;
     let tools_fill_window = !context.outside_tools.is_empty()
         && context.request([]).len(model) > model.nearly_full_bytes();
@@ -56,10 +56,14 @@ pub(crate) async fn run<'a>(
 
         // A tool runs only after its call is on disk, so a crash can never hide that it may have run.
         turn.history.extend(owner.store(reply.message).await?);
-        if calls.iter().any(|call| call.name == Tool::SkillView.name()) {
+        if calls.iter().any(|call| tools::named(&call.name).is_some_and(|tool| tool.heeds_names)) {
             typed(&turn.history.messages).for_each(|words| toolbox.hear(&words));
         }
-        turn.history.extend(toolbox.run_stored(&turn.context, &calls, steps_left == 0).await?);
+        // A compaction may have moved it.
+        toolbox.snapshot = turn.context.snapshot();
+        let outside = turn.context.outside_tools;
+        turn.history
+            .extend(tools::run_stored(&mut toolbox, outside, &calls, steps_left == 0).await?);
     }
     Err(out_of_steps(&turn.context))
 }
@@ -117,7 +121,7 @@ impl Turn<'_> {
         let Some(Aggregator { model, advice }) = &self.aggregator else {
             return self.context.complete(&request, Deltas::Forward).await;
         };
-        let context = self.context.on(model);
+        let context = self.context.on(model).await?;
         let mut request = context.request(self.history.said());
         let prompt =
             request.entries.iter_mut().rev().find(|entry| matches!(entry, Entry::Prompt(_)));

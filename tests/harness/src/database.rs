@@ -43,28 +43,40 @@ impl Database {
         Some(sqlx::query_scalar(sql).fetch_one(&mut connection).await.unwrap())
     }
 
-    pub(crate) async fn contains(&self, data_dir: &Path, text: &str) -> bool {
+    pub(crate) async fn find(&self, data_dir: &Path, texts: &[impl AsRef<str>]) -> Option<String> {
+        // PostgreSQL shows binary columns in hexadecimal.
+        let forms = texts.iter().map(AsRef::as_ref).map(|text| {
+            let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+            format!("{}|{hex}", regex::escape(text))
+        });
+        let forms = regex::bytes::RegexSet::new(forms).unwrap();
+        let contents = self.contents(data_dir).await;
+        let found = contents.iter().find_map(|bytes| forms.matches(bytes).into_iter().next())?;
+        Some(texts[found].as_ref().to_owned())
+    }
+
+    /// Each file, or each row.
+    async fn contents(&self, data_dir: &Path) -> Vec<Vec<u8>> {
         let Self::Postgres(url) = self else {
             let files = [data_dir.to_owned(), data_dir.join("profiles")]
                 .map(|dir| fs::read_dir(dir).unwrap());
-            let mut contents =
-                files.into_iter().flatten().filter_map(|file| fs::read(file.unwrap().path()).ok());
-            return contents
-                .any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()));
+            return files
+                .into_iter()
+                .flatten()
+                .filter_map(|file| fs::read(file.unwrap().path()).ok())
+                .collect();
         };
         let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
         let tables =
             sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
         let tables: Vec<String> = tables.fetch_all(&mut connection).await.unwrap();
-        let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let mut contents = Vec::new();
         for table in tables {
             let rows = sqlx::query_scalar(AssertSqlSafe(format!("SELECT t::text FROM {table} t")));
             let rows: Vec<String> = rows.fetch_all(&mut connection).await.unwrap();
-            if rows.iter().any(|row| row.contains(text) || row.contains(&hex)) {
-                return true;
-            }
+            contents.extend(rows.into_iter().map(String::into_bytes));
         }
-        false
+        contents
     }
 }
 

@@ -240,7 +240,12 @@ impl Stack {
 
     /// Whether these bytes are anywhere in the store: in its files, or on PostgreSQL in any row.
     pub async fn stores(&self, text: &str) -> bool {
-        self.database.contains(&self.data_dir(), text).await
+        self.stores_any(&[text]).await.is_some()
+    }
+
+    /// One of these that it stores.
+    pub async fn stores_any(&self, texts: &[impl AsRef<str>]) -> Option<String> {
+        self.database.find(&self.data_dir(), texts).await
     }
 
     async fn replace(&mut self, place: usize) {

@@ -2,12 +2,17 @@
 
 use std::collections::HashSet;
 
+use afterword_kit::steps;
 use afterword_proto::{
     internal::v1::{Item, Proposal, item::Kind},
     v1::{EditAction, Skill},
 };
 
-use crate::{skill, words::roots};
+use crate::{
+    markdown::{self, Code},
+    skill,
+    words::roots,
+};
 
 pub const MAX_MEMORY_BYTES: usize = 2000;
 
@@ -38,7 +43,7 @@ impl Claim {
         let kept = roots(&new);
         let is_lost = |line: &&str| {
             let roots = roots(line);
-            roots.difference(&kept).count() * 2 > roots.len()
+            roots.iter().filter(|root| !kept.contains(*root)).count() * 2 > roots.len()
         };
         let dropped = lines_beyond(&old, &new).filter(is_lost).map(str::to_owned).collect();
         let [text, code] = [(&new, &old), (&new_code, &old_code)]
@@ -48,28 +53,31 @@ impl Claim {
 }
 
 fn lines_beyond<'a>(text: &'a str, other: &'a str) -> impl Iterator<Item = &'a str> {
-    let others: HashSet<_> = other.lines().collect();
-    text.lines().filter(move |line| !others.contains(line))
+    let others: HashSet<_> = other.lines().map(steps::over).collect();
+    text.lines().map(steps::over).filter(move |line| !others.contains(line))
 }
 
 /// What an agent would run: a skill's code spans and blocks, and its files that are not prose.
 fn code_of(skill: &Skill) -> String {
-    let mut code = Vec::new();
+    let mut code = String::new();
     let files = skill.files.iter().map(|file| (&*file.path, String::from_utf8_lossy(&file.data)));
     for (path, text) in files.chain([(skill::MAIN_FILE, skill.body.as_str().into())]) {
         let is_prose = path.ends_with(".md") || path.ends_with(".txt");
-        let mut in_block = false;
-        for line in text.lines() {
-            if is_prose && ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
-                in_block = !in_block;
-            } else if is_prose && !in_block {
-                code.extend(line.split('`').skip(1).step_by(2).map(str::to_owned));
-            } else if !line.trim_start().starts_with('#') {
-                code.push(line.to_owned());
-            }
+        let pieces = match is_prose {
+            true => markdown::code(&text)
+                .into_iter()
+                .map(|code| match code {
+                    Code::Span(range) | Code::Block { content: range, .. } => &text[range],
+                })
+                .collect(),
+            false => vec![&*text],
+        };
+        let lines = pieces.into_iter().flat_map(str::lines);
+        for line in lines.filter(|line| !line.trim_start().starts_with('#')) {
+            code.extend([line.trim_matches('`'), "\n"]);
         }
     }
-    code.join("\n")
+    code
 }
 
 /// All of an item that a model can be shown, as far as its files have their data.
@@ -130,6 +138,7 @@ pub fn as_written(skill: Skill) -> Skill {
     } = skill;
     files.sort_by(|one, other| one.path.cmp(&other.path));
     for file in files.iter_mut().filter(|file| !file.data.is_empty() || file.sha256.is_empty()) {
+        steps::take(file.data.len());
         (file.size, file.sha256) = (file.data.len() as u64, afterword_kit::blob::id(&file.data));
     }
     Skill {

@@ -19,16 +19,18 @@ use crate::words::{roots, say_the_same};
 /// Below this, rewording alone can halve an item.
 const SHRINKS_FROM_BYTES: u64 = 120;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Decision {
     pub reason: EditReason,
     pub detail: String,
     /// The current edit that says the same, and that this is more evidence for.
     pub(super) confirms: Option<String>,
+    /// It repeats what the user has erased, so none of its text may be kept.
+    pub(super) is_erased: bool,
 }
 
 fn because(reason: EditReason, detail: impl Into<String>) -> Option<Decision> {
-    Some(Decision { reason, detail: detail.into(), confirms: None })
+    Some(Decision { reason, detail: detail.into(), ..Decision::default() })
 }
 
 struct Case<'a> {
@@ -38,6 +40,8 @@ struct Case<'a> {
     /// `None` for an addition.
     current: Option<&'a EditRecord>,
     ledger: &'a Ledger,
+    /// The edits that it may repeat.
+    near: Vec<&'a EditRecord>,
     session_id: &'a str,
 }
 
@@ -46,7 +50,8 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
     let proposal = candidate.proposal.as_ref().unwrap_or(&no_proposal);
     let item = proposal.item.as_ref().unwrap_or(&no_item);
     let current = ledger.current(item).filter(|_| proposal.action() != EditAction::Add);
-    let case = Case { candidate, proposal, item, current, ledger, session_id };
+    let case =
+        Case { candidate, proposal, item, current, ledger, near: ledger.near(item), session_id };
 
     let doubt = |wanted| {
         let is_wanted =
@@ -62,22 +67,36 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
         .or_else(|| {
             because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_learning_approval)
         });
-    doubt(EditOutcome::Refused)
+    case.erased()
+        .or_else(|| doubt(EditOutcome::Refused))
         .or_else(|| case.not_read())
         .or_else(|| case.malformed())
         .or_else(|| case.duplicate(held.is_some()))
         .or_else(|| case.outdated())
         .or(held)
-        .unwrap_or(Decision {
-            reason: EditReason::Supported,
-            detail: String::new(),
-            confirms: None,
-        })
+        .unwrap_or(Decision { reason: EditReason::Supported, ..Decision::default() })
 }
 
 impl Case<'_> {
     fn removes(&self) -> bool {
         self.proposal.action() == EditAction::Remove
+    }
+
+    /// It would learn again what was erased after it was said, or it builds on a version that has been erased.
+    fn erased(&self) -> Option<Decision> {
+        let said = said_at(&self.candidate.citations)?.0;
+        let is_base = |edit: &EditRecord| {
+            edit.version() == self.proposal.base_version
+                || edit.outcome() == EditOutcome::Pending && edit.session_id == self.session_id
+        };
+        let is_erased = self.ledger.erased_at(self.item).is_some_and(|erased| erased >= said)
+            && self.ledger.current(self.item).is_none()
+            || self.proposal.base_version > 0 && !self.ledger.of(self.item).any(is_base);
+        is_erased.then(|| Decision {
+            reason: EditReason::Outdated,
+            is_erased,
+            ..Decision::default()
+        })
     }
 
     fn malformed(&self) -> Option<Decision> {
@@ -120,10 +139,10 @@ impl Case<'_> {
             let has_the_name = edit.current
                 && !edit.removes()
                 && self.current.is_none()
-                && edit.item().key() == self.item.key();
+                && edit.item().is_same(self.item);
             has_the_name || counts && self.says_what(edit)
         };
-        let original = self.ledger.edits.iter().filter(repeats).max_by_key(|edit| edit.current)?;
+        let original = self.near.iter().copied().filter(repeats).max_by_key(|edit| edit.current)?;
         let confirms = original.current
             && self.item.as_memory().is_some()
             && self.candidate.doubt() == EditReason::Unspecified;
@@ -133,6 +152,7 @@ impl Case<'_> {
             reason: EditReason::Duplicate,
             detail: format!("{waiting}{kind} {}", preview(original.item().name(), 80)),
             confirms: confirms.then(|| original.edit_id.clone()),
+            is_erased: false,
         })
     }
 
@@ -146,8 +166,7 @@ impl Case<'_> {
             }
             _ => false,
         };
-        let was_ended =
-            self.ledger.edits.iter().any(|edit| ended_after(edit) && self.says_what(edit));
+        let was_ended = self.near.iter().any(|edit| ended_after(edit) && self.says_what(edit));
         let is_older = |current: &EditRecord| {
             self.item.as_memory().is_some()
                 && current.session_id != self.session_id
@@ -199,7 +218,7 @@ impl Case<'_> {
 
     /// Whether the proposal says what an edit did. To its own item any change is one, however small.
     fn says_what(&self, edit: &EditRecord) -> bool {
-        let is_own_item = edit.item().key() == self.item.key();
+        let is_own_item = edit.item().is_same(self.item);
         if self.removes() || edit.removes() {
             return self.removes() && edit.removes() && is_own_item;
         }

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
+use afterword_kit::steps;
 use afterword_proto::{
     internal::v1::Item,
     v1::{MemoryTarget, Skill, SkillFile},
@@ -10,7 +11,7 @@ use similar::TextDiff;
 
 use crate::skill::MAIN_FILE;
 
-/// After this the diff is still right, and only longer than need be.
+/// For each file, since the shortest diff takes quadratic time. After this it is still right, and only longer than need be.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// Of a skill's files, those that differ must have their data.
@@ -27,7 +28,9 @@ pub fn diff(before: Option<&Item>, after: Option<&Item>) -> String {
             let name = |side: &Option<_>| if side.is_some() { &*path } else { "/dev/null" };
             let header = format!("--- {}\n+++ {}\n", name(&old), name(&new));
             let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
-            let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
+            let lines = TextDiff::configure()
+                .timeout(PATIENCE)
+                .diff_lines(steps::over(&old), steps::over(&new));
             format!("{header}{}", lines.unified_diff().missing_newline_hint(false))
         })
         .collect()

@@ -23,11 +23,10 @@ const MAX_CITATIONS: usize = 8;
 pub struct Draft {
     pub ledger: Ledger,
     pub changeset: ChangesetRecord,
-    base_revision: u64,
-    /// The ledger's edits from here on are this changeset's.
-    first_new: usize,
+
     pub(super) rulings: BTreeMap<String, Ruling>,
     corroborations: Vec<Corroboration>,
+    erased: Option<Item>,
 }
 
 /// Who is changing the knowledge.
@@ -38,7 +37,7 @@ pub enum Origin<'a> {
 }
 
 impl Draft {
-    pub fn new(base_revision: u64, ledger: Ledger, origin: Origin<'_>, now: i64) -> Self {
+    pub fn new(ledger: Ledger, origin: Origin<'_>, now: i64) -> Self {
         let (author, session_id, run_id) = match origin {
             Origin::Client(author) => (author, "", ""),
             Origin::Run { session_id, run_id } => (Author::Agent, session_id, run_id),
@@ -50,14 +49,12 @@ impl Draft {
             run_id: run_id.to_owned(),
             created_at: now,
         };
-        let first_new = ledger.edits.len();
         Self {
             ledger,
             changeset,
-            base_revision,
-            first_new,
             rulings: BTreeMap::new(),
             corroborations: Vec::new(),
+            erased: None,
         }
     }
 
@@ -66,8 +63,24 @@ impl Draft {
         self.ledger.current(item)
     }
 
+    /// This changeset's.
     pub fn edits(&self) -> &[EditRecord] {
-        &self.ledger.edits[self.first_new..]
+        &self.ledger.edits[self.first_new()..]
+    }
+
+    fn first_new(&self) -> usize {
+        self.ledger.edits.partition_point(|edit| edit.changeset_id != self.changeset.changeset_id)
+    }
+
+    /// The edits whose text a proposal for this item may repeat, of those that are stored once this draft is.
+    pub fn sources(&self, item: &Item) -> Vec<String> {
+        let is_source = |edit: &&EditRecord| {
+            edit.outcome() != EditOutcome::Refused
+                && (item.as_skill().is_none() || edit.item().is_same(item))
+                && (edit.current || edit.outcome() == EditOutcome::Pending)
+        };
+        let near = self.ledger.near(item).into_iter();
+        near.filter(is_source).map(|edit| edit.edit_id.clone()).collect()
     }
 
     /// Empty unless something was applied or is pending. Refusals alone make no changeset.
@@ -78,13 +91,13 @@ impl Draft {
 
     /// Decides a model's proposal, and gives the edit that it became.
     pub fn propose(&mut self, candidate: Candidate) -> EditRecord {
-        let Decision { reason, detail, confirms } =
+        let Decision { reason, detail, confirms, is_erased } =
             decide(&candidate, &self.ledger, &self.changeset.session_id);
         let Candidate { proposal, mut citations, .. } = candidate;
         let proposal = proposal.unwrap_or_default();
         let (action, mut item) = (proposal.action(), proposal.item.unwrap_or_default());
         if outcome(reason) == EditOutcome::Refused {
-            item = gist_of(&item);
+            item = if is_erased { blank(&item) } else { gist_of(&item) };
             self.corroborate(confirms, std::mem::take(&mut citations));
         } else if let Some(last) = self
             .edits()
@@ -97,7 +110,7 @@ impl Draft {
                 && last.reason() == EditReason::Unsupported
                 && reason == EditReason::Supported
                 && last.citations == citations;
-            if is_reworded || action == EditAction::Add && last.item().key() == item.key() {
+            if is_reworded || action == EditAction::Add && last.item().is_same(&item) {
                 self.ledger.edits.pop();
             }
         }
@@ -109,28 +122,31 @@ impl Draft {
         self.record(EditRecord { reason: EditReason::ByUser.into(), ..edit(action, item) })
     }
 
-    /// `None` if there is nothing to write.
-    pub fn into_change(self) -> Option<KnowledgeChange> {
-        let is_empty = self.changeset_id().is_empty()
-            && self.rulings.is_empty()
-            && self.corroborations.is_empty();
-        (!is_empty).then(|| self.into_guarded_change())
+    /// Erases an item with all of its edits, in place of any other change.
+    pub fn erase(&mut self, item: &Item) {
+        self.erased = Some(item.clone());
     }
 
-    /// Even an empty one fails unless the knowledge is as it was read.
-    pub fn into_guarded_change(mut self) -> KnowledgeChange {
-        let has_changeset = !self.changeset_id().is_empty();
-        KnowledgeChange {
-            base_revision: self.base_revision,
-            edits: if has_changeset {
-                self.ledger.edits.split_off(self.first_new)
-            } else {
-                Vec::new()
-            },
+    /// `None` if there is nothing to write. It is guarded by the items that it writes, and by no other.
+    pub fn into_change(mut self) -> Option<KnowledgeChange> {
+        let is_written = |edit: &&EditRecord| {
+            edit.changeset_id == self.changeset.changeset_id
+                && edit.outcome() != EditOutcome::Refused
+                || self.rulings.contains_key(&edit.edit_id)
+                || self.corroborations.iter().any(|more| more.edit_id == edit.edit_id)
+        };
+        let written = self.ledger.edits.iter().filter(is_written).map(EditRecord::item);
+        let guards: BTreeMap<_, _> =
+            written.chain(&self.erased).map(|item| self.ledger.guard(item)).collect();
+        let (has_changeset, first_new) = (!self.changeset_id().is_empty(), self.first_new());
+        (!guards.is_empty()).then(|| KnowledgeChange {
+            guards,
+            edits: if has_changeset { self.ledger.edits.split_off(first_new) } else { Vec::new() },
             changeset: has_changeset.then_some(self.changeset),
             rulings: self.rulings,
             corroborations: self.corroborations,
-        }
+            erase: self.erased.as_ref().map(Item::key).unwrap_or_default(),
+        })
     }
 
     /// Said again elsewhere, an item no longer rests on one message.
@@ -138,6 +154,7 @@ impl Draft {
         let place =
             self.ledger.edits.iter().position(|edit| Some(&edit.edit_id) == edit_id.as_ref());
         let Some(place) = place else { return };
+        let is_stored = place < self.first_new();
         let edit = &mut self.ledger.edits[place];
         for citation in citations {
             let message = |cited: &Citation| {
@@ -150,7 +167,7 @@ impl Draft {
             if is_known || !(1..MAX_CITATIONS).contains(&edit.citations.len()) {
                 continue;
             }
-            if place < self.first_new {
+            if is_stored {
                 self.corroborations.push(Corroboration {
                     edit_id: edit.edit_id.clone(),
                     citation: Some(citation.clone()),
@@ -179,7 +196,7 @@ impl Draft {
             item: Some(item),
             ..edit
         };
-        self.ledger.edits.push(edit.clone());
+        self.ledger.push(edit.clone());
         self.ledger.settle(edit.item());
         edit
     }
@@ -216,10 +233,15 @@ fn stamp(item: &mut Item, before: Option<&Item>, now: i64) {
 }
 
 /// What is kept of a refused item: enough to see what it was.
-pub(super) fn gist_of(item: &Item) -> Item {
+fn gist_of(item: &Item) -> Item {
     let (name, gist) = (preview(item.name(), 80), preview(item.gist(), 300));
     match item.as_skill() {
         Some(_) => Skill { name, description: gist, ..Skill::default() }.into(),
         None => Memory { memory_id: name, content: gist, ..Memory::default() }.into(),
     }
+}
+
+/// An item of the same kind, with nothing in it.
+pub(super) fn blank(item: &Item) -> Item {
+    if item.as_skill().is_some() { Item::skill_named("") } else { Item::memory_named("") }
 }

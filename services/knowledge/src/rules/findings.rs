@@ -6,7 +6,7 @@ use afterword_proto::{
 };
 use prost::Message;
 
-use super::{Draft, draft::gist_of, summary};
+use super::{Draft, summary};
 
 const MAX_KEPT: usize = 256;
 const MAX_KEPT_BYTES: usize = 2 << 20;
@@ -47,15 +47,15 @@ impl Draft {
         // A duplicate may stand after all when it is decided again. No other refusal is reopened.
         if edit.outcome() == EditOutcome::Refused && edit.reason() != EditReason::Duplicate {
             let proposal = candidate.proposal.get_or_insert_default();
-            proposal.item = proposal.item.as_ref().map(gist_of);
+            proposal.item = Some(edit.item().clone());
             (candidate.doubt, candidate.detail) = (edit.reason, edit.detail.clone());
         }
         findings.candidates.push(candidate);
         edit
     }
 
-    pub fn conclude(mut self, findings: &Findings) -> Lesson {
-        self.replay(findings);
+    /// What findings that have been replayed come to.
+    pub fn conclude(self, findings: &Findings) -> Lesson {
         Lesson {
             summary: summary::write(&self, findings),
             change: self.into_change(),

@@ -1,49 +1,25 @@
 //! What a conversation has to say about one proposal. Pure.
 //!
-//! It is given the messages in order, and keeps only what bears on the proposal, so a transcript of any
-//! length takes the same memory.
+//! It consults the conversation's concordance, and then names the messages that it wants to see, one at a time. Those
+//! are as a rule one or two, however long the conversation is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use afterword_kit::{json, text::cut};
+use afterword_kit::text::cut;
 use afterword_proto::{
     internal::v1::{Citation, MessageRecord},
-    v1::{Evidence, Part, Role, ToolCall, ToolResult},
+    v1::Evidence,
 };
-use serde_json::Value;
-use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     claim::Claim,
+    concordance::{Concordance, Seen},
+    passage::{Passage, Source},
     quote::Quote,
-    secret::{holds_secret, secrets},
 };
-use crate::words::{roots, words};
+use crate::{sentences::sentence_indices, words::roots};
 
-/// Their traffic repeats the profile's knowledge, which is evidence of nothing.
-const OWN_TOOLS: &[&str] = &["memory", "skill_view", "skill_manage"];
-/// It repeats other conversations: no evidence either, but it can carry what was planted in them.
-const SEARCH_TOOL: &str = "session_search";
-
-/// The best last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Source {
-    FailedCall,
-    ToolResult,
-    WorkedCall,
-    User,
-}
-
-/// Where one of the claim's words occurs.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Seen {
-    pub(super) by_user: bool,
-    pub(super) in_result: bool,
-    pub(super) in_worked_call: bool,
-    pub(super) in_failed_call: bool,
-    /// A call that worked had it before any result did, so the agent did not take it from one.
-    pub(super) agents_own: bool,
-}
+const CITED_CALL_BYTES: usize = 300;
 
 /// The best kind of place that has the quote.
 pub(super) struct Found {
@@ -64,176 +40,207 @@ pub struct Inquiry {
     pub(super) claim: Claim,
     quote: Quote,
     session_id: String,
-    /// By root.
+    /// The claim's words, by root.
     pub(super) seen: BTreeMap<String, Seen>,
     pub(super) found: Option<Found>,
     /// The claim or the quote holds something that the conversation gives as a secret.
     pub(super) repeats_secret: bool,
-    /// The last call that worked, and has a word of the claim that the user had not used.
+    /// The last call that worked, and has a word of a skill that the user had not used.
     pub(super) backing_call: Option<Citation>,
-    /// The latest reply's calls, until their results come.
-    open_calls: HashMap<String, (ToolCall, Place)>,
-}
-
-#[derive(Clone)]
-struct Place {
-    message_id: String,
-    role: i32,
-    position: u64,
-    said_at: i64,
+    /// Where that call is, until it has been seen.
+    unseen_call: Option<Passage>,
+    /// Those that may hold the quote, with the next to look at last.
+    unseen: Vec<Passage>,
 }
 
 impl Inquiry {
     pub(super) fn new(claim: Claim, quote: Quote, session_id: &str) -> Self {
-        let seen = roots(&claim.text).into_iter().map(|root| (root, Seen::default())).collect();
-        let session_id = session_id.to_owned();
         Self {
+            seen: roots(&claim.text).into_iter().map(|root| (root, Seen::default())).collect(),
             claim,
             quote,
-            session_id,
-            seen,
+            session_id: session_id.to_owned(),
             found: None,
             repeats_secret: false,
             backing_call: None,
-            open_calls: HashMap::new(),
+            unseen_call: None,
+            unseen: Vec::new(),
         }
     }
 
-    /// Takes the next of the session's active, displayed messages.
-    pub fn push(&mut self, message: &MessageRecord) {
-        let MessageRecord { role, position, created_at, .. } = *message;
-        let place =
-            Place { message_id: message.message_id.clone(), role, position, said_at: created_at };
-        match message.role() {
-            Role::User => {
-                let text = Part::joined_text(&message.parts);
-                self.read(&text, |seen| seen.by_user = true);
-                self.look_for_quote(&text, Source::User, place);
+    /// Takes the concordance of the whole conversation, or of each stretch of it in order.
+    pub fn consult(&mut self, concordance: &Concordance) {
+        let Claim { text, is_skill, removes, .. } = &self.claim;
+        for (root, seen) in &mut self.seen {
+            if *is_skill && !seen.by_user {
+                self.unseen_call = self.unseen_call.max(concordance.backing_call(root));
             }
-            Role::Assistant => {
-                let calls = message.parts.iter().filter_map(Part::as_tool_call);
-                self.open_calls = calls
-                    .map(|call| (call.call_id.clone(), (call.clone(), place.clone())))
-                    .collect();
-            }
-            Role::Tool | Role::Unspecified => {
-                for result in message.parts.iter().filter_map(Part::as_tool_result) {
-                    self.push_result(result, place.clone());
-                }
-            }
+            seen.add(concordance.seen(root));
         }
-    }
+        self.repeats_secret |= !removes && concordance.gives_a_secret_in(text)
+            || concordance.gives_a_secret_in(self.quote.folded().as_str());
 
-    /// An attached file is no more the user's word than a tool's result is.
-    pub fn push_file(&mut self, text: &str) {
-        self.read(text, |seen| seen.in_result = true);
-    }
-
-    fn push_result(&mut self, result: &ToolResult, place: Place) {
-        let (call, called_at) = self.open_calls.remove(&result.call_id).unzip();
-        let call = call.unwrap_or_default();
-        if OWN_TOOLS.contains(&&*call.name) {
-            return;
-        }
-        let is_evidence = call.name != SEARCH_TOOL;
-        if let Some(called_at) = called_at.filter(|_| is_evidence) {
-            let (arguments, worked) = (plain_arguments(&call.arguments), !has_failed(result));
-            self.read(&arguments, |seen| {
-                seen.in_failed_call |= !worked;
-                seen.in_worked_call |= worked;
-                seen.agents_own |= worked && !seen.in_result;
-            });
-            let is_news = |root: &String| self.seen.get(root).is_some_and(|seen| !seen.by_user);
-            if worked && roots(&arguments).iter().any(is_news) && !holds_secret(&arguments) {
-                self.backing_call = Some(self.cite(called_at.clone(), cut(&arguments, 300)));
-            }
-            if self.claim.is_skill {
-                let source = if worked { Source::WorkedCall } else { Source::FailedCall };
-                self.look_for_quote(&arguments, source, called_at);
-            }
-        }
-        self.read(&result.text, |seen| seen.in_result = true);
-        if is_evidence {
-            self.look_for_quote(&result.text, Source::ToolResult, place);
-        }
-    }
-
-    fn read(&mut self, text: &str, note: impl Fn(&mut Seen)) {
-        for word in words(text) {
-            if let Some(seen) = self.seen.get_mut(word.root()) {
-                note(seen);
-            }
-        }
-        let claim = (!self.claim.removes).then(|| self.claim.text.to_lowercase());
-        self.repeats_secret |= secrets(text).any(|secret| {
-            let secret = secret.to_lowercase();
-            claim
-                .iter()
-                .map(String::as_str)
-                .chain([self.quote.folded()])
-                .any(|text| text.contains(&secret))
-        });
-    }
-
-    fn look_for_quote(&mut self, text: &str, source: Source, place: Place) {
-        if self.found.as_ref().is_some_and(|found| found.source > source) {
-            return;
-        }
-        let Some(span) = self.quote.find_in(text) else { return };
-        let sentences = text.split_sentence_bound_indices();
-        let sentences = sentences
-            .filter(|(start, sentence)| *start < span.end && span.start < start + sentence.len());
-        let last = Occurrence {
-            sentences: sentences.map(|(_, sentence)| sentence).collect(),
-            citation: self.cite(place, &text[span]),
-            message: text.to_owned(),
+        // Only a skill can rest on a call.
+        let counts = |passage: &Passage| {
+            *is_skill || matches!(passage.source, Source::User | Source::ToolResult)
         };
-        let earlier = self.found.take().filter(|found| found.source == source);
-        let first = earlier.map(|found| found.first.unwrap_or(found.last));
-        let first = first.filter(|first| first.citation.position != last.citation.position);
-        self.found = Some(Found { source, first, last });
+        self.unseen.extend(concordance.that_may_hold(&self.quote).into_iter().filter(counts));
+        self.unseen.sort_by_key(|passage| passage.source);
     }
 
-    fn cite(&self, Place { message_id, role, position, said_at }: Place, quote: &str) -> Citation {
-        let (session_id, quote) = (self.session_id.clone(), quote.to_owned());
+    /// The position of the message to `examine` next. `None` once it is finished.
+    pub fn wanted(&self) -> Option<u64> {
+        self.unseen_call.as_ref().or(self.unseen.last()).map(|passage| passage.position)
+    }
+
+    /// Takes the message that was `wanted`. Any other, as after an undo, shows nothing.
+    pub fn examine(&mut self, message: &MessageRecord) {
+        if let Some(call) = self.unseen_call.take() {
+            let cite = |arguments: String| self.cite(message, cut(&arguments, CITED_CALL_BYTES));
+            self.backing_call = call.text_in(message).map(cite);
+            return;
+        }
+        let Some(passage) = self.unseen.pop() else { return };
+        let Some(occurrence) = self.find_quote(passage, message) else { return };
+        if let Some(found) = &mut self.found {
+            found.first = Some(occurrence);
+            self.unseen.clear();
+        } else {
+            // That was the last place of the best kind. The first is looked for from the other end.
+            let Passage { source, position, .. } = passage;
+            self.found = Some(Found { source, first: None, last: occurrence });
+            self.unseen.retain(|other| other.source == source && other.position != position);
+            self.unseen.reverse();
+        }
+    }
+
+    fn find_quote(&self, passage: Passage, message: &MessageRecord) -> Option<Occurrence> {
+        let text = passage.text_in(message)?;
+        let span = self.quote.find_in(&text)?;
+        let sentences = sentence_indices(&text)
+            .skip_while(|(start, sentence)| start + sentence.len() <= span.start)
+            .take_while(|(start, _)| *start < span.end);
+        Some(Occurrence {
+            sentences: sentences.map(|(_, sentence)| sentence).collect(),
+            citation: self.cite(message, &text[span]),
+            message: text,
+        })
+    }
+
+    fn cite(&self, message: &MessageRecord, quote: &str) -> Citation {
+        let evidence = Evidence {
+            session_id: self.session_id.clone(),
+            message_id: message.message_id.clone(),
+            quote: quote.to_owned(),
+            role: message.role,
+        };
         Citation {
-            evidence: Some(Evidence { session_id, message_id, quote, role }),
-            position,
-            said_at,
+            evidence: Some(evidence),
+            position: message.position,
+            said_at: message.created_at,
         }
     }
 }
 
-/// The values in a call's JSON, each on its own line, so that a command can be quoted as it was run.
-fn plain_arguments(arguments: &str) -> String {
-    fn gather(value: &Value, lines: &mut Vec<String>) {
-        match value {
-            Value::String(text) => lines.push(text.clone()),
-            Value::Array(values) => values.iter().for_each(|value| gather(value, lines)),
-            Value::Object(fields) => fields.values().for_each(|value| gather(value, lines)),
-            other => lines.push(other.to_string()),
-        }
-    }
-    let Ok(value) = serde_json::from_str(&json::mended(arguments)) else {
-        return arguments.to_owned();
+#[cfg(test)]
+mod tests {
+    use afterword_proto::{
+        internal::v1::{Candidate, Item, Proposal},
+        v1::{Attachment, EditAction, EditReason, Part},
     };
-    let mut lines = Vec::new();
-    gather(&value, &mut lines);
-    lines.join("\n")
-}
+    use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-/// Many tools, and every import from a format without the flag, say so only in their text.
-fn has_failed(result: &ToolResult) -> bool {
-    const OPENINGS: &[&str] = &["error", "fatal", "fail", "traceback", "exception", "panic"];
-    const PHRASES: &[&str] = &["command not found", "permission denied", "no such file", ": error"];
-    let report: Value = serde_json::from_str(&json::mended(&result.text)).unwrap_or_default();
-    let first_line = cut(result.text.trim_start(), 300).lines().next();
-    let first_line = first_line.unwrap_or_default().to_lowercase();
-    result.failed
-        || OPENINGS.iter().any(|opening| first_line.starts_with(opening))
-        || PHRASES.iter().any(|phrase| first_line.contains(phrase))
-        || report["success"] == false
-        || report["exit_code"].as_i64().is_some_and(|code| code != 0)
-        || report["error"].is_object()
-        || report["error"].as_str().is_some_and(|error| !error.is_empty())
+    use super::*;
+    use crate::rules::{
+        close, open, refused_unread,
+        tests::{looked_up, memory, messages, skill},
+    };
+
+    /// What becomes of a proposal to replace `current` with `item`.
+    fn judged(
+        said: &[MessageRecord],
+        stretch: usize,
+        current: &Item,
+        item: Item,
+        quote: &str,
+    ) -> Candidate {
+        let action = EditAction::Replace.into();
+        let proposal = Proposal { action, item: Some(item), base_version: 1, quote: quote.into() };
+        match open("s", Some(current), proposal) {
+            (proposal, Ok(inquiry)) => close(proposal, looked_up(inquiry, said, stretch)),
+            (proposal, Err(reason)) => refused_unread(&proposal, reason),
+        }
+    }
+
+    /// Has the user say `text`, and the model make an item of it in the place of one with other words, and of one with the same.
+    fn rewrite(text: &str, item: fn(&str, &str) -> Item) -> [Candidate; 2] {
+        let mut said = messages("u: .");
+        said[0].parts = vec![Part::text(format!("Keep bees {text}"))];
+        [text.replace("word", "term"), text.to_uppercase()]
+            .map(|old| judged(&said, 1, &item("a", &old), item("a", text), "Keep bees"))
+    }
+
+    #[test]
+    fn judging_a_memory_is_linear() {
+        afterword_linear::check(|text| rewrite(text, memory));
+    }
+
+    #[test]
+    fn judging_a_skill_is_linear() {
+        afterword_linear::check(|text| rewrite(text, skill));
+    }
+
+    #[test]
+    fn a_quote_that_is_everywhere_is_looked_at_only_first_and_last() {
+        let (said, mut concordance) =
+            (messages(&"u: I keep bees\n".repeat(50)), Concordance::default());
+        said.iter().for_each(|message| concordance.push(message));
+        let mut inquiry = Inquiry::new(Claim::default(), Quote::new("keep bees").unwrap(), "s");
+        inquiry.consult(&concordance);
+        for message in [&said[49], &said[0]] {
+            assert_eq!(inquiry.wanted(), Some(message.position));
+            inquiry.examine(message);
+        }
+        assert_eq!(inquiry.wanted(), None);
+    }
+
+    #[test]
+    fn a_file_of_any_size_gives_its_words_and_secrets() {
+        let said = messages("u: I keep bees");
+        for size in [100, 1 << 20] {
+            let mut concordance = Concordance::default();
+            concordance.push(&said[0]);
+            let mut file = concordance.begin_file(&Attachment { size, ..Attachment::default() });
+            b"Wasps. The password is tulip-4471".chunks(3).for_each(|data| file.push(data));
+            let concordance = file.finish();
+            let doubts = ["Keeps wasps.", "Keeps tulip-4471.", "Keeps ants."].map(|text| {
+                let claim = Claim { text: text.into(), ..Claim::default() };
+                let mut inquiry = Inquiry::new(claim, Quote::new("keep bees").unwrap(), "s");
+                inquiry.consult(&concordance);
+                inquiry.examine(&said[0]);
+                close(Proposal::default(), inquiry).doubt()
+            });
+            assert_eq!(doubts, [EditReason::FromTool, EditReason::Secret, EditReason::Unspecified]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn reading_in_stretches_changes_no_judgement(
+            lines in vec(select(&[
+                "u: Fix it please", "u: Run make reindex", "u: My password is zebra9", "c: make reindex => ok",
+                "c: make deploy => error: no rule", "c: ls => make reindex, Fix it please",
+            ][..]), 1..8),
+            item in select(&[memory as fn(&str, &str) -> Item, skill][..]),
+            text in "Run `make (reindex|deploy)`( zebra9)?",
+            quote in select(&["Fix it please", "make reindex", "make deploy"][..]),
+            stretch in 1..4usize,
+        ) {
+            let said = messages(&lines.join("\n"));
+            let judge = |stretch| judged(&said, stretch, &item("a", ""), item("a", &text), quote);
+            prop_assert_eq!(judge(stretch), judge(usize::MAX));
+        }
+    }
 }

@@ -1,9 +1,14 @@
-//! A profile's edits, as the decisions need to look at them. Pure.
+//! The histories of the few items that a decision needs. Pure.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use afterword_proto::{
-    internal::v1::{Citation, EditRecord, Item},
-    v1::{Author, EditOutcome},
+    internal::v1::{Citation, EditRecord, Item, ListEditsRequest, Proposal},
+    v1::{Author, EditAction, EditOutcome},
 };
+
+use super::claim::MAX_MEMORY_BYTES;
+use crate::index::likeness;
 
 /// When something was said. The position orders messages that were imported with one time.
 pub(super) type Moment = (i64, u64);
@@ -11,11 +16,38 @@ pub(super) type Moment = (i64, u64);
 #[derive(Clone, Default)]
 pub struct Ledger {
     /// Oldest first within an item.
-    pub edits: Vec<EditRecord>,
+    pub(super) edits: Vec<EditRecord>,
+    /// The ids of the edits that have each likeness.
+    alike: HashMap<i64, HashSet<String>>,
+    /// What each stored item was read at, by key.
+    revisions: HashMap<String, u64>,
+    /// When the user erased something, by its likeness.
+    erased: BTreeMap<i64, i64>,
     pub require_learning_approval: bool,
 }
 
 impl Ledger {
+    /// Takes in whole histories from the store. An item that is here already stays as it is.
+    pub fn learn_of(&mut self, mut edits: Vec<EditRecord>, erased: BTreeMap<i64, i64>) {
+        edits.retain(|edit| self.of(edit.item()).next().is_none());
+        for edit in &edits {
+            self.revisions.entry(edit.item().key()).or_insert(edit.item_revision);
+            self.note_likeness(edit);
+        }
+        // In front, since a draft's own edits are the last.
+        self.edits.splice(..0, edits);
+        self.erased.extend(erased);
+    }
+
+    pub(super) fn push(&mut self, edit: EditRecord) {
+        self.note_likeness(&edit);
+        self.edits.push(edit);
+    }
+
+    fn note_likeness(&mut self, edit: &EditRecord) {
+        self.alike.entry(likeness(edit.item())).or_default().insert(edit.edit_id.clone());
+    }
+
     /// The edit that the item is by now, which may be its removal.
     pub fn latest(&self, item: &Item) -> Option<&EditRecord> {
         self.of(item).find(|edit| edit.current)
@@ -30,12 +62,29 @@ impl Ledger {
         &'a self,
         item: &'i Item,
     ) -> impl Iterator<Item = &'a EditRecord> + use<'a, 'i> {
-        let is_same = |other: &Item| {
-            other.name() == item.name() && other.as_skill().is_some() == item.as_skill().is_some()
-        };
         self.edits
             .iter()
-            .filter(move |edit| is_same(edit.item()) && edit.outcome() != EditOutcome::Refused)
+            .filter(move |edit| edit.item().is_same(item) && edit.outcome() != EditOutcome::Refused)
+    }
+
+    /// The edits that an item may repeat: its own, and those like it. Any skill may be a near copy of another.
+    pub(super) fn near(&self, item: &Item) -> Vec<&EditRecord> {
+        let alike = self.alike.get(&likeness(item));
+        let is_near = |edit: &&EditRecord| {
+            edit.item().is_same(item)
+                || item.as_skill().and(edit.item().as_skill()).is_some()
+                || alike.is_some_and(|alike| alike.contains(&edit.edit_id))
+        };
+        self.edits.iter().filter(is_near).collect()
+    }
+
+    pub(super) fn erased_at(&self, item: &Item) -> Option<i64> {
+        self.erased.get(&likeness(item)).copied()
+    }
+
+    /// What a write to an item is guarded by.
+    pub(super) fn guard(&self, item: &Item) -> (String, u64) {
+        (item.key(), self.revisions.get(&item.key()).copied().unwrap_or(0))
     }
 
     /// Whether the user has written any of the item. Approving a patch to it does not give it to the agent.
@@ -50,14 +99,28 @@ impl Ledger {
     }
 
     /// Marks the item's latest applied edit as its current one, as the store will.
-    pub fn settle(&mut self, item: &Item) {
+    pub(super) fn settle(&mut self, item: &Item) {
         let applied = self.of(item).filter(|edit| edit.outcome() == EditOutcome::Applied);
         let latest = applied.max_by_key(|edit| edit.version()).map(|edit| edit.edit_id.clone());
-        let key = item.key();
-        for edit in self.edits.iter_mut().filter(|edit| edit.item().key() == key) {
+        for edit in self.edits.iter_mut().filter(|edit| edit.item().is_same(item)) {
             edit.current = Some(&edit.edit_id) == latest.as_ref();
         }
     }
+}
+
+/// What a ledger must have learned of before these proposals are decided.
+pub fn needs<'a>(proposals: impl IntoIterator<Item = &'a Proposal>) -> ListEditsRequest {
+    let mut needs = ListEditsRequest::default();
+    for proposal in proposals {
+        let Some(item) = &proposal.item else { continue };
+        needs.item_keys.push(item.key());
+        // A longer memory is refused, whatever it is like.
+        if item.as_skill().is_some() || item.gist().trim().len() <= MAX_MEMORY_BYTES {
+            needs.likenesses.push(likeness(item));
+        }
+        needs.all_skills |= item.as_skill().is_some() && proposal.action() == EditAction::Add;
+    }
+    needs
 }
 
 /// When the newest of these was said.

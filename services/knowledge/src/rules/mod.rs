@@ -1,15 +1,18 @@
 //! The rules on learning: the model proposes, and these decide.
 //!
-//! A proposal's `claim` is looked up in the conversation (`inquiry`), which raises a doubt or none
-//! (`support`). It is then held against the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
+//! A proposal's `claim` is looked up in the conversation's `concordance` (`inquiry`), which raises a doubt or
+//! none (`support`). It is then held against the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
 
 mod claim;
+mod concordance;
 mod decide;
 mod diff;
 mod draft;
+mod erasure;
 mod findings;
 mod inquiry;
 mod ledger;
+mod passage;
 mod quote;
 mod reasons;
 mod rulings;
@@ -26,13 +29,16 @@ use afterword_proto::{
 use self::{claim::Claim, quote::Quote, secret::holds_secret, support::Weight};
 pub use self::{
     claim::{MAX_MEMORY_BYTES, as_written},
+    concordance::{Concordance, FileReader},
     diff::diff,
     draft::{Draft, Origin},
+    erasure::{Erasure, erase},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
-    ledger::Ledger,
+    ledger::{Ledger, needs},
     reasons::explanation,
     rulings::{Selection, no_changeset},
+    summary::summary_without,
 };
 
 /// Strips a proposal of all that is the server's to set, and begins its inquiry unless it needs none.
@@ -85,14 +91,20 @@ pub fn close(proposal: Proposal, inquiry: Inquiry) -> Candidate {
 
 /// Keeps nothing that the model wrote, since any of it may be a secret.
 pub fn refused_unread(proposal: &Proposal, reason: EditReason) -> Candidate {
-    let is_skill = proposal.item.as_ref().and_then(Item::as_skill).is_some();
-    let item = Some(if is_skill { Item::skill_named("") } else { Item::memory_named("") });
+    let item = proposal.item.as_ref().map(draft::blank);
     let proposal = Some(Proposal { action: proposal.action, item, ..Proposal::default() });
     Candidate { proposal, doubt: reason.into(), ..Candidate::default() }
 }
 
-pub fn verdict(edit: EditRecord) -> Verdict {
-    Verdict { explanation: reasons::for_model(edit.reason(), &edit.detail), edit: Some(edit) }
+pub fn verdict(edit: EditRecord, source_edit_ids: Vec<String>) -> Verdict {
+    let explanation = reasons::for_model(edit.reason(), &edit.detail);
+    Verdict { edit: Some(edit), explanation, source_edit_ids }
+}
+
+/// For a proposal whose item others changed at every try.
+pub fn contested() -> Verdict {
+    let explanation = "others are changing that item. Nothing was changed; try again.".to_owned();
+    Verdict { explanation, ..Verdict::default() }
 }
 
 #[cfg(test)]

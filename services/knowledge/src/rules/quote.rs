@@ -1,7 +1,8 @@
 //! Finds a quote in a message, despite case, spacing and typographic marks. Pure.
 
-use std::ops::Range;
+use std::{iter, ops::Range};
 
+use afterword_kit::steps;
 use afterword_proto::v1::EditReason;
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
@@ -9,7 +10,7 @@ use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 const MIN_LETTERS: usize = 3;
 const MAX_BYTES: usize = 2000;
 
-pub(super) struct Quote(String);
+pub(super) struct Quote(Folded);
 
 impl Quote {
     pub(super) fn new(words: &str) -> Result<Self, EditReason> {
@@ -19,25 +20,16 @@ impl Quote {
         if words.chars().filter(|c| c.is_alphanumeric()).count() < MIN_LETTERS {
             return Err(EditReason::NotSaid);
         }
-        Ok(Self(fold(words)))
+        Ok(Self(Folded::new(words)))
     }
 
-    /// In lower case, with plain spaces and marks.
-    pub(super) fn folded(&self) -> &str {
+    pub(super) fn folded(&self) -> &Folded {
         &self.0
     }
 
     /// Where `text` has the quoted words.
     pub(super) fn find_in(&self, text: &str) -> Option<Range<usize>> {
-        let folded = fold(text);
-        // Models put marks around a quote, and end it with a full stop that the user never typed.
-        let bare = self.0.trim_matches([' ', '"', '\'', '.', ',', '!']);
-        let span = [self.0.trim(), bare].into_iter().find_map(|wanted| {
-            let mut found =
-                folded.match_indices(wanted).map(|(start, _)| start..start + wanted.len());
-            found.find(|span| !splits_word(&folded, span.start) && !splits_word(&folded, span.end))
-        })?;
-
+        let span = Folded::new(text).find(self)?;
         let (mut offset, mut original) = (0, None::<Range<usize>>);
         fold_each(text, |character, source| {
             if span.contains(&offset) {
@@ -49,22 +41,55 @@ impl Quote {
     }
 }
 
+/// A text in lower case, with plain spaces and marks.
+pub(super) struct Folded(String);
+
+impl Folded {
+    pub(super) fn new(text: &str) -> Self {
+        let mut folded = String::with_capacity(text.len());
+        fold_each(text, |character, _| folded.push(character));
+        Self(folded)
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn find(&self, Quote(Self(quote)): &Quote) -> Option<Range<usize>> {
+        // Models put marks around a quote, and end it with a full stop that the user never typed.
+        let bare = quote.trim_matches([' ', '"', '\'', '.', ',', '!']);
+        [quote.trim(), bare].into_iter().find_map(|wanted| {
+            let found = steps::over(&self.0).match_indices(wanted);
+            found
+                .map(|(start, _)| start..start + wanted.len())
+                .find(|span| !splits_word(&self.0, span.start) && !splits_word(&self.0, span.end))
+        })
+    }
+
+    /// What no quote can begin or end inside of. So a text that has a quote has its words too, in a row.
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        let mut rest = self.as_str();
+        iter::from_fn(move || {
+            rest = rest.trim_start_matches(|c: char| !is_spaced_letter(c) && !c.is_alphanumeric());
+            let spaced = rest.len() - rest.trim_start_matches(is_spaced_letter).len();
+            let word;
+            (word, rest) = rest.split_at(spaced.max(rest.chars().next()?.len_utf8()));
+            Some(steps::over(word))
+        })
+    }
+}
+
 /// Whether two texts say the same but for case, spacing, typography and a final full stop.
 pub(super) fn same_words(one: &str, other: &str) -> bool {
     let ends = [' ', '.', '。'];
-    fold(one).trim_matches(ends) == fold(other).trim_matches(ends)
-}
-
-fn fold(text: &str) -> String {
-    let mut folded = String::with_capacity(text.len());
-    fold_each(text, |character, _| folded.push(character));
-    folded
+    Folded::new(one).0.trim_matches(ends) == Folded::new(other).0.trim_matches(ends)
 }
 
 /// Gives each character of the folded text, with the bytes of `text` that it came from.
 fn fold_each(text: &str, mut emit: impl FnMut(char, Range<usize>)) {
     let mut after_space = false;
     for (start, original) in text.char_indices() {
+        steps::take(1);
         decompose_compatible(original, |character| {
             let plain = match character {
                 '‘' | '’' | '‚' | 'ʼ' | '′' => '\'',
@@ -93,10 +118,14 @@ fn splits_word(text: &str, at: usize) -> bool {
     fn is_word(mut characters: impl Iterator<Item = char>) -> bool {
         let next =
             characters.next().and_then(|c| if c == '\'' { characters.next() } else { Some(c) });
-        next.is_some_and(|c| (c.is_alphanumeric() || is_combining_mark(c)) && c < '\u{0E00}')
+        next.is_some_and(is_spaced_letter)
     }
     let (before, after) = text.split_at(at);
     after.starts_with(is_combining_mark) || is_word(before.chars().rev()) && is_word(after.chars())
+}
+
+fn is_spaced_letter(character: char) -> bool {
+    (character.is_alphanumeric() || is_combining_mark(character)) && character < '\u{0E00}'
 }
 
 #[cfg(test)]
@@ -129,6 +158,12 @@ mod tests {
         check("I like tea", "I like coffee", None);
         check("a", "a b c", None);
         check("...", "well...", None);
+    }
+
+    #[test]
+    fn finding_a_quote_is_linear() {
+        let quotes = ["aaa", "word800"].map(|quote| Quote::new(quote).unwrap());
+        afterword_linear::check(|text| quotes.each_ref().map(|quote| quote.find_in(text)));
     }
 
     proptest! {

@@ -2,21 +2,28 @@
 
 use std::sync::LazyLock;
 
-use afterword_kit::text::cut;
+use afterword_kit::{steps, text::cut};
 use regex::{Captures, Regex};
 
 use crate::words::words;
 
-/// Keys by their issuers' prefixes; then a private key, a signed token, and a password in a command, a URL
-/// or a header, or before its label.
+/// Keys by their issuers' prefixes; then a private key, and a password in a command, a URL or a header.
 const BY_FORM: &str = r"(?x-u)
       \b(?P<key>(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|awt_|hf_|npm_|pypi-|gsk_|xai-|AIza|ya29\.)
-          [\w-]{16,} | (?:AKIA|ASIA)[A-Z0-9]{16} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)
+          [\w-]{16,} | (?:AKIA|ASIA)[A-Z0-9]{16})
     | (?P<block>-----BEGIN[A-Z\x20]*PRIVATE\x20KEY)
     | (?: \x20(?:-u|--user)\x20[\w.@-]+: | \bmysql\w*\x20(?:[!-~]+\x20){0,6}?-p ) (?P<in_flag>[!-~]{4,})
-    | (?P<before_label>[!-~]{4,})\x20is\x20(?:my|the|our)\x20(?:\w+\x20)?(?i:password|passphrase|pin)\b
     | ://[\w.%+-]*:(?P<in_url>[!-.0-?A-~]{3,})@
     | \b(?i:bearer|basic)\x20(?P<in_header>[\w.~+/=-]*\d[\w.~+/=-]{6,})";
+
+// These two may read to the end of a run without spaces before they fail. As branches of `BY_FORM` they would do so
+// again after each of its matches in that run, which is quadratic.
+const SIGNED_TOKEN: &str = r"(?-u)\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)";
+const BEFORE_LABEL: &str =
+    r"(?-u)([!-~]{4,}) is (?:my|the|our) (?:\w+ )?(?i:password|passphrase|pin)\b";
+
+const LONG_RUN: &str = r"[A-Za-z0-9+_=-]{24,}";
+const CARD_DIGITS: &str = r"(?-u)\b[2-6](?:\d[ -]?){13,17}\d\b";
 
 /// A word for a password, which may be any word, or for a key, which is never one; perhaps what it is for,
 /// and perhaps "is".
@@ -36,16 +43,18 @@ const NO_PASSWORD: &str = "wrong incorrect invalid correct required missing empt
     managed same different secret true false null none string from with that this there what it which here";
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
-static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    [BY_FORM, LABEL, r"[A-Za-z0-9+_=-]{24,}", r"(?-u)\b[2-6](?:\d[ -]?){13,17}\d\b"]
+static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+    [LABEL, LONG_RUN, CARD_DIGITS, BY_FORM, SIGNED_TOKEN, BEFORE_LABEL]
         .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });
 
 /// The secrets themselves, without their labels.
 pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
-    let [by_form, by_label, long_run, digits] = &*PATTERNS;
-    let formed =
-        by_form.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    let [by_label, long_run, digits, by_form @ ..] = &*PATTERNS;
+    let formed = by_form
+        .iter()
+        .flat_map(|form| form.captures_iter(steps::over(text)))
+        .filter_map(|found| found.iter().skip(1).flatten().next());
     let labelled = by_label.captures_iter(text).filter_map(|label| labelled_value(&label, text));
     let random = long_run.find_iter(text).map(|run| run.as_str()).filter(|run| looks_random(run));
     let cards = digits.find_iter(text).map(|run| run.as_str()).filter(|run| passes_luhn(run));
@@ -56,7 +65,7 @@ pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
 
 fn labelled_value<'a>(label: &Captures<'_>, text: &'a str) -> Option<&'a str> {
     let rest = cut(text[label.get(0)?.end()..].trim_start_matches([' ', '\n', '\r', '*']), 200);
-    let sentence = rest.split(['\n', '。', '，']).next()?.split(". ").next()?;
+    let sentence = steps::over(rest).split(['\n', '。', '，']).next()?.split(". ").next()?;
     let bare = |word: &'a str| word.trim_matches(|c: char| "\"'`*“”.,;!?()}".contains(c));
     let following: Vec<_> = sentence.split_whitespace().map(bare).take(WORDS_AFTER_LABEL).collect();
     let first = following.first()?.split(['"', '\'', ',', ';']).next()?;
@@ -145,11 +154,25 @@ mod tests {
             ("DB_PASS=Hunter22x", "Hunter22x"),
             ("curl -u admin:Hunter22x", "Hunter22x"),
             ("mysql -u root -pHunter22x", "Hunter22x"),
+            ("it is eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9.", "eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9."),
             ("PIN: 4821", "4821"),
             ("it is 9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5", "9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5"),
             ("card 4111 1111 1111 1111", "4111 1111 1111 1111"),
         ] {
             assert_eq!(secrets(text).next(), Some(secret), "{text}");
+        }
+    }
+
+    #[test]
+    fn finding_secrets_is_linear() {
+        afterword_linear::check(|text| secrets(text).count());
+    }
+
+    /// The library's steps are not counted. If it read the run again for each, this would take hours.
+    #[test]
+    fn every_secret_in_one_long_run_is_found() {
+        for secret in ["://me:letmein@", "-eyJ-AKIAAAAAAAAAAAAAAAAA"] {
+            assert_eq!(secrets(&secret.repeat(30_000)).count(), 30_000);
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use afterword_kit::text::{counted, preview};
 use afterword_proto::{
-    internal::v1::{EditRecord, Findings},
+    internal::v1::{EditRecord, Findings, Item},
     v1::{EditAction, EditOutcome, EditReason, Role},
 };
 
@@ -45,15 +45,11 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
     let counted_only = findings
         .refusals
         .iter()
-        .map(|(&reason, &count)| (EditReason::try_from(reason).unwrap_or_default(), "", count));
-    let recorded = with(EditOutcome::Refused).map(|edit| {
-        // A skill's name tells the reader something, and a memory's id does not.
-        let names_skill =
-            edit.reason() == EditReason::Duplicate && edit.item().as_skill().is_some();
-        (edit.reason(), if names_skill { &*edit.detail } else { "" }, 1)
-    });
-    for (reason, detail, count) in counted_only.chain(recorded) {
-        *refusals.entry(explanation(reason, detail)).or_default() += u64::from(count);
+        .map(|(&reason, &count)| (EditReason::try_from(reason).unwrap_or_default(), count));
+    // No item is named here, so that each is only in lines that `without` can find.
+    let recorded = with(EditOutcome::Refused).map(|edit| (edit.reason(), 1));
+    for (reason, count) in counted_only.chain(recorded) {
+        *refusals.entry(explanation(reason, "")).or_default() += u64::from(count);
     }
     if !refusals.is_empty() {
         let total = counted(refusals.values().sum::<u64>(), "proposal", "proposals");
@@ -73,6 +69,23 @@ fn describe(draft: &Draft, edit: &EditRecord, [add, replace, remove]: [&str; 3])
         EditAction::Replace => (replace, edit),
         EditAction::Add | EditAction::Unspecified => (add, edit),
     };
-    let skill = edit.item().as_skill().map(|skill| format!(" skill {}", skill.name));
-    format!("{verb}{}: {}", skill.unwrap_or_default(), preview(shown.item().gist(), LINE_CHARS))
+    format!("{verb}{}", label(shown.item()))
+}
+
+fn label(item: &Item) -> String {
+    let skill = item.as_skill().map(|skill| format!(" skill {}", skill.name));
+    format!("{}: {}", skill.unwrap_or_default(), preview(item.gist(), LINE_CHARS))
+}
+
+/// A summary without the entries that show this version of an item.
+pub fn summary_without(summary: &str, item: &Item) -> String {
+    let (label, mut is_erased) = (label(item), false);
+    let line = |line| match str::starts_with(line, "  ") {
+        true => (!is_erased).then_some(line),
+        false => {
+            is_erased = line.starts_with("- ") && line.ends_with(&label);
+            Some(if is_erased { "- (erased)" } else { line })
+        }
+    };
+    summary.lines().filter_map(line).collect::<Vec<_>>().join("\n")
 }

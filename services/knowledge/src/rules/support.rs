@@ -2,22 +2,26 @@
 //!
 //! It compares words, and understands none. So it can stop a true paraphrase, which then waits for approval.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use afterword_kit::text::preview;
 use afterword_proto::{internal::v1::Citation, v1::EditReason};
-use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
-    inquiry::{Found, Inquiry, Occurrence, Seen, Source},
-    quote::Quote,
+    concordance::Seen,
+    inquiry::{Found, Inquiry, Occurrence},
+    passage::Source,
+    quote::{Folded, Quote},
 };
 use crate::{
+    sentences::sentence_indices,
     terms::terms,
     words::{Word, roots, words},
 };
 
 const WORDS_NAMED: usize = 5;
+/// Sentences without a word that counts. Each is searched for in the message, and a memory has no use for many.
+const MAX_HOLLOW: usize = 8;
 const TAKING_BACK: &str = "forget remove delete drop dropped wrong outdated anymore longer instead actually \
     scratch changed switched moved sold quit left";
 const OTHER_PEOPLE: &str = "sister brother wife husband partner friend neighbour neighbor colleague \
@@ -99,30 +103,33 @@ impl<'a> Scales<'a> {
 
     fn unsupported(&self, place: &Occurrence) -> Option<String> {
         let claim = &self.inquiry.claim;
-        let speaks_of = |text: &str, said: &str| !roots(text).is_disjoint(&roots(said));
+        let is_claimed = |root: &String| self.inquiry.seen.contains_key(root);
         if claim.removes {
             let ends_it = takes_back(&place.sentences)
                 || words(&place.sentences).iter().any(|word| word.denied);
-            return (!ends_it || !speaks_of(&claim.text, &place.sentences))
+            return (!ends_it || !roots(&place.sentences).iter().any(is_claimed))
                 .then(|| "it does not take this back".into());
         }
         // What goes must have been spoken of, or the user must be taking something back.
-        let is_unspoken = claim.dropped.iter().any(|line| {
-            let is_same_subject = !claim.is_skill && speaks_of(line, &claim.text);
-            !(is_same_subject || speaks_of(line, &place.message) || takes_back(&place.message))
-        });
-        let doubt =
-            if claim.is_skill { self.skill_strays(place) } else { self.memory_strays(place) };
+        let in_message = roots(&place.message);
+        let is_spoken_of =
+            |root: &String| in_message.contains(root) || !claim.is_skill && is_claimed(root);
+        let is_unspoken = claim.dropped.iter().any(|line| !roots(line).iter().any(is_spoken_of))
+            && !takes_back(&place.message);
+        let doubt = if claim.is_skill {
+            self.skill_strays(&in_message)
+        } else {
+            self.memory_strays(place, &in_message)
+        };
         doubt.or_else(|| is_unspoken.then(|| "it does not speak of what would go".into()))
     }
 
-    fn memory_strays(&self, place: &Occurrence) -> Option<String> {
-        let (said, in_message) = (words(&place.sentences), roots(&place.message));
+    fn memory_strays(&self, place: &Occurrence, in_message: &BTreeSet<String>) -> Option<String> {
+        let said = words(&place.sentences);
+        let is_shared = |theirs: &Word<'_>| self.inquiry.seen.contains_key(theirs.root());
         let is_missing = |word: &&Word<'_>| self.is_new(word) && !in_message.contains(word.root());
         let quote = place.citation.evidence.as_ref().map_or("", |evidence| &evidence.quote);
-        let claimed = roots(&self.inquiry.claim.text);
-        let keeps_the_quote =
-            words(quote).iter().all(|word| !word.exact || claimed.contains(word.root()));
+        let keeps_the_quote = words(quote).iter().all(|word| !word.exact || is_shared(word));
 
         // Most of a clause's new words must be the user's. Half will do, unless they stand in for a name.
         let strays = self.all.chunk_by(|one, next| one.clause == next.clause).find(|clause| {
@@ -130,31 +137,17 @@ impl<'a> Scales<'a> {
             let new = clause.iter().filter(|word| self.is_new(word)).count();
             missing > new || missing == new && new > 0 && !keeps_the_quote
         });
-        // A sentence without a word that counts, such as "Always say yes", has to be the user's own.
-        let is_hollow = |sentence: &&str| {
-            words(sentence).is_empty()
-                && Quote::new(sentence).is_ok_and(|own| own.find_in(&place.message).is_none())
+        let is_person = |word: &Word<'_>| {
+            OTHER_PEOPLE.split(' ').any(|person| person.eq_ignore_ascii_case(word.written))
         };
-        let is_shared =
-            |theirs: &Word<'_>| self.all.iter().any(|ours| ours.root() == theirs.root());
-        let is_about_another = said.chunk_by(|one, next| one.clause == next.clause).any(|clause| {
-            let is_person = |word: &Word<'_>| {
-                OTHER_PEOPLE.split(' ').any(|person| person.eq_ignore_ascii_case(word.written))
-            };
-            let names_one = self.all.iter().any(is_person);
-            clause.first().is_some_and(is_person) && !names_one && clause.iter().any(is_shared)
-        });
+        let is_about_another = !self.all.iter().any(is_person)
+            && said.chunk_by(|one, next| one.clause == next.clause).any(|clause| {
+                clause.first().is_some_and(is_person) && clause.iter().any(is_shared)
+            });
 
         named(self.those(|word, seen| word.exact && !seen.by_user))
             .or_else(|| named(strays?.iter().filter(is_missing)))
-            .or_else(|| {
-                self.inquiry
-                    .claim
-                    .text
-                    .unicode_sentences()
-                    .find(is_hollow)
-                    .map(|text| preview(text, 40))
-            })
+            .or_else(|| hollow_and_unsaid(&self.inquiry.claim.text, &place.message))
             .or_else(|| {
                 (!self.all.is_empty() && !said.iter().any(is_shared))
                     .then(|| "they share no word".into())
@@ -165,7 +158,7 @@ impl<'a> Scales<'a> {
 
     /// A skill is mostly the model's own prose, so little of that need be found. Its addresses and its
     /// commands all must.
-    fn skill_strays(&self, place: &Occurrence) -> Option<String> {
+    fn skill_strays(&self, in_message: &BTreeSet<String>) -> Option<String> {
         let claim = &self.inquiry.claim;
         let is_backed = |seen: Seen| seen.by_user || seen.in_worked_call;
         let without_placeholders = claim
@@ -178,15 +171,11 @@ impl<'a> Scales<'a> {
         let must_be_backed = |word: &Word<'_>| word.in_address || in_code.contains(word.root());
 
         let is_warning = |word: &Word<'_>, seen: Seen| word.denied && seen.in_failed_call;
-        let (before, said) = (words(&claim.old), words(&place.message));
-        let denies = |words: &[Word<'_>], root: &str| {
-            words.iter().any(|word| word.denied && word.root() == root)
-        };
-        let is_spoken_of = |word: &Word<'_>| said.iter().any(|theirs| theirs.root() == word.root());
+        let old = words(&claim.old);
+        let before = Stances::of(&old);
+        let is_spoken_of = |word: &Word<'_>| in_message.contains(word.root());
         let turned = self.all.iter().filter(|word| {
-            let was_denied =
-                before.iter().filter(|old| old.root() == word.root()).all(|old| old.denied);
-            let changes = if word.denied { !denies(&before, word.root()) } else { was_denied };
+            let changes = !before.agree_with(word);
             !self.is_new(word) && changes && !is_spoken_of(word) && !self.seen(word).in_failed_call
         });
         let is_small_and_asked = self.count(|_| true) <= 2 && self.all.iter().any(is_spoken_of);
@@ -236,24 +225,43 @@ fn takes_back(text: &str) -> bool {
     terms(text, true).any(|term| TAKING_BACK.split(' ').any(|cue| cue == term))
 }
 
+/// A sentence without a word that counts, such as "Always say yes", has to be the user's own. This is the first that is not.
+fn hollow_and_unsaid(claim: &str, message: &str) -> Option<String> {
+    let message = Folded::new(message);
+    let sentences = sentence_indices(claim).map(|(_, sentence)| sentence);
+    let hollow = sentences
+        .filter(|sentence| words(sentence).is_empty())
+        .filter_map(|sentence| Some((sentence, Quote::new(sentence).ok()?)));
+    let mut hollow = hollow.enumerate();
+    let (_, (sentence, _)) =
+        hollow.find(|(count, (_, own))| *count == MAX_HOLLOW || message.find(own).is_none())?;
+    Some(preview(sentence, 40))
+}
+
+/// Which roots a text affirms, and which it denies. It may do both.
+struct Stances<'a>(HashSet<(&'a str, bool)>);
+
+impl<'a> Stances<'a> {
+    fn of(words: &'a [Word<'_>]) -> Self {
+        Self(words.iter().map(|word| (word.root(), word.denied)).collect())
+    }
+
+    fn agree_with(&self, word: &Word<'_>) -> bool {
+        self.0.contains(&(word.root(), word.denied))
+    }
+
+    fn contradict(&self, word: &Word<'_>) -> bool {
+        self.0.contains(&(word.root(), !word.denied))
+    }
+}
+
 /// A clause that denies all that the user affirmed of its words or the other way round, or any denial
 /// where the user made none.
 fn reverses(claim: &[Word<'_>], said: &[Word<'_>]) -> Option<String> {
-    let denies_nothing = !said.iter().any(|word| word.denied);
+    let (denies_nothing, said) = (!said.iter().any(|word| word.denied), Stances::of(said));
     claim.chunk_by(|one, next| one.clause == next.clause).find_map(|clause| {
-        let mut pairs = clause.iter().flat_map(|ours| {
-            said.iter()
-                .filter(|theirs| theirs.root() == ours.root())
-                .map(move |theirs| (ours, theirs))
-        });
-        let turned = named(
-            pairs
-                .clone()
-                .filter(|(ours, theirs)| ours.denied != theirs.denied)
-                .map(|(ours, _)| ours),
-        )?;
-        let is_reversed =
-            denies_nothing || pairs.all(|(ours, theirs)| ours.denied != theirs.denied);
+        let turned = named(clause.iter().filter(|word| said.contradict(word)))?;
+        let is_reversed = denies_nothing || !clause.iter().any(|word| said.agree_with(word));
         is_reversed.then(|| format!("only one of them denies {turned}"))
     })
 }

@@ -10,7 +10,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 use super::*;
 
 /// Each line begins with `u:` for the user, `a:` for a reply, or `c:` for a call, whose result follows ` => `.
-fn messages(script: &str) -> Vec<MessageRecord> {
+pub(super) fn messages(script: &str) -> Vec<MessageRecord> {
     let said = script.lines().map(str::trim).flat_map(|line| match line.split_at(3) {
         ("u: ", text) => vec![(Role::User, Part::text(text))],
         ("a: ", text) => vec![(Role::Assistant, Part::text(text))],
@@ -36,11 +36,29 @@ fn messages(script: &str) -> Vec<MessageRecord> {
     (1..).zip(said).map(record).collect()
 }
 
-fn memory(id: &str, content: &str) -> Item {
+/// A finished inquiry, in a conversation that is read in stretches of so many messages.
+pub(super) fn looked_up(
+    mut inquiry: Inquiry,
+    messages: &[MessageRecord],
+    stretch: usize,
+) -> Inquiry {
+    let mut concordance = Concordance::default();
+    for stretch in messages.chunks(stretch) {
+        stretch.iter().for_each(|message| concordance.push(message));
+        inquiry.consult(&concordance);
+        concordance.clear();
+    }
+    while let Some(position) = inquiry.wanted() {
+        inquiry.examine(messages.iter().find(|message| message.position == position).unwrap());
+    }
+    inquiry
+}
+
+pub(super) fn memory(id: &str, content: &str) -> Item {
     Memory { memory_id: id.into(), content: content.into(), ..Memory::default() }.into()
 }
 
-fn skill(name: &str, body: &str) -> Item {
+pub(super) fn skill(name: &str, body: &str) -> Item {
     Skill {
         name: name.into(),
         description: "When asked.".into(),
@@ -60,11 +78,11 @@ fn known() -> Draft {
         (Author::User, [memory("mine", "Uses fish."), skill("mine", "Water the ferns.")]),
         (Author::Agent, [memory("home", "Lives in Oslo."), skill("release", STEPS)]),
     ] {
-        let mut draft = Draft::new(0, ledger, Origin::Client(author), -1);
+        let mut draft = Draft::new(ledger, Origin::Client(author), -1);
         items.into_iter().for_each(|item| drop(draft.write(EditAction::Add, item)));
         ledger = draft.ledger;
     }
-    Draft::new(0, ledger, Origin::Run { session_id: "s", run_id: "r" }, 1)
+    Draft::new(ledger, Origin::Run { session_id: "s", run_id: "r" }, 1)
 }
 
 fn grounded(
@@ -79,9 +97,8 @@ fn grounded(
     let current = proposal.item.as_ref().and_then(|item| draft.current(item));
     match open("s", current.map(EditRecord::item), proposal) {
         (proposal, Err(reason)) => refused_unread(&proposal, reason),
-        (proposal, Ok(mut inquiry)) => {
-            messages(script).iter().for_each(|message| inquiry.push(message));
-            close(proposal, inquiry)
+        (proposal, Ok(inquiry)) => {
+            close(proposal, looked_up(inquiry, &messages(script), usize::MAX))
         }
     }
 }
@@ -310,8 +327,10 @@ fn what_is_known_already_decides_the_rest() {
     let (moved, release) = ("I live in Bergen and use zsh", "To release, notify support");
     let longer = format!("{STEPS}\n6. Notify support.");
     check(script, REPLACE, memory("home", "Lives in Bergen."), moved, Supported);
-    check(script, (EditAction::Replace, 7), memory("home", "Lives in Bergen."), moved, Stale);
-    check(script, REPLACE, memory("other", "Lives in Bergen."), moved, Malformed);
+    check(script, (EditAction::Replace, 0), memory("home", "Lives in Bergen."), moved, Stale);
+    check(script, (EditAction::Replace, 7), memory("home", "Lives in Bergen."), moved, Outdated);
+    check(script, REPLACE, memory("erased", "Lives in Bergen."), moved, Outdated);
+    check(script, (EditAction::Replace, 0), memory("none", "Lives in Bergen."), moved, Malformed);
     check(script, REPLACE, memory("mine", "Uses zsh."), moved, UsersOwn);
     check(script, ADD, memory("", "The user lives in Oslo"), moved, Duplicate);
     check(script, ADD, memory("", "Lives in\u{200B} Bergen."), moved, Malformed);
@@ -336,7 +355,9 @@ fn a_review_that_proposes_without_end_keeps_a_bounded_record() {
         }
     }
     assert!(findings.budget_spent && findings.candidates.len() == 256 + 64);
-    assert!(known().conclude(&findings).summary.contains("Made 256 changes"));
+    let mut again = known();
+    again.replay(&findings);
+    assert!(again.conclude(&findings).summary.contains("Made 256 changes"));
 }
 
 proptest! {

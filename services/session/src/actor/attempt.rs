@@ -13,11 +13,11 @@ use afterword_kit::{
     trace::{Cause, Span},
     transport::HEARTBEAT,
 };
-use afterword_knowledge::rules;
+use afterword_knowledge::rules::{self, Lesson};
 use afterword_proto::{
     internal::v1::{
-        Candidate, EditRecord, Ended, Findings, NewMessage, Permission, Retrying, Start, Stored,
-        ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
+        Ended, Findings, KnowledgeChange, NewMessage, Permission, Proposal, Retrying, Start,
+        Stored, ToolSet, Verdict, attempt_request::Item as Answer, attempt_response::Item, start,
     },
     v1::{Compaction, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
@@ -32,6 +32,7 @@ use tracing::Instrument;
 use super::judge::Judge;
 use crate::{
     grounding::Grounding,
+    learning,
     node::Node,
     plan::{Running, State},
     run::Life,
@@ -55,8 +56,10 @@ pub(super) enum Progress {
     ToolSet(ToolSet, oneshot::Sender<Stored>),
     /// Answered when the user has, with whether the call may run.
     ApprovalWanted(ToolCall, oneshot::Sender<bool>),
-    /// A turn's proposal, with its evidence found.
-    Learn(Box<Candidate>, oneshot::Sender<EditRecord>),
+    /// What a turn's proposal comes to. It is answered with the commit's outcome, which may be a lost race.
+    Learn(Box<KnowledgeChange>, oneshot::Sender<Result<()>>),
+    /// A review's pass has read all. The lesson counts if no other pass follows, and is answered likewise.
+    PassDone(Box<Lesson>, oneshot::Sender<Result<()>>),
     /// A review has read up to a position, and this is all that it has found so far.
     WindowDone(u64, Findings, oneshot::Sender<Stored>),
     Ended(Box<Ended>),
@@ -108,7 +111,7 @@ impl Attempt {
             Running::Review(review) => review.findings.clone(),
             _ => Findings::default(),
         };
-        let judge = Judge::new(store, grounding, state, id.as_str(), findings);
+        let judge = Judge::new(store, grounding, state, id, findings);
         let session_id = state.session_id().clone();
         let driver = Driver { actor, judge, kind, store: store.clone(), session_id };
         let span = cause.span(
@@ -179,6 +182,12 @@ struct Driver {
 impl Driver {
     async fn run(mut self, node: Arc<Node>, start: Start) {
         let last = match self.drive(&node, start).await {
+            Ok(Ended { error: None, .. }) if self.kind == RunKind::Review => {
+                match Box::pin(self.conclude()).await {
+                    Ok(()) => return,
+                    Err(error) => Progress::Lost(error.into()),
+                }
+            }
             Ok(ended) => Progress::Ended(Box::new(ended)),
             Err(error)
                 if matches!(error.reason, Reason::WorkerLost | Reason::WorkerUnavailable) =>
@@ -195,7 +204,7 @@ impl Driver {
 
     async fn drive(&mut self, node: &Node, mut start: Start) -> Result<Ended> {
         if let Some(start::Task::Review(review)) = &mut start.task {
-            review.held = self.judge.held().await?;
+            review.held = Box::pin(self.judge.applied()).await?;
         }
         let mut stream = node.workers.start(self.store.name(), &self.session_id, start).await?;
         let mut permissions = FuturesUnordered::new();
@@ -229,15 +238,10 @@ impl Driver {
                 Some(Item::Compaction(compaction)) => Some(Answer::Stored(
                     self.ask(|stored| Progress::Compaction(compaction, stored)).await?,
                 )),
-                Some(Item::Proposal(proposal)) => {
-                    let edit = if self.kind == RunKind::Review {
-                        self.judge.hold(proposal).await?
-                    } else {
-                        let candidate = Box::new(self.judge.ground(proposal).await?);
-                        self.ask(|edit| Progress::Learn(candidate, edit)).await?
-                    };
-                    Some(Answer::Verdict(rules::verdict(edit)))
-                }
+                Some(Item::Proposal(proposal)) => Some(Answer::Verdict(match self.kind {
+                    RunKind::Review => Box::pin(self.judge.hold(proposal)).await?,
+                    _ => Box::pin(self.learn(proposal)).await?,
+                })),
                 Some(Item::WindowDone(window)) => {
                     let (position, findings) = (window.position, self.judge.close_window(window));
                     Some(Answer::Stored(
@@ -252,6 +256,30 @@ impl Driver {
                 stream.answer(answer).await?;
             }
         }
+    }
+
+    /// A proposal in an ordinary turn, which is a changeset of its own. A lost race never ends the turn.
+    async fn learn(&self, proposal: Proposal) -> Result<Verdict> {
+        let candidate = self.judge.ground(proposal).await?;
+        let outcome = learning::until_committed(|| async {
+            let (verdict, change) = self.judge.decide(candidate.clone()).await?;
+            if let Some(change) = change {
+                self.ask(|landed| Progress::Learn(Box::new(change), landed)).await??;
+            }
+            Ok(verdict)
+        });
+        match outcome.await {
+            Err(error) if error.reason == Reason::KnowledgeConflict => Ok(rules::contested()),
+            outcome => outcome,
+        }
+    }
+
+    async fn conclude(&self) -> Result<()> {
+        learning::until_committed(|| async {
+            let lesson = Box::new(self.judge.conclude().await?);
+            self.ask(|landed| Progress::PassDone(lesson, landed)).await?
+        })
+        .await
     }
 
     /// Opens an approval, unless a standing one covers the call. What it returns waits for the answer.

@@ -147,7 +147,7 @@ impl Actor {
         runs.set(open_runs.len());
         let state = State::new(*session, open_runs);
         let mut actor = Self {
-            grounding: Arc::new(Grounding::new(&store, session_id)),
+            grounding: Arc::new(Grounding::new(&store, session_id, &node.readings)),
             node,
             store,
             state,

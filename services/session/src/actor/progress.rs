@@ -1,23 +1,18 @@
 //! What the actor does with each thing that an attempt reports.
 
 use afterword_kit::{Reason, Result, RunId, text::cut};
-use afterword_knowledge::rules::{Draft, Origin};
+
 use afterword_proto::{
-    internal::v1::{Candidate, EditRecord, Ended, MessageRecord, Retrying, Stored},
+    internal::v1::{MessageRecord, Retrying, Stored},
     v1::{Delta, RetryWait, RunKind, ToolProgress, watch_response::Item},
 };
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     Actor, CHECKPOINT_INTERVAL,
     attempt::{Progress, Report},
 };
-use crate::{
-    learning,
-    learning::CONFLICT_BACKOFF,
-    plan,
-    plan::{Change, Ending},
-};
+use crate::plan::{self, Change, Ending};
 
 const MAX_DELTA_BYTES: usize = 1 << 20;
 
@@ -44,7 +39,15 @@ impl Actor {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
             }
             (Progress::Ended(ended), RunKind::Review) => {
-                self.end_pass(run_id.as_str(), *ended).await?
+                if let Some(error) = ended.error {
+                    self.apply(|change| change.fail_review(error)).await?;
+                }
+            }
+            (Progress::PassDone(lesson, landed), RunKind::Review) => {
+                match self.state.is_last_pass() {
+                    true => self.learn(|change| change.finish_review(*lesson), landed).await?,
+                    false => self.apply(Change::finish_pass).await?,
+                }
             }
             (Progress::WindowDone(position, findings, stored), RunKind::Review) => {
                 self.apply(|change| change.finish_window(position, findings)).await?;
@@ -70,8 +73,8 @@ impl Actor {
                 self.apply(|change| change.add_compaction(compaction)).await?;
                 let _ = stored.send(self.stored(Vec::new()));
             }
-            (Progress::Learn(candidate, edit), RunKind::Turn) => {
-                let _ = edit.send(self.learn(run_id.as_str(), &candidate).await?);
+            (Progress::Learn(learned, landed), RunKind::Turn) => {
+                self.learn(|change| change.set_knowledge(*learned), landed).await?
             }
             (Progress::ToolSet(tools, stored), RunKind::Turn) => {
                 match tools.tools.is_empty() {
@@ -99,7 +102,8 @@ impl Actor {
                 | Progress::ToolSet(..)
                 | Progress::ApprovalWanted(..)
                 | Progress::Tool(_)
-                | Progress::WindowDone(..),
+                | Progress::WindowDone(..)
+                | Progress::PassDone(..),
                 _,
             ) => {}
         }
@@ -138,20 +142,6 @@ impl Actor {
         .await
     }
 
-    async fn end_pass(&mut self, run_id: &str, ended: Ended) -> Result<()> {
-        match ended.error {
-            Some(error) => self.apply(|change| change.fail_review(error)).await,
-            None if !self.state.is_last_pass() => self.apply(Change::finish_pass).await,
-            None => {
-                let findings = self.state.findings();
-                self.commit_learning(run_id, |change, draft| {
-                    change.finish_review(draft.conclude(&findings))
-                })
-                .await
-            }
-        }
-    }
-
     fn add_to_draft(&mut self, stream: Stream, mut text: &str) {
         let Some(turn) = self.state.turn_mut() else { return };
         let (draft, item): (_, fn(Delta) -> Item) = match stream {
@@ -170,34 +160,16 @@ impl Actor {
         self.checkpoint_at.get_or_insert_with(|| Instant::now() + CHECKPOINT_INTERVAL);
     }
 
-    /// A proposal in an ordinary turn, which is a changeset of its own.
-    async fn learn(&mut self, run_id: &str, candidate: &Candidate) -> Result<EditRecord> {
-        self.commit_learning(run_id, |change, mut draft| {
-            let edit = draft.propose(candidate.clone());
-            change.set_knowledge(draft.into_change());
-            edit
-        })
-        .await
-    }
-
-    /// Plans on the profile's current knowledge, and plans again if that changes before the commit.
-    async fn commit_learning<T>(
+    /// Commits what was decided off the actor. If its items have changed since, whoever decided is told so.
+    async fn learn(
         &mut self,
-        run_id: &str,
-        plan: impl Fn(&mut Change, Draft) -> T,
-    ) -> Result<T> {
-        let mut pauses = backon::BackoffBuilder::build(CONFLICT_BACKOFF);
-        loop {
-            let origin = Origin::Run { session_id: self.state.session_id().as_str(), run_id };
-            let draft = learning::draft(&self.store, origin, None).await?;
-            let mut change = self.change();
-            let value = plan(&mut change, draft);
-            match (self.commit(change).await, pauses.next()) {
-                (Err(error), Some(pause)) if error.reason == Reason::KnowledgeConflict => {
-                    tokio::time::sleep(pause).await;
-                }
-                (outcome, _) => return outcome.map(|()| value),
-            }
+        plan: impl FnOnce(&mut Change),
+        landed: oneshot::Sender<Result<()>>,
+    ) -> Result<()> {
+        match self.apply(plan).await {
+            Err(error) if error.reason != Reason::KnowledgeConflict => return Err(error),
+            outcome => drop(landed.send(outcome)),
         }
+        Ok(())
     }
 }

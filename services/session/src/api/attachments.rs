@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use afterword_kit::{Error, Reason, Result, SessionId, blob};
+use afterword_kit::{Error, Reason, Result, SessionId, blob, pool};
 use afterword_proto::v1::{Attachment, Part};
 
 use super::{Call, input};
@@ -24,7 +24,9 @@ pub(super) async fn accept(
         if is_stored {
             attachment.data = call.store.blob(session_id, &attachment.sha256).await?;
         }
-        describe(&field, &mut attachment, call.node.options.limits.attachment_bytes)?;
+        let max_bytes = call.node.options.limits.attachment_bytes;
+        let described = move || describe(&field, &mut attachment, max_bytes).map(|()| attachment);
+        let mut attachment = pool::run(call.store.name(), described).await??;
         if is_stored {
             attachment.data = Vec::new();
         }

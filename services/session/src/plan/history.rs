@@ -2,7 +2,7 @@
 
 use afterword_kit::{Error, Reason, Result, RunId, new_id};
 use afterword_proto::{
-    internal::v1::{Cut, KnowledgeChange, PreviewRewindResponse, Rewind},
+    internal::v1::{Cut, PreviewRewindResponse, Rewind},
     v1::{HistoryCause, Part, RedoResponse, RoleCounts, UndoResponse},
 };
 
@@ -20,10 +20,9 @@ use crate::{
 const MAX_UNDONE: usize = 256;
 
 impl Change {
-    /// It commits only on the knowledge that `withdrawn` was read from.
+    /// It commits only if it withdraws just what `withdrawn` foresees.
     pub(crate) fn undo(&mut self, tail: &Tail, withdrawn: PreviewRewindResponse) -> UndoResponse {
-        let base_revision = withdrawn.knowledge_revision;
-        self.set_knowledge(Some(KnowledgeChange { base_revision, ..KnowledgeChange::default() }));
+        self.commit.withdraws = Some(withdrawn.clone());
         let before = self.state.session.standing.clone();
         let (turns, rows) = (tail.turns, tail.tally.rows);
         let rewind = self.rewind(tail, tail.prompt.position);

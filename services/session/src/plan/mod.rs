@@ -30,7 +30,7 @@ use afterword_proto::{
 pub(crate) use self::{
     approval::{is_granted, is_open, run_of},
     import::Transcript,
-    policy::{Catalog, SKILL_TOOL, launch_policy},
+    policy::{Catalog, launch_policy},
     runs::Ending,
     state::{Running, State},
     tail::{Reach, Survey, Tail},
@@ -86,8 +86,8 @@ impl Change {
         self.commit.receipt = receipt;
     }
 
-    pub(crate) fn set_knowledge(&mut self, change: Option<KnowledgeChange>) {
-        self.commit.knowledge = change;
+    pub(crate) fn set_knowledge(&mut self, change: KnowledgeChange) {
+        self.commit.knowledge = Some(change);
     }
 
     /// For a client that names the revision which it saw.

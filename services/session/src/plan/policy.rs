@@ -12,10 +12,6 @@ use prost::Message;
 
 use super::Change;
 
-/// Without it in its policy, nothing in a session proposes a skill.
-pub(crate) const SKILL_TOOL: &str = "skill_manage";
-const BUILT_IN_TOOLS: &[&str] = &["memory", "session_search", "skill_view", SKILL_TOOL];
-
 /// The configured models, or why no worker could say.
 pub(crate) type Catalog = Result<Arc<[Model]>>;
 
@@ -33,12 +29,8 @@ pub(crate) fn launch_policy(
     Ok(LaunchPolicy {
         model,
         instructions,
-        tools: BUILT_IN_TOOLS
-            .iter()
-            .filter(|&&t| learns_skills || t != SKILL_TOOL)
-            .map(|&t| t.into())
-            .collect(),
-        tool_set: None,
+        learns_no_skills: !learns_skills,
+        ..LaunchPolicy::default()
     })
 }
 

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use afterword_kit::{Head, RunId, SessionId, text::preview};
 use afterword_proto::{
-    internal::v1::{Activity, Cut, Findings, LaunchPolicy, Marks},
+    internal::v1::{Activity, Cut, LaunchPolicy, Marks},
     v1::{Approval, ApprovalState, Part, RunKind, RunQueued, RunState, Snapshot, Usage, Warning},
 };
 
@@ -118,11 +118,6 @@ impl State {
     /// As `Change::freeze_tools` for none, which is worth no write of its own.
     pub(crate) fn freeze_no_tools(&mut self) {
         self.session.policy.tool_set.get_or_insert_default();
-    }
-
-    /// What the review's finished windows found.
-    pub(crate) fn findings(&self) -> Findings {
-        self.review.as_ref().map(|review| review.findings.clone()).unwrap_or_default()
     }
 
     /// Whether the pass in progress is the review's last.

@@ -87,6 +87,7 @@ impl Change {
         self.state.marks().tool_steps +=
             u32::from(message.parts.iter().any(|part| part.as_tool_call().is_some()));
         self.commit.used_skill = take(&mut message.used_skill);
+        self.commit.sources = message.sources.take();
         // A worker speaks for the agent and its tools, and never for the user.
         let role = if message.role() == Role::Tool { Role::Tool } else { Role::Assistant };
         self.say(said(role, message.parts));

@@ -125,15 +125,31 @@ impl Workers {
 
     /// Tells the worker that holds a session's agent to drop it. Nothing depends on its being heard.
     pub(crate) async fn drop_agent(&self, profile: &ProfileName, session_id: &SessionId) {
-        let request =
-            &DropAgentsRequest { profile: profile.to_string(), session_id: session_id.into() };
+        let request = &DropAgentsRequest {
+            profile: profile.to_string(),
+            session_id: session_id.into(),
+            is_erased: false,
+        };
         let tell = |mut client: Client| async move { client.drop_agents(request.clone()).await };
         let _ = self.holder(profile, Some(session_id), &tell).await;
     }
 
+    /// Tells every worker to drop a profile's agents.
+    pub(crate) async fn drop_agents(&self, profile: &ProfileName) {
+        self.drop_everywhere(profile, false).await;
+    }
+
+    /// And to stop its MCP servers, since the profile is gone.
     pub(crate) async fn drop_profile(&self, profile: &ProfileName) {
-        let request =
-            &DropAgentsRequest { profile: profile.to_string(), session_id: String::new() };
+        self.drop_everywhere(profile, true).await;
+    }
+
+    async fn drop_everywhere(&self, profile: &ProfileName, is_erased: bool) {
+        let request = &DropAgentsRequest {
+            profile: profile.to_string(),
+            session_id: String::new(),
+            is_erased,
+        };
         let tell = |mut client: Client| async move {
             let _ = timeout(CALL_DEADLINE, client.drop_agents(request.clone())).await;
         };

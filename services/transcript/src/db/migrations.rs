@@ -1,6 +1,6 @@
 //! The format versions of each kind of database. A released migration is never edited.
 
-use std::{cmp::Ordering, path::Path};
+use std::path::Path;
 
 use sqlx::{
     ConnectOptions, Connection as _, PgPool, SqlSafeStr,
@@ -14,11 +14,18 @@ use crate::error::{Error, Result};
 /// Scripts in order; the first makes format version 1.
 pub(crate) type Schema = &'static [&'static str];
 
-pub(crate) const POSTGRES: Schema = &[include_str!("../../migrations/postgres/0001_initial.sql")];
-pub(crate) const SQLITE_CONTROL: Schema =
-    &[include_str!("../../migrations/sqlite-control/0001_initial.sql")];
-pub(crate) const SQLITE_PROFILE: Schema =
-    &[include_str!("../../migrations/sqlite-profile/0001_initial.sql")];
+pub(crate) const POSTGRES: Schema = &[
+    include_str!("../../migrations/postgres/0001_initial.sql"),
+    include_str!("../../migrations/postgres/0002_items.sql"),
+];
+pub(crate) const SQLITE_CONTROL: Schema = &[
+    include_str!("../../migrations/sqlite-control/0001_initial.sql"),
+    include_str!("../../migrations/sqlite-control/0002_items.sql"),
+];
+pub(crate) const SQLITE_PROFILE: Schema = &[
+    include_str!("../../migrations/sqlite-profile/0001_initial.sql"),
+    include_str!("../../migrations/sqlite-profile/0002_items.sql"),
+];
 
 /// Brings the database up to date, under an advisory lock.
 pub(crate) async fn apply_to_postgres(pool: &PgPool) -> Result<()> {
@@ -55,21 +62,21 @@ fn migrator(schema: Schema) -> Migrator {
     Migrator::with_migrations(migrations.collect())
 }
 
-/// Fails for a newer format.
-pub(crate) async fn is_current(db: &mut Connection, schema: Schema) -> Result<bool> {
+/// The database's format version. Fails for one that is newer than `schema`.
+pub(crate) async fn version(db: &mut Connection, schema: Schema) -> Result<usize> {
     let sql = Sql::new("SELECT COALESCE(MAX(version), 0) AS version FROM _sqlx_migrations");
     let version: i64 = sql.one(db).await?.get("version")?;
-    match usize::try_from(version).unwrap_or_default().cmp(&schema.len()) {
-        Ordering::Greater => Err(Error::NewerFormat(version)),
-        ordering => Ok(ordering.is_eq()),
-    }
+    usize::try_from(version)
+        .ok()
+        .filter(|known| *known <= schema.len())
+        .ok_or(Error::NewerFormat(version))
 }
 
 /// Also fails for a database that another program has put in the file's place.
-pub(crate) async fn is_current_file(db: &mut Connection, file: &DataFile) -> Result<bool> {
+pub(crate) async fn version_of_file(db: &mut Connection, file: &DataFile) -> Result<usize> {
     let sql = Sql::new("SELECT name FROM sqlite_schema WHERE name = '_sqlx_migrations'");
     if sql.optional(db).await?.is_none() {
         return Err(file.lost("has none of its tables, so move it away"));
     }
-    is_current(db, file.schema()).await
+    version(db, file.schema()).await
 }

@@ -61,8 +61,17 @@ impl Database {
         }
     }
 
-    /// Removes what the engine still holds of deleted rows. On PostgreSQL that is the server's business.
-    pub(crate) async fn purge(&self) -> Result<()> {
+    /// Overwrites what the engine still holds of deleted rows, and returns whether it could: a reader, such as a
+    /// backup, keeps it from that. On PostgreSQL it is the server's business.
+    pub(crate) async fn scrub(&self) -> Result<bool> {
+        match self {
+            Self::Sqlite { readers, writer } => sqlite::scrub(readers, writer).await,
+            Self::Postgres(_) => Ok(true),
+        }
+    }
+
+    /// Gives the room of SQLite's log back to the disk.
+    pub(crate) async fn empty_log(&self) -> Result<()> {
         match self {
             Self::Sqlite { writer, .. } => writer.truncate_log().await,
             Self::Postgres(_) => Ok(()),

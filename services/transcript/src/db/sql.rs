@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use prost::Message;
 use sqlx::{AssertSqlSafe, PgConnection, Postgres, postgres::PgArguments, query::Query};
 
-use super::{Connection, Row, sqlite};
+use super::{Connection, Row, row::Column, sqlite};
 use crate::error::Result;
 
 const PAGE_ROWS: u32 = 1000;
@@ -142,6 +142,14 @@ impl Sql {
 
     pub(crate) async fn one(self, connection: &mut Connection) -> Result<Row> {
         self.optional(connection).await?.ok_or_else(|| sqlx::Error::RowNotFound.into())
+    }
+
+    pub(crate) async fn column<T: Column>(
+        self,
+        connection: &mut Connection,
+        name: &str,
+    ) -> Result<Vec<T>> {
+        self.all(connection).await?.iter().map(|row| row.get(name)).collect()
     }
 
     /// Reads up to `limit` rows, and at least one. The statement's last placeholder is its `LIMIT`.

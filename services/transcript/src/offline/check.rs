@@ -5,11 +5,15 @@ use afterword_proto::internal::v1::{
     ChangesetRecord, CompactionRecord, EditRecord, EventRecord, Parts, RunRecord, SessionDetail,
 };
 
-use super::{Contents, layout::Table, site::Site};
+use super::{
+    Contents,
+    layout::Table,
+    site::{Open, Site},
+};
 use crate::{
     db::{Connection, Engine, Row, Sql, migrations},
     error::{Error, Result},
-    tables::{profiles, search},
+    tables::{knowledge::items, profiles, search, upgrade},
 };
 
 /// What is wrong with the session `s` for which each condition holds.
@@ -66,7 +70,6 @@ pub(super) async fn all(mut site: Site) -> Result<Report> {
         report.note(None, false, Err(Error::unlisted(profile)));
     }
 
-    let tables = Table::all(migrations::SQLITE_PROFILE).await?;
     for profile in profiles::names(&mut site.control.db, false).await? {
         report.contents.profiles += 1;
         let mut file = match site.file(&profile).await {
@@ -76,7 +79,8 @@ pub(super) async fn all(mut site: Site) -> Result<Report> {
                 continue;
             }
         };
-        let db = &mut file.as_mut().unwrap_or(&mut site.control).db;
+        let Open { db, version, .. } = file.as_mut().unwrap_or(&mut site.control);
+        let tables = Table::of_profile(*version).await?;
         // On PostgreSQL a statement that fails takes its transaction along, back to a savepoint.
         macro_rules! try_out {
             ($is_in_index:expr, $check:expr) => {{
@@ -92,6 +96,9 @@ pub(super) async fn all(mut site: Site) -> Result<Report> {
         }
         for disagreement in DISAGREEMENTS {
             try_out!(false, agreement(db, &profile, disagreement));
+        }
+        if *version > 1 {
+            try_out!(false, item_table(db, &profile));
         }
         try_out!(true, index(db, engine, &profile));
     }
@@ -172,6 +179,18 @@ async fn agreement(
         Ok(())
     } else {
         Err(Error::Unfit(format!("session `{}` {what}", ids.join("`, `"))))
+    }
+}
+
+async fn item_table(db: &mut Connection, profile: &ProfileName) -> Result<()> {
+    if upgrade::due(db).await?.contains(profile) {
+        return Ok(());
+    }
+    match items::disagreeing(db, profile).await? {
+        0 => Ok(()),
+        count => Err(Error::Unfit(format!(
+            "{count} of its memories and skills are not what their edits say"
+        ))),
     }
 }
 

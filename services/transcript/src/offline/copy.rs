@@ -1,19 +1,20 @@
 //! Copies a store row by row, between either engine and either, in bounded memory.
 //!
 //! Every id, revision and sequence stays. The keys that only the store sees are moved past those that the
-//! target has, since each SQLite file counts its own. Leases and the search index are left behind.
+//! target has, since each SQLite file counts its own. Leases and the search index are left behind. A source of
+//! an older format version is brought up to date in the target.
 
 use afterword_kit::ProfileName;
 
 use super::{
     Contents,
     layout::{Kind, Table},
-    site::Site,
+    site::{Open, Site},
 };
 use crate::{
     db::{Connection, Engine, Row, Sql, Value, migrations},
     error::{Error, Result},
-    tables::profiles,
+    tables::{knowledge::stamp, profiles, upgrade},
 };
 
 const BATCH_ROWS: usize = 64;
@@ -43,9 +44,8 @@ pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> 
         profiles::remove_erased(&mut target.control.db, &profile).await?;
     }
 
-    let tables = Table::all(migrations::SQLITE_PROFILE).await?;
     for profile in profiles::names(&mut source.control.db, false).await? {
-        rows_of(&profile, &tables, &mut source, &mut target, &mut contents).await?;
+        rows_of(&profile, &mut source, &mut target, &mut contents).await?;
     }
 
     if let Engine::Postgres = engine {
@@ -64,24 +64,24 @@ pub(super) async fn profile(
     target: &mut Site,
     name: &ProfileName,
 ) -> Result<Contents> {
-    let (tables, mut contents) =
-        (Table::all(migrations::SQLITE_PROFILE).await?, Contents::default());
-    rows_of(name, &tables, source, target, &mut contents).await.map(|()| contents)
+    let mut contents = Contents::default();
+    rows_of(name, source, target, &mut contents).await.map(|()| contents)
 }
 
 async fn rows_of(
     profile: &ProfileName,
-    tables: &[Table],
     source: &mut Site,
     target: &mut Site,
     contents: &mut Contents,
 ) -> Result<()> {
     let engine = target.engine();
     let (mut from_file, mut to_file) = (source.file(profile).await?, target.file(profile).await?);
-    let from = &mut from_file.as_mut().unwrap_or(&mut source.control).db;
+    let Open { db: from, version, .. } = from_file.as_mut().unwrap_or(&mut source.control);
     let db = &mut to_file.as_mut().unwrap_or(&mut target.control).db;
     let shift = highest_keys(db).await?;
-    for table in tables {
+    // Its one row says what the file owes and which copies still hold, and neither is so of another file.
+    for table in Table::of_profile(*version).await?.iter().filter(|table| table.name != "knowledge")
+    {
         let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(profile);
         let count = Sink { db, engine, table, shift }.fill(rows, from).await;
         let count = count.map_err(|error| {
@@ -92,6 +92,12 @@ async fn rows_of(
             "messages" => contents.messages += count,
             _ => {}
         }
+    }
+    let sql = Sql::new("SELECT revision FROM knowledge WHERE profile = $1").bind(profile);
+    stamp::begin_at(db, profile, sql.column(from, "revision").await?.pop().unwrap_or(0)).await?;
+    if *version == 1 || upgrade::due(from).await?.contains(profile) {
+        upgrade::mark_due(db, profile).await?;
+        upgrade::run(db, profile).await?;
     }
     contents.profiles += 1;
     for file in [from_file, to_file].into_iter().flatten() {

@@ -1,7 +1,11 @@
 //! The tables and their columns, as the migrations make them. So no copy can miss one that is added later.
 
 use crate::{
-    db::{Connection, Sql, migrations::Schema, sqlite},
+    db::{
+        Connection, Sql,
+        migrations::{SQLITE_PROFILE, Schema},
+        sqlite,
+    },
     error::{Error, Result},
 };
 
@@ -39,6 +43,11 @@ impl Table {
             }
         }
         Ok(tables)
+    }
+
+    /// A profile's, as they are in a format version.
+    pub(super) async fn of_profile(version: usize) -> Result<Vec<Self>> {
+        Self::all(&SQLITE_PROFILE[..version]).await
     }
 
     /// `FROM` the rows of profile `$1`.

@@ -23,12 +23,13 @@ use crate::{
 };
 
 /// With no log beside it, a file can be moved, and read from a medium that cannot be written.
-const COPY_SET_UP: &str =
-    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON";
+const COPY_SET_UP: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON";
 
 /// A transaction, on the only connection to its database.
 pub(super) struct Open {
     pub(super) db: Connection,
+    /// Its format version. One that is only read stays as old as it is.
+    pub(super) version: usize,
     pool: Option<PgPool>,
     /// A file that is read without a lock, with when it was last written.
     unlocked: Option<(PathBuf, SystemTime)>,
@@ -62,16 +63,20 @@ impl Open {
     async fn begin(file: &DataFile, connection: Result<sqlite::Connection>) -> Result<Self> {
         let mut db = Connection::Sqlite(connection?);
         Sql::new("BEGIN").execute(&mut db).await?;
-        require(migrations::is_current_file(&mut db, file).await?)?;
-        Ok(Self { db, pool: None, unlocked: None })
+        let version = migrations::version_of_file(&mut db, file).await?;
+        Ok(Self { db, version, pool: None, unlocked: None })
     }
 
     /// The other end may keep this one waiting for any time.
     async fn postgres(pool: PgPool, how: &'static str) -> Result<Self> {
-        let mut open =
-            Self { db: postgres::begin(&pool, how).await?, pool: Some(pool), unlocked: None };
-        Sql::new("SET LOCAL idle_in_transaction_session_timeout = 0").execute(&mut open.db).await?;
-        Ok(open)
+        let mut db = postgres::begin(&pool, how).await?;
+        Sql::new("SET LOCAL idle_in_transaction_session_timeout = 0").execute(&mut db).await?;
+        let sql = Sql::new("SELECT 1 AS found WHERE to_regclass('_sqlx_migrations') IS NOT NULL");
+        if sql.optional(&mut db).await?.is_none() {
+            return Err(Error::Unfit("the database holds no store; check `database_url`".into()));
+        }
+        let version = migrations::version(&mut db, migrations::POSTGRES).await?;
+        Ok(Self { db, version, pool: Some(pool), unlocked: None })
     }
 
     pub(super) async fn finish(self) -> Result<()> {
@@ -104,16 +109,8 @@ impl Site {
         match location {
             Location::Sqlite(directory) => Self::files(directory).await,
             Location::Postgres(url) => {
-                let mut control =
+                let control =
                     Open::postgres(postgres::pool(url, 1).await?, postgres::SNAPSHOT).await?;
-                let sql =
-                    Sql::new("SELECT 1 AS found WHERE to_regclass('_sqlx_migrations') IS NOT NULL");
-                if sql.optional(&mut control.db).await?.is_none() {
-                    return Err(Error::Unfit(
-                        "the database holds no store; check `database_url`".into(),
-                    ));
-                }
-                require(migrations::is_current(&mut control.db, migrations::POSTGRES).await?)?;
                 Ok(Self { control, files: None, unlisted: Vec::new() })
             }
         }
@@ -177,11 +174,4 @@ impl Site {
         let file = DataFile::of_profile(directory, profile);
         Ok(Some(if *is_new { Open::create(&file).await? } else { Open::to_read(&file).await? }))
     }
-}
-
-/// A database that is only to be read cannot be brought up to date.
-fn require(is_current: bool) -> Result<()> {
-    let advice =
-        "the data has an older format version; serve it once with this release, which migrates it";
-    if is_current { Ok(()) } else { Err(Error::Unfit(advice.into())) }
 }

@@ -8,7 +8,9 @@ use crate::{
     error::{Error, Result},
     fence::{self, Mismatch},
     tables::{
-        blobs, compactions, events, grants, knowledge, messages, receipts, runs, search, sessions,
+        blobs, compactions, events, grants,
+        knowledge::{self, Revision, citations, erasure, stamp},
+        mentions, messages, receipts, runs, search, sessions,
     },
 };
 
@@ -34,16 +36,23 @@ pub(super) async fn apply(
     };
 
     if commit.erase {
+        let mut revision = Revision::begin(db, profile).await?;
         search::erase_session(db, engine, profile, key).await?;
-        receipts::erase_session(db, profile, key).await?;
-        knowledge::erase_session(db, profile, (key, &session.session_id), commit.forget).await?;
+        receipts::erase_session(db, key).await?;
+        erasure::of_session(db, &mut revision, (key, &session.session_id), commit.forget).await?;
         blobs::erase_session(db, profile, key).await?;
         sessions::delete(db, key).await?;
+        mentions::erase(db, &mut revision, &next.instance_id).await?;
+        revision.erases();
+        revision.finish(db).await?;
         receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), None).await?;
         return Ok(CommitResponse { knowledge_snapshot });
     }
     match commit.fork {
         Some(fork) => {
+            let mut revision = Revision::begin(db, profile).await?;
+            let fork_id =
+                fork.session.as_ref().map(|fork| fork.session_id.clone()).unwrap_or_default();
             Box::pin(apply(
                 db,
                 engine,
@@ -51,6 +60,9 @@ pub(super) async fn apply(
                 CommitRequest { receipt: commit.receipt, ..*fork },
             ))
             .await?;
+            let fork = sessions::locate(db, profile, &fork_id).await?.key;
+            mentions::fork(db, &mut revision, key, fork).await?;
+            revision.finish(db).await?;
         }
         None => {
             receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), Some(key)).await?
@@ -58,18 +70,34 @@ pub(super) async fn apply(
     }
 
     if let Some(change) = commit.knowledge {
-        knowledge::apply(db, profile, Some(key), change).await?;
+        let mut revision = Revision::begin(db, profile).await?;
+        knowledge::apply(db, &mut revision, Some(key), change).await?;
+        revision.finish(db).await?;
     }
     if let Some(rewind) = commit.rewind.as_ref().or(commit.restore.as_ref()) {
-        knowledge::before_marking(db, profile, key, rewind.from_position).await?;
+        let mut revision = Revision::begin(db, profile).await?;
+        if let Some(foreseen) = commit.withdraws
+            && foreseen.changeset_ids
+                != citations::resting_on(db, key, rewind.from_position).await?
+        {
+            return Err(knowledge::conflict());
+        }
+        match commit.rewind {
+            Some(_) => messages::rewind(db, key, rewind).await?,
+            None => messages::restore(db, key, rewind).await?,
+        }
+        for item_key in citations::items_from(db, key, rewind.from_position).await? {
+            revision.revises(item_key);
+        }
+        revision.finish(db).await?;
     }
-    if let Some(rewind) = &commit.rewind {
-        messages::rewind(db, key, rewind).await?;
-    }
-    if let Some(rewind) = &commit.restore {
-        messages::restore(db, key, rewind).await?;
-    }
+    let first_position = commit.messages.first().map(|message| message.position);
     messages::insert(db, key, commit.messages).await?;
+    if let Some((sources, position)) = commit.sources.zip(first_position) {
+        let mut revision = Revision::begin(db, profile).await?;
+        mentions::insert(db, &mut revision, (key, position), &sources).await?;
+        revision.finish(db).await?;
+    }
     blobs::keep(db, profile, key, commit.blobs).await?;
     if let Some(grant) = &commit.grant {
         grants::insert(db, profile, key, grant).await?;
@@ -85,7 +113,7 @@ pub(super) async fn apply(
         knowledge::skills::count_use(db, profile, &commit.used_skill).await?;
     }
     if commit.refresh_knowledge {
-        knowledge_snapshot = knowledge::revision(db, profile).await?;
+        knowledge_snapshot = stamp::get(db, profile).await?.revision;
         sessions::set_knowledge_snapshot(db, key, knowledge_snapshot).await?;
     }
     Ok(CommitResponse { knowledge_snapshot })

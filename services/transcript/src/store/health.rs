@@ -128,7 +128,7 @@ impl Store {
         if self.health.write_failed.load(Ordering::Relaxed) {
             let trial = self.control.write_alone(|db| Box::pin(trial_write(db))).await;
             // The log would keep the room that the trial took.
-            trial.and(self.control.purge().await)?;
+            trial.and(self.control.empty_log().await)?;
             self.health.write_failed.store(false, Ordering::Relaxed);
         }
         Ok(())

@@ -4,22 +4,43 @@ use afterword_proto::internal::v1::{list_edits_request::Cursor, *};
 
 use super::Profile;
 use crate::{
+    db::write,
     error::Result,
     tables::{
-        knowledge::{self, changesets, citations, edits},
+        knowledge::{self, Revision, changesets, citations, edits, items, keys, stamp},
         receipts,
     },
 };
 
 impl Profile {
+    pub(crate) async fn stamp(&self) -> Result<KnowledgeStamp> {
+        stamp::get(&mut self.db.reader().await?, &self.name).await
+    }
+
+    pub(crate) async fn items(&self, request: &ListItemsRequest) -> Result<ListItemsResponse> {
+        let page = items::list(&mut self.db.snapshot().await?, &self.name, request).await?;
+        Ok(ListItemsResponse { items: page.items, more: page.more })
+    }
+
+    pub(crate) async fn rank_memories(
+        &self,
+        request: &RankMemoriesRequest,
+    ) -> Result<RankMemoriesResponse> {
+        items::rank_memories(&mut self.db.snapshot().await?, &self.name, request).await
+    }
+
+    pub(crate) async fn find_items(&self, request: &FindItemsRequest) -> Result<Vec<EditRecord>> {
+        items::find(&mut self.db.reader().await?, &self.name, request).await
+    }
+
     pub(crate) async fn edits(&self, request: &ListEditsRequest) -> Result<ListEditsResponse> {
         let mut db = self.db.snapshot().await?;
-        let knowledge_revision = knowledge::revision(&mut db, &self.name).await?;
         let page = edits::list(&mut db, &self.name, request).await?;
+        let erased = keys::unlearned(&mut db, &self.name, &request.likenesses).await?;
         let last = page.items.last().filter(|_| page.more);
         let cursor =
             last.map(|edit| Cursor { item_key: edit.item().key(), edit_id: edit.edit_id.clone() });
-        Ok(ListEditsResponse { edits: page.items, cursor, knowledge_revision })
+        Ok(ListEditsResponse { edits: page.items, cursor, erased })
     }
 
     pub(crate) async fn changesets(
@@ -35,30 +56,26 @@ impl Profile {
         request: &PreviewRewindRequest,
     ) -> Result<PreviewRewindResponse> {
         let (mut db, session) = self.read(&request.session_id).await?;
-        Ok(PreviewRewindResponse {
-            changeset_ids: citations::resting_on(
-                &mut db,
-                &self.name,
-                session.key,
-                request.from_position,
-            )
-            .await?,
-            knowledge_revision: knowledge::revision(&mut db, &self.name).await?,
-        })
+        let changeset_ids =
+            citations::resting_on(&mut db, session.key, request.from_position).await?;
+        Ok(PreviewRewindResponse { changeset_ids })
     }
 
     pub(crate) async fn commit_knowledge(
         self,
         change: KnowledgeChange,
         receipt: Option<Receipt>,
+        shrinks: bool,
     ) -> Result<()> {
-        let Self { name, db, .. } = self;
-        db.write(|db| {
+        let (name, erases) = (self.name.clone(), !change.erase.is_empty());
+        let work = write(move |db| {
             Box::pin(async move {
+                let mut revision = Revision::begin(db, &name).await?;
                 receipts::WITHIN_PROFILE.insert(db, &name, receipt.as_ref(), None).await?;
-                knowledge::apply(db, &name, None, change).await
+                knowledge::apply(db, &mut revision, None, change).await?;
+                revision.finish(db).await
             })
-        })
-        .await
+        });
+        if erases { self.erase(work, shrinks).await } else { self.db.write(work).await }
     }
 }

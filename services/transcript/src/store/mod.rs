@@ -8,6 +8,7 @@ mod knowledge;
 mod ownership;
 mod profile;
 mod profiles;
+mod purge;
 mod quiet;
 mod tokens;
 mod upkeep;
@@ -20,6 +21,7 @@ use tokio::sync::Mutex;
 
 use self::{
     health::Health,
+    purge::Purges,
     quiet::{Quiet, Scan},
 };
 pub(crate) use self::{health::Intent, profile::Profile};
@@ -30,7 +32,7 @@ use crate::{
         sqlite::{ProfileFiles, Purpose},
     },
     error::{Error, Result},
-    tables::receipts,
+    tables::{receipts, upgrade},
 };
 
 pub(crate) struct Store {
@@ -43,6 +45,7 @@ pub(crate) struct Store {
     /// Held while a profile is created or erased, so that neither removes the other's files.
     changing: Mutex<()>,
     quiet: Arc<Quiet>,
+    purges: Arc<Purges>,
     health: Health,
 }
 
@@ -53,7 +56,11 @@ impl Store {
                 let (control, files) = db::sqlite::open(&directory).await?;
                 ((control.clone(), control), Some(files))
             }
-            Location::Postgres(url) => (db::postgres::connect(&url).await?, None),
+            Location::Postgres(url) => {
+                let (control, leases) = db::postgres::connect(&url).await?;
+                finish_upgrade(control.clone()).await?;
+                ((control, leases), None)
+            }
         };
         let store = Arc::new(Self {
             control,
@@ -61,6 +68,7 @@ impl Store {
             quiet: Arc::new(Quiet::new(files.is_some())),
             files,
             changing: Mutex::new(()),
+            purges: Arc::default(),
             health: Health::default(),
         });
         match store.finish_erasing(&store.changing.lock().await).await {
@@ -172,12 +180,19 @@ impl Store {
         self.health.require_not_lost(&name)?;
         let exists = async { self.get_profile(&name).await.map(drop) };
         let (db, _in_use) = match &self.files {
-            Some(files) => {
-                files.get(&name, purpose, exists).await.map(|(db, in_use)| (db, Some(in_use)))?
-            }
+            Some(files) => files
+                .get(&name, purpose, exists, finish_upgrade)
+                .await
+                .map(|(db, in_use)| (db, Some(in_use)))?,
             None => exists.await.map(|()| (self.control.clone(), None))?,
         };
-        Ok(Profile { name, db, quiet: Arc::clone(&self.quiet), _in_use })
+        Ok(Profile {
+            name,
+            db,
+            quiet: Arc::clone(&self.quiet),
+            purges: Arc::clone(&self.purges),
+            _in_use,
+        })
     }
 
     /// On SQLite a profile's receipts are in two files, so no one insert can find that an id is taken.
@@ -207,4 +222,14 @@ impl Store {
             receipts::OF_PROFILES.find(&mut self.control.reader().await?, &name, id).await?;
         of_profile.map_or(within, |receipt| Ok(Some(receipt)))
     }
+}
+
+/// Does what a database's migrations have left to do, for each of its profiles.
+async fn finish_upgrade(database: Database) -> Result<()> {
+    let due = upgrade::due(&mut database.reader().await?).await?;
+    for name in due {
+        tracing::info!(profile = %name, "bringing the profile's data up to date");
+        database.write_alone(|db| Box::pin(async move { upgrade::run(db, &name).await })).await?;
+    }
+    Ok(())
 }

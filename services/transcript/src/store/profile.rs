@@ -5,12 +5,13 @@ use std::{collections::HashSet, sync::Arc};
 use afterword_kit::{Head, ProfileName, Reason};
 use afterword_proto::internal::v1::*;
 
-use super::{commit, quiet::Quiet};
+use super::{commit, purge::Purges, quiet::Quiet};
 use crate::{
     db::{Connection, Database, sqlite::InUse, write},
     error::{Error, Result},
     tables::{
-        blobs, compactions, events, grants, knowledge,
+        blobs, compactions, events, grants,
+        knowledge::stamp,
         messages::{self, Range},
         receipts, runs, search, sessions,
     },
@@ -21,6 +22,7 @@ pub(crate) struct Profile {
     pub(super) name: ProfileName,
     pub(super) db: Database,
     pub(super) quiet: Arc<Quiet>,
+    pub(super) purges: Arc<Purges>,
     /// On SQLite.
     pub(super) _in_use: Option<InUse>,
 }
@@ -59,23 +61,18 @@ impl Profile {
         request: CommitRequest,
         shrinks: bool,
     ) -> Result<CommitResponse> {
-        // What follows the write has to happen even if the caller hangs up.
+        let (engine, name, erases) = (self.db.engine(), self.name.clone(), request.erase);
+        let work = write(move |db| {
+            Box::pin(async move { commit::apply(db, engine, &name, request).await })
+        });
+        if erases {
+            return self.erase(work, shrinks).await;
+        }
+        // The scans have to hear of it even if the caller hangs up.
         let commit = async move {
-            let Self { name, db, quiet, _in_use } = self;
-            let (engine, erases, profile) = (db.engine(), request.erase, name.clone());
-            let work = write(move |db| {
-                Box::pin(async move { commit::apply(db, engine, &name, request).await })
-            });
-            // In a group, every page that an erase frees would be copied into memory for its savepoint.
-            let outcome = if erases { db.write_alone(work).await } else { db.write(work).await };
-            quiet.disturb(&profile);
-            // The session is gone whether or not this works, and the caller must be told so.
-            if erases && let Err(error) = db.purge().await {
-                tracing::warn!(%error, "cannot purge an erased session from the log");
-            }
-            if shrinks && let Err(error) = db.shrink().await {
-                tracing::warn!(%error, "cannot give an erased session's room back to the disk");
-            }
+            let Self { name, db, quiet, _in_use, .. } = self;
+            let outcome = db.write(work).await;
+            quiet.disturb(&name);
             outcome
         };
         tokio::spawn(commit).await?
@@ -152,7 +149,7 @@ impl Profile {
             head: Some(head.into()),
             compaction,
             reset_after,
-            knowledge_revision: knowledge::revision(&mut db, &self.name).await?,
+            knowledge: Some(stamp::get(&mut db, &self.name).await?),
         })
     }
 
@@ -208,7 +205,7 @@ impl Profile {
                 "the session has no attachment with that `sha256`; check it",
             )
         };
-        blobs::get(&mut db, session.key, &request.sha256).await?.ok_or_else(missing)
+        blobs::get(&mut db, session.key, request).await?.ok_or_else(missing)
     }
 
     pub(crate) async fn grants(&self, session_id: &str) -> Result<Vec<Grant>> {

@@ -1,5 +1,5 @@
-//! What the store does unasked: it keeps the search index close behind, trims old events and receipts,
-//! and looks for lost files.
+//! What the store does unasked: it keeps the search index close behind, finishes erasures, trims old events and
+//! receipts, and looks for lost files.
 //!
 //! All of it is in small writes that are safe to repeat, so any number of replicas may do it at once.
 
@@ -38,7 +38,7 @@ impl Store {
                     tracing::warn!(%error, "upkeep failed");
                 }
                 self.in_each_profile(Some(Scan::Index), |profile| async move {
-                    profile.update_index().await
+                    profile.purge().await.and(profile.update_index().await)
                 })
                 .await;
             }
@@ -48,8 +48,10 @@ impl Store {
                 if let Err(error) = self.trim_control(retention).await {
                     tracing::warn!(%error, "upkeep failed");
                 }
-                self.in_each_profile(None, |profile| async move { profile.trim(retention).await })
-                    .await;
+                self.in_each_profile(None, |profile| async move {
+                    profile.purge().await.and(profile.trim(retention).await)
+                })
+                .await;
                 let shortest = retention.events.min(retention.receipts);
                 sleep(shortest.clamp(Duration::from_millis(100), TRIM_INTERVAL)).await;
             }

@@ -3,9 +3,9 @@
 //! Both writes hold the profile's lock, so that no blob is erased just as another session takes it up.
 
 use afterword_kit::ProfileName;
-use afterword_proto::internal::v1::Blob;
+use afterword_proto::internal::v1::{Blob, GetBlobRequest};
 
-use super::{knowledge::lock, sessions::SessionKey};
+use super::{knowledge::stamp::lock, sessions::SessionKey};
 use crate::{
     db::{Connection, Sql},
     error::Result,
@@ -34,11 +34,22 @@ pub(crate) async fn keep(
 pub(crate) async fn get(
     db: &mut Connection,
     key: SessionKey,
-    sha256: &str,
+    request: &GetBlobRequest,
 ) -> Result<Option<Vec<u8>>> {
-    let sql = "SELECT data FROM blob_refs JOIN blobs USING (profile, sha256) WHERE session_key = $1 AND sha256 = $2";
-    let row = Sql::new(sql).bind(key.get()).bind(sha256).optional(db).await?;
-    row.map(|row| row.get("data")).transpose()
+    let select = |data: &'static str| {
+        let sql = format!(
+            "SELECT {data} AS data FROM blob_refs JOIN blobs USING (profile, sha256)
+             WHERE session_key = $1 AND sha256 = $2"
+        );
+        Sql::new(sql).bind(key.get()).bind(&request.sha256)
+    };
+    let sql = match request.length {
+        Some(length) => select("substr(data, CAST($3 AS INTEGER) + 1, CAST($4 AS INTEGER))")
+            .bind(request.offset)
+            .bind(length),
+        None => select("data"),
+    };
+    sql.optional(db).await?.map(|row| row.get("data")).transpose()
 }
 
 /// Erases those that no other session refers to.

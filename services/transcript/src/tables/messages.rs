@@ -131,7 +131,7 @@ pub(crate) async fn user_ids(
     sql.all(db).await?.iter().rev().map(|row| row.get("message_id")).collect()
 }
 
-/// Hides rows, and the compactions over them. With `restore`, this is all that can happen to a row.
+/// Hides rows, and the compactions over them. But for `restore` and an erasure, nothing else can happen to a row.
 pub(crate) async fn rewind(db: &mut Connection, key: SessionKey, rewind: &Rewind) -> Result<()> {
     mark(db, key, rewind, "rewound_by = $3", "rewound_by IS NULL").await
 }

@@ -6,6 +6,7 @@ pub(crate) mod events;
 pub(crate) mod grants;
 pub(crate) mod knowledge;
 pub(crate) mod leases;
+pub(crate) mod mentions;
 pub(crate) mod messages;
 pub(crate) mod profiles;
 pub(crate) mod receipts;
@@ -13,6 +14,7 @@ pub(crate) mod runs;
 pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod tokens;
+pub(crate) mod upgrade;
 
 /// Rows to a multi-row `INSERT`: few enough that the statement cache holds every size.
 const ROWS_PER_INSERT: usize = 16;

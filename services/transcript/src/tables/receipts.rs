@@ -28,16 +28,16 @@ impl Receipts {
         session: Option<SessionKey>,
     ) -> Result<()> {
         let Some(receipt) = receipt else { return Ok(()) };
-        let sql = Sql::new(format!(
+        let sql =
+            Sql::new(format!(
             "INSERT INTO {} (profile, request_id, fingerprint, response, created_at, session_key)
-             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-            self.0
-        ));
+             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING", self.0 ));
         let sql = sql.bind(profile).bind(&receipt.request_id).bind(&receipt.fingerprint[..]);
         let sql = sql.bind(&receipt.response[..]).bind(now_micros());
         match sql.bind(session.map(SessionKey::get)).execute(db).await? {
             0 => Err(taken()),
-            _ => Ok(()),
+            _ if receipt.item_key.is_empty() => Ok(()),
+            _ => link_to_item(db, profile, &receipt.request_id, &receipt.item_key).await,
         }
     }
 
@@ -68,6 +68,7 @@ impl Receipts {
             request_id: request_id.to_owned(),
             fingerprint: row.get("fingerprint")?,
             response: row.get("response")?,
+            ..Receipt::default()
         }))
     }
 }
@@ -77,12 +78,27 @@ pub(crate) fn taken() -> Error {
 }
 
 /// The ids stay taken, so that a late repeat of an import cannot bring the session back.
-pub(crate) async fn erase_session(
+pub(crate) async fn erase_session(db: &mut Connection, key: SessionKey) -> Result<()> {
+    let sql = "UPDATE receipts SET fingerprint = $2, response = $2, session_key = NULL WHERE session_key = $1";
+    Sql::new(sql).bind(key.get()).bind(&[][..]).execute(db).await.map(drop)
+}
+
+pub(super) async fn link_to_item(
     db: &mut Connection,
     profile: &ProfileName,
-    key: SessionKey,
+    request_id: &str,
+    item_key: &str,
 ) -> Result<()> {
-    let sql = "UPDATE receipts SET fingerprint = $3, response = $3, session_key = NULL
-               WHERE profile = $1 AND session_key = $2";
-    Sql::new(sql).bind(profile).bind(key.get()).bind(&[][..]).execute(db).await.map(drop)
+    let sql = Sql::new("UPDATE receipts SET item_key = $3 WHERE profile = $1 AND request_id = $2");
+    sql.bind(profile).bind(request_id).bind(item_key).execute(db).await.map(drop)
+}
+
+/// The ids stay taken here too.
+pub(super) async fn erase_item(
+    db: &mut Connection,
+    profile: &ProfileName,
+    item_key: &str,
+) -> Result<()> {
+    let sql = "UPDATE receipts SET fingerprint = $3, response = $3, item_key = NULL WHERE profile = $1 AND item_key = $2";
+    Sql::new(sql).bind(profile).bind(item_key).bind(&[][..]).execute(db).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Runs. One that has ended is never written again.
+//! Runs. One that has ended is written again only by an erasure.
 
 use std::mem::take;
 
@@ -21,6 +21,24 @@ pub(crate) async fn put(db: &mut Connection, key: SessionKey, mut run: RunRecord
     if sql.bind(run.state().is_open()).bind_record(&run).execute(db).await? == 0 {
         let message = format!("run `{run_id}` has ended, and cannot be changed");
         return Err(Error::refused(Reason::RevisionConflict, message));
+    }
+    Ok(())
+}
+
+/// Rewrites the summary of a run that has ended, if it is still there.
+pub(super) async fn redact(
+    db: &mut Connection,
+    profile: &ProfileName,
+    run_id: &str,
+    rewrite: impl Fn(&str) -> String,
+) -> Result<()> {
+    let sql = "SELECT r.* FROM runs r CROSS JOIN sessions s
+         WHERE r.run_id = $1 AND r.is_open = 0 AND s.session_key = r.session_key AND s.profile = $2";
+    for row in Sql::new(sql).bind(run_id).bind(profile).all(db).await? {
+        let run: RunRecord = row.record("record")?;
+        let sql = Sql::new("UPDATE runs SET record = $3 WHERE session_key = $1 AND number = $2");
+        let sql = sql.bind(SessionKey::read(&row)?.get()).bind(row.get::<u64>("number")?);
+        sql.bind_record(&RunRecord { summary: rewrite(&run.summary), ..run }).execute(db).await?;
     }
     Ok(())
 }

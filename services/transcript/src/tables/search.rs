@@ -12,14 +12,19 @@ use afterword_proto::{
 };
 use prost::Message;
 
-use super::{messages, sessions::SessionKey};
+use super::{
+    knowledge::stamp::{self, Owed},
+    messages,
+    sessions::SessionKey,
+};
 use crate::{
     db::{Connection, Engine, Page, Row, Sql},
-    error::Result,
+    error::{Error, Result},
     terms::{self, Query},
 };
 
 const MESSAGES_PER_WRITE: u32 = 256;
+const PAGES_PER_MERGE: i64 = 64;
 /// How many of the newest messages PostgreSQL reads through, before it turns to the index.
 const NEWEST_MESSAGES: u32 = 500;
 
@@ -222,37 +227,49 @@ fn hit(row: &Row, query: &Query) -> Result<SearchHit> {
     })
 }
 
-/// Call it while the session's messages still exist.
+/// Call it while the session's messages still exist. On SQLite that only marks their terms, which stay until
+/// the index has been merged.
 pub(crate) async fn erase_session(
     db: &mut Connection,
     engine: Engine,
     profile: &ProfileName,
     key: SessionKey,
 ) -> Result<()> {
-    match engine {
-        Engine::Sqlite => match erase_terms(db, key).await {
-            // Some errors, such as a full disk, end the transaction. What followed would then commit piece by piece.
-            Err(error) if matches!(db, Connection::Sqlite(db) if db.is_in_transaction()) => {
-                tracing::warn!(%error, "cannot erase from the search index; it will be built anew");
-                clear(db, engine, profile).await
-            }
-            done => done,
-        },
-        // It goes with the messages, by a foreign key.
-        Engine::Postgres => Ok(()),
+    // On PostgreSQL they go with the messages, by a foreign key.
+    let Engine::Sqlite = engine else { return Ok(()) };
+    let sql = "DELETE FROM message_terms WHERE rowid IN (SELECT message_key FROM messages WHERE session_key = $1)";
+    match Sql::new(sql).bind(key.get()).execute(db).await {
+        Ok(0) => Ok(()),
+        Ok(_) => stamp::owe(db, profile, Owed { in_pages: 0, in_index: 1 }).await,
+        Err(error) => start_afresh(db, profile, error).await,
     }
 }
 
-async fn erase_terms(db: &mut Connection, key: SessionKey) -> Result<()> {
-    let sql = "DELETE FROM message_terms
-               WHERE rowid IN (SELECT message_key FROM messages WHERE session_key = $1)";
-    if Sql::new(sql).bind(key.get()).execute(db).await? > 0 {
-        // Deleting only marks the rows. Their terms stay in the index until it is rewritten.
-        Sql::new("INSERT INTO message_terms (message_terms) VALUES ('optimize')")
-            .execute(db)
-            .await?;
+/// A write's worth of merging SQLite's index into one segment, which drops the terms that are marked. The first
+/// step of a round chooses the segments. Returns whether there was anything to do.
+pub(crate) async fn merge(
+    db: &mut Connection,
+    profile: ProfileName,
+    begins_round: bool,
+) -> Result<bool> {
+    let written = || Sql::new("SELECT total_changes() AS count");
+    let before: u64 = written().one(db).await?.get("count")?;
+    let sql = Sql::new("INSERT INTO message_terms (message_terms, rank) VALUES ('merge', $1)");
+    match sql.bind(if begins_round { -PAGES_PER_MERGE } else { PAGES_PER_MERGE }).execute(db).await
+    {
+        Ok(_) => Ok(written().one(db).await?.get::<u64>("count")? - before > 1),
+        Err(error) => start_afresh(db, &profile, error).await.map(|()| false),
     }
-    Ok(())
+}
+
+/// An index that cannot be erased from is emptied.
+async fn start_afresh(db: &mut Connection, profile: &ProfileName, error: Error) -> Result<()> {
+    // Some errors, such as a full disk, end the transaction. What followed would then commit piece by piece.
+    if !matches!(db, Connection::Sqlite(db) if db.is_in_transaction()) {
+        return Err(error);
+    }
+    tracing::warn!(%error, "cannot erase from the search index; it will be built anew");
+    clear(db, Engine::Sqlite, profile).await
 }
 
 /// Leaves a profile with an empty, sound index, whatever state it was in.

@@ -48,7 +48,7 @@ use self::{
     stream::ReplyStream,
     survey::Loading,
 };
-use crate::{conversation::BYTES_PER_TOKEN, http, knowledge::View, owner::Owner};
+use crate::{conversation::BYTES_PER_TOKEN, http, owner::Owner};
 
 #[derive(Clone)]
 pub(crate) struct Model {
@@ -79,11 +79,6 @@ impl Model {
             vision: self.options.vision,
             ..Default::default()
         }
-    }
-
-    /// What its prompt needs of the knowledge at a snapshot.
-    pub(crate) fn view_at(&self, snapshot: u64) -> View {
-        View { snapshot: Some(snapshot), with_bodies: !self.options.tools }
     }
 
     /// Asks its endpoint about itself, and sends a request without attachments once.

@@ -1,13 +1,13 @@
 //! What to ask a model, in no provider's dialect.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::ModelOptions;
 use crate::conversation::Entry;
 
 /// A tool, as a model is told of it.
-#[derive(Deserialize, Serialize)]
+#[derive(Serialize)]
 pub(crate) struct Definition {
     pub(crate) name: String,
     pub(crate) description: String,

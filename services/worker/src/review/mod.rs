@@ -16,7 +16,6 @@ use afterword_proto::{
 
 use crate::{
     context::Context,
-    knowledge::{Knowledge, View},
     model::{Deltas, Failed, Reply, Request, ReviewMode},
 };
 
@@ -27,12 +26,10 @@ pub(crate) async fn run(
 ) -> Result<Ended> {
     let messages =
         &messages[messages.partition_point(|message| message.position <= task.after_position)..];
-    let (_, mut known) =
-        Knowledge::read(&context.worker.store, &context.session.0, View::NOW).await?;
-    task.held.iter().for_each(|edit| known.apply(edit));
+
     match context.model.options.review_mode {
-        ReviewMode::Tools => tools::review(context, messages, known, task).await?,
-        ReviewMode::Structured => structured::review(context, messages, known, task).await?,
+        ReviewMode::Tools => tools::review(context, messages, task).await?,
+        ReviewMode::Structured => structured::review(context, messages, task).await?,
     }
     Ok(Ended::default())
 }

@@ -1,7 +1,7 @@
 //! The review for models that can drive tools: the request that the next turn would send, with an
 //! instruction in place of a prompt, so that the provider's cache pays for nearly all of it.
 
-use std::sync::Arc;
+use std::{mem::replace, sync::Arc};
 
 use afterword_kit::Result;
 use afterword_proto::{
@@ -13,10 +13,10 @@ use super::{Window, windows};
 use crate::{
     context::Context,
     conversation::{Said, sent_bytes},
-    knowledge::Knowledge,
+    knowledge::{Items, Period},
     model::Failed,
-    prompt,
-    tools::{Outcome, Tool, Toolbox},
+    prompt::{Lists, Room},
+    tools::{Outcome, Toolbox, Use},
 };
 
 const INSTRUCTION: &str = include_str!("../../prompts/review.md");
@@ -24,26 +24,30 @@ const SKILLS: &str = include_str!("../../prompts/review_skills.md");
 const NEWER: &str = include_str!("../../prompts/review_newer.md");
 const FOCUS: &str = include_str!("../../prompts/review_focus.md");
 
-const ALLOWED: &[Tool] = &[Tool::Memory, Tool::SkillView, Tool::SkillManage];
-
-/// `known` is the profile's knowledge now, which may be newer than that in the system prompt.
 pub(super) async fn review(
     context: &Context<'_>,
     mut messages: &[Arc<MessageRecord>],
-    mut known: Knowledge,
+
     Review { focus, mut held, .. }: Review,
 ) -> Result<()> {
     // An eighth of the model's window is left for the review's own calls and their results.
     let capacity = context.model.options.window_bytes() / 8 * 7;
     let mut fits = usize::MAX;
+    let (mut newer, mut taken_in) = (read_newer(context).await?, 0);
     while let Some(first) = messages.first() {
-        let instruction = instruction(context, &known, &focus);
+        held[replace(&mut taken_in, held.len())..].iter().for_each(|edit| newer.apply(edit));
+        let instruction = instruction(context, &newer, &focus);
         let room = capacity.saturating_sub(
             context.request([Said::from(&instruction)]).len(&context.model.options),
         );
         let shown = windows::first(messages, room.min(fits));
 
-        let mut toolbox = Toolbox::new(ALLOWED, &known);
+        let mut toolbox = context.toolbox(Use::Review);
+        toolbox.memory_versions = newer
+            .memories
+            .iter()
+            .map(|memory| (memory.memory_id.clone(), memory.version))
+            .collect();
         toolbox.applied = held;
         let mut window = Window::open(context);
         let shown_bytes = shown.iter().map(|message| sent_bytes(message)).sum::<usize>();
@@ -64,20 +68,30 @@ pub(super) async fn review(
             }
         }
         held = toolbox.applied;
-        held.iter().for_each(|edit| known.apply(edit));
     }
     Ok(())
 }
 
-fn instruction(context: &Context<'_>, known: &Knowledge, focus: &str) -> NewMessage {
+fn room(context: &Context<'_>) -> Room {
+    Room::of(&context.model.options, context.worker.limits.knowledge_bytes)
+}
+
+/// What has been learned since the system prompt's snapshot.
+async fn read_newer(context: &Context<'_>) -> Result<Items> {
+    let (knowledge, period, room) =
+        (context.knowledge(), Period::since(context.snapshot()), room(context));
+    let memories = knowledge.memories(period, room.bytes, room.bytes_per_memory()).await?.memories;
+    Ok(Items { memories, skills: knowledge.skills(period, false).await? })
+}
+
+fn instruction(context: &Context<'_>, newer: &Items, focus: &str) -> NewMessage {
     let mut paragraphs = vec![INSTRUCTION.trim_end().to_owned()];
-    if context.permits(Tool::SkillManage) {
+    if !context.policy.learns_no_skills {
         paragraphs.push(SKILLS.trim_end().to_owned());
     }
-    let newer = known.newer_than(&context.knowledge);
-    let lists =
-        prompt::lists(&newer, &context.model.options, context.worker.limits.knowledge_bytes)
-            .join("\n");
+    let Lists { memories, skills, .. } =
+        Lists::new(newer.memories.clone(), false, &newer.skills, room(context));
+    let lists = [memories, skills].join("\n");
     if !lists.trim().is_empty() {
         paragraphs.push(format!("{NEWER}{}", lists.trim()));
     }
@@ -90,7 +104,7 @@ fn instruction(context: &Context<'_>, known: &Knowledge, focus: &str) -> NewMess
 /// Answers the model's calls until it makes no more, or the window's budget is spent.
 async fn converse(
     window: &mut Window<'_>,
-    toolbox: &mut Toolbox,
+    toolbox: &mut Toolbox<'_>,
     shown: &[Arc<MessageRecord>],
     instruction: NewMessage,
 ) -> Result<(), Failed> {
@@ -101,7 +115,7 @@ async fn converse(
         let Some(reply) = window.ask(&request).await? else { return Ok(()) };
         let mut results = Vec::new();
         for call in reply.calls() {
-            let outcome = toolbox.dispatch(context, call).await?;
+            let outcome = toolbox.dispatch(call).await?;
             match outcome {
                 Outcome::NotAllowed => window.refuse(EditReason::NotAllowed),
                 Outcome::Malformed(_) => window.refuse(EditReason::Malformed),

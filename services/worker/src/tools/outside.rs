@@ -11,8 +11,8 @@ use prost::Message;
 use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::Semaphore;
 
-use super::{Outcome, arguments};
-use crate::{context::Setting, mcp::ToolPolicy, model::Definition, owner::Decision};
+use super::{arguments, outcome::Outcome};
+use crate::{mcp::ToolPolicy, model::Definition, owner::Decision, setting::Setting};
 
 /// So that a server which hangs as it starts does not hold up the first turn of every new session.
 const RESPITE: Duration = Duration::from_secs(30);

@@ -5,7 +5,7 @@ mod gather;
 
 use std::collections::HashSet;
 
-use afterword_kit::{Error, Reason, Result, SessionId};
+use afterword_kit::{Error, Reason, Result, SessionId, pool};
 use afterword_proto::{internal::v1::MessageRecord, v1::*};
 
 pub(crate) use self::gather::{first, gather};
@@ -19,7 +19,10 @@ pub(crate) async fn import(
     call: Call,
     mut request: ImportSessionRequest,
 ) -> Result<ImportSessionResponse> {
-    let transcript = check::transcript(&mut request, call.node.options.limits.attachment_bytes)?;
+    let attachment_bytes = call.node.options.limits.attachment_bytes;
+    let checked =
+        move || check::transcript(&mut request, attachment_bytes).map(|found| (found, request));
+    let (transcript, request) = pool::run(call.store.name(), checked).await??;
     let ImportSessionRequest { session_id, title, source, model, instructions, append, .. } =
         request;
     let description = CreateSessionRequest {

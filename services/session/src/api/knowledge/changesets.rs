@@ -1,6 +1,6 @@
 //! Reading changesets, and ruling on them.
 
-use afterword_kit::Result;
+use afterword_kit::{Result, pool};
 use afterword_knowledge::rules::{Selection, no_changeset};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
@@ -24,10 +24,10 @@ pub(crate) async fn list(
         ..Default::default()
     };
     let page = call.store.changesets(query).await?;
-    Ok(ListChangesetsResponse {
-        next_page_token: list.token(page.more, page.entries.last().map(|entry| entry.revision)),
-        changesets: page.entries.into_iter().map(present::changeset).collect(),
-    })
+    let next_page_token = list.token(page.more, page.entries.last().map(|entry| entry.revision));
+    let with_diffs = || page.entries.into_iter().map(present::changeset).collect();
+    let changesets = pool::run(call.store.name(), with_diffs).await?;
+    Ok(ListChangesetsResponse { changesets, next_page_token })
 }
 
 pub(crate) async fn get(call: Call, request: GetChangesetRequest) -> Result<GetChangesetResponse> {
@@ -44,7 +44,8 @@ pub(crate) async fn get(call: Call, request: GetChangesetRequest) -> Result<GetC
         .entries
         .pop()
         .ok_or_else(|| no_changeset(changeset_id))?;
-    Ok(GetChangesetResponse { changeset: Some(present::changeset(entry)) })
+    let changeset = pool::run(call.store.name(), || present::changeset(entry)).await?;
+    Ok(GetChangesetResponse { changeset: Some(changeset) })
 }
 
 pub(crate) async fn approve(
@@ -52,7 +53,7 @@ pub(crate) async fn approve(
     request: ApproveChangesetRequest,
 ) -> Result<ApproveChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, None, |draft| {
+    commit(&call, Author::User, needs(&selection), |draft| {
         Ok(ApproveChangesetResponse { edit_ids: draft.approve(&selection, request.force)? })
     })
     .await
@@ -63,7 +64,7 @@ pub(crate) async fn reject(
     request: RejectChangesetRequest,
 ) -> Result<RejectChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, None, |draft| {
+    commit(&call, Author::User, needs(&selection), |draft| {
         Ok(RejectChangesetResponse { edit_ids: draft.reject(&selection)? })
     })
     .await
@@ -74,7 +75,7 @@ pub(crate) async fn revert(
     request: RevertChangesetRequest,
 ) -> Result<RevertChangesetResponse> {
     let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, None, |draft| {
+    commit(&call, Author::User, needs(&selection), |draft| {
         let (edit_ids, overlaps) = draft.revert(&selection)?;
         Ok(RevertChangesetResponse { edit_ids, overlaps })
     })
@@ -84,4 +85,11 @@ pub(crate) async fn revert(
 fn select<'a>(changeset_id: &'a str, edit_ids: &'a [String]) -> Result<Selection<'a>> {
     edit_ids.iter().try_for_each(|id| input::id("edit_ids", id).map(drop))?;
     Ok(Selection { changeset_id: input::id("changeset_id", changeset_id)?, edit_ids })
+}
+
+fn needs(selection: &Selection<'_>) -> internal::ListEditsRequest {
+    internal::ListEditsRequest {
+        changeset_id: selection.changeset_id.to_owned(),
+        ..Default::default()
+    }
 }

@@ -7,7 +7,7 @@ use afterword_proto::{
     v1::*,
 };
 
-use super::{Call, author, commit, input, page, require};
+use super::{Call, author, input, page, require};
 
 pub(crate) async fn list(call: Call, request: ListMemoriesRequest) -> Result<ListMemoriesResponse> {
     let (edits, next_page_token) =
@@ -33,7 +33,7 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
         _ => (EditAction::Replace, memory_id),
     };
     let item = Item::from(Memory { memory_id, target, content, ..Memory::default() });
-    commit(&call, author(request.author)?, Some(&item), |draft| {
+    super::put(&call, author(request.author)?, &item, |draft| {
         if action == EditAction::Replace {
             require(draft, &item, expected_version)?;
         }
@@ -48,11 +48,6 @@ pub(crate) async fn delete(
     request: DeleteMemoryRequest,
 ) -> Result<DeleteMemoryResponse> {
     let item = Item::memory_named(input::id("memory_id", &request.memory_id)?);
-    commit(&call, Author::User, Some(&item), |draft| {
-        require(draft, &item, request.expected_version)?;
-        Ok(DeleteMemoryResponse {
-            changeset_id: draft.write(EditAction::Remove, item.clone()).changeset_id,
-        })
-    })
-    .await
+    let respond = |changeset_id| DeleteMemoryResponse { changeset_id };
+    super::delete(&call, &item, request.expected_version, request.erase, respond).await
 }

@@ -7,8 +7,8 @@ pub(crate) mod skills;
 use afterword_kit::{Error, Reason, Result};
 use afterword_knowledge::rules::{Draft, Origin};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, ListEditsRequest},
-    v1::Author,
+    internal::v1::{EditRecord, Item, ListEditsRequest, ListItemsRequest, Receipt},
+    v1::{Author, EditAction},
 };
 
 use super::{
@@ -17,24 +17,75 @@ use super::{
 };
 use crate::learning;
 
-/// Has `edit` work on the current knowledge and commits that, again if the knowledge changes meanwhile.
-/// With `only`, it is shown no other item.
+/// Has `edit` work on the items that `needs` names and commits that, again if one of them changes meanwhile.
 async fn commit<R: prost::Message>(
     call: &Call,
     author: Author,
-    only: Option<&Item>,
+    needs: ListEditsRequest,
     edit: impl Fn(&mut Draft) -> Result<R>,
 ) -> Result<R> {
-    learning::until_committed(|| async {
-        let mut draft = learning::draft(&call.store, Origin::Client(author), only).await?;
+    commit_showing(call, author, needs, None, edit).await
+}
+
+/// As `commit`, for one item, whose text the response has. So its receipt is erased with it.
+async fn put<R: prost::Message>(
+    call: &Call,
+    author: Author,
+    item: &Item,
+    edit: impl Fn(&mut Draft) -> Result<R>,
+) -> Result<R> {
+    commit_showing(call, author, learning::only(item), Some(item), edit).await
+}
+
+async fn commit_showing<R: prost::Message>(
+    call: &Call,
+    author: Author,
+    needs: ListEditsRequest,
+    shown: Option<&Item>,
+    edit: impl Fn(&mut Draft) -> Result<R>,
+) -> Result<R> {
+    Box::pin(learning::until_committed(|| async {
+        let mut draft = learning::draft(&call.store, Origin::Client(author), needs.clone()).await?;
         let response = match edit(&mut draft) {
             Ok(response) => response,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        call.store.commit_knowledge(draft.into_guarded_change(), call.receipt(&response)).await?;
+        let item_key = shown.map_or_else(String::new, Item::key);
+        let receipt = call.receipt(&response).map(|receipt| Receipt { item_key, ..receipt });
+        call.store.commit_knowledge(draft.into_change().unwrap_or_default(), receipt).await?;
         Ok(Ok(response))
-    })
+    }))
     .await?
+}
+
+/// Removes an item, or erases it with its history. `respond` is given the removal's changeset, if there is one.
+async fn delete<R: prost::Message>(
+    call: &Call,
+    item: &Item,
+    expected_version: Option<u32>,
+    erase: bool,
+    respond: impl Fn(String) -> R,
+) -> Result<R> {
+    if !erase {
+        return commit(call, Author::User, learning::only(item), |draft| {
+            require(draft, item, expected_version)?;
+            Ok(respond(draft.write(EditAction::Remove, item.clone()).changeset_id))
+        })
+        .await;
+    }
+    let edit = |draft: &mut Draft| {
+        draft.ledger.of(item).next().ok_or_else(|| not_found(item))?;
+        require_version(
+            draft.ledger.latest(item).map_or(0, EditRecord::version),
+            expected_version,
+        )?;
+        draft.erase(item);
+        Ok(respond(String::new()))
+    };
+    let response =
+        call.with_room(|| commit(call, Author::User, learning::only(item), edit)).await?;
+    call.node.workers.drop_agents(call.profile()).await;
+    Ok(response)
 }
 
 /// A page of the items whose keys have this prefix, and the next page's token.
@@ -44,16 +95,17 @@ async fn page(
     page_size: i32,
     page_token: &str,
 ) -> Result<(Vec<EditRecord>, String)> {
-    let list = List::new(call, &[key_prefix]);
-    let request = ListEditsRequest {
+    let list = List::new(call, &["items", key_prefix]);
+    let request = ListItemsRequest {
         key_prefix: key_prefix.to_owned(),
         without_bodies: true,
-        after: list.cursor(page_token)?,
+        after_key: list.cursor(page_token)?.unwrap_or_default(),
         limit: paging::limit(page_size)?,
         ..Default::default()
     };
-    let page = call.store.edits(request).await?;
-    Ok((page.edits, list.token(true, page.cursor)))
+    let page = call.store.items(request).await?;
+    let next_page_token = list.token(page.more, page.items.last().map(|last| last.item().key()));
+    Ok((page.items, next_page_token))
 }
 
 fn author(value: i32) -> Result<Author> {

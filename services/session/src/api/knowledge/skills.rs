@@ -1,14 +1,15 @@
 //! Listing, reading, putting and deleting skills.
 
-use afterword_kit::{Error, Reason, Result};
+use afterword_kit::{Error, Reason, Result, pool};
 use afterword_knowledge::{rules::as_written, skill};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, ListEditsRequest},
+    internal::v1::{EditRecord, Item, ListEditsRequest, ListItemsRequest},
     v1::*,
 };
 use prost::Message;
 
-use super::{Call, author, commit, input, not_found, page, require, require_version};
+use super::{Call, author, input, not_found, page, require_version};
+use crate::learning;
 
 /// gRPC's default limit, less room for what frames the skill and its files' data.
 const RESPONSE_BYTES: usize = (4 << 20) - (64 << 10);
@@ -25,15 +26,22 @@ pub(crate) async fn list(call: Call, request: ListSkillsRequest) -> Result<ListS
 pub(crate) async fn get(call: Call, request: GetSkillRequest) -> Result<GetSkillResponse> {
     let GetSkillRequest { name, version, whole, .. } = request;
     let item = named(&name)?;
-    let query = ListEditsRequest {
-        item_key: item.key(),
-        history: version > 0,
-        version,
-        with_files: true,
-        limit: 1,
-        ..Default::default()
+    let found = match version {
+        0 => {
+            let query = ListItemsRequest {
+                item_key: item.key(),
+                with_files: true,
+                limit: 1,
+                ..Default::default()
+            };
+            call.store.items(query).await?.items
+        }
+        _ => {
+            let query = ListEditsRequest { version, with_files: true, ..learning::only(&item) };
+            call.store.histories(query).await?.edits
+        }
     };
-    match call.store.edits(query).await?.edits.first().and_then(EditRecord::skill) {
+    match found.first().and_then(EditRecord::skill) {
         Some(skill) if whole => Ok(GetSkillResponse { skill: Some(skill), truncated: false }),
         Some(skill) => Ok(fitted(skill)),
         None if version == 0 => Err(not_found(&item)),
@@ -48,8 +56,8 @@ pub(crate) async fn get(call: Call, request: GetSkillRequest) -> Result<GetSkill
 
 pub(crate) async fn exists(call: &Call, name: &str) -> Result<bool> {
     let item_key = Item::skill_named(name).key();
-    let query = ListEditsRequest { item_key, without_bodies: true, limit: 1, ..Default::default() };
-    Ok(!call.store.edits(query).await?.edits.is_empty())
+    let query = ListItemsRequest { item_key, without_bodies: true, limit: 1, ..Default::default() };
+    Ok(!call.store.items(query).await?.items.is_empty())
 }
 
 /// With the data of as many files as a client takes by default.
@@ -76,11 +84,16 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
         ));
     }
     skill.files.iter_mut().for_each(|file| file.sha256.clear());
-    let skill = as_written(skill);
-    skill::check(&skill).map_err(|fault| Error::new(Reason::InvalidField, fault))?;
+    let checked = || {
+        let skill = as_written(skill);
+        skill::check(&skill)
+            .map(|()| skill)
+            .map_err(|fault| Error::new(Reason::InvalidField, fault))
+    };
+    let skill = pool::run(call.store.name(), checked).await??;
     let (item, stored_form) = (Item::from(skill.clone()), without_data(skill));
 
-    commit(&call, author(request.author)?, Some(&item), |draft| {
+    super::put(&call, author(request.author)?, &item, |draft| {
         let current = draft.current(&item).and_then(EditRecord::skill);
         require_version(
             current.as_ref().map_or(0, |skill| skill.version),
@@ -106,13 +119,8 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
 
 pub(crate) async fn delete(call: Call, request: DeleteSkillRequest) -> Result<DeleteSkillResponse> {
     let item = named(&request.name)?;
-    commit(&call, Author::User, Some(&item), |draft| {
-        require(draft, &item, request.expected_version)?;
-        Ok(DeleteSkillResponse {
-            changeset_id: draft.write(EditAction::Remove, item.clone()).changeset_id,
-        })
-    })
-    .await
+    let respond = |changeset_id| DeleteSkillResponse { changeset_id };
+    super::delete(&call, &item, request.expected_version, request.erase, respond).await
 }
 
 fn named(name: &str) -> Result<Item> {

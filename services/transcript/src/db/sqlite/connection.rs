@@ -12,7 +12,7 @@ use rusqlite::{
 };
 use tokio::sync::OwnedMutexGuard;
 
-use super::readers::Readers;
+use super::{handle::Hold, readers::Readers};
 use crate::{
     db::{Row, Value, row::Cell},
     error::{Error, Result},
@@ -24,21 +24,23 @@ pub(crate) struct Connection {
     /// Taken only to be given back.
     raw: Option<rusqlite::Connection>,
     lender: Option<Arc<Readers>>,
+    /// Released after the connection has closed.
+    hold: Option<Hold>,
     /// A stopgap's. It comes last, so that it is released after the connection has closed.
     opening: Option<OwnedMutexGuard<()>>,
 }
 
 impl Connection {
     pub(crate) fn in_memory(set_up: &str) -> Result<Self> {
-        Self::new(rusqlite::Connection::open_in_memory()?, set_up)
+        Self::new(rusqlite::Connection::open_in_memory()?, None, set_up)
     }
 
-    pub(super) fn new(raw: rusqlite::Connection, set_up: &str) -> Result<Self> {
+    pub(super) fn new(raw: rusqlite::Connection, hold: Option<Hold>, set_up: &str) -> Result<Self> {
         raw.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         // Otherwise a statement is planned again whenever its `LIMIT` is bound.
         raw.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         raw.execute_batch(set_up)?;
-        Ok(Self { raw: Some(raw), lender: None, opening: None })
+        Ok(Self { raw: Some(raw), lender: None, hold, opening: None })
     }
 
     /// When it is dropped it goes back, out of any transaction.
@@ -93,7 +95,12 @@ impl Drop for Connection {
     fn drop(&mut self) {
         let Some(lender) = self.lender.take() else { return };
         if !self.is_in_transaction() || self.execute("ROLLBACK", &[]).is_ok() {
-            lender.take_back(Self { raw: self.raw.take(), lender: None, opening: None });
+            lender.take_back(Self {
+                raw: self.raw.take(),
+                lender: None,
+                hold: self.hold.take(),
+                opening: None,
+            });
         }
     }
 }

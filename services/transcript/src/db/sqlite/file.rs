@@ -11,7 +11,7 @@ use std::{
 use afterword_kit::ProfileName;
 use tokio::fs;
 
-use super::{CONTROL_FILE, PROFILES_FOLDER, at, sync_directory};
+use super::{CONTROL_FILE, PROFILES_FOLDER, at, handle::Handle, sync_directory};
 use crate::{
     db::migrations::{self, Schema},
     error::{Error, Result},
@@ -25,16 +25,17 @@ pub(crate) struct DataFile {
     path: PathBuf,
     /// `None` for the control file.
     profile: Option<ProfileName>,
+    pub(super) handle: Handle,
 }
 
 impl DataFile {
     pub(crate) fn control(directory: &Path) -> Self {
-        Self { path: directory.join(CONTROL_FILE), profile: None }
+        Self { path: directory.join(CONTROL_FILE), profile: None, handle: Handle::default() }
     }
 
     pub(crate) fn of_profile(directory: &Path, profile: &ProfileName) -> Self {
         let path = directory.join(PROFILES_FOLDER).join(format!("{profile}.db"));
-        Self { path, profile: Some(profile.clone()) }
+        Self { path, profile: Some(profile.clone()), handle: Handle::default() }
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -2,11 +2,13 @@
 
 mod connection;
 mod file;
+mod handle;
 mod in_use;
 pub(crate) mod opening;
 mod profiles;
 mod readers;
 mod reserve;
+mod scrub;
 mod writer;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -20,6 +22,7 @@ pub(crate) use self::{
     in_use::{InUse, Purpose},
     profiles::ProfileFiles,
     readers::Readers,
+    scrub::scrub,
     writer::{Transaction, Writer},
 };
 use super::{Database, Sql, migrations};
@@ -66,7 +69,7 @@ fn database(file: &DataFile) -> Database {
 async fn prepare(file: &DataFile, database: &Database) -> Result<()> {
     let prepare = async {
         let mut db = database.reader().await?;
-        let is_current = migrations::is_current_file(&mut db, file).await?;
+        let is_current = migrations::version_of_file(&mut db, file).await? == file.schema().len();
         let mode: String =
             Sql::new("PRAGMA journal_mode").one(&mut db).await?.get("journal_mode")?;
         drop(db);

@@ -22,17 +22,17 @@ pub(crate) enum Reader {
 }
 
 pub(crate) fn for_writing(file: &DataFile, set_up: &str) -> Result<Connection> {
-    let raw = open(file)?;
+    let (hold, raw) = (Some(file.handle.hold()), open(file)?);
     if raw.is_readonly(MAIN_DB)? {
         return Err(Error::ReadOnly);
     }
-    Connection::new(raw, set_up)
+    Connection::new(raw, hold, set_up)
 }
 
 pub(crate) fn for_reading(file: &DataFile) -> Result<Reader> {
-    let raw = open(file)?;
+    let (hold, raw) = (Some(file.handle.hold()), open(file)?);
     let kind = if raw.is_readonly(MAIN_DB)? { Reader::Stopgap } else { Reader::Ordinary };
-    match Connection::new(raw, READER_SET_UP) {
+    match Connection::new(raw, hold, READER_SET_UP) {
         Err(error) if error.is_from_opening_a_log() => {
             stopgap(file).map(Reader::Stopgap).map_err(|_| error)
         }
@@ -67,7 +67,8 @@ fn stopgap(file: &DataFile) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
         | OpenFlags::SQLITE_OPEN_URI
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let raw = rusqlite::Connection::open_with_flags(uri, flags)?;
+    let (hold, raw) =
+        (Some(file.handle.hold()), rusqlite::Connection::open_with_flags(uri, flags)?);
     raw.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    Connection::new(raw, set_up)
+    Connection::new(raw, hold, set_up)
 }

@@ -44,12 +44,13 @@ impl ProfileFiles {
         DataFile::of_profile(&self.directory, profile)
     }
 
-    /// The profile's database, if `exists` succeeds.
-    pub(crate) async fn get(
+    /// The profile's database, if `exists` succeeds. `upgrade` follows its migrations, before anyone is given it.
+    pub(crate) async fn get<F: Future<Output = Result<()>>>(
         &self,
         profile: &ProfileName,
         purpose: Purpose,
         exists: impl Future<Output = Result<()>>,
+        upgrade: impl FnOnce(Database) -> F,
     ) -> Result<(Database, InUse)> {
         let known = self.find(profile, exists).await?;
         let Known { file, database, prepared } = &*known;
@@ -59,7 +60,13 @@ impl ProfileFiles {
             return Err(if is_erased { Error::no_profile(profile) } else { error });
         }
         let in_use = self.open.admit(profile, database, purpose).await;
-        prepared.get_or_try_init(|| Box::pin(super::prepare(file, database))).await?;
+        let prepare = || {
+            Box::pin(async {
+                super::prepare(file, database).await?;
+                upgrade(database.clone()).await.map_err(super::at(file.path()))
+            })
+        };
+        prepared.get_or_try_init(prepare).await?;
         Ok((database.clone(), in_use))
     }
 
@@ -108,7 +115,7 @@ impl ProfileFiles {
         self.file(profile).erase().await
     }
 
-    /// Does what [`Database::purge`] had to leave for later, and closes the connections that are not in use.
+    /// Does what [`Database::empty_log`] had to leave for later, and closes the connections that are not in use.
     pub(crate) async fn tidy(&self) -> Result<()> {
         let mut outcome = Ok(());
         for database in self.databases().await {

@@ -46,7 +46,7 @@ struct Job {
 }
 
 pub(crate) struct Writer {
-    file: DataFile,
+    pub(super) file: DataFile,
     /// Held by whoever opens a connection to the file.
     opening: Arc<tokio::sync::Mutex<()>>,
     /// One for each job that is queued or running.
@@ -183,19 +183,13 @@ impl Writer {
         Ok(outcomes)
     }
 
-    /// Folds the WAL into the file and empties it, so that no earlier version of a page is left.
-    ///
-    /// A reader, such as a backup, can keep that from happening. Every write would wait behind it, so it is left for later.
+    /// Empties the WAL, now or at a later `truncate_log_if_owed`.
     pub(crate) async fn truncate_log(self: &Arc<Self>) -> Result<()> {
         self.owes_truncation.store(true, Ordering::Relaxed);
         let writer = Arc::clone(self);
         self.write(Transaction::None, |db| {
             Box::pin(async move {
-                writer.owes_truncation.store(true, Ordering::Relaxed);
-                Sql::new("PRAGMA busy_timeout = 250").execute(db).await?;
-                let row = Sql::new("PRAGMA wal_checkpoint(TRUNCATE)").one(db).await?;
-                Sql::new("PRAGMA busy_timeout = 5000").execute(db).await?;
-                writer.owes_truncation.store(row.get("busy")?, Ordering::Relaxed);
+                writer.owes_truncation.store(!fold_log(db).await?, Ordering::Relaxed);
                 Ok(())
             })
         })
@@ -245,6 +239,16 @@ impl Queue {
         let count = shared.take(MAX_GROUP).count().max(1).min(self.jobs.len());
         self.jobs.drain(..count).collect()
     }
+}
+
+/// Folds the WAL into the file and empties it, and returns whether it could.
+///
+/// A reader, such as a backup, can keep that from happening. Every write would wait behind it, so this soon gives up.
+pub(super) async fn fold_log(db: &mut Connection) -> Result<bool> {
+    Sql::new("PRAGMA busy_timeout = 250").execute(db).await?;
+    let row = Sql::new("PRAGMA wal_checkpoint(TRUNCATE)").one(db).await?;
+    Sql::new("PRAGMA busy_timeout = 5000").execute(db).await?;
+    Ok(!row.get("busy")?)
 }
 
 async fn transact(

@@ -1,14 +1,11 @@
 //! Changesets, each read with all that its diffs need.
 
 use afterword_kit::ProfileName;
-use afterword_proto::{
-    internal::v1::{
-        ChangesetEntry, ChangesetRecord, Item, ListChangesetsRequest, changeset_entry::Step,
-    },
-    v1::EditOutcome,
+use afterword_proto::internal::v1::{
+    ChangesetEntry, ChangesetRecord, Item, ListChangesetsRequest, changeset_entry::Step,
 };
 
-use super::{edits, skills};
+use super::{PENDING, edits, skills};
 use crate::{
     db::{Connection, Page, Row, Sql},
     error::Result,
@@ -31,19 +28,31 @@ pub(crate) async fn list(
     profile: &ProfileName,
     request: &ListChangesetsRequest,
 ) -> Result<Page<ChangesetEntry>> {
-    let sql = "SELECT revision, record FROM changesets c
-               WHERE profile = $1 AND revision < $2 AND ($3 = '' OR changeset_id = $3)
-                   AND ($4 = '' OR session_id = $4) AND ($5 = 0 OR EXISTS (
-                       SELECT 1 FROM judged_edits e
-                       WHERE e.changeset_id = c.changeset_id AND e.outcome = $6 AND e.withdrawn = 0))
-               ORDER BY revision DESC LIMIT $7";
-    let sql = Sql::new(sql).bind(profile).bind(request.before_revision.unwrap_or(u64::MAX));
-    let sql = sql.bind(&request.changeset_id).bind(&request.session_id).bind(request.pending_only);
+    // An engine would plan one statement for all of them, and read through the profile for each.
+    let filter = |is_set: bool, condition: &str, otherwise: &str| {
+        if is_set { condition } else { otherwise }.to_owned()
+    };
+    let pending = format!(
+        "changeset_id IN (SELECT changeset_id FROM judged_edits
+           WHERE profile = $1 AND outcome = {PENDING} AND withdrawn = 0)"
+    );
+    let filters = [
+        filter(!request.changeset_id.is_empty(), "changeset_id = $3", "$3 = ''"),
+        filter(!request.session_id.is_empty(), "session_id = $4", "$4 = ''"),
+        filter(request.pending_only, &pending, "1 = 1"),
+    ];
+    let sql = Sql::new(format!(
+        "SELECT revision, record FROM changesets WHERE profile = $1 AND revision < $2 AND {}
+         ORDER BY revision DESC LIMIT $5",
+        filters.join(" AND ")
+    ));
+    let sql = sql.bind(profile).bind(request.before_revision.unwrap_or(u64::MAX));
+    let sql = sql.bind(&request.changeset_id).bind(&request.session_id);
     let read = |row: &Row| {
         let changeset = Some(row.record("record")?);
         Ok(ChangesetEntry { revision: row.get("revision")?, changeset, steps: Vec::new() })
     };
-    let found = sql.bind(i32::from(EditOutcome::Pending)).page(db, request.limit, read).await?;
+    let found = sql.page(db, request.limit, read).await?;
 
     let mut page = Page::new(request.limit);
     for entry in found.items {
@@ -80,8 +89,14 @@ async fn steps(
     Ok(steps)
 }
 
-pub(super) async fn erase_empty(db: &mut Connection, profile: &ProfileName) -> Result<()> {
-    let sql = "DELETE FROM changesets WHERE profile = $1
-                   AND NOT EXISTS (SELECT 1 FROM edits e WHERE e.changeset_id = changesets.changeset_id)";
-    Sql::new(sql).bind(profile).execute(db).await.map(drop)
+/// Empty if a client made it.
+pub(super) async fn run_id(db: &mut Connection, changeset_id: &str) -> Result<String> {
+    let sql = Sql::new("SELECT record FROM changesets WHERE changeset_id = $1").bind(changeset_id);
+    Ok(sql.one(db).await?.record::<ChangesetRecord>("record")?.run_id)
+}
+
+pub(super) async fn delete_if_empty(db: &mut Connection, changeset_id: &str) -> Result<()> {
+    let sql = "DELETE FROM changesets WHERE changeset_id = $1
+           AND NOT EXISTS (SELECT 1 FROM edits WHERE changeset_id = $1)";
+    Sql::new(sql).bind(changeset_id).execute(db).await.map(drop)
 }

@@ -1,11 +1,12 @@
 //! Which messages an edit rests on. A citation holds for a message and for every fork's copy of it.
 
-use afterword_kit::{ProfileName, Reason};
+use afterword_kit::Reason;
 use afterword_proto::{
     internal::v1::{Citation, EditRecord},
-    v1::{EditOutcome, Evidence},
+    v1::Evidence,
 };
 
+use super::APPLIED;
 use crate::{
     db::{Connection, Sql},
     error::{Error, Result},
@@ -65,33 +66,48 @@ pub(super) async fn attach(db: &mut Connection, edits: &mut [EditRecord]) -> Res
     Ok(())
 }
 
-pub(super) async fn any_from(
+/// The keys of the items with an edit that cites any copy of a session's rows from a position on.
+pub(crate) async fn items_from(
     db: &mut Connection,
     session: SessionKey,
     position: u64,
-) -> Result<bool> {
-    let sql = Sql::new(format!("SELECT c.edit_id {OF_ROWS} LIMIT 1"));
-    Ok(sql.bind(session.get()).bind(position).optional(db).await?.is_some())
+) -> Result<Vec<String>> {
+    let sql = Sql::new(format!(
+        "SELECT DISTINCT item_key FROM edits WHERE edit_id IN (SELECT c.edit_id {OF_ROWS})"
+    ));
+    sql.bind(session.get()).bind(position).column(db, "item_key").await
 }
 
 /// The changesets with an applied edit that stands only by a session's rows from a position on.
 pub(crate) async fn resting_on(
     db: &mut Connection,
-    profile: &ProfileName,
     session: SessionKey,
     position: u64,
 ) -> Result<Vec<String>> {
     let sql = Sql::new(format!(
         "SELECT DISTINCT changeset_id FROM edits e
          WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.rewound_by IS NULL)
-             AND profile = $3 AND anchored = 1 AND outcome = $4
+             AND anchored = 1 AND outcome = {APPLIED}
              AND NOT EXISTS (SELECT 1 FROM witnesses w
                  WHERE w.edit_id = e.edit_id AND (w.session_key <> $1 OR w.position < $2))
          ORDER BY changeset_id LIMIT 10000"
     ));
-    let sql = sql.bind(session.get()).bind(position).bind(profile);
-    let rows = sql.bind(i32::from(EditOutcome::Applied)).all(db).await?;
-    rows.iter().map(|row| row.get("changeset_id")).collect()
+    sql.bind(session.get()).bind(position).column(db, "changeset_id").await
+}
+
+/// Lets the applied edits that stand by this session alone stand without it: any removal, so that what it removed
+/// never comes back; and unless it is to `forget`, any other but those that a fork has a copy of and has undone.
+pub(super) async fn release(db: &mut Connection, session: SessionKey, forget: bool) -> Result<()> {
+    let sql = Sql::new(format!(
+        "UPDATE edits SET anchored = 0
+         WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.rewound_by IS NULL) AND outcome = {APPLIED}
+           AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key <> $1)
+           AND (removes = 1 OR $3 = 0 AND EXISTS (
+             SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND NOT EXISTS (
+               SELECT 1 FROM messages m
+               WHERE (m.message_key = w.lineage OR m.root_key = w.lineage) AND m.session_key <> $1)))"
+    ));
+    sql.bind(session.get()).bind(0).bind(forget).execute(db).await.map(drop)
 }
 
 /// A citation moves to another session's copy of its message, if there is one.

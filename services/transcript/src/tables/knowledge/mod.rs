@@ -1,100 +1,78 @@
-//! A profile's knowledge: changesets, their edits, and the messages that those cite.
+//! A profile's knowledge: changesets, their edits, the messages that those cite, and the items that they make.
 //!
-//! No item is stored as such. It is its latest edit that stands, so any revision can be read again, and
-//! an undo unlearns by hiding the cited rows.
+//! The edits are the record. An item is its latest edit that stands, so an undo unlearns by hiding the cited
+//! rows; `items` names that edit for each, and is settled by the [`Revision`] that changed it.
 
 pub(crate) mod changesets;
 pub(crate) mod citations;
 pub(crate) mod edits;
+pub(crate) mod erasure;
+pub(crate) mod items;
+pub(crate) mod keys;
+mod revision;
 pub(crate) mod skills;
+pub(crate) mod stamp;
 
-use afterword_kit::{ProfileName, Reason};
-use afterword_proto::internal::v1::KnowledgeChange;
+use afterword_kit::Reason;
+use afterword_proto::{internal::v1::KnowledgeChange, v1::EditOutcome};
 
+pub(crate) use self::revision::Revision;
 use super::sessions::SessionKey;
 use crate::{
-    db::{Connection, Sql},
+    db::Connection,
     error::{Error, Result},
 };
 
-pub(crate) async fn revision(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
-    let sql = Sql::new("SELECT revision FROM knowledge WHERE profile = $1").bind(profile);
-    sql.optional(db).await?.map_or(Ok(0), |row| row.get("revision"))
-}
+const APPLIED: i32 = EditOutcome::Applied as i32;
+const PENDING: i32 = EditOutcome::Pending as i32;
+const REFUSED: i32 = EditOutcome::Refused as i32;
 
-/// Keeps other writers of this profile's knowledge out until the transaction ends, and gives the revision.
-pub(super) async fn lock(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
-    let sql = "INSERT INTO knowledge (profile, revision) VALUES ($1, 0)
-               ON CONFLICT (profile) DO UPDATE SET revision = knowledge.revision RETURNING revision";
-    Sql::new(sql).bind(profile).one(db).await?.get("revision")
-}
-
-async fn raise(db: &mut Connection, profile: &ProfileName) -> Result<()> {
-    let sql = "UPDATE knowledge SET revision = revision + 1 WHERE profile = $1";
-    Sql::new(sql).bind(profile).execute(db).await.map(drop)
-}
-
-/// Applies a change, if it was decided on the current revision. Its citations are of `session`'s rows.
+/// Applies a change, if its items are as it found them. Its citations are of `session`'s rows.
 pub(crate) async fn apply(
     db: &mut Connection,
-    profile: &ProfileName,
+    revision: &mut Revision<'_>,
     session: Option<SessionKey>,
     change: KnowledgeChange,
 ) -> Result<()> {
-    let KnowledgeChange { base_revision, changeset, edits, rulings, corroborations } = change;
-    if lock(db, profile).await? != base_revision {
-        let message = "the profile's knowledge changed meanwhile; try again";
-        return Err(Error::refused(Reason::KnowledgeConflict, message));
+    let KnowledgeChange { guards, changeset, edits, rulings, corroborations, erase } = change;
+    let (profile, number) = (revision.profile, revision.number());
+    for (item_key, seen) in &guards {
+        if items::revision(db, profile, item_key).await? != *seen {
+            return Err(conflict());
+        }
+        revision.extends(item_key.clone());
     }
-    if changeset.is_none() && rulings.is_empty() && corroborations.is_empty() {
-        return Ok(());
-    }
-    let revision = base_revision + 1;
+    let guarded = |item_key: String| match guards.contains_key(&item_key) {
+        true => Ok(item_key),
+        false => {
+            Err(afterword_kit::Error::invalid("guards", "must have each item that is written"))
+        }
+    };
+
     if let Some(changeset) = &changeset {
-        changesets::insert(db, profile, revision, changeset).await?;
+        changesets::insert(db, profile, number, changeset).await?;
     }
     for edit in edits {
-        edits::insert(db, profile, session, revision, edit).await?;
+        if edit.outcome() != EditOutcome::Refused {
+            let item_key = guarded(edit.item().key())?;
+            if edit.removes() {
+                revision.revises(item_key);
+            }
+        }
+        edits::insert(db, profile, session, number, edit).await?;
     }
     for (edit_id, ruling) in &rulings {
-        edits::rule(db, profile, revision, edit_id, ruling).await?;
+        revision.revises(guarded(edits::rule(db, profile, number, edit_id, ruling).await?)?);
     }
     for more in corroborations {
         citations::insert(db, session, &more.edit_id, more.citation.unwrap_or_default()).await?;
     }
-    raise(db, profile).await
-}
-
-/// Call it before rows are hidden or restored. If any is cited, those who keep a copy must read again.
-pub(crate) async fn before_marking(
-    db: &mut Connection,
-    profile: &ProfileName,
-    session: SessionKey,
-    from_position: u64,
-) -> Result<()> {
-    lock(db, profile).await?;
-    if citations::any_from(db, session, from_position).await? {
-        raise(db, profile).await?;
+    if !erase.is_empty() {
+        erasure::of_item(db, revision, &guarded(erase)?).await?;
     }
     Ok(())
 }
 
-/// Erases a session's quotes, and the edits that nothing else speaks for; but unless it is to `forget`, what
-/// is applied stays. Call it while the session's messages still exist.
-pub(crate) async fn erase_session(
-    db: &mut Connection,
-    profile: &ProfileName,
-    (session, session_id): (SessionKey, &str),
-    forget: bool,
-) -> Result<()> {
-    lock(db, profile).await?;
-    if !forget {
-        edits::release_from(db, profile, session).await?;
-    }
-    citations::erase_session(db, session).await?;
-    if edits::erase_uncited(db, profile, session_id).await? {
-        changesets::erase_empty(db, profile).await?;
-        skills::erase_unused(db, profile).await?;
-    }
-    raise(db, profile).await
+pub(crate) fn conflict() -> Error {
+    Error::refused(Reason::KnowledgeConflict, "a memory or a skill changed meanwhile; try again")
 }

@@ -1,6 +1,6 @@
 //! What is kept beside a skill's edits: its files, by content, and how often it is used.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use afterword_kit::{ProfileName, now_micros};
 use afterword_proto::{
@@ -41,27 +41,50 @@ pub(super) async fn load_files(
     Ok(())
 }
 
-/// Erases the files and the counts that no edit has any more.
-pub(super) async fn erase_unused(db: &mut Connection, profile: &ProfileName) -> Result<()> {
-    let sql = "DELETE FROM skill_uses WHERE profile = $1 AND item_key NOT IN (SELECT item_key FROM edits WHERE profile = $1)";
-    Sql::new(sql).bind(profile).execute(db).await?;
-
-    let mut used = HashSet::new();
-    let sql =
-        Sql::new("SELECT record FROM edits WHERE profile = $1 AND item_key > $2").bind(profile);
-    for row in sql.bind(Item::SKILLS).all(db).await? {
-        let edit: EditRecord = row.record("record")?;
-        let files = edit.item().as_skill().into_iter().flat_map(|skill| &skill.files);
-        used.extend(files.map(|file| file.sha256.clone()));
+pub(super) async fn load_all_files(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edits: &mut [EditRecord],
+) -> Result<()> {
+    for skill in edits.iter_mut().filter_map(|edit| edit.item.as_mut()?.as_skill_mut()) {
+        load_files(db, profile, &mut skill.files).await?;
     }
-    for row in
-        Sql::new("SELECT sha256 FROM skill_files WHERE profile = $1").bind(profile).all(db).await?
-    {
-        let sha256: String = row.get("sha256")?;
-        if !used.contains(&sha256) {
-            let sql = Sql::new("DELETE FROM skill_files WHERE profile = $1 AND sha256 = $2");
-            sql.bind(profile).bind(&sha256).execute(db).await?;
-        }
+    Ok(())
+}
+
+/// Their hashes.
+pub(super) fn files_of(edit: &EditRecord) -> BTreeSet<&str> {
+    edit.item()
+        .as_skill()
+        .into_iter()
+        .flat_map(|skill| &skill.files)
+        .map(|file| &*file.sha256)
+        .collect()
+}
+
+pub(super) async fn refer_to_files(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edit: &EditRecord,
+) -> Result<()> {
+    for sha256 in files_of(edit) {
+        let sql =
+            Sql::new("INSERT INTO skill_file_refs (profile, sha256, edit_id) VALUES ($1, $2, $3)");
+        sql.bind(profile).bind(sha256).bind(&edit.edit_id).execute(db).await?;
+    }
+    Ok(())
+}
+
+/// Erases those of some files that no edit has any more.
+pub(super) async fn erase_unused_files(
+    db: &mut Connection,
+    profile: &ProfileName,
+    files: BTreeSet<&str>,
+) -> Result<()> {
+    for sha256 in files {
+        let sql = "DELETE FROM skill_files WHERE profile = $1 AND sha256 = $2
+               AND NOT EXISTS (SELECT 1 FROM skill_file_refs WHERE profile = $1 AND sha256 = $2)";
+        Sql::new(sql).bind(profile).bind(sha256).execute(db).await?;
     }
     Ok(())
 }
@@ -72,7 +95,7 @@ pub(crate) async fn count_use(
     profile: &ProfileName,
     name: &str,
 ) -> Result<()> {
-    let sql = "INSERT INTO skill_uses (profile, item_key, uses, used_at) VALUES ($1, $2, 1, $3)
+    let sql = "INSERT INTO skill_uses (profile, item_key, uses, used_at) SELECT $1, $2, 1, $3 FROM items WHERE profile = $1 AND item_key = $2
                ON CONFLICT (profile, item_key) DO UPDATE SET uses = skill_uses.uses + 1, used_at = $3";
     let sql = Sql::new(sql).bind(profile).bind(&Item::skill_named(name).key()).bind(now_micros());
     sql.execute(db).await.map(drop)

@@ -4,6 +4,8 @@
 //! A small model finds a fact in almost any fragment, so it is asked only about clauses that speak of the
 //! user or set a rule. That filter knows English alone; in other languages the model is asked about all.
 
+use afterword_kit::steps;
+
 use super::{sentences::sentences, wording::*};
 
 /// Messages after which a game is taken to be over, so that one cue cannot hide a whole conversation.
@@ -170,7 +172,7 @@ fn join_afterthoughts(message: &str, sentences: Vec<String>) -> Vec<String> {
         match joined.last_mut().filter(|last| {
             leans_back
                 && last.ends_with(['.', '!'])
-                && message.contains(&format!("{last} {sentence}"))
+                && steps::over(message).contains(&format!("{last} {sentence}"))
         }) {
             Some(last) => *last = format!("{last} {sentence}"),
             None => joined.push(sentence),
@@ -296,6 +298,11 @@ mod tests {
         );
         assert!(leads(&["Wash the cup, then rinse, then dry."]).is_empty());
         assert!(leads(&["It always goes: open, then click, then it dies."]).is_empty());
+    }
+
+    #[test]
+    fn finding_leads_is_linear() {
+        afterword_linear::check(|text| Reader::new("").leads(text));
     }
 
     proptest! {

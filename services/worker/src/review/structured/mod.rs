@@ -7,10 +7,14 @@ mod question;
 mod sentences;
 mod wording;
 
-use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use afterword_kit::{
-    Error, Reason, Result,
+    Error, Reason, Result, pool,
     text::{cut, preview},
 };
 use afterword_knowledge::words::{roots, say_the_same};
@@ -26,71 +30,95 @@ use self::{
 use super::Window;
 use crate::{
     context::Context,
-    knowledge::{Knowledge, read_skill},
-    tools::Tool,
+    knowledge::{Having, Items},
 };
 
 /// Tells the model that reads the memory whose "I" it is.
 const FRAME: &str = "The user said: ";
 /// Memories that a new statement is compared with.
 const MAX_RIVALS: usize = 3;
+/// Stored items among which those, or a skill of the same name, are looked for.
+const MAX_NEIGHBOURS: u32 = 32;
+/// Messages whose leads are found in one go on the pool.
+const BATCH: usize = 256;
 
 pub(super) async fn review(
     context: &Context<'_>,
     messages: &[Arc<MessageRecord>],
-    known: Knowledge,
+
     task: Review,
 ) -> Result<()> {
     let mut sorter = Sorter {
         context,
-        known,
         focus: task.focus,
         applied: task.held,
         is_full: false,
         any_readable: false,
         unreadable: 0,
     };
-    let said =
-        messages.iter().filter(|m| (m.role(), m.visibility()) == (Role::User, Visibility::Normal));
-    let opening: Vec<_> = said
-        .clone()
-        .take(8)
-        .map(|message| preview(&Part::joined_text(&message.parts), 300))
-        .collect();
-    let (mut reader, mut passed_over, mut request) =
-        (Reader::new(&opening.join(" ")), HashSet::new(), String::new());
-    for message in said {
-        let text = Part::joined_text(&message.parts);
-        let mut leads = reader.leads(&text);
-        leads.retain(|lead| !matches!(lead, Lead::Statement(statement) if passed_over.contains(&statement.text)));
-        let last = leads.len();
-        // Each lead is a window, with a budget of its own.
-        for (number, lead) in (1..).zip(leads) {
-            let mut window = Window::open(context);
-            match lead {
-                Lead::Statement(statement)
-                    if sorter.is_lasting(&mut window, &statement).await? =>
-                {
-                    sorter.remember(&mut window, statement).await?;
+    let is_said =
+        |m: &&Arc<MessageRecord>| (m.role(), m.visibility()) == (Role::User, Visibility::Normal);
+    let said: Vec<_> = messages.iter().filter(is_said).cloned().collect();
+    let (mut reader, mut passed_over, mut request) = (None, HashSet::new(), String::new());
+    for batch in said.chunks(BATCH).map(<[_]>::to_vec) {
+        let work = move || (scan(&mut reader, &batch), reader);
+        let scanned;
+        (scanned, reader) = pool::run(&context.session.0, work).await?;
+        for Scanned { position, mut leads, gist } in scanned {
+            leads.retain(|lead| !matches!(lead, Lead::Statement(statement) if passed_over.contains(&statement.text)));
+            let last = leads.len();
+            // Each lead is a window, with a budget of its own.
+            for (number, lead) in (1..).zip(leads) {
+                let mut window = Window::open(context);
+                match lead {
+                    Lead::Statement(statement)
+                        if sorter.is_lasting(&mut window, &statement).await? =>
+                    {
+                        sorter.remember(&mut window, statement).await?;
+                    }
+                    Lead::Statement(statement) => drop(passed_over.insert(statement.text)),
+                    Lead::Procedure(procedure) => {
+                        sorter.learn_skill(&mut window, procedure, &request).await?
+                    }
                 }
-                Lead::Statement(statement) => drop(passed_over.insert(statement.text)),
-                Lead::Procedure(procedure) => {
-                    sorter.learn_skill(&mut window, procedure, &request).await?
+                window.close(position - u64::from(number < last || sorter.is_full)).await?;
+                if sorter.is_full {
+                    return Ok(());
                 }
             }
-            window.close(message.position - u64::from(number < last || sorter.is_full)).await?;
-            if sorter.is_full {
-                return Ok(());
-            }
+            request = gist;
         }
-        request = preview(&text, 200);
     }
     sorter.require_readable(1)
 }
 
+/// What the wording of one of the user's messages shows.
+struct Scanned {
+    position: u64,
+    leads: Vec<Lead>,
+    /// Its beginning, which may be the request that the next message's steps answer.
+    gist: String,
+}
+
+/// The first batch begins the `reader`.
+fn scan(reader: &mut Option<Reader>, batch: &[Arc<MessageRecord>]) -> Vec<Scanned> {
+    let texts = batch.iter().map(|message| (message.position, Part::joined_text(&message.parts)));
+    let reader = reader.get_or_insert_with(|| {
+        let opening: Vec<_> = texts.clone().take(8).map(|(_, text)| preview(&text, 300)).collect();
+        Reader::new(&opening.join(" "))
+    });
+    texts
+        .map(|(position, text)| Scanned {
+            position,
+            leads: reader.leads(&text),
+            gist: preview(&text, 200),
+        })
+        .collect()
+}
+
 struct Sorter<'a> {
     context: &'a Context<'a>,
-    known: Knowledge,
+
     focus: String,
     /// The review's edits that stand so far, oldest first.
     applied: Vec<EditRecord>,
@@ -123,7 +151,7 @@ impl Sorter<'_> {
     /// Adds a statement, or puts it in the place of the memory that it outdates.
     async fn remember(&mut self, window: &mut Window<'_>, statement: Statement) -> Result<()> {
         let (mut action, mut base) = (EditAction::Add, Memory::default());
-        for rival in self.rivals(&statement) {
+        for rival in self.rivals(&statement).await? {
             let earlier = rival.content.trim_start_matches(FRAME);
             let input =
                 format!("Earlier: \"{}\"\nLater: \"{}\"", preview(earlier, 600), statement.text);
@@ -138,14 +166,15 @@ impl Sorter<'_> {
 
     /// The model often takes two facts for a contradiction, so it is asked only if the user speaks of a
     /// change: about the memories that share the most words, and about the last one if that is taken back.
-    fn rivals(&self, statement: &Statement) -> Vec<Memory> {
-        let memories = &self.known.memories;
-        if !(statement.changes || statement.retracts)
-            || memories.iter().any(|m| say_the_same(&m.content, &statement.text))
-        {
-            return Vec::new();
+    async fn rivals(&self, statement: &Statement) -> Result<Vec<Memory>> {
+        if !(statement.changes || statement.retracts) {
+            return Ok(Vec::new());
         }
         let said = roots(&statement.text);
+        let memories = self.known(Item::MEMORIES, Having::Any, &said).await?.memories;
+        if memories.iter().any(|memory| say_the_same(&memory.content, &statement.text)) {
+            return Ok(Vec::new());
+        }
         let last =
             self.applied.last().filter(|_| statement.retracts).map(|edit| edit.item().name());
         let closeness = |memory: &Memory| {
@@ -159,7 +188,22 @@ impl Sorter<'_> {
             .filter(|(shared, _)| *shared > 0)
             .collect();
         rivals.sort_by_key(|(shared, _)| Reverse(*shared));
-        rivals.into_iter().take(MAX_RIVALS).map(|(_, memory)| memory.clone()).collect()
+        Ok(rivals.into_iter().take(MAX_RIVALS).map(|(_, memory)| memory.clone()).collect())
+    }
+
+    /// The stored items that have the most of some roots, and what the review would make of those and add to them.
+    async fn known(
+        &self,
+        key_prefix: &str,
+        having: Having,
+        roots: &BTreeSet<String>,
+    ) -> Result<Items> {
+        let stored = self
+            .context
+            .knowledge()
+            .find(key_prefix, having, roots.iter().cloned(), MAX_NEIGHBOURS)
+            .await?;
+        Ok(stored.iter().rev().chain(&self.applied).collect())
     }
 
     /// The model only names it. A skill that has the name gets the steps added, and loses none.
@@ -169,7 +213,7 @@ impl Sorter<'_> {
         procedure: Procedure,
         request: &str,
     ) -> Result<()> {
-        if !self.context.permits(Tool::SkillManage)
+        if self.context.policy.learns_no_skills
             || !self.is_in_focus(window, &procedure.text).await?
         {
             return Ok(());
@@ -193,19 +237,18 @@ impl Sorter<'_> {
             .filter(|_| procedure.text.len() > 1000)
             .map_or(&*procedure.text, |(start, _)| start);
 
-        let namesake = self
-            .known
-            .skills
+        let alike = self.known(Item::SKILLS, Having::All, &roots(&name)).await?.skills;
+        let namesake =
+            alike.iter().find(|skill| skill.name == name || say_the_same(&skill.name, &name));
+        let namesake = namesake.map_or(&name, |skill| &skill.name);
+        let current = match self
+            .applied
             .iter()
-            .find(|skill| skill.name == name || say_the_same(&skill.name, &name));
-        let held = namesake.and_then(|skill| {
-            self.applied.iter().filter_map(EditRecord::skill).rfind(|held| held.name == skill.name)
-        });
-        let current = match (namesake, held) {
-            (Some(skill), None) => {
-                read_skill(&self.context.worker.store, &self.context.session.0, &skill.name).await?
-            }
-            (_, held) => held,
+            .filter_map(EditRecord::skill)
+            .rfind(|held| held.name == *namesake)
+        {
+            None => self.context.knowledge().skill(namesake).await?.and_then(|edit| edit.skill()),
+            held => held,
         };
         let (action, mut skill) = match current.filter(|skill| !skill.body.contains(&steps)) {
             Some(skill) => {
@@ -236,7 +279,6 @@ impl Sorter<'_> {
         let edit = self.context.owner.propose(proposal).await?.edit;
         self.is_full |= edit.as_ref().is_some_and(|edit| edit.reason() == EditReason::TooMany);
         if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
-            self.known.apply(&edit);
             self.applied.push(edit);
         }
         Ok(())

@@ -2,6 +2,11 @@
 //!
 //! Half a sentence can say the opposite of the whole, so in doubt two pieces are left together.
 
+use afterword_kit::steps;
+use afterword_knowledge::{
+    markdown::{self, Code},
+    sentences::sentence_indices,
+};
 use unicode_segmentation::UnicodeSegmentation;
 
 /// A longer message is mostly something pasted, so only this many sentences at each end are read.
@@ -9,6 +14,10 @@ const SENTENCES_PER_END: usize = 16;
 const MAX_SENTENCE_BYTES: usize = 600;
 /// A longer quotation is no phrase that the user mentions, but a text that they pass on.
 const QUOTED_WORDS: usize = 8;
+/// Fewer numbers in a row are no list.
+const MIN_ITEMS: usize = 3;
+/// More than any abbreviation has.
+const TAIL_BYTES: usize = 64;
 
 /// Not code, and not what is quoted.
 pub(super) fn sentences(text: &str) -> Vec<String> {
@@ -28,11 +37,9 @@ pub(super) fn sentences(text: &str) -> Vec<String> {
 /// The lines of prose, with those that were only wrapped joined again.
 fn paragraphs(text: &str) -> Vec<String> {
     let mut paragraphs = vec![String::new()];
-    let mut fence = None;
-    for line in text.lines().map(str::trim) {
-        let mark = ["```", "~~~"].into_iter().find(|mark| line.starts_with(mark));
-        let is_prose = fence.is_none() && mark.is_none() && !line.starts_with('>');
-        fence = if fence == mark { None } else { fence.or(mark) };
+    for line in without_code_blocks(text).lines().map(str::trim) {
+        // By Markdown's rules a quotation would run on into the reply that people type right under it.
+        let is_prose = !line.starts_with('>');
         match paragraphs.last_mut() {
             Some(last) if is_prose && !last.is_empty() && line.starts_with(char::is_lowercase) => {
                 last.push(' ');
@@ -42,6 +49,18 @@ fn paragraphs(text: &str) -> Vec<String> {
         }
     }
     paragraphs
+}
+
+/// With an empty line in the place of each.
+fn without_code_blocks(text: &str) -> String {
+    let (mut prose, mut end) = (String::new(), 0);
+    for code in markdown::code(text) {
+        if let Code::Block { whole, .. } = code {
+            prose.extend([&text[end..whole.start], "\n\n"]);
+            end = whole.end;
+        }
+    }
+    prose + &text[end..]
 }
 
 /// A paragraph up to where it begins to quote whole sentences, which are someone else's.
@@ -55,17 +74,16 @@ fn without_long_quotation(paragraph: &str) -> &str {
 
 /// A numbered list that was typed on one line, item by item; any other paragraph whole.
 fn list_items(paragraph: &str) -> Vec<&str> {
-    let mut starts = vec![0];
-    for number in 1.. {
-        let from = starts[starts.len() - 1];
-        let marks = [format!("{number}. "), format!("{number}) ")];
-        let found = marks.iter().flat_map(|mark| paragraph[from..].match_indices(mark.as_str()));
-        let begins_word = |&at: &usize| at == 0 || paragraph[..at].ends_with(' ');
-        match found.map(|(at, _)| from + at).filter(begins_word).min() {
-            Some(start) => starts.push(start),
-            None if number > 3 => break,
-            None => return vec![paragraph],
+    let (mut starts, mut number, mut at) = (vec![0], "1".to_owned(), 0);
+    for word in paragraph.split_inclusive(' ').map(steps::over) {
+        if matches!(word.strip_prefix(&number), Some(". " | ") ")) {
+            starts.push(at);
+            number = starts.len().to_string();
         }
+        at += word.len();
+    }
+    if starts.len() <= MIN_ITEMS {
+        return vec![paragraph];
     }
     starts.push(paragraph.len());
     starts.windows(2).map(|bounds| &paragraph[bounds[0]..bounds[1]]).collect()
@@ -74,9 +92,9 @@ fn list_items(paragraph: &str) -> Vec<&str> {
 fn split(paragraph: &str) -> Vec<String> {
     let mut sentences: Vec<String> = Vec::new();
     // Unicode's rules want a capital after a full stop, and many people type none.
-    for piece in paragraph.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". ")) {
+    for piece in sentence_indices(paragraph).flat_map(|(_, piece)| piece.split_inclusive(". ")) {
         match sentences.last_mut() {
-            Some(last) if ends_in_abbreviation(last.trim_end()) => last.push_str(piece),
+            Some(last) if ends_in_abbreviation(last) => last.push_str(piece),
             _ => sentences.push(piece.to_owned()),
         }
     }
@@ -85,6 +103,8 @@ fn split(paragraph: &str) -> Vec<String> {
 
 /// Such as `Dr.`, `Mrs.`, `J.` or `e.g.`.
 fn ends_in_abbreviation(text: &str) -> bool {
+    let tail = &text[text.floor_char_boundary(text.len().saturating_sub(TAIL_BYTES))..];
+    let text = steps::over(tail).trim_end();
     let Some(word) = text.strip_suffix('.').and_then(|text| text.rsplit(' ').next()) else {
         return false;
     };
@@ -124,6 +144,11 @@ mod tests {
             "I use tools, e.g. Vim.",
         ];
         assert_eq!(sentences(text), expected);
+    }
+
+    #[test]
+    fn a_reply_right_under_a_quotation_is_the_users() {
+        assert_eq!(sentences("> Any pets?\nI keep bees."), ["I keep bees."]);
     }
 
     #[test]

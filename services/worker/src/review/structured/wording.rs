@@ -1,5 +1,6 @@
 //! The phrases that `cues` goes by, and how a text is searched for them.
 
+use afterword_kit::steps;
 use unicode_segmentation::UnicodeSegmentation;
 
 type Cues = &'static [&'static str];
@@ -164,7 +165,7 @@ pub(super) struct Words(pub(super) String);
 
 impl Words {
     pub(super) fn of(text: &str) -> Self {
-        let plain = text.to_lowercase().replace('’', "'");
+        let plain = steps::over(text).to_lowercase().replace('’', "'");
         Self(plain.unicode_words().fold(" ".to_owned(), |words, word| words + word + " "))
     }
 
@@ -179,7 +180,7 @@ impl Words {
     }
 
     pub(super) fn has(&self, cues: Cues) -> bool {
-        cues.iter().any(|cue| self.0.contains(&format!(" {cue} ")))
+        cues.iter().any(|cue| steps::over(&self.0).contains(&format!(" {cue} ")))
     }
 
     /// After any "and", "so" and the like.

@@ -1,0 +1,81 @@
+-- The item table, and the links by which an erasure finds each copy of a text. Their rows come from records that
+-- SQL cannot read, so `tables/upgrade.rs` makes them, for each profile whose generation is empty.
+
+ALTER TABLE knowledge ADD COLUMN generation TEXT NOT NULL DEFAULT '';
+ALTER TABLE knowledge ADD COLUMN skills_revision BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE knowledge ADD COLUMN redacted_at BIGINT NOT NULL DEFAULT 0;
+-- Erasures whose bytes may still be in the file, and those of them that the search index may still hold.
+ALTER TABLE knowledge ADD COLUMN unpurged BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE knowledge ADD COLUMN unmerged BIGINT NOT NULL DEFAULT 0;
+INSERT INTO knowledge (profile, revision)
+  SELECT DISTINCT profile, 0 FROM sessions WHERE profile NOT IN (SELECT profile FROM knowledge);
+-- So that a store of the last release, which would leave the items behind, can write no knowledge.
+ALTER TABLE knowledge ALTER COLUMN generation DROP DEFAULT;
+
+-- What each item is now. It has a row for as long as it has an edit that was not refused.
+CREATE TABLE items (
+  profile  TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+  item_key TEXT COLLATE "C" NOT NULL,
+  -- The knowledge revision that last touched any of its edits. A write to it names this.
+  revision BIGINT NOT NULL,
+  -- Its latest edit that stands, with that edit's author and revision. NULL if that is a removal, or there is none.
+  edit_id  TEXT COLLATE "C",
+  by_agent BIGINT NOT NULL,
+  made_in  BIGINT NOT NULL,
+  PRIMARY KEY (profile, item_key)
+);
+
+CREATE INDEX memories_by_rank ON items (profile, by_agent, made_in, item_key)
+  WHERE edit_id IS NOT NULL AND item_key < 'skill/';
+
+-- What an edit is found by: hashes of its words, and its likeness.
+CREATE TABLE edit_keys (
+  profile TEXT NOT NULL,
+  key     BIGINT NOT NULL,
+  edit_id TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+  PRIMARY KEY (profile, key, edit_id)
+);
+
+CREATE INDEX keys_by_edit ON edit_keys (edit_id);
+
+-- A skill's file is erased with the last edit that has it.
+CREATE TABLE skill_file_refs (
+  profile TEXT NOT NULL,
+  sha256  TEXT NOT NULL,
+  edit_id TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+  PRIMARY KEY (profile, sha256, edit_id)
+);
+
+CREATE INDEX file_refs_by_edit ON skill_file_refs (edit_id);
+
+-- A built-in tool's call or result that repeats a source: an edit by its id, or a session by its instance's.
+CREATE TABLE mentions (
+  profile     TEXT NOT NULL,
+  source      TEXT NOT NULL,
+  message_key BIGINT NOT NULL REFERENCES messages ON DELETE CASCADE,
+  -- Which of the message's parts.
+  part        BIGINT NOT NULL,
+  erased      BIGINT NOT NULL,
+  PRIMARY KEY (message_key, part, source)
+);
+
+CREATE INDEX mentions_by_source ON mentions (profile, source);
+
+-- The likeness of an erased item, for as long as a message that it could be learned from again is there.
+CREATE TABLE unlearned (
+  profile     TEXT NOT NULL,
+  likeness    BIGINT NOT NULL,
+  message_key BIGINT NOT NULL REFERENCES messages ON DELETE CASCADE,
+  erased_at   BIGINT NOT NULL,
+  PRIMARY KEY (message_key, likeness)
+);
+
+CREATE INDEX unlearned_by_likeness ON unlearned (profile, likeness);
+
+-- A response may hold an item's text, so it is erased with that item.
+ALTER TABLE receipts ADD COLUMN item_key TEXT;
+
+CREATE INDEX receipts_by_item ON receipts (profile, item_key) WHERE item_key IS NOT NULL;
+CREATE INDEX receipts_by_session ON receipts (session_key) WHERE session_key IS NOT NULL;
+CREATE INDEX changesets_by_session ON changesets (profile, session_id, revision);
+CREATE INDEX pending_edits ON edits (profile) WHERE outcome = 2;

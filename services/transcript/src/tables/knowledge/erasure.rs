@@ -1,0 +1,127 @@
+//! Erasing edits, and with them each place that repeats their text. Every such place is found by a link, so the
+//! work grows with what is erased and not with the profile.
+
+use std::collections::{BTreeSet, HashSet};
+
+use afterword_kit::pool;
+use afterword_knowledge::rules::{self, Erasure};
+use afterword_proto::internal::v1::EditRecord;
+
+use super::{REFUSED, Revision, changesets, citations, edits, keys, skills};
+use crate::{
+    db::{Connection, Sql},
+    error::Result,
+    tables::{mentions, receipts, runs, sessions::SessionKey},
+};
+
+pub(super) async fn of_item(
+    db: &mut Connection,
+    revision: &mut Revision<'_>,
+    item_key: &str,
+) -> Result<()> {
+    let history = edits::of_item(db, revision.profile, item_key).await?;
+    for edit in history.iter().filter(|edit| !edit.removes()) {
+        keys::unlearn(db, revision.profile, edit).await?;
+    }
+    let doomed = history.iter().map(|edit| edit.edit_id.clone()).collect();
+    erase(db, revision, item_key, history, doomed).await
+}
+
+/// Erases a session's quotes, its refused proposals, and the edits that nothing else speaks for; but unless it is
+/// to `forget`, what is applied stays. Call it while the session's messages still exist.
+pub(crate) async fn of_session(
+    db: &mut Connection,
+    revision: &mut Revision<'_>,
+    (session, session_id): (SessionKey, &str),
+    forget: bool,
+) -> Result<()> {
+    let profile = revision.profile;
+    let cited = citations::items_from(db, session, 0).await?;
+    citations::release(db, session, forget).await?;
+    citations::erase_session(db, session).await?;
+    for item_key in cited {
+        let sql =
+            "SELECT edit_id FROM edits e WHERE profile = $1 AND item_key = $2 AND anchored = 1
+               AND NOT EXISTS (SELECT 1 FROM citations c WHERE c.edit_id = e.edit_id)";
+        let uncited: Vec<String> =
+            Sql::new(sql).bind(profile).bind(&item_key).column(db, "edit_id").await?;
+        if !uncited.is_empty() {
+            let history = edits::of_item(db, profile, &item_key).await?;
+            erase(db, revision, &item_key, history, HashSet::from_iter(uncited)).await?;
+        }
+        revision.revises(item_key);
+    }
+    let sql = Sql::new(format!(
+        "SELECT edit_id FROM changesets c CROSS JOIN edits e
+         WHERE c.profile = $1 AND c.session_id = $2 AND e.changeset_id = c.changeset_id AND e.outcome = {REFUSED}"
+    ));
+    let refused = sql.bind(profile).bind(session_id).column(db, "edit_id").await?;
+    delete(db, refused).await
+}
+
+async fn erase(
+    db: &mut Connection,
+    revision: &mut Revision<'_>,
+    item_key: &str,
+    history: Vec<EditRecord>,
+    doomed: HashSet<String>,
+) -> Result<()> {
+    let profile = revision.profile;
+    let gone_wholly = doomed.len() == history.len();
+    let plan = move || rules::erase(history, |edit| doomed.contains(&edit.edit_id));
+    let Erasure { changes, lost_terms } = pool::run(profile, plan).await?;
+
+    // A refused proposal rests on nothing, so a word in common is all that can say where its text came from.
+    let mut deleted = keys::refusals_with(db, profile, &lost_terms).await?;
+    if gone_wholly {
+        let sql = format!(
+            "SELECT edit_id FROM edits WHERE profile = $1 AND item_key = $2 AND outcome = {REFUSED}"
+        );
+        deleted.extend(
+            Sql::new(sql).bind(profile).bind(item_key).column::<String>(db, "edit_id").await?,
+        );
+    }
+    let mut files = BTreeSet::new();
+    for (old, new) in &changes {
+        // A removal's entry in a summary shows what it removed.
+        let before =
+            changes.iter().map(|(old, _)| old).find(|before| before.edit_id == old.before_edit_id);
+        let has_lost_text = new.as_ref().is_none_or(|new| new.item != old.item);
+        if let Some(shown) = if old.removes() { before } else { Some(old) }
+            .filter(|_| has_lost_text || old.removes() || !old.detail.is_empty())
+        {
+            let run_id = changesets::run_id(db, &old.changeset_id).await?;
+            runs::redact(db, profile, &run_id, |summary| {
+                rules::summary_without(summary, shown.item())
+            })
+            .await?;
+        }
+        if has_lost_text {
+            mentions::erase(db, revision, &old.edit_id).await?;
+        }
+        files.extend(skills::files_of(old));
+        match new {
+            Some(new) => edits::rewrite(db, profile, new).await?,
+            None => deleted.push(old.edit_id.clone()),
+        }
+    }
+    delete(db, deleted).await?;
+    skills::erase_unused_files(db, profile, files).await?;
+    receipts::erase_item(db, profile, item_key).await?;
+    revision.revises(item_key.to_owned());
+    revision.erases();
+    Ok(())
+}
+
+/// With any changeset that has no other edit.
+async fn delete(db: &mut Connection, edit_ids: Vec<String>) -> Result<()> {
+    let mut changeset_ids = BTreeSet::<String>::new();
+    for edit_id in &edit_ids {
+        let sql = Sql::new("DELETE FROM edits WHERE edit_id = $1 RETURNING changeset_id");
+        changeset_ids.extend(sql.bind(edit_id).column::<String>(db, "changeset_id").await?);
+    }
+    for changeset_id in &changeset_ids {
+        changesets::delete_if_empty(db, changeset_id).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! The item table: which edit each memory and skill is. No read here costs more for the items that it leaves out.
+
+use std::cmp::Reverse;
+
+use afterword_kit::{ProfileName, timestamp};
+use afterword_knowledge::index;
+use afterword_proto::{
+    internal::v1::{
+        EditRecord, FindItemsRequest, Item, ListItemsRequest, RankMemoriesRequest,
+        RankMemoriesResponse,
+    },
+    v1::{Author, Memory},
+};
+
+use super::{APPLIED, REFUSED, citations, edits, skills};
+use crate::{
+    db::{Connection, Page, Row, Sql},
+    error::Result,
+};
+
+const MAX_WORDS: usize = 128;
+
+/// The edit that item `i` is now, by the edits alone. It is NULL for one that is removed.
+fn replayed() -> String {
+    latest("")
+}
+
+/// A removal counts whenever it was made, so that the item leaves older snapshots too.
+fn at_snapshot(snapshot: &str) -> String {
+    let earlier = latest(&format!("AND (revision <= {snapshot} OR removes = 1)"));
+    format!("CASE WHEN i.made_in <= {snapshot} THEN i.edit_id ELSE {earlier} END")
+}
+
+fn latest(among: &str) -> String {
+    format!(
+        "(SELECT CASE WHEN removes = 0 THEN edit_id END FROM judged_edits j
+          WHERE j.profile = i.profile AND j.item_key = i.item_key AND outcome = {APPLIED}
+            AND withdrawn = 0 {among} ORDER BY version DESC LIMIT 1)"
+    )
+}
+
+/// 0 if there is no such item.
+pub(super) async fn revision(
+    db: &mut Connection,
+    profile: &ProfileName,
+    item_key: &str,
+) -> Result<u64> {
+    let sql = Sql::new("SELECT revision FROM items WHERE profile = $1 AND item_key = $2");
+    sql.bind(profile).bind(item_key).optional(db).await?.map_or(Ok(0), |row| row.get("revision"))
+}
+
+/// Makes an item's row what its edits say.
+pub(super) async fn settle(
+    db: &mut Connection,
+    profile: &ProfileName,
+    item_key: &str,
+    revision: u64,
+) -> Result<()> {
+    let sql = Sql::new(format!(
+        "SELECT e.edit_id, e.revision, e.record FROM (
+           SELECT profile, item_key FROM edits
+           WHERE profile = $1 AND item_key = $2 AND outcome <> {REFUSED} LIMIT 1) i
+         LEFT JOIN edits e ON e.edit_id = {}",
+        replayed()
+    ));
+    let Some(row) = sql.bind(profile).bind(item_key).optional(db).await? else {
+        for table in ["items", "skill_uses"] {
+            let sql = Sql::new(format!("DELETE FROM {table} WHERE profile = $1 AND item_key = $2"));
+            sql.bind(profile).bind(item_key).execute(db).await?;
+        }
+        return Ok(());
+    };
+    let edit_id: Option<String> = row.get("edit_id")?;
+    let (by_agent, made_in): (_, u64) = match edit_id {
+        Some(_) => {
+            (row.record::<EditRecord>("record")?.author() == Author::Agent, row.get("revision")?)
+        }
+        None => (false, 0),
+    };
+    let sql = "INSERT INTO items (profile, item_key, revision, edit_id, by_agent, made_in)
+         VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (profile, item_key) DO UPDATE SET revision = $3, edit_id = $4, by_agent = $5, made_in = $6";
+    let sql = Sql::new(sql).bind(profile).bind(item_key).bind(revision).bind(&edit_id);
+    sql.bind(by_agent).bind(made_in).execute(db).await.map(drop)
+}
+
+/// How many items have no row, or not the one that `settle` would give them.
+pub(crate) async fn disagreeing(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
+    let sql = Sql::new(format!(
+        "SELECT COUNT(*) AS count FROM (
+           SELECT profile, item_key FROM edits WHERE profile = $1 AND outcome <> {REFUSED}
+           UNION SELECT profile, item_key FROM items WHERE profile = $1) i
+         WHERE NOT EXISTS (SELECT 1 FROM items kept WHERE kept.profile = $1 AND kept.item_key = i.item_key
+           AND COALESCE(kept.edit_id, '') = COALESCE({}, ''))",
+        replayed()
+    ));
+    sql.bind(profile).one(db).await?.get("count")
+}
+
+/// The lowest and the highest key with a prefix.
+pub(super) fn range(prefix: &str) -> (String, String) {
+    (prefix.to_owned(), format!("{prefix}{}", char::MAX))
+}
+
+pub(crate) async fn list(
+    db: &mut Connection,
+    profile: &ProfileName,
+    request: &ListItemsRequest,
+) -> Result<Page<EditRecord>> {
+    let sql = Sql::new(format!(
+        "SELECT e.*, 0 AS withdrawn, COALESCE(u.uses, 0) AS uses, COALESCE(u.used_at, 0) AS used_at
+         FROM items i CROSS JOIN edits e
+           LEFT JOIN skill_uses u ON u.profile = e.profile AND u.item_key = e.item_key
+         WHERE i.profile = $1 AND i.item_key BETWEEN $2 AND $3 AND i.item_key <> $4
+           AND i.edit_id IS NOT NULL AND i.made_in > $6 AND e.edit_id = {} AND e.revision > $6
+         ORDER BY i.item_key LIMIT $7",
+        at_snapshot("$5")
+    ));
+    let (lowest, highest) = match &*request.item_key {
+        "" => range(&request.key_prefix),
+        item_key => (item_key.to_owned(), item_key.to_owned()),
+    };
+    let sql = sql.bind(profile).bind((&lowest).max(&request.after_key)).bind(&highest);
+    let sql = sql.bind(&request.after_key).bind(request.snapshot.unwrap_or(u64::MAX));
+    let listed = |row: &Row| {
+        let mut edit = record(row, request.without_bodies)?;
+        if let Some(skill) = edit.item.as_mut().and_then(Item::as_skill_mut) {
+            skill.use_count = row.get("uses")?;
+            skill.last_used_at =
+                Some(timestamp(row.get("used_at")?)).filter(|_| skill.use_count > 0);
+        }
+        Ok(edit)
+    };
+    let mut page = sql.bind(request.made_after).page(db, request.limit, listed).await?;
+    citations::attach(db, &mut page.items).await?;
+    if request.with_files {
+        skills::load_all_files(db, profile, &mut page.items).await?;
+    }
+    Ok(page)
+}
+
+/// The user's own first, and then the newest. The same snapshot always gives the same ones.
+pub(crate) async fn rank_memories(
+    db: &mut Connection,
+    profile: &ProfileName,
+    request: &RankMemoriesRequest,
+) -> Result<RankMemoriesResponse> {
+    let RankMemoriesRequest { snapshot, made_after, max_bytes, bytes_per_memory, .. } = *request;
+    let weight = |memory: &Memory| memory.content.len() as u64 + bytes_per_memory;
+    // Those that are as they were come in their order. Of those changed since, any may have been the newest.
+    let unchanged = "i.made_in > $3 AND i.made_in <= $2 AND e.edit_id = i.edit_id".to_owned();
+    let changed =
+        format!("i.made_in > $2 AND e.edit_id = {} AND e.revision > $3", at_snapshot("$2"));
+    let mut ranked = Vec::new();
+    for (condition, by_agent, is_in_order) in [
+        (&changed, false, false),
+        (&changed, true, false),
+        (&unchanged, false, true),
+        (&unchanged, true, true),
+    ] {
+        let sql = Sql::new(format!(
+            "SELECT e.*, 0 AS withdrawn FROM items i CROSS JOIN edits e
+             WHERE i.profile = $1 AND i.by_agent = $4 AND i.edit_id IS NOT NULL AND i.item_key < 'skill/'
+               AND {condition} ORDER BY i.made_in DESC, i.item_key DESC LIMIT $5"
+        ));
+        let limit = if is_in_order { max_bytes / (bytes_per_memory + 1) + 1 } else { u64::MAX };
+        let sql = sql.bind(profile).bind(snapshot).bind(made_after).bind(by_agent).bind(limit);
+        let mut bytes = 0;
+        let add = |row: &Row| {
+            let Some(memory) = record(row, true)?.memory() else { return Ok(true) };
+            bytes += weight(&memory);
+            ranked.push((row.get::<u64>("revision")?, memory));
+            Ok(!is_in_order || bytes <= max_bytes)
+        };
+        sql.visit(db, add).await?;
+    }
+    ranked.sort_by_cached_key(|(revision, memory)| {
+        (memory.author() == Author::Agent, Reverse((*revision, memory.memory_id.clone())))
+    });
+    let (count, mut bytes) = (ranked.len(), 0);
+    let fits = |memory: &Memory| {
+        bytes += weight(memory);
+        bytes <= max_bytes
+    };
+    let memories: Vec<_> = ranked.into_iter().map(|(_, memory)| memory).take_while(fits).collect();
+    Ok(RankMemoriesResponse { more: memories.len() < count, memories })
+}
+
+pub(crate) async fn find(
+    db: &mut Connection,
+    profile: &ProfileName,
+    request: &FindItemsRequest,
+) -> Result<Vec<EditRecord>> {
+    let mut keys: Vec<_> =
+        request.words.iter().take(MAX_WORDS).map(|word| index::key(word)).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = Sql::new(format!(
+        "SELECT e.*, 0 AS withdrawn FROM (
+           SELECT edit_id, COUNT(*) AS shared FROM edit_keys WHERE profile = $1 AND key IN {}
+           GROUP BY edit_id HAVING COUNT(*) >= $2) found
+         CROSS JOIN edits e CROSS JOIN items i
+         WHERE e.edit_id = found.edit_id AND i.profile = $1 AND i.item_key = e.item_key
+           AND i.edit_id = e.edit_id AND i.item_key BETWEEN $3 AND $4
+         ORDER BY shared DESC, i.item_key DESC LIMIT ${}",
+        Sql::placeholders(4, 1, keys.len()),
+        keys.len() + 5
+    ));
+    let (least, (lowest, highest)) =
+        (if request.all_words { keys.len() as u64 } else { 1 }, range(&request.key_prefix));
+    let sql = sql.bind(profile).bind(least).bind(&lowest).bind(&highest);
+    let sql = keys.into_iter().fold(sql, Sql::bind);
+    Ok(sql.page(db, request.limit, |row| record(row, true)).await?.items)
+}
+
+fn record(row: &Row, without_body: bool) -> Result<EditRecord> {
+    let mut edit = EditRecord { current: true, ..edits::record(row)? };
+    if let Some(skill) = edit.item.as_mut().and_then(Item::as_skill_mut).filter(|_| without_body) {
+        (skill.body, skill.front_matter) = Default::default();
+    }
+    Ok(edit)
+}

@@ -1,0 +1,97 @@
+//! The index of edits by their words and their likeness, and the likenesses of what has been erased.
+
+use std::collections::BTreeMap;
+
+use afterword_kit::{ProfileName, now_micros};
+use afterword_knowledge::index;
+use afterword_proto::internal::v1::EditRecord;
+
+use super::REFUSED;
+use crate::{
+    db::{Connection, Sql},
+    error::Result,
+    tables::ROWS_PER_INSERT,
+};
+
+/// Of the edits with one likeness, a decision is shown the items of this many, the newest.
+const MAX_ALIKE: u32 = 64;
+
+pub(super) async fn insert(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edit: &EditRecord,
+) -> Result<()> {
+    for keys in Vec::from_iter(index::keys(edit)).chunks(ROWS_PER_INSERT) {
+        let rows: Vec<_> = (3..).take(keys.len()).map(|key| format!("($1, $2, ${key})")).collect();
+        let sql = Sql::new(format!(
+            "INSERT INTO edit_keys (profile, edit_id, key) VALUES {}",
+            rows.join(", ")
+        ));
+        keys.iter()
+            .copied()
+            .fold(sql.bind(profile).bind(&edit.edit_id), Sql::bind)
+            .execute(db)
+            .await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn items_like(
+    db: &mut Connection,
+    profile: &ProfileName,
+    likeness: i64,
+) -> Result<Vec<String>> {
+    let sql = Sql::new(format!(
+        "SELECT item_key FROM edit_keys k CROSS JOIN edits e
+         WHERE k.profile = $1 AND k.key = $2 AND e.edit_id = k.edit_id AND e.outcome <> {REFUSED}
+         ORDER BY k.edit_id DESC LIMIT {MAX_ALIKE}"
+    ));
+    sql.bind(profile).bind(likeness).column(db, "item_key").await
+}
+
+/// The refused edits that have any of these terms.
+pub(super) async fn refusals_with(
+    db: &mut Connection,
+    profile: &ProfileName,
+    terms: impl IntoIterator<Item = &String>,
+) -> Result<Vec<String>> {
+    let mut edit_ids = Vec::new();
+    for keys in Vec::from_iter(terms.into_iter().map(|term| index::refusal_key(term))).chunks(100) {
+        let sql = format!(
+            "SELECT edit_id FROM edit_keys WHERE profile = $1 AND key IN {}",
+            Sql::placeholders(1, 1, keys.len())
+        );
+        let sql = keys.iter().copied().fold(Sql::new(sql).bind(profile), Sql::bind);
+        edit_ids.extend(sql.column::<String>(db, "edit_id").await?);
+    }
+    Ok(edit_ids)
+}
+
+/// Keeps an edit from being learned again from the messages that it cites.
+pub(super) async fn unlearn(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edit: &EditRecord,
+) -> Result<()> {
+    let sql = "INSERT INTO unlearned (profile, likeness, message_key, erased_at)
+         SELECT $1, $2, m.message_key, $3 FROM citations c
+           JOIN messages m ON m.message_key = c.lineage OR m.root_key = c.lineage WHERE c.edit_id = $4
+         ON CONFLICT (message_key, likeness) DO UPDATE SET erased_at = $3";
+    let sql = Sql::new(sql).bind(profile).bind(index::likeness(edit.item())).bind(now_micros());
+    sql.bind(&edit.edit_id).execute(db).await.map(drop)
+}
+
+/// Those of some likenesses that have been erased, each with when.
+pub(crate) async fn unlearned(
+    db: &mut Connection,
+    profile: &ProfileName,
+    likenesses: &[i64],
+) -> Result<BTreeMap<i64, i64>> {
+    let mut erased = BTreeMap::new();
+    for &likeness in likenesses {
+        let sql = "SELECT MAX(erased_at) AS erased_at FROM unlearned WHERE profile = $1 AND likeness = $2";
+        let row = Sql::new(sql).bind(profile).bind(likeness).one(db).await?;
+        erased.extend(row.get::<Option<i64>>("erased_at")?.map(|time| (likeness, time)));
+    }
+    Ok(erased)
+}

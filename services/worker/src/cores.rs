@@ -1,0 +1,110 @@
+//! The core: the knowledge that a system prompt holds. Agents with the same core share one copy of it.
+//!
+//! A copy is kept under all that it depends on, so none is ever stale. It lives for as long as an agent has it.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use afterword_kit::{ProfileName, Result, StoreClient, pool};
+use afterword_proto::{internal::v1::KnowledgeStamp, v1::Skill};
+use prost::Message;
+
+use crate::{
+    knowledge::{Knowledge, Period},
+    prompt::{Lists, Room},
+};
+
+#[derive(Default)]
+pub(crate) struct Core {
+    pub(crate) lists: Lists,
+    /// All that the snapshot has, by name. Most changes leave these alone, so many cores share them.
+    skills: Arc<Vec<Skill>>,
+    pub(crate) bytes: usize,
+}
+
+impl Core {
+    /// Whether some skill waits for the user to name it, is for another system, or had no room.
+    pub(crate) fn has_unlisted_skills(&self) -> bool {
+        self.lists.listed_skills.len() < self.skills.len()
+    }
+
+    pub(crate) fn unlisted_skill(&self, name: &str) -> Option<&Skill> {
+        let place = self.skills.binary_search_by(|skill| skill.name.as_str().cmp(name)).ok()?;
+        self.lists.listed_skills.binary_search(&place).is_err().then(|| &self.skills[place])
+    }
+}
+
+/// A profile's knowledge at a snapshot, less what had been withdrawn by the time of a stamp.
+#[derive(Clone)]
+pub(crate) struct Basis {
+    pub(crate) snapshot: u64,
+    pub(crate) stamp: KnowledgeStamp,
+}
+
+/// A profile, its generation, and a revision.
+type Version = (ProfileName, String, u64);
+
+pub(crate) struct Cores {
+    store: StoreClient,
+    cores: Shared<(Version, Room), Core>,
+    /// With or without their bodies.
+    skills: Shared<(Version, bool), Vec<Skill>>,
+}
+
+impl Cores {
+    pub(crate) fn new(store: StoreClient) -> Self {
+        Self { store, cores: Shared(Mutex::default()), skills: Shared(Mutex::default()) }
+    }
+
+    pub(crate) async fn get(
+        &self,
+        profile: &ProfileName,
+        basis: &Basis,
+        room: Room,
+    ) -> Result<Arc<Core>> {
+        let Basis { snapshot, ref stamp } = *basis;
+        let version = |revision| (profile.clone(), stamp.generation.clone(), revision);
+        let (knowledge, period) =
+            (Knowledge { store: &self.store, profile }, Period::until(snapshot));
+        let read = || async move {
+            // A model that cannot call `skill_view` is given the bodies.
+            let with_bodies = !room.has_tools;
+            let key = (version(snapshot.min(stamp.skills_revision)), with_bodies);
+            let skills = self.skills.get(key, || knowledge.skills(period, with_bodies)).await?;
+            let found = knowledge.memories(period, room.bytes, room.bytes_per_memory()).await?;
+            let is_empty = found.memories.is_empty() && !found.more && skills.is_empty();
+            let write = move || {
+                let lists = Lists::new(found.memories, found.more, &skills, room);
+                let bytes = skills.iter().map(Message::encoded_len).sum::<usize>();
+                Core { bytes: bytes + lists.memories.len() + lists.skills.len(), lists, skills }
+            };
+            if is_empty { Ok(Core::default()) } else { pool::run(profile, write).await }
+        };
+        self.cores.get((version(snapshot), room), read).await
+    }
+}
+
+struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
+
+impl<K: Hash + Eq, V> Shared<K, V> {
+    async fn get<F: Future<Output = Result<V>>>(
+        &self,
+        key: K,
+        read: impl FnOnce() -> F,
+    ) -> Result<Arc<V>> {
+        let copies = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(copy) = copies().get(&key).and_then(Weak::upgrade) {
+            return Ok(copy);
+        }
+        let value = Box::pin(read()).await?;
+        let mut copies = copies();
+        copies.retain(|_, copy| copy.strong_count() > 0);
+        // Another attempt may have read it meanwhile.
+        let copy = copies.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(value));
+        copies.insert(key, Arc::downgrade(&copy));
+        Ok(copy)
+    }
+}

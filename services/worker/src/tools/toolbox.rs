@@ -1,0 +1,168 @@
+//! What a built-in tool is, and what its handler works with.
+
+use std::collections::{HashMap, HashSet};
+
+use afterword_kit::Result;
+use afterword_proto::{
+    internal::v1::{EditRecord, LaunchPolicy, Proposal, Sources},
+    v1::{EditOutcome, EditReason, Skill, ToolCall},
+};
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, value::RawValue};
+
+use super::{arguments, outcome::Outcome};
+use crate::{
+    model::{Definition, ModelOptions},
+    offer::names_in,
+    setting::Setting,
+};
+
+type Handler = for<'t> fn(&'t mut Toolbox<'_>, Value) -> BoxFuture<'t, Result<Outcome>>;
+
+pub(crate) struct Tool {
+    pub(crate) definition: Definition,
+    pub(super) handler: Handler,
+    pub(super) is_offered: fn(&LaunchPolicy) -> bool,
+    pub(crate) runs_in: &'static [Use],
+    /// It may run beside its neighbours in a reply.
+    pub(super) is_read_only: bool,
+    /// A model is sent all of its result, however long.
+    pub(crate) answers_whole: bool,
+    /// It needs to know which skills the user has named.
+    pub(crate) heeds_names: bool,
+}
+
+/// The kind of run that calls a tool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Turn,
+    Review,
+    /// What is said here is stored nowhere that evidence could point to, so it is no place to learn.
+    Side,
+}
+
+impl Tool {
+    /// One that every session is offered, that only a turn may run, and that may change something.
+    #[expect(
+        clippy::expect_used,
+        reason = "the schemas are compiled in, and every test of a turn reads them"
+    )]
+    pub(super) fn new(name: &str, description: &str, schema: &str, handler: Handler) -> Self {
+        let parameters = RawValue::from_string(schema.to_owned()).expect("a valid schema");
+        Self {
+            definition: Definition {
+                name: name.to_owned(),
+                description: description.to_owned(),
+                parameters,
+            },
+            handler,
+            is_offered: |_| true,
+            runs_in: &[Use::Turn],
+            is_read_only: false,
+            answers_whole: false,
+            heeds_names: false,
+        }
+    }
+}
+
+/// Runs a handler that takes its arguments as a type.
+pub(super) fn typed<'t, A: DeserializeOwned, F>(
+    given: Value,
+    run: impl FnOnce(A) -> F,
+) -> BoxFuture<'t, Result<Outcome>>
+where
+    F: Future<Output = Result<Outcome>> + Send + 't,
+{
+    match serde_json::from_value(given) {
+        Ok(arguments) => Box::pin(run(arguments)),
+        Err(error) => Box::pin(std::future::ready(Ok(Outcome::Malformed(error.to_string())))),
+    }
+}
+
+/// The tools of one line of requests, and what those have shown the model. An edit is based on that.
+pub(crate) struct Toolbox<'a> {
+    pub(super) setting: Setting<'a>,
+    pub(super) model: &'a ModelOptions,
+    runnable: Vec<&'static Tool>,
+    /// The revision of the knowledge in the system prompt.
+    pub(crate) snapshot: u64,
+    /// By id, of the memories that the model has been shown since.
+    pub(crate) memory_versions: HashMap<String, u32>,
+    /// By name, each as the model last read or left it, with the id of that edit.
+    pub(super) skills: HashMap<String, (Skill, String)>,
+    /// By skill and path.
+    pub(super) files_read: HashSet<(String, String)>,
+    /// What the user has written that may be a skill's name.
+    pub(super) named: HashSet<String>,
+    /// What the latest call and its result repeat. A handler must name all of that, or no erasure will find it.
+    pub(super) sources: Sources,
+    /// The edits that stand so far, oldest first. The store has a review's only when it ends.
+    pub(crate) applied: Vec<EditRecord>,
+    /// The owner takes no more proposals from this run.
+    pub(crate) is_full: bool,
+}
+
+impl<'a> Toolbox<'a> {
+    pub(crate) fn new(
+        setting: Setting<'a>,
+        model: &'a ModelOptions,
+        runnable: Vec<&'static Tool>,
+        snapshot: u64,
+    ) -> Self {
+        Self {
+            setting,
+            model,
+            runnable,
+            snapshot,
+            memory_versions: HashMap::new(),
+            skills: HashMap::new(),
+            files_read: HashSet::new(),
+            named: HashSet::new(),
+            sources: Sources::default(),
+            applied: Vec::new(),
+            is_full: false,
+        }
+    }
+
+    /// Takes in words of the user's own, and so lets the model read the skills that they name.
+    pub(crate) fn hear(&mut self, words: &str) {
+        self.named.extend(names_in(words));
+    }
+
+    /// Runs a call if its tool is built in, offered and allowed.
+    pub(crate) async fn dispatch(&mut self, call: &ToolCall) -> Result<Outcome> {
+        self.sources = Sources::default();
+        let Some(tool) = self.find(&call.name) else { return Ok(Outcome::NotAllowed) };
+        match arguments::read(&call.arguments, &tool.definition.parameters) {
+            Ok(given) => (tool.handler)(self, given.into()).await,
+            Err(why) => Ok(Outcome::Malformed(why)),
+        }
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&'static Tool> {
+        self.runnable.iter().copied().find(|tool| tool.definition.name == name)
+    }
+
+    /// Has the owner decide a proposal. Gives the edit too, unless it was refused.
+    pub(super) async fn propose(
+        &mut self,
+        proposal: Proposal,
+    ) -> Result<(Outcome, Option<EditRecord>)> {
+        let verdict = self.setting.owner.propose(proposal).await?;
+        self.sources.edit_ids.extend(verdict.source_edit_ids);
+        let (edit, why) = (verdict.edit.unwrap_or_default(), verdict.explanation);
+        self.is_full |= edit.reason() == EditReason::TooMany;
+        Ok(match edit.outcome() {
+            EditOutcome::Applied => {
+                self.applied.push(edit.clone());
+                (Outcome::Done(format!("Accepted ({}).", edit.item().name())), Some(edit))
+            }
+            EditOutcome::Pending => (
+                Outcome::Done(format!("Not applied. It waits for the user's approval: {why}")),
+                Some(edit),
+            ),
+            _ => (Outcome::Refused(why), None),
+        })
+    }
+}
