@@ -31,14 +31,18 @@ impl Interceptor for Bearer {
 
 /// One connection. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Frontend(SessionServiceClient<Link>);
+pub(crate) struct Frontend(Link);
 
 impl Frontend {
     pub(crate) fn new(link: Link) -> Self {
-        Self(SessionServiceClient::new(link))
+        Self(link)
     }
 
     pub(crate) fn rpc(&self) -> SessionServiceClient<Link> {
+        SessionServiceClient::new(self.link())
+    }
+
+    pub(crate) fn link(&self) -> Link {
         self.0.clone()
     }
 
@@ -106,6 +110,24 @@ impl Frontend {
     pub(crate) async fn search(&self, word: &str) -> Result<Vec<SearchHit>> {
         let request = SearchRequest { query: word.into(), page_size: 20, ..Default::default() };
         Ok(self.rpc().search(request).await?.into_inner().hits)
+    }
+
+    /// A whole review.
+    pub(crate) async fn refine(&self, session_id: &str) -> Result<()> {
+        let request = RefineRequest {
+            session_id: session_id.into(),
+            request_id: new_id(),
+            ..Default::default()
+        };
+        self.finish("", self.rpc().refine(request).await?.into_inner().run_id).await
+    }
+
+    /// Waits for a run, which must complete.
+    pub(crate) async fn finish(&self, profile: &str, run_id: String) -> Result<()> {
+        let request = WaitRunRequest { profile: profile.into(), run_id, ..Default::default() };
+        let run = self.rpc().wait_run(request).await?.into_inner().run.context("no run")?;
+        ensure!(run.state() == RunState::Completed, "a run ended with {:?}", run.error);
+        Ok(())
     }
 
     /// Waits until everything stored is in the index, which a search does first.

@@ -1,4 +1,5 @@
-//! An OpenAI-compatible model that costs next to nothing: it parses no JSON, and its replies are made in advance.
+//! An OpenAI-compatible model that costs next to nothing: unless it follows a rule, it parses no JSON, and its replies
+//! are made in advance.
 
 use std::{
     io,
@@ -11,8 +12,9 @@ use std::{
 };
 
 use anyhow::Result;
+use serde_json::Value;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf, sink},
     net::{TcpListener, TcpSocket, TcpStream},
     sync::oneshot,
 };
@@ -34,6 +36,8 @@ pub(crate) enum Pace {
     Instant,
     /// Each delta says when it was sent, for [`age`].
     Stamped { deltas: usize, every: Duration },
+    /// The message that a rule makes of the request's body, as one delta. With `None`, as `Instant`.
+    Ruled(fn(&Value) -> Option<Value>),
 }
 
 /// How long ago a stamped delta left the model.
@@ -111,13 +115,24 @@ impl Shared {
         self.first.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn complete(&self, socket: &mut TcpStream, request_bytes: usize) -> io::Result<()> {
+    async fn complete(
+        &self,
+        socket: &mut TcpStream,
+        request_bytes: usize,
+        body: &[u8],
+    ) -> io::Result<()> {
         self.first().get_or_insert(Arrival { at: Instant::now(), bytes: request_bytes });
         let number = self.requests.fetch_add(1, Ordering::Relaxed);
         let ending = ending(request_bytes);
         match self.pace {
-            Pace::Instant => {
-                let reply = &self.replies[number % REPLIES];
+            Pace::Instant | Pace::Ruled(_) => {
+                let ruled = match self.pace {
+                    Pace::Ruled(rule) => rule(&serde_json::from_slice(body)?),
+                    _ => None,
+                };
+                let ruled = ruled
+                    .map(|delta| chunk(&format!(r#""choices":[{{"index":0,"delta":{delta}}}]"#)));
+                let reply = ruled.as_ref().unwrap_or(&self.replies[number % REPLIES]);
                 let head = head("200 OK", "text/event-stream", reply.len() + ending.len());
                 socket
                     .write_all([&head, reply, &ending].map(String::as_str).concat().as_bytes())
@@ -150,10 +165,14 @@ async fn converse(socket: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     let mut socket = BufReader::with_capacity(64 * 1024, socket);
     loop {
         let request = read_line(&mut socket).await?;
-        let bytes = skip_headers_and_body(&mut socket).await?;
+        let mut body = Vec::new();
+        let bytes = match shared.pace {
+            Pace::Ruled(_) => read_body(&mut socket, &mut body).await?,
+            Pace::Instant | Pace::Stamped { .. } => read_body(&mut socket, &mut sink()).await?,
+        };
         let (status, body) = match request.split(' ').nth(1).unwrap_or_default() {
             "/v1/chat/completions" => {
-                shared.complete(socket.get_mut(), bytes).await?;
+                shared.complete(socket.get_mut(), bytes, &body).await?;
                 continue;
             }
             // Hermes probes a local server before every turn, until it has recognised one.
@@ -169,8 +188,11 @@ async fn converse(socket: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     }
 }
 
-/// Returns the body's length.
-async fn skip_headers_and_body(socket: &mut BufReader<TcpStream>) -> io::Result<usize> {
+/// Passes over the headers, and returns the body's length.
+async fn read_body(
+    socket: &mut BufReader<TcpStream>,
+    body: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<usize> {
     let (mut length, mut is_chunked) = (0, false);
     while let Some((name, value)) = read_line(socket).await?.split_once(':') {
         match name {
@@ -179,11 +201,12 @@ async fn skip_headers_and_body(socket: &mut BufReader<TcpStream>) -> io::Result<
             _ => {}
         }
     }
-    skip(socket, length).await?;
+    copy_buf(&mut socket.take(length as u64), body).await?;
     while is_chunked {
         let size = read_line(socket).await?;
         let size = usize::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
-        skip(socket, size + "\r\n".len()).await?;
+        copy_buf(&mut socket.take(size as u64), body).await?;
+        read_line(socket).await?;
         length += size;
         is_chunked = size > 0;
     }
@@ -198,10 +221,6 @@ async fn read_line(socket: &mut BufReader<TcpStream>) -> io::Result<String> {
     }
     line.make_ascii_lowercase();
     Ok(line)
-}
-
-async fn skip(socket: &mut BufReader<TcpStream>, bytes: usize) -> io::Result<()> {
-    tokio::io::copy_buf(&mut socket.take(bytes as u64), &mut tokio::io::sink()).await.map(drop)
 }
 
 fn head(status: &str, content_type: &str, length: usize) -> String {

@@ -21,6 +21,11 @@ pub(crate) enum Scenario {
     Refine,
     LongerHistory,
     MoreSessions,
+    MoreMemories,
+    LongerReview,
+    SharedKnowledge,
+    Neighbour,
+    Erasure,
     Soak,
 }
 
@@ -126,6 +131,7 @@ macro_rules! rows {
     };
 }
 
+const MIB: f64 = (1 << 20) as f64;
 const GIB: f64 = (1 << 30) as f64;
 
 /// A scenario's rows stand together.
@@ -156,6 +162,11 @@ pub(crate) const ROWS: &[Row] = rows! {
     Scale LongerHistory "growth-undo" Ratio AtMost(1.5) "Undo, 100,000 messages over 10,000";
     Scale MoreSessions "growth-list" Ratio AtMost(1.5) "List 50, 100,000 sessions over 10,000";
 
+    Scale MoreMemories "learn-turn" Ratio AtMost(2.0) "CPU of a turn with a memory call, 30,000 memories over 300";
+    Scale LongerReview "learn-review" Ratio AtMost(12.0) "CPU of a review, 10,000 messages and 250 facts over a tenth";
+    Scale SharedKnowledge "learn-memory" Bytes AtMost(20.0 * MIB) "Memory that 100 live sessions add, at 3,000 memories";
+    Scale Neighbour "wall-scans" Milliseconds AtMost(100.0) "Another profile's slowest call during the costliest checks on text";
+    Scale Erasure "wall-erasure" Milliseconds AtMost(100.0) "A profile's slowest write while it deletes a session, at 400,000 messages";
     Soak Soak "soak-rate" PerSecond None "Turns a second, paced";
     Soak Soak "soak-memory" Ratio AtMost(1.1) "Resident memory, last quarter's peak over the second's";
     Soak Soak "soak-descriptors" Ratio AtMost(1.1) "Descriptors, last quarter's peak over the second's";

@@ -30,6 +30,8 @@ pub(crate) struct Site {
     model_url: String,
     database_url: Option<String>,
     cluster_secret: String,
+    /// More settings, as variables.
+    pub(crate) settings: Vec<(&'static str, String)>,
     root: TempDir,
 }
 
@@ -52,6 +54,7 @@ impl Site {
             model_url: model.url(),
             database_url,
             cluster_secret: Uuid::now_v7().to_string(),
+            settings: Vec::new(),
             root: tempfile::tempdir_in(scratch)?,
         })
     }
@@ -120,6 +123,7 @@ impl Site {
             ("AFTERWORD_MODELS__INSTANT__CONTEXT_WINDOW", &CONTEXT_WINDOW.to_string()),
         ]);
         command.envs(self.database_url.iter().map(|url| ("AFTERWORD_DATABASE_URL", url)));
+        command.envs(self.settings.iter().cloned());
         if !role.is_empty() {
             command.env("AFTERWORD_CLUSTER_SECRET", &self.cluster_secret);
         }

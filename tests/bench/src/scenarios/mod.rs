@@ -4,11 +4,13 @@ mod append;
 mod cold;
 mod growth;
 mod history;
+mod learning;
 mod library;
 mod memory;
 mod soak;
 mod streams;
 mod turns;
+mod walls;
 
 use std::time::Duration;
 
@@ -43,6 +45,11 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::Refine => cold::refine(lab).boxed_local(),
         Scenario::LongerHistory => growth::longer_history(lab).boxed_local(),
         Scenario::MoreSessions => one(growth::more_sessions(lab)),
+        Scenario::MoreMemories => one(learning::more_memories(lab)),
+        Scenario::LongerReview => one(learning::longer_review(lab)),
+        Scenario::SharedKnowledge => one(learning::shared_knowledge(lab)),
+        Scenario::Neighbour => one(walls::beside_scans(lab)),
+        Scenario::Erasure => one(walls::beside_an_erasure(lab)),
         Scenario::Soak => soak::run(lab).boxed_local(),
     };
     let limit = if scenario == Scenario::Soak { lab.soak + PATIENCE } else { PATIENCE };
