@@ -114,6 +114,8 @@ async fn an_erased_memory_is_learned_again_only_if_it_is_said_again() {
     let stack = start().await;
     let (chat, _) = taught(&stack, "s", "I keep bees").await;
     let id = chat.api.memories().await.remove(0).memory_id;
+    let (first, chat) = (&chat, chat.api.import("unreviewed", &["I keep bees"]).await);
+    delete(first, false).await;
     know!(chat.api, delete_memory, DeleteMemoryRequest { memory_id: id, erase: true }).unwrap();
 
     review(&stack, &chat, [Reply::remember("Keeps bees.", "I keep bees")]).await;
@@ -168,4 +170,68 @@ async fn an_erasure_that_a_crash_cut_short_is_finished_at_the_next_start() {
     eventually("the purge", async || is_gone().then_some(())).await;
     let check = output(stack.command(&["check"]).env_remove("AFTERWORD_DATABASE_URL")).await;
     assert!(check.0, "{}", check.2);
+}
+
+#[tokio::test]
+async fn the_tries_that_came_before_a_memory_are_erased_with_it() {
+    let stack = start().await;
+    let chat = stack.api().await.import("s", &["The sky is blue", "So it is."]).await;
+    let tries = ["never said", "The sky is blue", "I keep qwertzu"]
+        .map(|quote| Reply::remember("Keeps QWERTZU.", quote));
+    turn(&stack, &chat, "I keep qwertzu", tries).await;
+    let id = chat.api.memories().await.remove(0).memory_id;
+    assert_eq!(chat.api.changesets().await.len(), 2, "one waits for approval");
+
+    know!(chat.api, delete_memory, DeleteMemoryRequest { memory_id: id, erase: true }).unwrap();
+    assert!(!stack.stores("QWERTZU").await);
+}
+
+#[tokio::test]
+async fn deleting_a_session_without_forget_leaves_later_patches_of_what_it_undid() {
+    let stack = start().await;
+    let first = stack.api().await.import("first", &["To release, tag the commit"]).await;
+    review(
+        &stack,
+        &first,
+        [Reply::write_skill("create", "release", "Tag the commit.\n", "tag the commit")],
+    )
+    .await;
+    let (second, body) = (
+        first.api.import("second", &["Then sign the archive"]).await,
+        "Tag the commit.\nSign the archive.\n",
+    );
+    review(
+        &stack,
+        &second,
+        [
+            Reply::view_skill("release"),
+            Reply::write_skill("patch", "release", body, "sign the archive"),
+        ],
+    )
+    .await;
+    first.undo(1).await;
+
+    delete(&first, false).await;
+    assert_eq!(first.api.skill("release").await.body, body);
+}
+
+#[tokio::test]
+async fn a_removals_summary_loses_what_a_forgotten_session_had_taught() {
+    let stack = start().await;
+    let (first, _) = taught(&stack, "first", "I keep qwertzu").await;
+    let (api, id) = (&first.api, first.api.memories().await.remove(0).memory_id);
+    let second = api.import("second", &["I keep goats"]).await;
+    review(&stack, &second, [Reply::replace(&id, "I keep qwertzu and goats", "I keep goats")])
+        .await;
+    let third = api.import("third", &["I sold the goats"]).await;
+    let remove = json!({"action": "remove", "id": id, "evidence": "I sold the goats"});
+    assert!(
+        review(&stack, &third, [Reply::call("memory", &remove)])
+            .await
+            .text
+            .contains("Removed: I keep qwertzu")
+    );
+
+    delete(&first, true).await;
+    assert!(!stack.stores("qwertzu").await);
 }

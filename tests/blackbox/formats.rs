@@ -10,6 +10,8 @@ use std::{
 
 use afterword_client::Client;
 use afterword_harness::{Database, Process};
+use afterword_proto::internal::v1::Parts;
+use prost::Message as _;
 
 use crate::{
     furnished::{everything, furnish},
@@ -35,6 +37,18 @@ fn copy_files(from: &Path, to: &Path) {
     }
 }
 
+/// A stack that has a sample's data, and has not started.
+async fn holding(sample: &Path) -> Stack {
+    let stack = keeping_everything().prepare().await;
+    match stack.database {
+        Database::Sqlite => copy_files(sample, &stack.data_dir()),
+        Database::Postgres(_) => {
+            stack.tamper(&fs::read_to_string(sample.join("postgres.sql")).unwrap()).await
+        }
+    }
+    stack
+}
+
 async fn serve(stack: &Stack) -> (Process, Api) {
     let command = stack.command(&["serve", "--no-auth"]);
     let server = Process::spawn(command, stack.root().join("server.log")).await;
@@ -48,13 +62,7 @@ async fn a_store_of_each_format_version_opens_whole_and_goes_on() {
         Box::pin(write(&sample(&version))).await;
     }
     for sample in VERSIONS.map(sample) {
-        let stack = keeping_everything().prepare().await;
-        match stack.database {
-            Database::Sqlite => copy_files(&sample, &stack.data_dir()),
-            Database::Postgres(_) => {
-                stack.tamper(&fs::read_to_string(sample.join("postgres.sql")).unwrap()).await;
-            }
-        }
+        let stack = holding(&sample).await;
         let (_server, api) = serve(&stack).await;
 
         // A later release may show more fields, and no fewer.
@@ -83,8 +91,41 @@ async fn a_store_of_each_format_version_opens_whole_and_goes_on() {
         // A backup is in the same format, and has to keep restoring.
         let target = setup().prepare().await;
         copy_files(&sample, &target.root().join("backup"));
+        assert!(run(&target, &["check", "backup"]).await.starts_with("Checked 2 profiles"));
         assert!(run(&target, &["restore", "backup"]).await.starts_with("Restored 2 profiles"));
     }
+}
+
+#[tokio::test]
+async fn an_erasure_finds_the_copies_that_format_1_made() {
+    let stack = holding(&sample("1")).await;
+    // Its one tool call becomes a view of its skill.
+    let call = request!(ToolCall {
+        call_id: "c",
+        name: "skill_view",
+        arguments: r#"{"name": "cooking"}"#
+    });
+    let result = request!(ToolResult { call_id: "c", text: "About cooking.\n\nStir." });
+    for (position, kind) in [(2, part::Kind::ToolCall(call)), (3, part::Kind::ToolResult(result))] {
+        let parts = Parts { parts: vec![kind.into()] }.encode_to_vec();
+        let hex: String = parts.iter().map(|byte| format!("{byte:02x}")).collect();
+        let parts = match stack.database {
+            Database::Sqlite => format!("x'{hex}'"),
+            Database::Postgres(_) => format!("'\\x{hex}'"),
+        };
+        let session = "SELECT session_key FROM sessions WHERE session_id = 'long'";
+        let row = format!("position = {position} AND session_key = ({session})");
+        stack.tamper(&format!("UPDATE messages SET parts = {parts} WHERE {row}")).await;
+    }
+    let (_server, api) = serve(&stack).await;
+    assert_eq!(api.session("long").results().await[0].text, "About cooking.\n\nStir.");
+
+    for api in [api.clone(), api.in_profile("work")] {
+        let id = api.memories().await.remove(0).memory_id;
+        know!(api, delete_memory, DeleteMemoryRequest { memory_id: id, erase: true }).unwrap();
+        know!(api, delete_skill, DeleteSkillRequest { name: "cooking", erase: true }).unwrap();
+    }
+    assert_eq!(stack.stores_any(&["Is vegetarian.", "Stir."]).await, None);
 }
 
 async fn write(sample: &Path) {

@@ -23,6 +23,17 @@ pub struct Erasure {
     pub changes: Vec<(EditRecord, Option<EditRecord>)>,
     /// The terms that the item had, and that none of its edits has any more.
     pub lost_terms: BTreeSet<String>,
+    /// By changeset: the versions that must leave its review's summary.
+    pub summarised: Vec<(String, Item)>,
+}
+
+/// How far an erasure reaches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The edits alone. Later ones stay whole.
+    Edits,
+    /// Also what the agent's later edits took over from them.
+    Text,
 }
 
 /// What erased edits have brought into the text of one that is, or that follows, one of them.
@@ -31,12 +42,18 @@ struct Taint {
     lines: HashSet<String>,
     stems: HashSet<String>,
     paths: HashSet<String>,
+    /// The lines of a skill's instructions that they took out, by the line before, which is empty at the start.
+    displaced: HashMap<String, String>,
     /// Among the edits that stay, the place of the last one that it follows.
     base: Option<usize>,
 }
 
 /// `history` is one item's edits in the order they were made, each with its citations.
-pub fn erase(history: Vec<EditRecord>, is_doomed: impl Fn(&EditRecord) -> bool) -> Erasure {
+pub fn erase(
+    history: Vec<EditRecord>,
+    reach: Reach,
+    is_doomed: impl Fn(&EditRecord) -> bool,
+) -> Erasure {
     let (mut kept, mut taints) = (Vec::<EditRecord>::new(), HashMap::<&str, Taint>::new());
     for edit in &history {
         let mut taint = taints.get(&*edit.before_edit_id).cloned().unwrap_or_default();
@@ -56,7 +73,8 @@ pub fn erase(history: Vec<EditRecord>, is_doomed: impl Fn(&EditRecord) -> bool) 
                 taint.base = Some(kept.len());
                 kept.push(EditRecord { item: Some(item), before_edit_id, ..edit.clone() });
             }
-            None => taint.add(edit.item(), base_item),
+            None if reach == Reach::Text => taint.add(edit.item(), base_item),
+            None => {}
         }
         taints.insert(&edit.edit_id, taint);
     }
@@ -75,6 +93,11 @@ fn compare(history: Vec<EditRecord>, kept: Vec<EditRecord>) -> Erasure {
     let kept_terms: HashSet<_> = kept.iter().flat_map(terms_of).collect();
     let mut kept: HashMap<_, _> =
         kept.into_iter().map(|edit| (edit.edit_id.clone(), edit)).collect();
+    let removals: Vec<_> = history
+        .iter()
+        .filter(|edit| edit.removes())
+        .map(|edit| (edit.changeset_id.clone(), edit.before_edit_id.clone()))
+        .collect();
     let mut erasure = Erasure::default();
     for old in history {
         let mut new = kept.remove(&old.edit_id);
@@ -92,7 +115,18 @@ fn compare(history: Vec<EditRecord>, kept: Vec<EditRecord>) -> Erasure {
         erasure
             .lost_terms
             .extend(terms_of(&old).into_iter().filter(|term| !kept_terms.contains(term)));
+        if new.as_ref().is_none_or(|new| new.item != old.item) || !old.detail.is_empty() {
+            erasure.summarised.push((old.changeset_id.clone(), old.item().clone()));
+        }
         erasure.changes.push((old, new));
+    }
+    // A removal's entry shows what it removed.
+    let changed: HashMap<_, _> =
+        erasure.changes.iter().map(|(old, _)| (&old.edit_id, old.item())).collect();
+    for (changeset_id, before_edit_id) in removals {
+        erasure
+            .summarised
+            .extend(changed.get(&before_edit_id).map(|item| (changeset_id, (*item).clone())));
     }
     erasure
 }
@@ -106,6 +140,9 @@ impl Taint {
         self.lines.extend(new.lines().filter(is_new).map(str::to_owned));
         self.stems.extend(stems(&new).difference(&stems(&old)).cloned());
 
+        if let Some((new, old)) = erased.as_skill().zip(base.and_then(Item::as_skill)) {
+            self.displaced = displaced(&old.body, &new.body);
+        }
         let [new, old] = [Some(erased), base].map(|item| -> HashSet<_> {
             let files = item.and_then(Item::as_skill).into_iter().flat_map(|skill| &skill.files);
             files.map(|file| (file.path.clone(), file.sha256.clone())).collect()
@@ -137,7 +174,7 @@ impl Taint {
         if self.is_in(&skill.description) {
             skill.description.clone_from(&base?.description);
         }
-        skill.body = skill.body.split_inclusive('\n').filter(|line| !self.is_in(line)).collect();
+        skill.body = self.cleanse_lines(&skill.body);
         if skill.body.trim().is_empty() {
             skill.body.clone_from(&base?.body);
         }
@@ -148,10 +185,47 @@ impl Taint {
         Some(skill.into())
     }
 
+    /// Where a line goes, those come back that it had taken the place of.
+    fn cleanse_lines(&self, body: &str) -> String {
+        let present: HashSet<_> = body.lines().collect();
+        let is_adrift =
+            |(before, _): &(&String, _)| before.is_empty() || !present.contains(before.as_str());
+        let mut due: Vec<_> = self.displaced.iter().filter(is_adrift).collect();
+        due.sort();
+        let (mut clean, mut restored) = (String::new(), HashSet::new());
+        for line in body.split_inclusive('\n') {
+            if !self.is_in(line) {
+                clean.push_str(line);
+                due.extend(line.lines().next().and_then(|line| self.displaced.get_key_value(line)));
+                continue;
+            }
+            let lines = due
+                .drain(..)
+                .filter(|(before, _)| restored.insert(*before))
+                .flat_map(|(_, lines)| lines.lines());
+            clean
+                .extend(lines.filter(|line| !present.contains(line)).flat_map(|line| [line, "\n"]));
+        }
+        clean
+    }
+
     fn is_in(&self, text: &str) -> bool {
         text.lines().any(|line| self.lines.contains(line))
             || !self.stems.is_empty() && stems(text).iter().any(|stem| self.stems.contains(stem))
     }
+}
+
+/// The lines of `old` that `new` lacks, by the last line before them that it has.
+fn displaced(old: &str, new: &str) -> HashMap<String, String> {
+    let (kept, mut before): (HashSet<_>, _) = (new.lines().collect(), "");
+    let mut displaced = HashMap::<_, String>::new();
+    for line in old.lines().filter(|line| !line.trim().is_empty()) {
+        match kept.contains(line) {
+            true => before = line,
+            false => displaced.entry(before.to_owned()).or_default().extend([line, "\n"]),
+        }
+    }
+    displaced
 }
 
 #[cfg(test)]
@@ -182,7 +256,7 @@ mod tests {
             }
         };
         let history: Vec<_> = steps.iter().enumerate().map(edit).collect();
-        let changes = erase(history.clone(), |edit| edit.citations.is_empty()).changes;
+        let changes = erase(history.clone(), Reach::Text, |edit| edit.citations.is_empty()).changes;
         let after = |edit: &EditRecord| match changes.iter().find(|(old, _)| old == edit) {
             Some((_, new)) => new.clone(),
             None => Some(edit.clone()),
@@ -222,6 +296,16 @@ mod tests {
             ("Tag it.\nPhone zebra twice on Monday.\nSign it.\n", "phone twice on Monday"),
         ];
         check(skill, &steps, &["Tag it.\n", "Tag it.\nSign it.\n", "Tag it.\nSign it.\n"]);
+    }
+
+    #[test]
+    fn a_line_that_an_erased_edit_reworded_comes_back() {
+        let steps = [
+            ("Tag it.\nBuild it.\n", "tag it"),
+            ("Tag it.\nBuild it on zebra.\n", ""),
+            ("Tag it.\nBuild it on zebra.\nSign it.\n", "sign it"),
+        ];
+        check(skill, &steps, &["Tag it.\nBuild it.\n", "Tag it.\nBuild it.\nSign it.\n"]);
     }
 
     #[test]

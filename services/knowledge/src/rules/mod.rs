@@ -32,7 +32,7 @@ pub use self::{
     concordance::{Concordance, FileReader},
     diff::diff,
     draft::{Draft, Origin},
-    erasure::{Erasure, erase},
+    erasure::{Erasure, Reach, erase},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
     ledger::{Ledger, needs},

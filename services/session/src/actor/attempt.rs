@@ -56,8 +56,8 @@ pub(super) enum Progress {
     ToolSet(ToolSet, oneshot::Sender<Stored>),
     /// Answered when the user has, with whether the call may run.
     ApprovalWanted(ToolCall, oneshot::Sender<bool>),
-    /// What a turn's proposal comes to. It is answered with the commit's outcome, which may be a lost race.
-    Learn(Box<KnowledgeChange>, oneshot::Sender<Result<()>>),
+    /// What a turn's proposal comes to, and the edits that its call repeats. The answer may be a lost race.
+    Learn(Box<KnowledgeChange>, Vec<String>, oneshot::Sender<Result<()>>),
     /// A review's pass has read all. The lesson counts if no other pass follows, and is answered likewise.
     PassDone(Box<Lesson>, oneshot::Sender<Result<()>>),
     /// A review has read up to a position, and this is all that it has found so far.
@@ -264,7 +264,8 @@ impl Driver {
         let outcome = learning::until_committed(|| async {
             let (verdict, change) = self.judge.decide(candidate.clone()).await?;
             if let Some(change) = change {
-                self.ask(|landed| Progress::Learn(Box::new(change), landed)).await??;
+                let sources = verdict.source_edit_ids.clone();
+                self.ask(|landed| Progress::Learn(Box::new(change), sources, landed)).await??;
             }
             Ok(verdict)
         });

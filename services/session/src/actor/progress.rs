@@ -73,8 +73,8 @@ impl Actor {
                 self.apply(|change| change.add_compaction(compaction)).await?;
                 let _ = stored.send(self.stored(Vec::new()));
             }
-            (Progress::Learn(learned, landed), RunKind::Turn) => {
-                self.learn(|change| change.set_knowledge(*learned), landed).await?
+            (Progress::Learn(learned, sources, landed), RunKind::Turn) => {
+                self.learn(|change| change.learn(*learned, sources), landed).await?
             }
             (Progress::ToolSet(tools, stored), RunKind::Turn) => {
                 match tools.tools.is_empty() {

@@ -21,8 +21,7 @@ use std::collections::BTreeMap;
 use afterword_kit::{Error, Head, Reason, Result, SessionId, new_id};
 use afterword_proto::{
     internal::v1::{
-        Blob, CommitRequest, EventRecord, KnowledgeChange, MessageRecord, Receipt,
-        event_record::Kind as Event,
+        Blob, CommitRequest, EventRecord, MessageRecord, Receipt, event_record::Kind as Event,
     },
     v1::{self, HistoryCause, HistoryChanged, Part, Role, Visibility},
 };
@@ -84,10 +83,6 @@ impl Change {
 
     pub(crate) fn set_receipt(&mut self, receipt: Option<Receipt>) {
         self.commit.receipt = receipt;
-    }
-
-    pub(crate) fn set_knowledge(&mut self, change: KnowledgeChange) {
-        self.commit.knowledge = Some(change);
     }
 
     /// For a client that names the revision which it saw.

@@ -4,7 +4,9 @@ use std::{mem::take, sync::Arc};
 
 use afterword_kit::{Error, Reason, Result, RunId};
 use afterword_proto::{
-    internal::v1::{MessageRecord, NewMessage, event_record::Kind as Event},
+    internal::v1::{
+        KnowledgeChange, MessageRecord, NewMessage, Sources, event_record::Kind as Event,
+    },
     v1::{Part, Role, RunKind, ToolResult, Visibility, WhenBusy, part::Kind},
 };
 
@@ -95,6 +97,14 @@ impl Change {
         if let Some(turn_run_id) = between_steps {
             self.take_steering(&turn_run_id);
         }
+    }
+
+    /// What the running call has proposed. It is linked to the edits that it repeats now, in case it gets no result.
+    pub(crate) fn learn(&mut self, change: KnowledgeChange, edit_ids: Vec<String>) {
+        let running = self.state.turn().and_then(|turn| turn.open_call_ids.first()).cloned();
+        self.commit.sources =
+            running.map(|open_call_id| Sources { edit_ids, open_call_id, ..Sources::default() });
+        self.commit.knowledge = Some(change);
     }
 
     /// Steering that comes too late for this stays at the front of the queue, and is the next turn.

@@ -22,11 +22,15 @@ CREATE TABLE items (
   edit_id  TEXT COLLATE "C",
   by_agent BIGINT NOT NULL,
   made_in  BIGINT NOT NULL,
+  -- No snapshot before this revision has it.
+  began_in BIGINT NOT NULL,
   PRIMARY KEY (profile, item_key)
 );
 
 CREATE INDEX memories_by_rank ON items (profile, by_agent, made_in, item_key)
   WHERE edit_id IS NOT NULL AND item_key < 'skill/';
+CREATE INDEX changed_memories ON items (profile, by_agent, made_in)
+  WHERE edit_id IS NOT NULL AND item_key < 'skill/' AND began_in < made_in;
 
 -- What an edit is found by: hashes of its words, and its likeness.
 CREATE TABLE edit_keys (
@@ -61,16 +65,13 @@ CREATE TABLE mentions (
 
 CREATE INDEX mentions_by_source ON mentions (profile, source);
 
--- The likeness of an erased item, for as long as a message that it could be learned from again is there.
+-- The likeness of what the agent had learned and the user has erased, so that no old message teaches it again.
 CREATE TABLE unlearned (
-  profile     TEXT NOT NULL,
-  likeness    BIGINT NOT NULL,
-  message_key BIGINT NOT NULL REFERENCES messages ON DELETE CASCADE,
-  erased_at   BIGINT NOT NULL,
-  PRIMARY KEY (message_key, likeness)
+  profile   TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+  likeness  BIGINT NOT NULL,
+  erased_at BIGINT NOT NULL,
+  PRIMARY KEY (profile, likeness)
 );
-
-CREATE INDEX unlearned_by_likeness ON unlearned (profile, likeness);
 
 -- A response may hold an item's text, so it is erased with that item.
 ALTER TABLE receipts ADD COLUMN item_key TEXT;

@@ -10,7 +10,8 @@ use crate::{
     tables::{
         blobs, compactions, events, grants,
         knowledge::{self, Revision, citations, erasure, stamp},
-        mentions, messages, receipts, runs, search, sessions,
+        mentions::{self, Anchor},
+        messages, receipts, runs, search, sessions,
     },
 };
 
@@ -93,9 +94,10 @@ pub(super) async fn apply(
     }
     let first_position = commit.messages.first().map(|message| message.position);
     messages::insert(db, key, commit.messages).await?;
-    if let Some((sources, position)) = commit.sources.zip(first_position) {
+    if let Some(sources) = &commit.sources {
+        let call = first_position.map_or(Anchor::Open(&sources.open_call_id), Anchor::Result);
         let mut revision = Revision::begin(db, profile).await?;
-        mentions::insert(db, &mut revision, (key, position), &sources).await?;
+        mentions::insert(db, &mut revision, key, call, sources).await?;
         revision.finish(db).await?;
     }
     blobs::keep(db, profile, key, commit.blobs).await?;

@@ -13,15 +13,27 @@ use crate::{
 
 const ERASED_RESULT: &str = "(This has been erased.)";
 
-/// Links the result at a position, and its call, to their sources. One that was erased while the tool ran is erased
-/// here at once.
+/// A call in a session.
+#[derive(Clone, Copy)]
+pub(crate) enum Anchor<'a> {
+    /// The one whose result is at this position.
+    Result(u64),
+    /// The one of the latest reply that has this id, and no result yet.
+    Open(&'a str),
+}
+
+/// Links a call and its result to their sources. One that was erased while the tool ran is erased here at once.
 pub(crate) async fn insert(
     db: &mut Connection,
     revision: &mut Revision<'_>,
-    (session, position): (SessionKey, u64),
+    session: SessionKey,
+    call: Anchor<'_>,
     sources: &Sources,
 ) -> Result<()> {
-    let places = places(db, session, position).await?;
+    let mut places = Vec::new();
+    for call in sources.refused_positions.iter().copied().map(Anchor::Result).chain([call]) {
+        places.extend(places_of(db, session, call).await?);
+    }
     let edits =
         sources.edit_ids.iter().map(|id| ("edit_id AS source FROM edits WHERE edit_id", id));
     let sessions = sources
@@ -49,15 +61,18 @@ pub(crate) async fn insert(
 /// Stands for any source that was no longer there.
 const GONE: &str = "";
 
-/// The message and the part of the result at a position, and those of its call.
-async fn places(
+/// The message and the part of a call's result, and those of the call.
+async fn places_of(
     db: &mut Connection,
     session: SessionKey,
-    position: u64,
+    call: Anchor<'_>,
 ) -> Result<Vec<(i64, u64)>> {
+    let (roles, position, mut call_id) = match call {
+        Anchor::Result(position) => (&[Role::Tool, Role::Assistant][..], position, None),
+        Anchor::Open(call_id) => (&[Role::Assistant][..], u64::MAX, Some(call_id.to_owned())),
+    };
     let mut places = Vec::new();
-    let mut call_id = None;
-    for role in [Role::Tool, Role::Assistant] {
+    for &role in roles {
         let sql = "SELECT message_key, parts FROM messages WHERE session_key = $1 AND position <= $2 AND role = $3
              ORDER BY position DESC LIMIT 1";
         let sql = Sql::new(sql).bind(session.get()).bind(position).bind(i32::from(role));

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use super::{
     knowledge::{Revision, edits, keys},
-    mentions, messages, receipts,
+    mentions::{self, Anchor},
+    messages, receipts,
     sessions::SessionKey,
 };
 use crate::{
@@ -129,9 +130,11 @@ async fn link_results(
                 && let Some(call) = calls.remove(&result.call_id)
                 && let Some((items, session_ids)) = repeated(&call, &result.text)
             {
-                let edit_ids = edit_ids(db, revision.profile, &items).await?;
-                let sources = Sources { edit_ids, session_ids };
-                mentions::insert(db, revision, (session, after), &sources).await?;
+                let only_applied = matches!(&*call.name, "skill_view" | "session_search");
+                let edit_ids = edit_ids(db, revision.profile, &items, only_applied).await?;
+                let session_ids = existing(db, revision.profile, session_ids).await?;
+                let sources = Sources { edit_ids, session_ids, ..Sources::default() };
+                mentions::insert(db, revision, session, Anchor::Result(after), &sources).await?;
             }
         }
         if !page.more {
@@ -173,6 +176,7 @@ async fn edit_ids(
     db: &mut Connection,
     profile: &ProfileName,
     items: &[Item],
+    only_applied: bool,
 ) -> Result<Vec<String>> {
     let mut edit_ids = Vec::new();
     for item in items.iter().filter(|item| !item.name().contains('\0')) {
@@ -182,11 +186,32 @@ async fn edit_ids(
         };
         for item_key in alike.iter().chain([&item.key()]) {
             let sql = Sql::new(
-                "SELECT edit_id FROM edits WHERE profile = $1 AND item_key = $2 AND removes = 0",
+                "SELECT edit_id FROM edits WHERE profile = $1 AND item_key = $2 AND removes = 0 AND version >= $3",
             );
-            edit_ids
-                .extend(sql.bind(profile).bind(item_key).column::<String>(db, "edit_id").await?);
+            edit_ids.extend(
+                sql.bind(profile)
+                    .bind(item_key)
+                    .bind(only_applied)
+                    .column::<String>(db, "edit_id")
+                    .await?,
+            );
         }
     }
     Ok(edit_ids)
+}
+
+/// A result that names any other session may have been imported with its own. It has to stay as it is.
+async fn existing(
+    db: &mut Connection,
+    profile: &ProfileName,
+    session_ids: Vec<String>,
+) -> Result<Vec<String>> {
+    let mut existing = Vec::new();
+    for session_id in session_ids {
+        let sql =
+            Sql::new("SELECT session_id FROM sessions WHERE profile = $1 AND session_id = $2");
+        existing
+            .extend(sql.bind(profile).bind(&session_id).column::<String>(db, "session_id").await?);
+    }
+    Ok(existing)
 }

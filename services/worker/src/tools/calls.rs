@@ -55,9 +55,19 @@ pub(crate) async fn run_stored(
         let built_in = async {
             for call in built_in {
                 let outcome = toolbox.dispatch(call).await?;
-                let sources = Some(take(&mut toolbox.sources))
+                let proposes = toolbox.find(&call.name).is_some_and(|tool| !tool.is_read_only);
+                let mut sources = Some(take(&mut toolbox.sources))
                     .filter(|sources| *sources != Sources::default());
-                added.extend(store(call, outcome, sources).await?);
+                if let Some(sources) = sources.as_mut().filter(|_| proposes) {
+                    sources.refused_positions.clone_from(&toolbox.refused_positions);
+                }
+                let is_refusal =
+                    proposes && matches!(outcome, Outcome::Refused(_) | Outcome::Malformed(_));
+                let stored = store(call, outcome, sources).await?;
+                toolbox
+                    .refused_positions
+                    .extend(stored.first().filter(|_| is_refusal).map(|result| result.position));
+                added.extend(stored);
             }
             Ok(())
         };

@@ -97,6 +97,8 @@ pub(crate) struct Toolbox<'a> {
     pub(super) named: HashSet<String>,
     /// What the latest call and its result repeat. A handler must name all of that, or no erasure will find it.
     pub(super) sources: Sources,
+    /// Of the stored results that refused a proposal. The model may propose the same text again.
+    pub(super) refused_positions: Vec<u64>,
     /// The edits that stand so far, oldest first. The store has a review's only when it ends.
     pub(crate) applied: Vec<EditRecord>,
     /// The owner takes no more proposals from this run.
@@ -120,6 +122,7 @@ impl<'a> Toolbox<'a> {
             files_read: HashSet::new(),
             named: HashSet::new(),
             sources: Sources::default(),
+            refused_positions: Vec::new(),
             applied: Vec::new(),
             is_full: false,
         }

@@ -3,28 +3,46 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use afterword_kit::pool;
-use afterword_knowledge::rules::{self, Erasure};
-use afterword_proto::internal::v1::EditRecord;
+use afterword_knowledge::index::likeness;
+use afterword_knowledge::rules::{self, Erasure, Reach};
+use afterword_proto::{internal::v1::EditRecord, v1::Author};
+use tokio::task::spawn_blocking;
 
-use super::{REFUSED, Revision, changesets, citations, edits, keys, skills};
+use super::{REFUSED, Revision, changesets, citations, edits, items, keys, skills};
 use crate::{
     db::{Connection, Sql},
     error::Result,
     tables::{mentions, receipts, runs, sessions::SessionKey},
 };
 
+/// With any memory of the same words that does not stand: one that waits, or was turned down or deleted.
 pub(super) async fn of_item(
     db: &mut Connection,
     revision: &mut Revision<'_>,
     item_key: &str,
 ) -> Result<()> {
-    let history = edits::of_item(db, revision.profile, item_key).await?;
+    let profile = revision.profile;
+    let history = edits::of_item(db, profile, item_key).await?;
+    let mut alike = BTreeSet::new();
     for edit in history.iter().filter(|edit| !edit.removes()) {
-        keys::unlearn(db, revision.profile, edit).await?;
+        let likeness = likeness(edit.item());
+        alike.extend(keys::items_like(db, profile, likeness).await?);
+        if edit.author() == Author::Agent {
+            keys::unlearn(db, profile, likeness).await?;
+        }
     }
-    let doomed = history.iter().map(|edit| edit.edit_id.clone()).collect();
-    erase(db, revision, item_key, history, doomed).await
+    let mut histories = vec![(item_key.to_owned(), history)];
+    for twin in alike.into_iter().filter(|twin| twin != item_key) {
+        if !items::stands(db, profile, &twin).await? {
+            let history = edits::of_item(db, profile, &twin).await?;
+            histories.push((twin, history));
+        }
+    }
+    for (item_key, history) in histories {
+        let doomed = history.iter().map(|edit| edit.edit_id.clone()).collect();
+        erase(db, revision, &item_key, history, doomed, Reach::Edits).await?;
+    }
+    Ok(())
 }
 
 /// Erases a session's quotes, its refused proposals, and the edits that nothing else speaks for; but unless it is
@@ -47,7 +65,8 @@ pub(crate) async fn of_session(
             Sql::new(sql).bind(profile).bind(&item_key).column(db, "edit_id").await?;
         if !uncited.is_empty() {
             let history = edits::of_item(db, profile, &item_key).await?;
-            erase(db, revision, &item_key, history, HashSet::from_iter(uncited)).await?;
+            let reach = if forget { Reach::Text } else { Reach::Edits };
+            erase(db, revision, &item_key, history, HashSet::from_iter(uncited), reach).await?;
         }
         revision.revises(item_key);
     }
@@ -65,11 +84,13 @@ async fn erase(
     item_key: &str,
     history: Vec<EditRecord>,
     doomed: HashSet<String>,
+    reach: Reach,
 ) -> Result<()> {
     let profile = revision.profile;
     let gone_wholly = doomed.len() == history.len();
-    let plan = move || rules::erase(history, |edit| doomed.contains(&edit.edit_id));
-    let Erasure { changes, lost_terms } = pool::run(profile, plan).await?;
+    let plan = move || rules::erase(history, reach, |edit| doomed.contains(&edit.edit_id));
+    // Not in the profile's share of the pool: its writes wait for this, and so would wait for its scans.
+    let Erasure { changes, lost_terms, summarised } = spawn_blocking(plan).await?;
 
     // A refused proposal rests on nothing, so a word in common is all that can say where its text came from.
     let mut deleted = keys::refusals_with(db, profile, &lost_terms).await?;
@@ -81,22 +102,13 @@ async fn erase(
             Sql::new(sql).bind(profile).bind(item_key).column::<String>(db, "edit_id").await?,
         );
     }
+    for (changeset_id, item) in &summarised {
+        let run_id = changesets::run_id(db, changeset_id).await?;
+        runs::redact(db, profile, &run_id, |summary| rules::summary_without(summary, item)).await?;
+    }
     let mut files = BTreeSet::new();
     for (old, new) in &changes {
-        // A removal's entry in a summary shows what it removed.
-        let before =
-            changes.iter().map(|(old, _)| old).find(|before| before.edit_id == old.before_edit_id);
-        let has_lost_text = new.as_ref().is_none_or(|new| new.item != old.item);
-        if let Some(shown) = if old.removes() { before } else { Some(old) }
-            .filter(|_| has_lost_text || old.removes() || !old.detail.is_empty())
-        {
-            let run_id = changesets::run_id(db, &old.changeset_id).await?;
-            runs::redact(db, profile, &run_id, |summary| {
-                rules::summary_without(summary, shown.item())
-            })
-            .await?;
-        }
-        if has_lost_text {
+        if new.as_ref().is_none_or(|new| new.item != old.item) {
             mentions::erase(db, revision, &old.edit_id).await?;
         }
         files.extend(skills::files_of(old));

@@ -49,6 +49,16 @@ pub(super) async fn revision(
     sql.bind(profile).bind(item_key).optional(db).await?.map_or(Ok(0), |row| row.get("revision"))
 }
 
+pub(super) async fn stands(
+    db: &mut Connection,
+    profile: &ProfileName,
+    item_key: &str,
+) -> Result<bool> {
+    let sql =
+        "SELECT edit_id FROM items WHERE profile = $1 AND item_key = $2 AND edit_id IS NOT NULL";
+    Ok(Sql::new(sql).bind(profile).bind(item_key).optional(db).await?.is_some())
+}
+
 /// Makes an item's row what its edits say.
 pub(super) async fn settle(
     db: &mut Connection,
@@ -77,9 +87,10 @@ pub(super) async fn settle(
         }
         None => (false, 0),
     };
-    let sql = "INSERT INTO items (profile, item_key, revision, edit_id, by_agent, made_in)
-         VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (profile, item_key) DO UPDATE SET revision = $3, edit_id = $4, by_agent = $5, made_in = $6";
+    let sql = "INSERT INTO items (profile, item_key, revision, edit_id, by_agent, made_in, began_in)
+               VALUES ($1, $2, $3, $4, $5, $6, (SELECT MIN(revision) FROM edits WHERE profile = $1 AND item_key = $2))
+               ON CONFLICT (profile, item_key) DO UPDATE
+               SET revision = $3, edit_id = $4, by_agent = $5, made_in = $6, began_in = excluded.began_in";
     let sql = Sql::new(sql).bind(profile).bind(item_key).bind(revision).bind(&edit_id);
     sql.bind(by_agent).bind(made_in).execute(db).await.map(drop)
 }
@@ -149,8 +160,10 @@ pub(crate) async fn rank_memories(
     let weight = |memory: &Memory| memory.content.len() as u64 + bytes_per_memory;
     // Those that are as they were come in their order. Of those changed since, any may have been the newest.
     let unchanged = "i.made_in > $3 AND i.made_in <= $2 AND e.edit_id = i.edit_id".to_owned();
-    let changed =
-        format!("i.made_in > $2 AND e.edit_id = {} AND e.revision > $3", at_snapshot("$2"));
+    let changed = format!(
+        "i.made_in > $2 AND i.began_in < i.made_in AND e.edit_id = {} AND e.revision > $3",
+        at_snapshot("$2")
+    );
     let mut ranked = Vec::new();
     for (condition, by_agent, is_in_order) in [
         (&changed, false, false),

@@ -67,18 +67,15 @@ pub(super) async fn refusals_with(
     Ok(edit_ids)
 }
 
-/// Keeps an edit from being learned again from the messages that it cites.
+/// Keeps what has this likeness from being learned again from anything that has been said by now.
 pub(super) async fn unlearn(
     db: &mut Connection,
     profile: &ProfileName,
-    edit: &EditRecord,
+    likeness: i64,
 ) -> Result<()> {
-    let sql = "INSERT INTO unlearned (profile, likeness, message_key, erased_at)
-         SELECT $1, $2, m.message_key, $3 FROM citations c
-           JOIN messages m ON m.message_key = c.lineage OR m.root_key = c.lineage WHERE c.edit_id = $4
-         ON CONFLICT (message_key, likeness) DO UPDATE SET erased_at = $3";
-    let sql = Sql::new(sql).bind(profile).bind(index::likeness(edit.item())).bind(now_micros());
-    sql.bind(&edit.edit_id).execute(db).await.map(drop)
+    let sql = "INSERT INTO unlearned (profile, likeness, erased_at) VALUES ($1, $2, $3)
+               ON CONFLICT (profile, likeness) DO UPDATE SET erased_at = $3";
+    Sql::new(sql).bind(profile).bind(likeness).bind(now_micros()).execute(db).await.map(drop)
 }
 
 /// Those of some likenesses that have been erased, each with when.
