@@ -24,6 +24,7 @@ COPY --from=build /out/afterword /
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 ENV AFTERWORD_DATA_DIR=/data \
+    HF_HOME=/data/huggingface \
     AFTERWORD_LISTEN=0.0.0.0:7433 \
     AFTERWORD_METRICS_LISTEN=0.0.0.0:9433
 VOLUME /data

@@ -58,6 +58,10 @@ services:
       AFTERWORD_ROLE: transcript
       AFTERWORD_DATABASE_URL: postgres://afterword@postgres/afterword
       PGPASSWORD: ${POSTGRES_PASSWORD}
+      AFTERWORD_RECALL__MODEL: ${AFTERWORD_RECALL__MODEL:-}
+      HF_ENDPOINT: ${HF_ENDPOINT:-}
+    # For the embedding model, which it downloads once.
+    volumes: ["store:/data"]
     networks: [default, database]
     depends_on:
       postgres: { condition: service_healthy }
@@ -100,3 +104,4 @@ networks:
 
 volumes:
   postgres:
+  store:

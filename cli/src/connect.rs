@@ -8,12 +8,12 @@ use std::{
     time::Duration,
 };
 
-use afterword_client::Client;
+use afterword_client::{Client, v1::EmbedderState};
 use afterword_host::{Place, data_dir::DataDir, settings};
 use anyhow::{Context, Result, bail};
 use tokio::time::{sleep, timeout};
 
-use crate::output;
+use crate::{args::ModelFlags, output};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const START_DEADLINE: Duration = Duration::from_secs(30);
@@ -77,6 +77,19 @@ pub(crate) async fn dial(data_dir: &DataDir, address: &str) -> Result<Client> {
     })
 }
 
+/// A detached server's own announcement goes only to its log.
+fn announce_download(place: &Place) {
+    let embedder =
+        settings::load(place, &ModelFlags::default()).and_then(|(_, settings)| settings.embedder());
+    let embedder = afterword_transcript::describe_embedder(embedder.ok().flatten().as_ref());
+    if embedder.state() == EmbedderState::Absent {
+        output::note(&format!(
+            "It will download {} once, in the background, to recall by meaning.",
+            embedder.model
+        ));
+    }
+}
+
 /// Starts a detached server, and returns its address, or that of one which got the lock first.
 async fn start(place: &Place, data_dir: &DataDir) -> Result<String> {
     data_dir.create()?;
@@ -97,6 +110,7 @@ async fn start(place: &Place, data_dir: &DataDir) -> Result<String> {
             Some(running) if running.process_id == child.id() => {
                 let address = running.address;
                 output::note(&format!("Started a server on {address}; `afterword stop` ends it."));
+                announce_download(place);
                 return Ok(address);
             }
             Some(running) if exited => return Ok(running.address),

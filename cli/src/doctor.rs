@@ -5,10 +5,10 @@
 use afterword_client::{
     Client, Reason,
     v1::{
-        CheckModelRequest, CheckModelResponse, GetClusterRequest, ListModelsRequest,
+        CheckModelRequest, CheckModelResponse, EmbedderState, GetClusterRequest, ListModelsRequest,
         ListProfilesRequest, ListToolsRequest, ListToolsResponse, Model,
     },
-    wording::indented,
+    wording::{self, indented},
 };
 use afterword_host::{
     Place,
@@ -19,14 +19,14 @@ use afterword_host::{
 use afterword_kit::{ProfileName, text::counted};
 use afterword_worker::{McpOptions, check_model, check_servers};
 use anyhow::{Result, bail, ensure};
-use futures::future::{join_all, try_join_all};
+use futures::future::{OptionFuture, join_all, try_join_all};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     args::{Doctor, ModelFlags},
     connect::{dial, outdated},
-    output,
+    output, vectors,
 };
 
 #[derive(Serialize)]
@@ -100,6 +100,7 @@ pub(crate) async fn run(place: &Place, args: Doctor) -> Result<()> {
             Some(running) => dial(&data_dir, &running.address).await.ok(),
             None => None,
         };
+        report.add(recall(&data_dir, &settings).await)?;
         if let Some(server) = &server {
             let checks = Box::pin(served_models(server, &settings)).await;
             report.add(checks.unwrap_or_else(|error| vec![Check::of("models", Err(error))]))?;
@@ -132,6 +133,25 @@ async fn store(data_dir: &DataDir, settings: &Settings) -> Result<String> {
         return Ok(format!("the server on {} can read it", running.address));
     }
     afterword_host::store::try_out(data_dir, settings).await
+}
+
+/// `None` where the store is another machine's.
+async fn recall(data_dir: &DataDir, settings: &Settings) -> Option<Check> {
+    let embedder = match data_dir.announcement() {
+        Some(running) => {
+            vectors::embedder(&dial(data_dir, &running.address).await.ok()?, "").await.ok()?
+        }
+        None if settings.runs(Role::Transcript) => {
+            let embedder = settings.embedder().ok()?;
+            // Reading it shows whether it can be used.
+            OptionFuture::from(embedder.as_ref().map(|embedder| embedder.model())).await;
+            afterword_transcript::describe_embedder(embedder.as_ref())
+        }
+        None => return None,
+    };
+    let status =
+        if embedder.state() == EmbedderState::Failed { Status::Warning } else { Status::Ok };
+    Some(Check::new("recall", status, wording::embedder(&embedder)))
 }
 
 async fn worker(

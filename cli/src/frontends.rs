@@ -26,11 +26,18 @@ pub(crate) async fn chat(place: &Place, args: Chat) -> Result<()> {
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "the chat needs a terminal; in a script, use `afterword ask`"
     );
-    let Chat { session, continue_latest, connection: Connection { server, profile } } = args;
+    let Chat { session, continue_latest, project, connection: Connection { server, profile } } =
+        args;
     let client = connect(place, server.as_deref()).await?;
     // The screen hides what `connect` said of it.
     let warning = outdated(place, &settings::data_dir(place)?).filter(|_| server.is_none());
-    let opening = Opening { profile, session_id: session, continues: continue_latest, warning };
+    let opening = Opening {
+        profile,
+        session_id: session,
+        continues: continue_latest,
+        project: project.unwrap_or_default(),
+        warning,
+    };
     afterword_chat::run(client, opening).await?.iter().for_each(|line| output::note(line));
     Ok(())
 }

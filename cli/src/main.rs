@@ -12,6 +12,7 @@ mod import;
 mod maintenance;
 mod output;
 mod setup;
+mod vectors;
 
 use std::{io, process::ExitCode};
 
@@ -36,6 +37,7 @@ async fn main() -> ExitCode {
             serve::run(&place, &flags, flags.detached, announce).await
         }
         Command::Eval(args) => eval::run(&place, args).await,
+        Command::EvalRecall(args) => eval::recall::run(&place, args).await,
         Command::Doctor(args) => doctor::run(&place, args).await,
         Command::Backup(args) => maintenance::back_up(&place, args).await,
         Command::Restore(args) => maintenance::restore(&place, args).await,

@@ -112,6 +112,7 @@ calls! {
         revoke_approval(RevokeApprovalRequest, request_id) -> RevokeApprovalResponse;
     }
     knowledge {
+        recall(RecallRequest) -> RecallResponse;
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse;
         put_memory(PutMemoryRequest, request_id) -> PutMemoryResponse;
         delete_memory(DeleteMemoryRequest, request_id) -> DeleteMemoryResponse;

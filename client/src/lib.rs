@@ -26,6 +26,7 @@ pub mod wording;
 
 use std::time::Duration;
 
+pub use afterword_proto::handle;
 pub use afterword_proto::{Reason, v1};
 use tonic::{
     Request, Status,

@@ -82,6 +82,32 @@ pub fn evidence_lines(evidence: &[Evidence]) -> impl Iterator<Item = String> {
     })
 }
 
+/// What a prompt was given, an item a line.
+pub fn recalled(message: &Message) -> impl Iterator<Item = String> {
+    message.recalled.iter().map(|item| match &*item.skill_name {
+        "" => format!("{}  {}", crate::handle(&item.memory_id), indented(&item.text)),
+        name => format!("skill {name}"),
+    })
+}
+
+/// How the embedder stands.
+pub fn embedder(embedder: &Embedder) -> String {
+    let Embedder { model, percent, problem, .. } = embedder;
+    match embedder.state() {
+        EmbedderState::Ready => format!("by words, and by meaning with {model}"),
+        EmbedderState::Off | EmbedderState::Unspecified => {
+            "by words alone, since `recall.model` is \"none\"".to_owned()
+        }
+        EmbedderState::Absent => format!(
+            "by words until {model} is downloaded, which begins when there is something to recall"
+        ),
+        EmbedderState::Downloading => {
+            format!("by words while {model} is being downloaded ({percent}%)")
+        }
+        EmbedderState::Failed => format!("by words alone, for want of {model}: {problem}"),
+    }
+}
+
 /// Where an item's version came from.
 pub fn origin(author: Author, time: Option<prost_types::Timestamp>, changeset_id: &str) -> String {
     format!("{} {}, changeset {changeset_id}", made_by(author), local_time(time))

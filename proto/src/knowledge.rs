@@ -2,7 +2,7 @@
 
 use crate::{
     internal::v1::{EditRecord, Item, item::Kind},
-    v1::{EditAction, EditOutcome, Memory, Skill},
+    v1::{EditAction, EditOutcome, Memory, RecalledItem, Skill},
 };
 
 impl From<Memory> for Item {
@@ -82,7 +82,45 @@ impl Item {
     }
 }
 
+/// The end of an id, which stands for it wherever one is shown or typed. That part of a UUID is random.
+pub fn handle(id: &str) -> &str {
+    &id[id.floor_char_boundary(id.len().saturating_sub(8))..]
+}
+
+impl RecalledItem {
+    /// What a prompt has of a skill's description, as its specification allows no more.
+    const DESCRIPTION_BYTES: usize = 1024;
+
+    /// As [`Item::key`].
+    pub fn key(&self) -> String {
+        match &*self.skill_name {
+            "" => Item::memory_named(&self.memory_id).key(),
+            name => Item::skill_named(name).key(),
+        }
+    }
+}
+
+impl From<Memory> for RecalledItem {
+    fn from(Memory { memory_id, version, content: text, said_at, .. }: Memory) -> Self {
+        Self { memory_id, skill_name: String::new(), version, text, said_at }
+    }
+}
+
+impl From<Skill> for RecalledItem {
+    fn from(
+        Skill { name: skill_name, version, description: mut text, updated_at: said_at, .. }: Skill,
+    ) -> Self {
+        text.truncate(text.floor_char_boundary(Self::DESCRIPTION_BYTES));
+        Self { memory_id: String::new(), skill_name, version, text, said_at }
+    }
+}
+
 impl EditRecord {
+    /// `None` for a removal.
+    pub fn recalled(&self) -> Option<RecalledItem> {
+        self.memory().map(Into::into).or_else(|| self.skill().map(Into::into))
+    }
+
     pub fn item(&self) -> &Item {
         static NONE: Item = Item { kind: None };
         self.item.as_ref().unwrap_or(&NONE)
@@ -129,5 +167,16 @@ impl EditRecord {
 
     pub fn evidence(&self) -> Vec<crate::v1::Evidence> {
         self.citations.iter().filter_map(|citation| citation.evidence.clone()).collect()
+    }
+}
+
+impl EditAction {
+    /// As a verb.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Add | Self::Unspecified => "add",
+            Self::Replace => "replace",
+            Self::Remove => "remove",
+        }
     }
 }

@@ -119,7 +119,7 @@ async fn every_rpc_refuses_no_token_and_another_profiles_and_every_mutation_a_re
         for profile in ["work", "default", "missing"] {
             assert_eq!(refusal(Some(&other), profile).await, Some(Reason::TokenScope), "{name}");
         }
-        let is_read = ["Get", "List", "Watch", "Wait", "Read", "Search", "Export"]
+        let is_read = ["Get", "List", "Watch", "Wait", "Read", "Search", "Recall", "Export"]
             .iter()
             .any(|verb| name.starts_with(verb));
         let is_refused = refusal(Some(&reader), "work").await == Some(Reason::TokenScope);

@@ -33,13 +33,13 @@ async fn each_model_gets_them_in_its_own_form_or_a_note_if_it_cannot_see() {
     let chat = stack.chat("s").await;
     send(&chat, "", &[file("cat.jpg", PNG), file("notes.md", b"```\nhello")]).await.unwrap();
     let content = stack.model.last_request().messages()[1]["content"].clone();
-    assert_eq!(content[0]["image_url"]["url"], format!("data:image/png;base64,{PNG_BASE64}"));
-    assert_eq!(content[1]["text"], "[file notes.md]\n````\n```\nhello\n````");
+    assert_eq!(content[1]["image_url"]["url"], format!("data:image/png;base64,{PNG_BASE64}"));
+    assert_eq!(content[2]["text"], "[file notes.md]\n````\n```\nhello\n````");
 
     chat.set_model("anthropic").await;
     chat.say("and you?").await;
     let source = json!({"type": "base64", "media_type": "image/png", "data": PNG_BASE64});
-    assert_eq!(stack.model.last_request().messages()[0]["content"][0]["source"], source);
+    assert_eq!(stack.model.last_request().messages()[0]["content"][1]["source"], source);
 
     chat.set_model("deepseek").await;
     assert_eq!(

@@ -235,3 +235,55 @@ async fn a_removals_summary_loses_what_a_forgotten_session_had_taught() {
     delete(&first, true).await;
     assert!(!stack.stores("qwertzu").await);
 }
+
+#[tokio::test]
+async fn a_turn_in_progress_does_not_store_what_it_read_of_the_users_own_erased_memory() {
+    let stack = start().await;
+    let (chat, gate) = (stack.chat("s").await, Gate::default());
+    let memory = chat.api.put_memory("My dentist is Qwertzu.").await;
+    stack.model.script([Reply::remember(&memory.content, "Who is my dentist?").wait(&gate)]);
+    let run_id = chat.submit("Who is my dentist?").await;
+    gate.reached().await;
+    know!(
+        chat.api,
+        delete_memory,
+        DeleteMemoryRequest { memory_id: memory.memory_id, erase: true }
+    )
+    .unwrap();
+    gate.open();
+    chat.finish(&run_id).await;
+    assert!(chat.api.changesets().await.is_empty());
+}
+
+#[tokio::test]
+async fn another_memorys_quote_of_the_same_sentence_loses_the_erased_words() {
+    let stack = start().await;
+    let said = "I take Qwertzu daily and I play chess";
+    let chat = stack.api().await.import("s", &[said]).await;
+    review(
+        &stack,
+        &chat,
+        ["I take Qwertzu daily", "I play chess"].map(|fact| Reply::remember(fact, said)),
+    )
+    .await;
+    run(&stack, &["memory", "delete", "--erase", &chat.api.memories().await[0].memory_id]).await;
+    assert_eq!(chat.api.memories().await[0].evidence[0].quote, "I … … … and I play chess");
+}
+
+#[tokio::test]
+async fn importing_a_home_again_does_not_bring_back_what_was_erased() {
+    let stack = start().await;
+    let (api, home) = (stack.api().await, stack.root().join("home"));
+    for (path, text) in [
+        ("memories/MEMORY.md", "Keeps qwertzu."),
+        ("skills/feed/SKILL.md", "---\nname: feed\ndescription: Feeds qwertzu.\n---\nStir."),
+    ] {
+        fs::create_dir_all(home.join(path).parent().unwrap()).unwrap();
+        fs::write(home.join(path), text).unwrap();
+    }
+    run(&stack, &["import", "hermes", "home"]).await;
+    run(&stack, &["memory", "delete", "--erase", &api.memories().await[0].memory_id]).await;
+    run(&stack, &["skills", "delete", "--erase", "feed"]).await;
+    run(&stack, &["import", "hermes", "home"]).await;
+    assert!(!stack.stores("qwertzu").await);
+}

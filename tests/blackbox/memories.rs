@@ -94,11 +94,10 @@ async fn memory_is_never_full_and_the_agent_finds_and_corrects_what_its_prompt_h
 
     let request = stack.model.last_request();
     let system = request.system();
-    assert!(system.contains("Mine.") && system.contains("Note 19.") && !system.contains("boat"));
+    assert!(system.contains("Mine.") && !system.contains("Note") && !system.contains("boat"));
     assert!(
-        system.len() < 700
-            && system.contains("more are not shown")
-            && request.texts()[2].contains(&id)
+        system.contains("more are not shown")
+            && request.texts()[2].contains(afterword_client::handle(&id))
     );
     assert_eq!(chat.api.memory_texts().await[0], "The boat is in Bergen.");
 }

@@ -82,6 +82,7 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
             .knowledge()
             .delete_memory(request!(DeleteMemoryRequest { profile: profile, memory_id: "m" }))
             .await,
+        know!(api, recall, RecallRequest {}),
         know!(api, list_skills, ListSkillsRequest {}),
         know!(api, get_skill, GetSkillRequest { name: "s" }),
         know!(
@@ -217,7 +218,13 @@ async fn a_deleted_profile_takes_its_runs_and_data_with_it_and_its_name_starts_a
     let new = api.create_profile("work").await.create("s").await;
     api.client.profiles().delete_profile(delete).await.unwrap();
     new.say("hi").await;
-    assert!(!stack.model.last_request().raw.to_lowercase().contains("old "));
+    assert!(
+        ["Old memory", "old secret"].iter().all(|text| !stack
+            .model
+            .last_request()
+            .raw
+            .contains(text))
+    );
 }
 
 #[tokio::test]

@@ -66,8 +66,12 @@ async fn a_long_review_goes_on_after_a_crash_from_its_last_window_and_can_correc
     let mut stack = setup().set("context_window", 5000).start().await;
     let (_, run_id, _gate) = two_windows_in(&stack).await;
     stack.model.always(|request| {
-        match request.last_text().split_once("Lives in Oslo. (user, id ") {
-            Some((_, rest)) => Reply::replace(&rest[..36], "Lives in Bergen.", "I live in Bergen"),
+        match request
+            .last_text()
+            .split_once("Lives in Oslo. (")
+            .and_then(|(_, rest)| rest.split_once("id "))
+        {
+            Some((_, rest)) => Reply::replace(&rest[..8], "Lives in Bergen.", "I live in Bergen"),
             None => Reply::text("Done."),
         }
     });

@@ -128,7 +128,7 @@ async fn a_lost_index_stops_searches_and_no_conversation() {
     let chat = conversation(&stack, 1).await;
     stack.tamper("DROP TABLE message_terms").await;
     stack.model.script([Reply::call("session_search", &json!({"query": "q1"}))]);
-    assert!(chat.say("q2").await.text.contains("search is not working"));
+    assert!(chat.say("q2").await.text.contains("q1"), "recall has an index of its own");
     refused(call!(chat, search, SearchRequest { query: "q1" }), Reason::StoreUnavailable);
     chat.undo(1).await;
     call!(chat, delete_session, DeleteSessionRequest {}).unwrap();

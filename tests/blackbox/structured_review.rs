@@ -17,6 +17,8 @@ async fn start_sorting(lasting: &'static [&'static str]) -> Stack {
             ("answer", _) if request.last_text().contains("bees") => "yes",
             ("answer", _) => "no",
             ("earlier", _) => "outdated",
+            ("topics", _) => "honey, stings",
+            ("needed", _) => "sometimes",
             _ => "Brew tea",
         };
         Reply::text(&json!({field: answer}).to_string())
@@ -34,7 +36,7 @@ async fn the_users_own_sentence_is_saved_if_it_lasts_and_suits_the_focus() {
     chat.refine("my hobbies").await;
 
     let requests = stack.model.requests();
-    assert_eq!(requests.len(), 5, "three kinds, and the focus twice");
+    assert_eq!(requests.len(), 7, "three kinds, the focus twice, and a memory's `when` and pin");
     assert!(
         requests
             .iter()
@@ -43,6 +45,7 @@ async fn the_users_own_sentence_is_saved_if_it_lasts_and_suits_the_focus() {
     let memories = chat.api.memories().await;
     let learned: Vec<_> = memories.iter().map(|m| (&*m.content, &*m.evidence[0].quote)).collect();
     assert_eq!(learned, [("The user said: I keep bees", "I keep bees")]);
+    assert_eq!((&*memories[0].when, memories[0].pinned), ("honey, stings", false));
 }
 
 #[tokio::test]

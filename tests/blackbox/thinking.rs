@@ -82,7 +82,7 @@ fn thinker(obeys: bool) -> impl Fn(&Request) -> Reply {
 
 #[tokio::test]
 async fn a_structured_review_gets_its_answer_from_a_model_that_thinks_by_default() {
-    for (obeys, requests) in [(true, 1), (false, 2)] {
+    for (obeys, requests) in [(true, 3), (false, 4)] {
         let stack = setup().provider("ollama", "review_mode = 'structured'").start().await;
         stack.model.always(thinker(obeys));
         let chat = stack.api().await.import("s", &["I keep bees."]).await;

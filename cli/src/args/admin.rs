@@ -101,3 +101,10 @@ pub(crate) struct Health {
     #[arg(long)]
     pub(crate) json: bool,
 }
+
+#[derive(clap::Args)]
+pub(crate) struct Reindex {
+    /// Rebuild nothing, and only follow the vectors that are being made, as after a change of `recall.model`
+    #[arg(long)]
+    pub(crate) follow: bool,
+}

@@ -2,7 +2,48 @@
 
 use std::path::PathBuf;
 
-use clap::{ColorChoice, Subcommand, ValueEnum};
+use clap::{ColorChoice, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+
+#[derive(clap::Args)]
+pub(crate) struct Recall {
+    /// Any text
+    #[arg(required = true)]
+    pub(crate) query: Vec<String>,
+    /// Only these, with commas between [default: all]
+    #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',')]
+    pub(crate) kinds: Vec<RecallOf>,
+    /// Leave out what belongs to another project
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+    /// Only this session's messages, and what it taught
+    #[arg(long, short, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) session: Option<String>,
+    /// Only what was said from this day or time on, such as 2026-04-01
+    #[arg(long, value_name = "DATE", value_parser = moment)]
+    pub(crate) after: Option<Timestamp>,
+    /// Only what was said before this day or time
+    #[arg(long, value_name = "DATE", value_parser = moment)]
+    pub(crate) before: Option<Timestamp>,
+    /// How many to list, up to 100
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..=100))]
+    pub(crate) limit: i32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum RecallOf {
+    Memory,
+    Skill,
+    Message,
+}
+
+/// One without an offset is in this machine's zone.
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>()?);
+    text.parse()
+        .or_else(|_| local())
+        .map_err(|_| "give a day as 2026-04-01, or a time as 2026-04-01T09:30")
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Memory {
@@ -13,22 +54,73 @@ pub(crate) struct Memory {
 #[derive(Subcommand)]
 pub(crate) enum MemoryAction {
     /// List the memories, with their evidence [default]
-    List,
+    List(MemoryFilter),
+    /// Find the memories that best fit a text
+    Search {
+        #[arg(required = true)]
+        query: Vec<String>,
+        /// How many to list, up to 100
+        #[arg(long, short = 'n', value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(i32).range(1..=100))]
+        limit: i32,
+    },
     /// Add a memory
     Add {
         content: String,
         #[arg(long, default_value = "user")]
         target: Target,
+        /// Keep it in every system prompt
+        #[arg(long)]
+        pin: bool,
+        #[command(flatten)]
+        placing: Placing,
     },
-    /// Change a memory's text
-    Edit { id: String, content: String },
-    /// Delete a memory
-    Delete {
+    /// Change a memory's text, its project or its `when`
+    Edit {
+        /// Its id, or the last 8 characters of that
         id: String,
+        #[arg(required_unless_present_any = ["project", "when"])]
+        content: Option<String>,
+        #[command(flatten)]
+        placing: Placing,
+    },
+    /// Keep memories in every system prompt
+    Pin {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Have memories be recalled only when they matter
+    Unpin {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Delete memories
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
         /// Remove every version's text for good, also of a memory that is deleted already
         #[arg(long)]
         erase: bool,
     },
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct MemoryFilter {
+    /// Only the pinned
+    #[arg(long)]
+    pub(crate) pinned: bool,
+    /// Only this project's; "" for those that hold everywhere
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Placing {
+    /// It holds only in this project; "" means everywhere
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+    /// A few words on the situations in which it matters, by which it is recalled too
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) when: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -124,13 +216,13 @@ pub(crate) enum ChangeAction {
     /// Apply a changeset's pending edits
     Approve {
         #[command(flatten)]
-        edits: Edits,
+        pending: Pending,
         /// Apply them even if their items have changed since
         #[arg(long)]
         force: bool,
     },
     /// Turn a changeset's pending edits down
-    Reject(Edits),
+    Reject(Pending),
     /// Take a changeset's applied edits back
     Revert(Edits),
 }
@@ -142,4 +234,17 @@ pub(crate) struct Edits {
     /// Only this edit of it; may be repeated
     #[arg(long = "edit", value_name = "ID")]
     pub(crate) edit_ids: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Pending {
+    /// The changesets
+    #[arg(required_unless_present = "all")]
+    pub(crate) ids: Vec<String>,
+    /// Only this edit; may be repeated
+    #[arg(long = "edit", value_name = "ID")]
+    pub(crate) edit_ids: Vec<String>,
+    /// Every edit that waits
+    #[arg(long, conflicts_with_all = ["ids", "edit_ids"])]
+    pub(crate) all: bool,
 }

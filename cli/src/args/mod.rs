@@ -21,13 +21,15 @@ use clap::{
 use serde::Serialize;
 
 pub(crate) use self::{
-    admin::{Backup, Check, Cluster, Health, NewToken, Restore, StoreFlags, TokenAction, Tokens},
+    admin::{
+        Backup, Check, Cluster, Health, NewToken, Reindex, Restore, StoreFlags, TokenAction, Tokens,
+    },
     import::{Import, Source},
     knowledge::{
-        ChangeAction, ChangeFilter, Changes, Edits, Memory, MemoryAction, SkillAction, Skills,
-        Target,
+        ChangeAction, ChangeFilter, Changes, Edits, Memory, MemoryAction, MemoryFilter, Pending,
+        Placing, Recall, RecallOf, SkillAction, Skills, Target,
     },
-    models::{Doctor, Eval, ModelFlags, Setup},
+    models::{Doctor, Eval, EvalRecall, ModelFlags, Setup},
     sessions::{SessionAction, SessionFilter, Sessions},
     tools::{Approve, Deny, Extent, ToolAction, Tools},
 };
@@ -94,6 +96,8 @@ pub(crate) enum Command {
     Acp(Connection),
     /// Score what a model's reviews learn from a file of cases, on a scratch server
     Eval(Eval),
+    /// Score what recall finds in a file of conversations, on a scratch server
+    EvalRecall(EvalRecall),
     /// Check the settings, the store, each model and each MCP server, and say how to mend what fails
     Doctor(Doctor),
     /// Copy the store into a directory, also while it is being served
@@ -188,9 +192,11 @@ pub(crate) enum ClientCommand {
     Redo(With<Redo>),
     /// Find messages that have all of some words
     Search(With<Search>),
+    /// Find the memories, skills and messages that best fit a question
+    Recall(With<Recall>),
     /// Print a whole conversation, as JSONL or Markdown
     Export(With<Export>),
-    /// List, add, change and delete memories
+    /// List, search, add, change, pin and delete memories
     Memory(With<Memory>),
     /// List, show, import, export and delete skills
     Skills(With<Skills>),
@@ -212,8 +218,8 @@ pub(crate) enum ClientCommand {
     Token(With<Tokens>),
     /// Show the session nodes, the workers, and who owns the profile's live sessions
     Cluster(With<Cluster>),
-    /// Build the profile's search index anew
-    Reindex(ClientOptions),
+    /// Build the profile's search index and its vectors anew
+    Reindex(With<Reindex>),
 }
 
 /// A command's own arguments, and those that every client command takes.
@@ -233,6 +239,10 @@ pub(crate) struct Chat {
     /// Open the most recently active session
     #[arg(long = "continue", short, conflicts_with = "session")]
     pub(crate) continue_latest: bool,
+    /// The project of a new session; what is learned about it is recalled only there
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+
     #[command(flatten)]
     pub(crate) connection: Connection,
 }
@@ -245,8 +255,12 @@ pub(crate) struct Ask {
     #[arg(long, short, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) session: Option<String>,
     /// Talk in the most recently active session
-    #[arg(long = "continue", short, conflicts_with_all = ["session", "model"])]
+    #[arg(long = "continue", short, conflicts_with_all = ["session", "model", "project"])]
     pub(crate) continue_latest: bool,
+    /// The project of a new session; what is learned about it is recalled only there
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+
     /// The model of a new session, or the one that --session changes to
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
@@ -281,6 +295,9 @@ pub(crate) struct History {
     /// Include hidden messages
     #[arg(long)]
     pub(crate) audit: bool,
+    /// Show what each turn recalled
+    #[arg(long)]
+    pub(crate) recalled: bool,
 }
 
 #[derive(clap::Args)]
@@ -353,9 +370,8 @@ pub(crate) enum ProfileAction {
     /// Change a profile's settings
     Set {
         name: String,
-        /// Whether everything that the agent proposes to learn waits for approval
-        #[arg(long, value_name = "true|false", action = ArgAction::Set, required = true, hide_possible_values = true)]
-        require_learning_approval: bool,
+        #[command(flatten)]
+        settings: ProfileSettings,
     },
     /// Erase a profile, with its conversations and memories
     Delete {
@@ -364,4 +380,18 @@ pub(crate) enum ProfileAction {
         #[arg(long, required = true)]
         yes: bool,
     },
+}
+
+#[derive(clap::Args)]
+#[group(required = true)]
+pub(crate) struct ProfileSettings {
+    /// Whether everything that the agent proposes to learn waits for approval
+    #[arg(long, value_name = "true|false", action = ArgAction::Set, hide_possible_values = true)]
+    pub(crate) require_learning_approval: Option<bool>,
+    /// Standing instructions, for each new session; "" removes them
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) instructions: Option<String>,
+    /// In which the model is told dates and times, such as Europe/Lisbon; "" means the worker's own
+    #[arg(long, value_name = "ZONE")]
+    pub(crate) time_zone: Option<String>,
 }

@@ -100,3 +100,20 @@ pub(crate) struct Doctor {
     #[command(flatten)]
     pub(crate) models: ModelFlags,
 }
+
+#[derive(clap::Args)]
+pub(crate) struct EvalRecall {
+    /// Dated conversations, with questions and their evidence, as JSON
+    pub(crate) conversations: PathBuf,
+    /// How many memories a needed one is among [default: 2500, or 1000 with --implied]
+    #[arg(long, value_name = "N")]
+    pub(crate) memories: Option<usize>,
+    /// Score these facts and prompts instead, as JSONL; the model reviews each fact
+    #[arg(long, value_name = "FILE")]
+    pub(crate) implied: Option<PathBuf>,
+    /// Print one JSON object for each measure
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) models: ModelFlags,
+}

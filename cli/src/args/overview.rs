@@ -10,7 +10,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
         "Conversations",
         &["sessions", "history", "search", "undo", "redo", "cancel", "exec", "import", "export"],
     ),
-    ("What the agent learns", &["refine", "memory", "skills", "changes"]),
+    ("What the agent learns", &["refine", "recall", "memory", "skills", "changes"]),
     ("Models and tools", &["models", "tools", "approvals", "approve", "deny"]),
     (
         "For operators",
@@ -19,7 +19,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "check", "reindex",
         ],
     ),
-    ("For editors, shells and tests", &["acp", "completions", "eval"]),
+    ("For editors, shells and tests", &["acp", "completions", "eval", "eval-recall"]),
 ];
 
 /// clap would list them all under one heading.

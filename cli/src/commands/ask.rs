@@ -100,6 +100,7 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
 
         source: "cli".into(),
         model: args.model.unwrap_or_default(),
+        project: args.project.clone().unwrap_or_default(),
         ..Default::default()
     };
     let mut sessions = remote.client.sessions();
@@ -107,6 +108,23 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
         Ok(created) => Ok((created.into_inner().session.unwrap_or_default().session_id, true)),
         Err(status) if Error::from(status.clone()).reason == Some(Reason::SessionExists) => {
             let CreateSessionRequest { profile, session_id, model, .. } = request;
+            if let Some(project) = args.project {
+                let found = remote
+                    .client
+                    .call(GetSessionRequest {
+                        profile: profile.clone(),
+                        session_id: session_id.clone(),
+                    })
+                    .await?;
+                let is_its_own =
+                    found.session.is_some_and(|session| session.project == project.trim());
+                ensure!(
+                    is_its_own,
+                    Failure::Usage(
+                        "that session began outside this project, and cannot move; leave out --project, or begin another"
+                    )
+                );
+            }
             if !model.is_empty() {
                 sessions
                     .set_model(SetModelRequest {

@@ -8,7 +8,7 @@ use clap::ColorChoice;
 
 use super::Remote;
 use crate::{
-    args::{ChangeAction, ChangeFilter, Changes, Edits},
+    args::{ChangeAction, ChangeFilter, Changes, Edits, Pending},
     output,
 };
 
@@ -30,24 +30,40 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
                 knowledge.get_changeset(GetChangesetRequest { profile, changeset_id: id }).await?;
             print(&found.into_inner().changeset.unwrap_or_default())
         }
-        Some(ChangeAction::Approve { edits: Edits { id: changeset_id, edit_ids }, force }) => {
-            let request = ApproveChangesetRequest {
-                profile,
-                changeset_id,
-                edit_ids,
-                force,
-                ..Default::default()
-            };
-            output.item(knowledge.approve_changeset(request).await?.get_ref(), |done| {
-                ruled("Applied", &done.edit_ids)
-            })
+        Some(ChangeAction::Approve { pending, force }) => {
+            for (changeset_id, edit_ids, all_pending) in each(pending) {
+                let request = ApproveChangesetRequest {
+                    profile: remote.profile(),
+                    changeset_id,
+                    edit_ids,
+                    force,
+                    all_pending,
+                    ..Default::default()
+                };
+                let done = knowledge.approve_changeset(request).await?.into_inner();
+                output.item(&done, |done| ruled("Applied", &done.edit_ids))?;
+                for id in done.conflicting_changeset_ids {
+                    output::note(&format!(
+                        "Changeset {id} still waits: its item has changed since. Reject it, or use --force."
+                    ));
+                }
+            }
+            Ok(())
         }
-        Some(ChangeAction::Reject(Edits { id: changeset_id, edit_ids })) => {
-            let request =
-                RejectChangesetRequest { profile, changeset_id, edit_ids, ..Default::default() };
-            output.item(knowledge.reject_changeset(request).await?.get_ref(), |done| {
-                ruled("Rejected", &done.edit_ids)
-            })
+        Some(ChangeAction::Reject(pending)) => {
+            for (changeset_id, edit_ids, all_pending) in each(pending) {
+                let request = RejectChangesetRequest {
+                    profile: remote.profile(),
+                    changeset_id,
+                    edit_ids,
+                    all_pending,
+                    ..Default::default()
+                };
+                output.item(knowledge.reject_changeset(request).await?.get_ref(), |done| {
+                    ruled("Rejected", &done.edit_ids)
+                })?;
+            }
+            Ok(())
         }
         Some(ChangeAction::Revert(Edits { id: changeset_id, edit_ids })) => {
             let request =
@@ -59,6 +75,32 @@ pub(super) async fn run(remote: &Remote, args: Changes) -> Result<()> {
             })
         }
     }
+}
+
+/// For each request: its changeset, its edits, and whether it is for all.
+fn each(
+    Pending { mut ids, edit_ids, all }: Pending,
+) -> impl Iterator<Item = (String, Vec<String>, bool)> {
+    ids.extend(all.then(String::new));
+    ids.into_iter().map(move |id| (id, edit_ids.clone(), all))
+}
+
+/// Says how many edits wait, if any does.
+pub(super) async fn note_pending(remote: &Remote) -> Result<()> {
+    let request = ListChangesetsRequest {
+        profile: remote.profile(),
+        pending_only: true,
+        page_size: 1,
+        ..Default::default()
+    };
+    let count = remote.client.call(request).await?.pending_count;
+    if count > 0 {
+        output::note(&format!(
+            "{} for approval; see `afterword changes --pending`.",
+            counted(count, "edit waits", "edits wait")
+        ));
+    }
+    Ok(())
 }
 
 async fn list(
@@ -84,7 +126,7 @@ async fn list(
             "No changes yet."
         });
     }
-    Ok(())
+    note_pending(remote).await
 }
 
 fn print(changeset: &Changeset, color: ColorChoice) -> Result<()> {

@@ -7,7 +7,10 @@ use afterword_kit::text::counted;
 use anyhow::Result;
 
 use super::Remote;
-use crate::args::Cluster;
+use crate::{
+    args::{Cluster, Reindex},
+    output, vectors,
+};
 
 pub(super) async fn show(remote: &Remote, args: Cluster) -> Result<()> {
     let session_id = args.session.unwrap_or_default();
@@ -57,10 +60,17 @@ fn describe(cluster: &GetClusterResponse) -> String {
     lines.chain(owners).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) async fn reindex(remote: &Remote) -> Result<()> {
-    let request = RebuildIndexRequest { profile: remote.profile() };
-    let rebuilt = remote.client.admin().rebuild_index(request).await?.into_inner();
-    remote
-        .output
-        .item(&rebuilt, |_| format!("Rebuilt the search index of profile {}", remote.profile))
+pub(super) async fn reindex(remote: &Remote, args: Reindex) -> Result<()> {
+    if !args.follow {
+        let request = RebuildIndexRequest { profile: remote.profile() };
+        let rebuilt = remote.client.admin().rebuild_index(request).await?.into_inner();
+        remote.output.item(&rebuilt, |_| {
+            format!("Rebuilt the search index of profile {}", remote.profile)
+        })?;
+    }
+    tokio::select! {
+        embedder = vectors::follow(&remote.client, &remote.profile) => output::note(&format!("Recall is {}.", afterword_client::wording::embedder(&embedder?))),
+        _ = tokio::signal::ctrl_c() => output::note("The server goes on embedding; `afterword reindex --follow` shows how far it is."),
+    }
+    Ok(())
 }

@@ -6,57 +6,112 @@ use afterword_client::{
 };
 use anyhow::{Result, ensure};
 
-use super::Remote;
+use super::{Remote, changes, recall};
 use crate::{
-    args,
-    args::{MemoryAction, Target},
+    args::{self, MemoryAction, MemoryFilter, Placing, Target},
     output,
 };
 
 pub(super) async fn run(remote: &Remote, args: args::Memory) -> Result<()> {
-    let profile = remote.profile();
-    let put = match args.action.unwrap_or(MemoryAction::List) {
-        MemoryAction::List => return list(remote).await,
-        MemoryAction::Add { content, target } => {
+    let blank = PutMemoryRequest { profile: remote.profile(), ..Default::default() };
+    let of = |memory_id: String| {
+        ensure!(!memory_id.is_empty(), "the id is empty; `afterword memory` lists them");
+        Ok(PutMemoryRequest { memory_id, ..blank.clone() })
+    };
+    let pin = |ids: Vec<String>, pinned| -> Result<Vec<_>> {
+        ids.into_iter().map(|id| Ok(PutMemoryRequest { pinned: Some(pinned), ..of(id)? })).collect()
+    };
+    let puts = match args.action.unwrap_or(MemoryAction::List(MemoryFilter::default())) {
+        MemoryAction::List(filter) => return list(remote, filter).await,
+        MemoryAction::Search { query, limit } => {
+            let (profile, query, kinds) =
+                (remote.profile(), query.join(" "), vec![RecallKind::Memory.into()]);
+            return recall::print(
+                remote,
+                RecallRequest { profile, query, kinds, limit, ..Default::default() },
+            )
+            .await;
+        }
+        MemoryAction::Add { content, target, pin, placing: Placing { project, when } } => {
             let target = match target {
                 Target::User => MemoryTarget::User,
                 Target::Notes => MemoryTarget::Notes,
             };
-            PutMemoryRequest { profile, content, target: target.into(), ..Default::default() }
+            vec![PutMemoryRequest {
+                content,
+                target: target.into(),
+                pinned: Some(pin),
+                project,
+                when,
+                ..blank.clone()
+            }]
         }
-        MemoryAction::Edit { id, content } => {
-            ensure!(!id.is_empty(), "the id is empty; `afterword memory` lists them");
-            PutMemoryRequest { profile, memory_id: id, content, ..Default::default() }
+        MemoryAction::Edit { id, content, placing: Placing { project, when } } => {
+            vec![PutMemoryRequest {
+                content: content.unwrap_or_default(),
+                project,
+                when,
+                ..of(id)?
+            }]
         }
-        MemoryAction::Delete { id, erase } => {
-            let request =
-                DeleteMemoryRequest { profile, memory_id: id.clone(), erase, ..Default::default() };
-            let deleted = remote.client.knowledge().delete_memory(request).await?.into_inner();
-            let verb = if erase { "Erased" } else { "Deleted" };
-            return remote.output.item(&deleted, |_| format!("{verb} memory {id}"));
-        }
+        MemoryAction::Pin { ids } => pin(ids, true)?,
+        MemoryAction::Unpin { ids } => pin(ids, false)?,
+        MemoryAction::Delete { ids, erase } => return delete(remote, ids, erase).await,
     };
-    let memory = remote.client.knowledge().put_memory(put).await?.into_inner().memory;
-    remote.output.item(&memory.unwrap_or_default(), describe)
+    for put in puts {
+        let memory = remote.client.knowledge().put_memory(put).await?.into_inner().memory;
+        remote.output.item(&memory.unwrap_or_default(), describe)?;
+    }
+    Ok(())
 }
 
-async fn list(remote: &Remote) -> Result<()> {
+async fn delete(remote: &Remote, ids: Vec<String>, erase: bool) -> Result<()> {
+    let verb = if erase { "Erased" } else { "Deleted" };
+    for id in ids {
+        let request = DeleteMemoryRequest {
+            profile: remote.profile(),
+            memory_id: id.clone(),
+            erase,
+            ..Default::default()
+        };
+        let deleted = remote.client.knowledge().delete_memory(request).await?.into_inner();
+        remote.output.item(&deleted, |_| format!("{verb} memory {id}"))?;
+    }
+    Ok(())
+}
+
+async fn list(remote: &Remote, MemoryFilter { pinned, project }: MemoryFilter) -> Result<()> {
     let fetch = async |page_size, page_token| {
         let request = ListMemoriesRequest { profile: remote.profile(), page_size, page_token };
-        let page = remote.client.knowledge().list_memories(request).await?.into_inner();
+        let mut page = remote.client.knowledge().list_memories(request).await?.into_inner();
+        page.memories.retain(|memory| {
+            (memory.pinned || !pinned)
+                && project.as_ref().is_none_or(|name| *name == memory.project)
+        });
         Ok((page.memories, page.next_page_token))
     };
     if remote.print_list(0, fetch, describe).await? == 0 {
-        output::note("No memories yet; `afterword refine` learns them from a conversation.");
+        output::note(match pinned || project.is_some() {
+            true => "No memory is like that.",
+            false => "No memories yet; `afterword refine` learns them from a conversation.",
+        });
     }
-    Ok(())
+    changes::note_pending(remote).await
 }
 
 fn describe(memory: &Memory) -> String {
     let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
     let mut lines = vec![indented(&memory.content)];
     lines.extend(evidence_lines(&memory.evidence));
+    let labelled = [("project", &memory.project), ("when", &memory.when)].into_iter();
+    lines.extend(
+        labelled
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(label, text)| format!("  {label}: {}", indented(text))),
+    );
     lines.push(format!("  {}", origin(memory.author(), memory.updated_at, &memory.changeset_id)));
-    lines.push(format!("  id: {} ({target}, version {})", memory.memory_id, memory.version));
+    let pinned = if memory.pinned { ", pinned" } else { "" };
+    lines
+        .push(format!("  id: {} ({target}, version {}{pinned})", memory.memory_id, memory.version));
     lines.join("\n")
 }

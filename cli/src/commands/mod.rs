@@ -9,6 +9,7 @@ mod export;
 mod memory;
 mod models;
 mod profiles;
+mod recall;
 mod refine;
 mod search;
 mod sessions;
@@ -48,6 +49,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Undo(given) => remotely(place, given, undo::undo).await,
         ClientCommand::Redo(given) => remotely(place, given, undo::redo).await,
         ClientCommand::Search(given) => remotely(place, given, search::run).await,
+        ClientCommand::Recall(given) => remotely(place, given, recall::run).await,
         ClientCommand::Export(given) => remotely(place, given, export::run).await,
         ClientCommand::Memory(given) => remotely(place, given, memory::run).await,
         ClientCommand::Skills(given) => remotely(place, given, skills::run).await,
@@ -59,7 +61,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
             token::run(place, options, args.action).await
         }
         ClientCommand::Cluster(given) => remotely(place, given, cluster::show).await,
-        ClientCommand::Reindex(options) => cluster::reindex(&open(options).await?).await,
+        ClientCommand::Reindex(given) => remotely(place, given, cluster::reindex).await,
         ClientCommand::Approvals(options) => approvals::list(&open(options).await?).await,
         ClientCommand::Approve(given) => remotely(place, given, approvals::approve).await,
         ClientCommand::Deny(given) => remotely(place, given, approvals::deny).await,

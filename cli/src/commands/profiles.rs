@@ -6,7 +6,7 @@ use afterword_client::v1::{
 use anyhow::Result;
 
 use super::Remote;
-use crate::args::{ProfileAction, Profiles};
+use crate::args::{ProfileAction, ProfileSettings, Profiles};
 
 pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
     let mut profiles = remote.client.profiles();
@@ -25,10 +25,13 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
                 profiles.create_profile(request).await?.into_inner().profile.unwrap_or_default();
             remote.output.item(&profile, |profile| format!("Created profile {}", profile.name))
         }
-        ProfileAction::Set { name, require_learning_approval } => {
+        ProfileAction::Set { name, settings } => {
+            let ProfileSettings { require_learning_approval, instructions, time_zone } = settings;
             let request = UpdateProfileRequest {
                 profile: name,
-                require_learning_approval: Some(require_learning_approval),
+                require_learning_approval,
+                instructions,
+                time_zone,
                 ..Default::default()
             };
             remote.output.item(
@@ -45,9 +48,11 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
 }
 
 fn describe(profile: &Profile) -> String {
-    format!(
-        "{}{}",
-        profile.name,
-        if profile.require_learning_approval { "  (learning needs approval)" } else { "" }
-    )
+    let approval =
+        if profile.require_learning_approval { "  (learning needs approval)" } else { "" };
+    let labelled = [("time zone", &profile.time_zone), ("instructions", &profile.instructions)];
+    let given = labelled.into_iter().filter(|(_, text)| !text.is_empty());
+    given.fold(format!("{}{approval}", profile.name), |lines, (label, text)| {
+        format!("{lines}\n  {label}: {}", afterword_client::wording::indented(text))
+    })
 }

@@ -2,7 +2,7 @@
 
 use afterword_client::{
     v1::*,
-    wording::{indented, local_time},
+    wording::{indented, local_time, recalled},
 };
 use afterword_kit::text::{counted, preview};
 use anyhow::Result;
@@ -108,9 +108,12 @@ pub(super) async fn history(remote: &Remote, args: args::History) -> Result<()> 
     // A message is held until all the results that follow it have come.
     let mut held = Vec::new();
     let print = |held: &mut Vec<Message>| {
-        Message::paired(held.drain(..))
-            .iter()
-            .try_for_each(|piece| output::line(&message_text(piece)))
+        Message::paired(held.drain(..)).iter().try_for_each(|piece| {
+            output::line(&message_text(piece))?;
+            recalled(piece)
+                .filter(|_| args.recalled)
+                .try_for_each(|item| output::line(&format!("  recalled {item}")))
+        })
     };
     Remote::walk(0, fetch, |message| {
         if message.role() != Role::Tool {

@@ -1,6 +1,9 @@
 //! `afterword eval`: runs cases through a whole server of its own, by the public API, and scores them.
 
 mod cases;
+mod dialogues;
+mod listener;
+pub(crate) mod recall;
 
 use std::{fs, mem::take, time::Instant};
 
@@ -9,7 +12,7 @@ use afterword_host::{
     Place,
     data_dir::DataDir,
     serve::{Health, Roles},
-    settings,
+    settings::{self, Settings},
 };
 use afterword_kit::{Secret, text::preview};
 use anyhow::{Context, Result, bail, ensure};
@@ -30,6 +33,13 @@ pub(crate) async fn run(place: &Place, args: Eval) -> Result<()> {
     cases.retain(|case| args.only.is_empty() || args.only.contains(&case.id));
 
     let settings = settings::load(place, &args.models)?.1.for_scratch_server();
+    on_scratch_server(settings, async |client| evaluate(client, cases, args.json).await).await
+}
+
+async fn on_scratch_server(
+    settings: Settings,
+    work: impl AsyncFnOnce(&Client) -> Result<()>,
+) -> Result<()> {
     settings.check()?;
     let scratch = tempfile::tempdir().context("cannot make a scratch directory")?;
     let server =
@@ -40,7 +50,7 @@ pub(crate) async fn run(place: &Place, args: Eval) -> Result<()> {
         let client =
             Client::connect(&server.address().to_string(), token.as_ref().map(Secret::expose))
                 .await?;
-        evaluate(&client, cases, args.json).await
+        work(&client).await
     };
     let outcome = tokio::select! {
         outcome = evaluate => outcome,

@@ -1,6 +1,6 @@
 //! Hermes Agent's homes, with their profiles, memories and skills.
 //!
-//! What was imported once is left alone ever after, so that a memory which was deleted here does not come back.
+//! What was imported once is left alone ever after, so that a memory which was deleted or erased here does not come back.
 
 use std::{collections::HashSet, path::Path};
 
@@ -127,10 +127,20 @@ async fn memories(
             content,
             target: target.into(),
             author,
+            unless_erased: true,
             ..Default::default()
         };
         let outcome = match &importer.client {
-            Some(client) => client.call(request).await.map(drop).map_err(Into::into),
+            Some(client) => match client.call(request).await {
+                Err(error) if error.reason == Some(Reason::KnowledgeConflict) => {
+                    importer.report.skip(
+                        &format!("{}, line {number}", path.display()),
+                        "it has been erased here",
+                    );
+                    continue;
+                }
+                outcome => outcome.map(drop).map_err(Into::into),
+            },
             None => Ok(()),
         };
         importer.report.totals.memories += u64::from(outcome.is_ok());
@@ -150,6 +160,7 @@ async fn skill(importer: &mut Importer, folder: &Path, skill: Skill, known: &Kno
         skill: Some(skill),
         author,
         expected_version: Some(0),
+        unless_erased: true,
         ..Default::default()
     };
     if let Some(client) = &importer.client {
@@ -157,7 +168,7 @@ async fn skill(importer: &mut Importer, folder: &Path, skill: Skill, known: &Kno
             Err(error) if error.reason == Some(Reason::KnowledgeConflict) => {
                 importer.report.skip(
                     &folder.display().to_string(),
-                    "the profile has a skill of that name; `afterword skills import` replaces it",
+                    "the profile has a skill of that name, or has erased one; `afterword skills import` replaces it",
                 );
                 return Ok(());
             }

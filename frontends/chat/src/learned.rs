@@ -16,6 +16,7 @@ pub(super) struct Learned {
     /// Of the selected one's lines.
     pub(super) scrolled: usize,
     pub(super) status: String,
+    pub(super) pending_count: u64,
     next_page_token: String,
     pub(super) fetch: Option<Task>,
 }
@@ -41,7 +42,7 @@ impl Learned {
             self.changesets.clear();
         }
         self.changesets.extend(page.changesets);
-        self.next_page_token = page.next_page_token;
+        (self.next_page_token, self.pending_count) = (page.next_page_token, page.pending_count);
         self.selected = self
             .changesets
             .iter()

@@ -45,17 +45,19 @@ pub struct Opening {
     pub session_id: Option<String>,
     /// Without a `session_id`: the latest session, and not a new one.
     pub continues: bool,
+    /// Of the sessions that begin here.
+    pub project: String,
     pub warning: Option<String>,
 }
 
 /// Takes over the terminal until the user leaves, and returns what to tell them then.
 pub async fn run(client: Client, opening: Opening) -> Result<Vec<String>> {
-    let Opening { profile, session_id, continues, warning } = opening;
+    let Opening { profile, session_id, continues, project, warning } = opening;
     // A wrong token or profile is better told before the screen is taken over.
     let request =
         ListSessionsRequest { profile: profile.clone(), page_size: 1, ..Default::default() };
     let latest = client.call(request).await?.sessions.pop().filter(|_| continues);
-    let (server, mut news) = Server::new(client, profile);
+    let (server, mut news) = Server::new(client, profile, project);
     let mut app = App::new(server, session_id.or(latest.map(|session| session.session_id)));
     warning.into_iter().for_each(|text| app.visit.note(text, true));
 

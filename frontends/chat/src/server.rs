@@ -21,12 +21,17 @@ pub(super) type Task = AbortOnDropHandle<()>;
 pub(super) struct Server {
     client: Client,
     pub(super) profile: String,
+    project: String,
     news: mpsc::Sender<News>,
     errands: mpsc::UnboundedSender<BoxFuture<'static, News>>,
 }
 
 impl Server {
-    pub(super) fn new(client: Client, profile: String) -> (Self, mpsc::Receiver<News>) {
+    pub(super) fn new(
+        client: Client,
+        profile: String,
+        project: String,
+    ) -> (Self, mpsc::Receiver<News>) {
         let ((news, heard), (errands, mut waiting)) =
             (mpsc::channel(MAILBOX), mpsc::unbounded_channel::<BoxFuture<'static, News>>());
         let teller = news.clone();
@@ -35,7 +40,7 @@ impl Server {
                 let _ = teller.send(errand.await).await;
             }
         });
-        (Self { client, profile, news, errands }, heard)
+        (Self { client, profile, project, news, errands }, heard)
     }
 
     pub(super) fn profile(&self) -> String {
@@ -70,6 +75,7 @@ impl Server {
             profile: self.profile(),
             session_id: session_id.into(),
             source: SOURCE.into(),
+            project: self.project.clone(),
             ..Default::default()
         };
         self.order(request, move |done| News::Session(visit, SessionNews::Created(done.map(drop))));
@@ -97,8 +103,14 @@ impl Server {
 
     pub(super) fn exec(&self, visit: u64, request_id: String, letter: Letter) {
         let (Letter { profile, session_id, text, .. }, sent) = (letter, request_id.clone());
-        let request =
-            ExecRequest { profile, session_id, request_id, command: text, source: SOURCE.into() };
+        let request = ExecRequest {
+            profile,
+            session_id,
+            request_id,
+            command: text,
+            source: SOURCE.into(),
+            project: self.project.clone(),
+        };
         self.order(request, move |done| News::Executed(visit, sent, done));
     }
 

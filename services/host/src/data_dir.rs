@@ -94,7 +94,7 @@ impl DataDir {
         }
         let how = match lock {
             Lock::Server => "stop it with `afterword stop`",
-            Lock::Store => "it runs the transcript role, and SIGTERM stops it",
+            Lock::Store => "it has the store open; `afterword stop` or SIGTERM stops it",
         };
         bail!(
             "another server is using {}; {how}, or give this one its own --data-dir",

@@ -34,7 +34,8 @@ pub async fn try_out(data_dir: &DataDir, settings: &Settings) -> Result<String> 
             return Ok(format!("the first start will make it in {place}"));
         }
     }
-    let store = TranscriptStore::open(location, retention).await.context("it cannot be opened")?;
+    let store =
+        TranscriptStore::open(location, retention, None).await.context("it cannot be opened")?;
     let health = store.check_health().await;
     store.close().await;
     health?;

@@ -105,7 +105,7 @@ impl StoreClient {
                 answer
             }
             Err(Error { message: problem, .. }) => CheckHealthResponse {
-                store: Some(ClusterStore { engine: String::new(), problem }),
+                store: Some(ClusterStore { problem, ..ClusterStore::default() }),
                 usable: false,
             },
         }

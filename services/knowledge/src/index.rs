@@ -11,8 +11,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{terms::terms, words::roots};
 
-/// A term's or a root's.
-pub fn key(word: &str) -> i64 {
+fn key(word: &str) -> i64 {
     let [a, b, c, d, e, f, g, h, ..]: [u8; 32] = Sha256::digest(word).into();
     i64::from_be_bytes([a, b, c, d, e, f, g, h])
 }
@@ -32,7 +31,7 @@ pub fn refusal_key(term: &str) -> i64 {
     !key(term)
 }
 
-/// An edit's likeness and the words of its gist; or every term that a refused one keeps.
+/// An edit's likeness; or every term that a refused one keeps.
 pub fn keys(edit: &EditRecord) -> BTreeSet<i64> {
     let item = edit.item();
     let text = [item.as_skill().map_or("", |skill| &skill.name), item.gist()].join("\n");
@@ -40,6 +39,5 @@ pub fn keys(edit: &EditRecord) -> BTreeSet<i64> {
         let terms = terms(&text, false).chain(terms(&edit.detail, false));
         return terms.map(|term| refusal_key(&term)).collect();
     }
-    let words = terms(&text, false).chain(roots(&text)).map(|word| key(&word));
-    words.chain([likeness(item)]).filter(|_| !edit.removes()).collect()
+    (!edit.removes()).then(|| likeness(item)).into_iter().collect()
 }

@@ -2,6 +2,7 @@
 
 pub mod index;
 pub mod markdown;
+pub mod recall;
 pub mod rules;
 pub mod sentences;
 pub mod skill;

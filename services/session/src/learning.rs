@@ -39,6 +39,7 @@ pub(crate) async fn widen(
     needs: ListEditsRequest,
 ) -> Result<Draft> {
     let found = store.histories(needs).await?;
+    draft.ledger.pinned = draft.ledger.pinned.max(found.pinned);
     if found.edits.is_empty() && found.erased.is_empty() {
         return Ok(draft);
     }

@@ -51,6 +51,7 @@ pub(crate) fn session(session: Session) -> v1::Session {
         preview: standing.preview,
         source_key: session.source_key.unwrap_or_default(),
         origin_session_id: session.origin_session_id,
+        project: session.policy.project,
         unreviewed: standing.reviewable_count > 0 && marks.reviewed_through < marks.last_active,
     };
     // An open turn whose owner is dead is not running, whether or not anyone has noticed yet.
@@ -95,6 +96,7 @@ pub(crate) fn whole_message(record: MessageRecord) -> v1::Message {
         truncated: false,
         steering: record.steering,
         origin_message_id: record.origin_message_id.unwrap_or_default(),
+        recalled: record.recalled,
     }
 }
 

@@ -30,6 +30,11 @@ impl RequestKey {
         }
     }
 
+    /// For a mutation of several commits, of which only the last has the receipt.
+    pub(crate) async fn is_spent(&self, store: &ProfileStore) -> Result<bool> {
+        Ok(store.receipt(&self.id).await?.is_some())
+    }
+
     /// Lets an earlier result overrule `outcome`.
     ///
     /// A mutation succeeds only by storing its receipt, which fails if there is one. So a success is

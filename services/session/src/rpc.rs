@@ -25,7 +25,7 @@ use crate::{
     actor::Actors,
     api::{
         Call, admin, commands, export, history, import,
-        knowledge::{changesets, memories, skills},
+        knowledge::{changesets, memories, recall, skills},
         list, messages, profiles, runs, sessions, tools, watch,
     },
     node::Node,
@@ -325,6 +325,7 @@ service! {
 service! {
     KnowledgeService;
     reads Read {
+        recall(RecallRequest) -> RecallResponse = recall::recall;
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse = memories::list;
         list_skills(ListSkillsRequest) -> ListSkillsResponse = skills::list;
         get_skill(GetSkillRequest) -> GetSkillResponse = skills::get;

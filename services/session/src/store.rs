@@ -66,11 +66,11 @@ impl ProfileStore {
 
     pub(crate) async fn update(
         &self,
-        require_learning_approval: Option<bool>,
+        changes: afterword_proto::v1::UpdateProfileRequest,
         receipt: Option<Receipt>,
     ) -> Result<()> {
         let request =
-            UpdateProfileRequest { profile: self.profile(), require_learning_approval, receipt };
+            UpdateProfileRequest { profile: self.profile(), changes: Some(changes), receipt };
         call!(self.client, update_profile, request).map(drop)
     }
 
@@ -276,6 +276,20 @@ impl ProfileStore {
 
     pub(crate) async fn search(&self, request: SearchRequest) -> Result<SearchResponse> {
         call!(self.client, search, SearchRequest { profile: self.profile(), ..request })
+    }
+
+    pub(crate) async fn recall(
+        &self,
+        request: RecallRequest,
+    ) -> Result<afterword_proto::v1::RecallResponse> {
+        required(
+            call!(self.client, recall, RecallRequest { profile: self.profile(), ..request })?.found,
+            "its hits",
+        )
+    }
+
+    pub(crate) async fn ids(&self, request: FindIdsRequest) -> Result<Vec<String>> {
+        Ok(call!(self.client, find_ids, FindIdsRequest { profile: self.profile(), ..request })?.ids)
     }
 
     /// It is sent once, since a repeat would start from nothing again.

@@ -1,6 +1,6 @@
 //! The transcript store: every stored byte, on SQLite or PostgreSQL.
 //!
-//! It guards writes and keeps them; it plans none. It knows nothing of models, workers or clients.
+//! It guards writes and keeps them; it plans none. It knows nothing of chat models, workers or clients.
 
 mod db;
 mod error;
@@ -13,6 +13,7 @@ mod terms;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use afterword_embedder::Embedder;
 use afterword_kit::transport::MAX_INTERNAL_MESSAGE_BYTES;
 use afterword_proto::internal::v1::transcript_store_service_server::{
     SERVICE_NAME, TranscriptStoreServiceServer,
@@ -24,6 +25,7 @@ pub use crate::offline::{
     Contents, Damage, Report, back_up, check, is_unused, rebuild_list, restore, restore_profile,
 };
 use crate::store::Store;
+pub use crate::store::describe_embedder;
 
 /// Where the data is kept.
 pub enum Location {
@@ -52,9 +54,13 @@ pub struct TranscriptStore {
 }
 
 impl TranscriptStore {
-    /// Connects and migrates. Data from a newer release is refused.
-    pub async fn open(location: Location, retention: Retention) -> Result<Self, StoreError> {
-        let store = Box::pin(Store::open(location)).await?;
+    /// Connects and migrates. Data from a newer release is refused. Without an embedder, recall is by words.
+    pub async fn open(
+        location: Location,
+        retention: Retention,
+        embedder: Option<Embedder>,
+    ) -> Result<Self, StoreError> {
+        let store = Box::pin(Store::open(location, embedder)).await?;
         let upkeep = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&store).keep_up(retention)));
         Ok(Self { store, upkeep })
     }
@@ -85,7 +91,7 @@ impl TranscriptStore {
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    let of_knowledge = ["/GetKnowledgeStamp", "/ListItems", "/RankMemories", "/FindItems"];
-    let others = ["/CheckHealth", "/ListMessages", "/GetBlob", "/Search"];
+    let of_knowledge = ["/GetKnowledgeStamp", "/ListItems", "/RankMemories", "/FindIds"];
+    let others = ["/CheckHealth", "/ListMessages", "/GetBlob", "/Recall", "/ReadAround"];
     method.is_some_and(|method| of_knowledge.contains(&method) || others.contains(&method))
 }

@@ -108,7 +108,13 @@ service! {
             profile.sessions(&request, &store.living_ids().await?).await?;
         Read get_run(GetRunRequest) -> GetRunResponse = profile.run(&request).await?;
         Read list_runs(ListRunsRequest) -> ListRunsResponse = profile.runs(&request).await?;
-        Read list_messages(ListMessagesRequest) -> ListMessagesResponse = profile.messages(&request).await?;
+        Read list_messages(ListMessagesRequest) -> ListMessagesResponse = {
+            let mut page = profile.messages(&request).await?;
+            if request.span() == Span::Context {
+                page.time_zone = store.get_profile(&ProfileName::parse(&request.profile)?).await?.time_zone;
+            }
+            page
+        };
         Read get_message(GetMessageRequest) -> GetMessageResponse =
             GetMessageResponse { message: Some(profile.message(&request).await?) };
         Read list_user_message_ids(ListUserMessageIdsRequest) -> ListUserMessageIdsResponse =
@@ -131,11 +137,16 @@ service! {
             profile.delete_grants(request.tool, request.receipt).await.map(|()| DeleteGrantsResponse {})?;
 
         Lookup get_knowledge_stamp(GetKnowledgeStampRequest) -> GetKnowledgeStampResponse =
-            GetKnowledgeStampResponse { stamp: Some(profile.stamp().await?) };
+            GetKnowledgeStampResponse {
+                stamp: Some(profile.stamp().await?),
+                time_zone: store.get_profile(&ProfileName::parse(&request.profile)?).await?.time_zone,
+            };
         Read list_items(ListItemsRequest) -> ListItemsResponse = profile.items(&request).await?;
         Read rank_memories(RankMemoriesRequest) -> RankMemoriesResponse = profile.rank_memories(&request).await?;
-        Read find_items(FindItemsRequest) -> FindItemsResponse =
-            FindItemsResponse { items: profile.find_items(&request).await? };
+        Read find_ids(FindIdsRequest) -> FindIdsResponse = FindIdsResponse { ids: profile.ids(&request).await? };
+        Lookup recall(RecallRequest) -> RecallResponse = Box::pin(store.recall(profile, request)).await?;
+        Lookup read_around(ReadAroundRequest) -> ReadAroundResponse =
+            ReadAroundResponse { messages: Box::pin(store.read_around(profile, request)).await? };
         Read list_edits(ListEditsRequest) -> ListEditsResponse = profile.edits(&request).await?;
         Read list_changesets(ListChangesetsRequest) -> ListChangesetsResponse =
             profile.changesets(&request).await?;

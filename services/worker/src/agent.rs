@@ -9,7 +9,7 @@ use std::{
 };
 
 use afterword_kit::{Head, ProfileName, Result, SessionId, StoreClient};
-use afterword_proto::internal::v1::{Cut, Span, Start};
+use afterword_proto::internal::v1::{Cut, KnowledgeStamp, Span, Start};
 use hashlink::LinkedHashMap;
 
 use crate::{
@@ -26,8 +26,8 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 pub(crate) struct Agent {
     head: Head,
     pub(crate) history: History,
-    /// The last erasure that reached into the profile's messages before these were read.
-    redacted_at: u64,
+    /// As it was before the messages were read. An erasure may reach into them, and a withdrawal into what they recalled.
+    stamp: KnowledgeStamp,
     pub(crate) core: Arc<Core>,
 }
 
@@ -65,6 +65,7 @@ impl Agents {
         &self,
         key: Key,
         start: &Start,
+        project: &str,
         cores: &Cores,
         room: Room,
     ) -> Result<(Agent, Basis)> {
@@ -73,15 +74,20 @@ impl Agents {
         let is_warm = cached.is_some();
         tracing::debug!(profile = %key.0, session = key.1.as_str(), warm = is_warm, "loading an agent");
         let mut agent = Agent { head, ..cached.unwrap_or_default() };
-        let mut stamp =
+        agent.history.drop_unanswered();
+        let (mut stamp, mut zone) =
             agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
-        if is_warm && stamp.redacted_at != agent.redacted_at {
+        if is_warm
+            && (stamp.redacted_at, &stamp.generation)
+                != (agent.stamp.redacted_at, &agent.stamp.generation)
+        {
             agent.history = History::default();
-            stamp =
+            (stamp, zone) =
                 agent.history.read_on(&self.store, &key, Span::Context, Some(&agent.head)).await?;
         }
-        agent.redacted_at = stamp.redacted_at;
-        let basis = Basis { snapshot: start.knowledge_snapshot, stamp };
+        agent.stamp = stamp.clone();
+        let basis =
+            Basis { snapshot: start.knowledge_snapshot, stamp, zone, project: project.to_owned() };
         agent.core = cores.get(&key.0, &basis, room).await?;
         self.cache().put(key, agent.clone(), Instant::now());
         Ok((agent, basis))

@@ -53,8 +53,10 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     };
     let agent = async || {
         let room = Room::of(&model.options, worker.limits.knowledge_bytes);
-        let (agent, basis) =
-            worker.agents.current(session.clone(), &start, &worker.cores, room).await?;
+        let (agent, basis) = worker
+            .agents
+            .current(session.clone(), &start, &policy.project, &worker.cores, room)
+            .await?;
         Ok::<_, Error>((
             Context::new(setting, outside_tools, model, basis, agent.core),
             agent.history,
@@ -62,7 +64,8 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     };
     match task {
         Some(Task::Turn(task)) => {
-            let (context, history) = agent().await?;
+            let (context, mut history) = agent().await?;
+            turn::recollect(&context, &mut history).await?;
             match task.moa {
                 true => moa::run(context, history).await,
                 false => turn::run(context, history, None).await,

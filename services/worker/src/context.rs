@@ -5,8 +5,10 @@ use std::{ops::Deref, sync::Arc};
 use afterword_kit::Result;
 
 use crate::{
-    conversation::{self, Entry, Said},
+    calendar::Calendar,
+    conversation::{self, Said},
     cores::{Basis, Core},
+    head::Heads,
     model::{Deltas, Failed, Model, Reply, Request},
     offer::names_in,
     prompt::{self, Room},
@@ -21,6 +23,7 @@ pub(crate) struct Context<'a> {
     basis: Basis,
     core: Arc<Core>,
     system: String,
+    pub(crate) calendar: Calendar,
 }
 
 impl<'a> Deref for Context<'a> {
@@ -40,9 +43,21 @@ impl<'a> Context<'a> {
         basis: Basis,
         core: Arc<Core>,
     ) -> Self {
-        let (own, servers) = (&setting.policy.instructions, &outside_tools.instructions);
-        let system = prompt::system(own, servers, &core.lists, &model.options);
-        Self { setting, outside_tools, model, basis, core, system }
+        let system = prompt::system(
+            setting.policy,
+            &outside_tools.instructions,
+            &core.lists,
+            &model.options,
+        );
+        Self {
+            setting,
+            outside_tools,
+            model,
+            calendar: Calendar::of(&basis.zone),
+            basis,
+            core,
+            system,
+        }
     }
 
     /// With the knowledge of a snapshot, less what has been withdrawn by now.
@@ -52,7 +67,8 @@ impl<'a> Context<'a> {
         model: &'a Model,
         snapshot: u64,
     ) -> Result<Self> {
-        let basis = Basis { snapshot, stamp: setting.knowledge().stamp().await? };
+        let (stamp, zone) = setting.knowledge().stamp().await?;
+        let basis = Basis { snapshot, stamp, zone, project: setting.policy.project.clone() };
         Self::on_basis(setting, outside_tools, model, basis).await
     }
 
@@ -82,10 +98,28 @@ impl<'a> Context<'a> {
         self.basis.snapshot
     }
 
+    pub(crate) fn basis(&self) -> &Basis {
+        &self.basis
+    }
+
+    pub(crate) fn core(&self) -> &Core {
+        &self.core
+    }
+
+    pub(crate) fn room(&self) -> Room {
+        Room::of(&self.model.options, self.worker.limits.knowledge_bytes)
+    }
+
     pub(crate) fn toolbox(&self, usage: Use) -> Toolbox<'a> {
         let offered = tools::offered(self.policy, &self.model.options);
         let runnable = offered.filter(|tool| tool.runs_in.contains(&usage)).collect();
-        Toolbox::new(self.setting, &self.model.options, runnable, self.snapshot())
+        Toolbox::new(
+            self.setting,
+            &self.model.options,
+            runnable,
+            self.snapshot(),
+            self.calendar.clone(),
+        )
     }
 
     pub(crate) async fn complete(
@@ -102,17 +136,15 @@ impl<'a> Context<'a> {
         history: impl IntoIterator<Item = Said<'r>>,
     ) -> Request<'r> {
         let model = &self.model.options;
-        let mut entries = conversation::repair(history);
-        for entry in &mut entries {
-            for step in entry.steps_mut() {
-                step.is_whole =
-                    tools::named(&step.call.name).is_some_and(|tool| tool.answers_whole);
-            }
-            if let Entry::Prompt(prompt) = entry
-                && let Some(skills) = self.unlisted_skills_in(&prompt.text)
-            {
-                prompt.text = format!("{skills}\n\n{}", prompt.text).into();
-            }
+        let mut heads = Heads::new(&self.calendar, model.tools);
+        let mut entries = conversation::repair(history, |prompt, text| {
+            [heads.next(prompt), self.unlisted_skills_in(text)]
+                .into_iter()
+                .flatten()
+                .reduce(|head, skills| format!("{head}\n\n{skills}"))
+        });
+        for step in entries.iter_mut().flat_map(|entry| entry.steps_mut()) {
+            step.is_whole = tools::named(&step.call.name).is_some_and(|tool| tool.answers_whole);
         }
         let mut tools: Vec<_> =
             tools::offered(self.policy, model).map(|tool| &tool.definition).collect();

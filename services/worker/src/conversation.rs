@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use afterword_proto::{
     internal::v1::{MessageRecord, NewMessage},
-    v1::{Attachment, Part, Role, ToolCall, ToolResult, part::Kind},
+    v1::{Attachment, Part, RecalledItem, Role, ToolCall, ToolResult, part::Kind},
 };
 
 use crate::thinking;
@@ -33,17 +33,25 @@ const BYTES_PER_IMAGE: usize = 4800;
 pub(crate) struct Said<'a> {
     pub(crate) role: Role,
     pub(crate) parts: &'a [Part],
+    /// `None` for what the worker has written itself.
+    pub(crate) said_at: Option<i64>,
+    pub(crate) recalled: &'a [RecalledItem],
 }
 
 impl<'a> From<&'a MessageRecord> for Said<'a> {
     fn from(message: &'a MessageRecord) -> Self {
-        Self { role: message.role(), parts: &message.parts }
+        Self {
+            role: message.role(),
+            parts: &message.parts,
+            said_at: Some(message.created_at),
+            recalled: &message.recalled,
+        }
     }
 }
 
 impl<'a> From<&'a NewMessage> for Said<'a> {
     fn from(message: &'a NewMessage) -> Self {
-        Self { role: message.role(), parts: &message.parts }
+        Self { role: message.role(), parts: &message.parts, said_at: None, recalled: &[] }
     }
 }
 
@@ -171,15 +179,24 @@ impl Step<'_> {
 }
 
 /// Prompts and replies alternate, none is blank, and a reply with calls is followed by another reply.
-pub(crate) fn repair<'a>(history: impl IntoIterator<Item = Said<'a>>) -> Vec<Entry<'a>> {
+///
+/// `head` is given each of the user's messages with its text, and says what is to stand before that.
+pub(crate) fn repair<'a>(
+    history: impl IntoIterator<Item = Said<'a>>,
+    mut head: impl FnMut(&Said<'a>, &str) -> Option<String>,
+) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     let mut unanswered: Vec<&str> = Vec::new();
     let mut reply_is_due = false;
-    for Said { role, parts } in history {
+    for said @ Said { role, parts, .. } in history {
         match role {
             Role::User => {
                 entries.extend(reply_is_due.then(|| Entry::reply(NO_REPLY)));
-                entries.push(Entry::Prompt(prompt(parts)));
+                let mut content = prompt(parts);
+                if let Some(head) = head(&said, &content.text) {
+                    content.text = format!("{head}\n\n{}", content.text).into();
+                }
+                entries.push(Entry::Prompt(content));
                 reply_is_due = true;
             }
             Role::Assistant => {
@@ -299,7 +316,7 @@ mod tests {
         fn any_history_alternates_and_has_nothing_blank(mut history in history()) {
             history.push(prompt());
             let mut users_turn = true;
-            for entry in &repair(history.iter().map(Said::from)) {
+            for entry in &repair(history.iter().map(Said::from), |_, _| None) {
                 match entry {
                     Entry::Prompt(content) => prop_assert!(users_turn && !content.text.trim().is_empty()),
                     Entry::Reply(blocks) => prop_assert!(!users_turn && !blocks.is_empty()),
@@ -312,8 +329,8 @@ mod tests {
         #[test]
         fn a_later_request_extends_an_earlier_one(mut earlier in history(), later in history()) {
             earlier.push(prompt());
-            let first = repair(earlier.iter().map(Said::from));
-            let second = repair(earlier.iter().chain(&later).map(Said::from));
+            let first = repair(earlier.iter().map(Said::from), |_, _| None);
+            let second = repair(earlier.iter().chain(&later).map(Said::from), |_, _| None);
             prop_assert!(second.starts_with(&first));
         }
     }

@@ -9,11 +9,16 @@ use std::{
 };
 
 use afterword_kit::{ProfileName, Result, StoreClient, pool};
-use afterword_proto::{internal::v1::KnowledgeStamp, v1::Skill};
+use afterword_proto::{
+    internal::v1::KnowledgeStamp,
+    v1::{RecalledItem, Skill},
+};
 use prost::Message;
 
 use crate::{
+    calendar::Calendar,
     knowledge::{Knowledge, Period},
+    offer::Offer,
     prompt::{Lists, Room},
 };
 
@@ -31,6 +36,21 @@ impl Core {
         self.lists.listed_skills.len() < self.skills.len()
     }
 
+    /// Whether the lists have this version of an item.
+    pub(crate) fn shows(&self, item: &RecalledItem) -> bool {
+        let is_it = |place: &usize| {
+            (&self.skills[*place].name, self.skills[*place].version)
+                == (&item.skill_name, item.version)
+        };
+        self.lists.listed_memories.contains(&Lists::mark(&item.memory_id, item.version))
+            || self.lists.listed_skills.iter().any(is_it)
+    }
+
+    /// Whether a skill is one that the lists would have had, given room.
+    pub(crate) fn offers(&self, name: &str) -> bool {
+        self.unlisted_skill(name).is_some_and(|skill| Offer::of(skill) == Offer::Always)
+    }
+
     pub(crate) fn unlisted_skill(&self, name: &str) -> Option<&Skill> {
         let place = self.skills.binary_search_by(|skill| skill.name.as_str().cmp(name)).ok()?;
         self.lists.listed_skills.binary_search(&place).is_err().then(|| &self.skills[place])
@@ -42,6 +62,10 @@ impl Core {
 pub(crate) struct Basis {
     pub(crate) snapshot: u64,
     pub(crate) stamp: KnowledgeStamp,
+    /// In which its days are told.
+    pub(crate) zone: String,
+    /// Whose memories it has, beside those that hold everywhere.
+    pub(crate) project: String,
 }
 
 /// A profile, its generation, and a revision.
@@ -49,7 +73,8 @@ type Version = (ProfileName, String, u64);
 
 pub(crate) struct Cores {
     store: StoreClient,
-    cores: Shared<(Version, Room), Core>,
+    /// By zone and project too.
+    cores: Shared<(Version, Room, String, String), Core>,
     /// With or without their bodies.
     skills: Shared<(Version, bool), Vec<Skill>>,
 }
@@ -65,10 +90,10 @@ impl Cores {
         basis: &Basis,
         room: Room,
     ) -> Result<Arc<Core>> {
-        let Basis { snapshot, ref stamp } = *basis;
+        let Basis { snapshot, ref stamp, ref zone, ref project } = *basis;
         let version = |revision| (profile.clone(), stamp.generation.clone(), revision);
         let (knowledge, period) =
-            (Knowledge { store: &self.store, profile }, Period::until(snapshot));
+            (Knowledge { store: &self.store, profile, project }, Period::until(snapshot));
         let read = || async move {
             // A model that cannot call `skill_view` is given the bodies.
             let with_bodies = !room.has_tools;
@@ -76,14 +101,15 @@ impl Cores {
             let skills = self.skills.get(key, || knowledge.skills(period, with_bodies)).await?;
             let found = knowledge.memories(period, room.bytes, room.bytes_per_memory()).await?;
             let is_empty = found.memories.is_empty() && !found.more && skills.is_empty();
+            let calendar = Calendar::of(zone);
             let write = move || {
-                let lists = Lists::new(found.memories, found.more, &skills, room);
+                let lists = Lists::new(found.memories, found.more, &skills, room, &calendar);
                 let bytes = skills.iter().map(Message::encoded_len).sum::<usize>();
-                Core { bytes: bytes + lists.memories.len() + lists.skills.len(), lists, skills }
+                Core { bytes: bytes + lists.len(), lists, skills }
             };
             if is_empty { Ok(Core::default()) } else { pool::run(profile, write).await }
         };
-        self.cores.get((version(snapshot), room), read).await
+        self.cores.get((version(snapshot), room, zone.clone(), project.clone()), read).await
     }
 }
 

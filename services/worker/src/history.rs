@@ -5,7 +5,7 @@ use std::sync::Arc;
 use afterword_kit::{Error, Head, ProfileName, Reason, Result, SessionId, StoreClient};
 use afterword_proto::{
     internal::v1::{KnowledgeStamp, ListMessagesRequest, MessageRecord, NewMessage, Rows, Span},
-    v1::{Compaction, Role},
+    v1::{Compaction, RecalledItem, Role},
 };
 use prost::Message;
 
@@ -71,6 +71,23 @@ impl History {
         Some(self)
     }
 
+    /// Drops the prompts at its end, which may have been given their items since they were read.
+    pub(crate) fn drop_unanswered(&mut self) {
+        while self.messages.last().is_some_and(|last| last.role() == Role::User) {
+            self.bytes -=
+                Arc::make_mut(&mut self.messages).pop().map_or(0, |prompt| weight(&prompt));
+        }
+    }
+
+    /// Becomes what the store will give once the last message has these items too.
+    pub(crate) fn recollect(&mut self, items: Vec<RecalledItem>) {
+        if let Some(prompt) = Arc::make_mut(&mut self.messages).last_mut() {
+            self.bytes -= weight(prompt);
+            Arc::make_mut(prompt).recalled.extend(items);
+            self.bytes += weight(prompt);
+        }
+    }
+
     /// Becomes what the store will give once it has this compaction.
     pub(crate) fn compact(&mut self, compaction: Compaction) {
         Arc::make_mut(&mut self.messages).retain(|message| {
@@ -82,7 +99,7 @@ impl History {
         self.is_whole = false;
     }
 
-    /// Appends the rows after the last one here, and returns the stamp of the profile's knowledge as it was before.
+    /// Appends the rows after the last one here, and returns the stamp of the profile's knowledge as it was before, and its zone.
     ///
     /// With `at`, it fails unless the session is at that revision. Without, rows may be added meanwhile.
     pub(crate) async fn read_on(
@@ -91,7 +108,7 @@ impl History {
         (profile, session_id): &SessionKey,
         span: Span,
         at: Option<&Head>,
-    ) -> Result<KnowledgeStamp> {
+    ) -> Result<(KnowledgeStamp, String)> {
         let (mut began_at, mut stamp) = (None, None);
         loop {
             let request = ListMessagesRequest {
@@ -103,6 +120,7 @@ impl History {
                 newest_first: false,
                 limit: u32::MAX,
                 at: at.map(Into::into),
+                with_recalled: span == Span::Context,
             };
             let page =
                 store.call(request, |mut c, r| async move { c.list_messages(r).await }).await?;
@@ -119,7 +137,7 @@ impl History {
             self.extend(page.messages);
             stamp = stamp.or(page.knowledge);
             if !page.more {
-                return Ok(stamp.unwrap_or_default());
+                return Ok((stamp.unwrap_or_default(), page.time_zone));
             }
         }
     }

@@ -1,58 +1,61 @@
 //! Reads a profile's memories and skills from the store, each time only those that are needed.
 
-use afterword_kit::{ProfileName, Result, StoreClient};
+use afterword_kit::{ProfileName, Result, SessionId, StoreClient};
 use afterword_proto::{
     internal::v1::{
-        EditRecord, FindItemsRequest, GetKnowledgeStampRequest, Item, KnowledgeStamp,
-        ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse,
+        EditRecord, FindIdsRequest, GetKnowledgeStampRequest, Item, KnowledgeStamp,
+        ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse, ReadAroundRequest,
+        RecallRequest, RecallResponse,
     },
-    v1::{Memory, Skill},
+    v1::{self, Memory, RecallHit, RecallKind, Skill},
 };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Knowledge<'a> {
     pub(crate) store: &'a StoreClient,
     pub(crate) profile: &'a ProfileName,
+    /// No other's memories are read.
+    pub(crate) project: &'a str,
 }
 
 /// The items as they were at one revision, and of them only those made after another.
 #[derive(Clone, Copy)]
-pub(crate) struct Period {
-    after: u64,
+pub(crate) struct Period<'a> {
+    after: Option<u64>,
     snapshot: u64,
+    except_session_id: &'a str,
 }
 
-impl Period {
+impl<'a> Period<'a> {
     pub(crate) fn until(snapshot: u64) -> Self {
-        Self { after: 0, snapshot }
+        Self { after: None, snapshot, except_session_id: "" }
     }
 
     pub(crate) fn since(after: u64) -> Self {
-        Self { after, snapshot: u64::MAX }
+        Self { after: Some(after), ..Self::until(u64::MAX) }
+    }
+
+    /// Without those that a session made itself.
+    pub(crate) fn except(self, session_id: &'a SessionId) -> Self {
+        Self { except_session_id: session_id.as_str(), ..self }
     }
 }
 
-/// How many of a search's words an item must have.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Having {
-    All,
-    Any,
-}
-
 impl Knowledge<'_> {
-    pub(crate) async fn stamp(self) -> Result<KnowledgeStamp> {
+    /// With the profile's time zone.
+    pub(crate) async fn stamp(self) -> Result<(KnowledgeStamp, String)> {
         let request = GetKnowledgeStampRequest { profile: self.profile.to_string() };
         let found = self
             .store
             .call(request, |mut c, r| async move { c.get_knowledge_stamp(r).await })
             .await?;
-        Ok(found.stamp.unwrap_or_default())
+        Ok((found.stamp.unwrap_or_default(), found.time_zone))
     }
 
-    /// Those that fit `max_bytes`, if each takes `bytes_per_memory` beside its text: the user's own, then the newest.
+    /// Those that fit `max_bytes`, if each takes `bytes_per_memory` beside its text: the pinned, the user's own, then the newest.
     pub(crate) async fn memories(
         self,
-        period: Period,
+        period: Period<'_>,
         max_bytes: usize,
         bytes_per_memory: usize,
     ) -> Result<RankMemoriesResponse> {
@@ -60,6 +63,8 @@ impl Knowledge<'_> {
             profile: self.profile.to_string(),
             snapshot: period.snapshot,
             made_after: period.after,
+            project: self.project.to_owned(),
+            except_session_id: period.except_session_id.to_owned(),
             max_bytes: max_bytes as u64,
             bytes_per_memory: bytes_per_memory as u64,
         };
@@ -67,16 +72,24 @@ impl Knowledge<'_> {
     }
 
     /// By name, without their files.
-    pub(crate) async fn skills(self, period: Period, with_bodies: bool) -> Result<Vec<Skill>> {
+    pub(crate) async fn skills(self, period: Period<'_>, with_bodies: bool) -> Result<Vec<Skill>> {
         let request = ListItemsRequest {
             profile: self.profile.to_string(),
             key_prefix: Item::SKILLS.to_owned(),
             snapshot: Some(period.snapshot),
-            made_after: period.after,
+            made_after: period.after.unwrap_or(0),
             without_bodies: !with_bodies,
             ..Default::default()
         };
-        let skills = self.store.items(request).await?.into_iter().filter_map(|edit| edit.skill());
+        let skills = self
+            .store
+            .items(request)
+            .await?
+            .into_iter()
+            .filter(|edit| {
+                edit.session_id.is_empty() || edit.session_id != period.except_session_id
+            })
+            .filter_map(|edit| edit.skill());
         // No prompt shows these, so no agent need keep them.
         Ok(skills.map(|skill| Skill { files: Vec::new(), evidence: Vec::new(), ..skill }).collect())
     }
@@ -89,32 +102,70 @@ impl Knowledge<'_> {
         }
     }
 
-    pub(crate) async fn memory_at(self, memory_id: &str, snapshot: u64) -> Result<Option<Memory>> {
+    /// As it is now, for `None`.
+    pub(crate) async fn memory(
+        self,
+        memory_id: &str,
+        snapshot: Option<u64>,
+    ) -> Result<Option<Memory>> {
         match afterword_kit::id::check("id", memory_id) {
             Ok(id) => Ok(self
-                .item(&Item::memory_named(id), Some(snapshot))
+                .item(&Item::memory_named(id), snapshot)
                 .await?
                 .and_then(|edit| edit.memory())),
             Err(_) => Ok(None),
         }
     }
 
-    /// The memories or the skills with the most of some terms or roots, and among equals the last by key.
-    pub(crate) async fn find(
-        self,
-        key_prefix: &str,
-        having: Having,
-        words: impl IntoIterator<Item = String>,
-        limit: u32,
-    ) -> Result<Vec<EditRecord>> {
-        let request = FindItemsRequest {
+    /// The ids of the memories that have this handle.
+    pub(crate) async fn ids(self, handle: &str) -> Result<Vec<String>> {
+        let request = FindIdsRequest {
             profile: self.profile.to_string(),
-            key_prefix: key_prefix.to_owned(),
-            words: words.into_iter().collect(),
-            all_words: having == Having::All,
-            limit,
+            handle: handle.to_owned(),
+            of_changesets: false,
         };
-        Ok(self.store.call(request, |mut c, r| async move { c.find_items(r).await }).await?.items)
+        Ok(self.store.call(request, |mut c, r| async move { c.find_ids(r).await }).await?.ids)
+    }
+
+    /// The items that bear most on a text, best first, without skills' bodies.
+    pub(crate) async fn nearest(
+        self,
+        kinds: &[RecallKind],
+        text: &str,
+        limit: usize,
+    ) -> Result<Vec<EditRecord>> {
+        let (kinds, limit) =
+            (kinds.iter().map(|&kind| kind.into()).collect(), limit.try_into().unwrap_or(i32::MAX));
+        let wanted =
+            v1::RecallRequest { query: text.to_owned(), kinds, limit, ..Default::default() };
+        Ok(self
+            .recall(wanted, RecallRequest { text_bytes: u32::MAX, ..Default::default() })
+            .await?
+            .items)
+    }
+
+    pub(crate) async fn recall(
+        self,
+        wanted: v1::RecallRequest,
+        request: RecallRequest,
+    ) -> Result<RecallResponse> {
+        let wanted = Some(v1::RecallRequest { project: self.project.to_owned(), ..wanted });
+        let request = RecallRequest {
+            profile: self.profile.to_string(),
+            wanted,
+            only_shared_memories: true,
+            ..request
+        };
+        self.store.call(request, |mut c, r| async move { c.recall(r).await }).await
+    }
+
+    pub(crate) async fn read_around(self, request: ReadAroundRequest) -> Result<Vec<RecallHit>> {
+        let request = ReadAroundRequest { profile: self.profile.to_string(), ..request };
+        Ok(self
+            .store
+            .call_once(request, |mut c, r| async move { c.read_around(r).await })
+            .await?
+            .messages)
     }
 
     async fn item(self, item: &Item, snapshot: Option<u64>) -> Result<Option<EditRecord>> {

@@ -5,11 +5,13 @@
 
 mod agent;
 mod attempt;
+mod calendar;
 mod check;
 mod compaction;
 mod context;
 mod conversation;
 mod cores;
+mod head;
 mod history;
 mod http;
 mod knowledge;
@@ -20,6 +22,7 @@ mod offer;
 mod options;
 mod owner;
 mod prompt;
+mod recollection;
 mod review;
 mod rpc;
 mod scope;

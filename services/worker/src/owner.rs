@@ -8,8 +8,9 @@ use std::{
 use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Ended, Heartbeat, MessageRecord, NewMessage, Proposal, Stored, ToolSet,
-        Verdict, WindowDone, attempt_request::Item as Answer, attempt_response::Item,
+        AttemptRequest, Ended, Heartbeat, MessageRecord, NewMessage, Proposal, Recollection,
+        Stored, ToolSet, Verdict, WindowDone, attempt_request::Item as Answer,
+        attempt_response::Item,
     },
     v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
 };
@@ -102,6 +103,10 @@ impl Owner {
 
     pub(crate) async fn store_tool_set(&self, tools: ToolSet) -> Result<()> {
         self.stored(Item::ToolSet(tools)).await.map(drop)
+    }
+
+    pub(crate) async fn store_recollection(&self, recollection: Recollection) -> Result<()> {
+        self.stored(Item::Recollection(recollection)).await.map(drop)
     }
 
     /// Returns the message as it is on disk, followed by any steering that the owner put after it.

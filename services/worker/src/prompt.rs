@@ -1,13 +1,23 @@
 //! The system prompt. Pure, and free of clocks and counters, so that providers' caches stay warm.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use afterword_kit::text::{abridge, preview};
-use afterword_proto::v1::{Author, Memory, MemoryTarget, Skill};
+use afterword_proto::{
+    handle,
+    internal::v1::LaunchPolicy,
+    v1::{Author, Memory, RecalledItem, Skill},
+};
 
-use crate::{model::ModelOptions, offer::Offer};
+use crate::{calendar::Calendar, model::ModelOptions, offer::Offer};
 
 const OPENING: &str = include_str!("../prompts/system.md");
+const MEMORY_TOOLS: &str = include_str!("../prompts/memory_tools.md");
+const STANDING: &str = include_str!("../prompts/standing.md");
 const MEMORIES: &str = include_str!("../prompts/memories.md");
 const SKILLS: &str = include_str!("../prompts/skills.md");
 const SKILLS_BY_NAME: &str = include_str!("../prompts/skills_by_name.md");
@@ -21,25 +31,36 @@ const SERVERS_SHARE: usize = 8;
 const MAX_SERVERS_BYTES: usize = 32 << 10;
 /// Knowledge may fill this share of the model's window.
 const WINDOW_SHARE: usize = 4;
+/// Where not all memories fit: what the system prompt has of them, unless more is pinned, and what one prompt recalls.
+const CORE_BYTES: usize = 2048;
+const RECALL_BYTES: usize = 5120;
 
 pub(crate) fn system(
-    instructions: &str,
+    policy: &LaunchPolicy,
     servers: &BTreeMap<String, String>,
     knowledge: &Lists,
     model: &ModelOptions,
 ) -> String {
-    let opening = if instructions.is_empty() { OPENING.trim_end() } else { instructions };
+    let mut opening = match &*policy.instructions {
+        "" if model.tools => format!("{} {}", OPENING.trim_end(), MEMORY_TOOLS.trim_end()),
+        "" => OPENING.trim_end().to_owned(),
+        own => own.to_owned(),
+    };
+    if !policy.project.is_empty() {
+        opening
+            .push_str(&format!("\n\nThis conversation belongs to the project: {}", policy.project));
+    }
     let servers = server_lines(servers, model);
     let skills_heading = if model.tools { SKILLS_BY_NAME } else { SKILLS };
     let sections = [
+        (STANDING, &policy.standing_instructions),
         (TOOL_SERVERS, &servers),
         (MEMORIES, &knowledge.memories),
         (skills_heading, &knowledge.skills),
     ]
     .into_iter()
     .filter(|(_, list)| !list.is_empty());
-    sections
-        .fold(opening.to_owned(), |prompt, (heading, list)| format!("{prompt}\n\n{heading}{list}"))
+    sections.fold(opening, |prompt, (heading, list)| format!("{prompt}\n\n{heading}{list}"))
 }
 
 /// Each server's instructions, in an equal share of the room.
@@ -80,8 +101,11 @@ impl Room {
 
     /// The least that a memory's line takes beside its text.
     pub(crate) fn bytes_per_memory(self) -> usize {
-        let blank = Memory { memory_id: afterword_kit::new_id(), ..Memory::default() };
-        memory_line(&blank, self.has_tools).len() + 1
+        "-  (2026-01-01)\n".len() + if self.has_tools { ", id 01234567".len() } else { 0 }
+    }
+
+    pub(crate) fn for_recall(self) -> usize {
+        RECALL_BYTES.min(self.bytes.max(1024) / 2)
     }
 }
 
@@ -92,42 +116,93 @@ pub(crate) struct Lists {
     pub(crate) skills: String,
     /// Their places among those that were given, in order.
     pub(crate) listed_skills: Vec<usize>,
+    /// Each as its [`Self::mark`].
+    pub(crate) listed_memories: Vec<u64>,
+    leaves_some_out: bool,
 }
 
 impl Lists {
     /// With `more`, the profile has other memories too.
-    pub(crate) fn new(mut memories: Vec<Memory>, more: bool, skills: &[Skill], room: Room) -> Self {
+    pub(crate) fn new(
+        mut memories: Vec<Memory>,
+        more: bool,
+        skills: &[Skill],
+        room: Room,
+        calendar: &Calendar,
+    ) -> Self {
         let Room { bytes, has_tools } = room;
         // Ids sort by age.
         memories.sort_by(|one, other| one.memory_id.cmp(&other.memory_id));
-        let memories = (0..).zip(&memories).map(|(place, m)| {
-            Entry::new(place, memory_line(m, has_tools), m.author(), m.updated_at)
-        });
+        let entry = |(place, memory): (usize, &Memory)| {
+            let line = item_line(&memory.clone().into(), calendar, has_tools);
+            Entry {
+                is_pinned: memory.pinned,
+                ..Entry::new(place, line, memory.author(), memory.updated_at)
+            }
+        };
+        let mut entries: Vec<_> = memories.iter().enumerate().map(entry).collect();
         let offered = (0..).zip(skills).filter(|(_, skill)| Offer::of(skill) == Offer::Always);
         let skills: Vec<_> = offered
             .map(|(place, s)| {
                 Entry::new(place, skill_lines(s, has_tools), s.author(), s.updated_at)
             })
             .collect();
-        let for_skills =
-            skills.iter().map(|entry| entry.text.len() + 1).sum::<usize>().min(bytes / 2);
-        let (memories, _) =
-            fit(memories.collect(), more, Room { bytes: bytes - for_skills, ..room });
+        let size =
+            |entries: &[Entry]| entries.iter().map(|entry| entry.text.len() + 1).sum::<usize>();
+        let mut for_memories = bytes - size(&skills).min(bytes / 2);
+        let overflows = more || size(&entries) > for_memories;
+        if overflows {
+            // The newest of the rest would be there by chance. Each prompt recalls those that bear on it.
+            entries.retain(|entry| entry.is_pinned || !entry.rank.0);
+            let pinned = entries
+                .iter()
+                .filter(|entry| entry.is_pinned)
+                .map(|entry| entry.text.len() + 1)
+                .sum();
+            for_memories = for_memories.min(CORE_BYTES.max(pinned));
+        }
+        let (lines, places) = fit(entries, overflows, Room { bytes: for_memories, ..room });
+        let offered = skills.len();
         let (skills, listed_skills) =
-            fit(skills, false, Room { bytes: bytes.saturating_sub(memories.len()), ..room });
-        Self { memories, skills, listed_skills }
+            fit(skills, false, Room { bytes: bytes.saturating_sub(lines.len()), ..room });
+        let listed_memories = places
+            .into_iter()
+            .map(|place| Self::mark(&memories[place].memory_id, memories[place].version))
+            .collect();
+        Self {
+            memories: lines,
+            skills,
+            leaves_some_out: overflows || listed_skills.len() < offered,
+            listed_skills,
+            listed_memories,
+        }
+    }
+
+    /// Whether nothing was left out for want of room.
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.leaves_some_out
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.memories.len() + self.skills.len()
+    }
+
+    /// Stands for one version of a memory, in less room than its id takes.
+    pub(crate) fn mark(memory_id: &str, version: u32) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (memory_id, version).hash(&mut hasher);
+        hasher.finish()
     }
 }
 
 /// One line, so that no content can pass for a heading or another entry.
-pub(crate) fn memory_line(memory: &Memory, has_tools: bool) -> String {
-    let content = preview(&memory.content, usize::MAX);
-    let target = if memory.target() == MemoryTarget::Notes { "notes" } else { "user" };
-    // Ids are for the memory tool. A model without it would only repeat them.
-    if has_tools {
-        format!("- {content} ({target}, id {})", memory.memory_id)
-    } else {
-        format!("- {content}")
+pub(crate) fn item_line(item: &RecalledItem, calendar: &Calendar, has_tools: bool) -> String {
+    let (text, day) = (preview(&item.text, usize::MAX), calendar.day(item.said_at));
+    match &*item.skill_name {
+        "" if has_tools => format!("- {text} ({day}, id {})", handle(&item.memory_id)),
+        // Ids are for the memory tool. A model without it would only repeat them.
+        "" => format!("- {text} ({day})"),
+        name => format!("- The skill {name}: {text}"),
     }
 }
 
@@ -146,7 +221,8 @@ fn indented(mut head: String, text: &str) -> String {
 struct Entry {
     place: usize,
     text: String,
-    /// The lowest is the last to be left out: the user's own, and then the newest.
+    is_pinned: bool,
+    /// Beside the pinned, the lowest is the last to be left out: the user's own, and then the newest.
     rank: (bool, Reverse<(i64, i32)>),
 }
 
@@ -161,6 +237,7 @@ impl Entry {
         Self {
             place,
             text,
+            is_pinned: false,
             rank: (author == Author::Agent, Reverse((updated_at.seconds, updated_at.nanos))),
         }
     }
@@ -169,7 +246,7 @@ impl Entry {
 /// The lines that fit, and their places.
 fn fit(mut entries: Vec<Entry>, more: bool, mut room: Room) -> (String, Vec<usize>) {
     let count = entries.len();
-    entries.sort_by_key(|entry| entry.rank);
+    entries.sort_by_key(|entry| (!entry.is_pinned, entry.rank));
     entries.retain(|entry| {
         room.bytes.checked_sub(entry.text.len() + 1).map(|left| room.bytes = left).is_some()
     });

@@ -20,6 +20,10 @@ pub(crate) struct Setting<'a> {
 impl<'a> Setting<'a> {
     /// That of the session's profile, and of no other.
     pub(crate) fn knowledge(&self) -> Knowledge<'a> {
-        Knowledge { store: &self.worker.store, profile: &self.session.0 }
+        Knowledge {
+            store: &self.worker.store,
+            profile: &self.session.0,
+            project: &self.policy.project,
+        }
     }
 }

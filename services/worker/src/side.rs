@@ -1,9 +1,9 @@
 //! Side runs. They send up one answer, and nothing that the owner would add to the transcript.
 
-use afterword_kit::Result;
+use afterword_kit::{Result, now_micros};
 use afterword_proto::{
-    internal::v1::{Ended, NewMessage, Span, start::Side},
-    v1::{Role, RunKind},
+    internal::v1::{Ended, MessageRecord, NewMessage, Span, start::Side},
+    v1::{Part, Role, RunKind},
 };
 
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     conversation::Said,
     history::History,
     model::{Deltas, Request},
+    recollection,
     tools::Use,
     turn,
 };
@@ -29,17 +30,25 @@ pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
         RunKind::Aside => {
             let mut history = History::default();
             history.read_on(&context.worker.store, context.session, Span::Context, None).await?;
-            answer(context, &history, format!("{ASIDE}\n{}", task.text)).await?
+            answer(context, history, format!("{ASIDE}\n{}", task.text)).await?
         }
-        _ => answer(context, &History::default(), task.text).await?,
+        _ => answer(context, History::default(), task.text).await?,
     };
     Ok(Ended { reply: Some(reply), ..Ended::default() })
 }
 
-async fn answer(context: &Context<'_>, history: &History, prompt: String) -> Result<NewMessage> {
+async fn answer(context: &Context<'_>, mut history: History, prompt: String) -> Result<NewMessage> {
     let mut toolbox = context.toolbox(Use::Side);
     toolbox.hear(&prompt);
-    let mut made = vec![NewMessage::text(Role::User, prompt)];
+    let (role, parts) = (Role::User.into(), vec![Part::text(prompt)]);
+    history.extend(vec![MessageRecord {
+        role,
+        parts,
+        created_at: now_micros(),
+        ..MessageRecord::default()
+    }]);
+    history.recollect(Box::pin(recollection::choose(context, &history.messages)).await?);
+    let mut made = Vec::new();
     for _ in 0..context.worker.limits.turn_steps {
         let request = context.request(history.said().chain(made.iter().map(Said::from)));
         let reply = context.complete(&request, Deltas::Drop).await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
-    internal::v1::{Ended, MessageRecord},
+    internal::v1::{Ended, MessageRecord, Recollection},
     v1::{Part, Role, Visibility, WarningKind},
 };
 
@@ -14,6 +14,7 @@ use crate::{
     conversation::Entry,
     history::History,
     model::{Deltas, Failed, Model, Reply, Request},
+    recollection,
     tools::{self, Use},
 };
 
@@ -61,11 +62,28 @@ pub(crate) async fn run<'a>(
         }
         // A compaction may have moved it.
         toolbox.snapshot = turn.context.snapshot();
+        toolbox.follow(&turn.history.messages);
         let outside = turn.context.outside_tools;
         turn.history
             .extend(tools::run_stored(&mut toolbox, outside, &calls, steps_left == 0).await?);
+        // The user may have steered meanwhile.
+        recollect(&turn.context, &mut turn.history).await?;
     }
     Err(out_of_steps(&turn.context))
+}
+
+/// Gives a prompt at the end of the history its items. They are on disk before any model sees them.
+pub(crate) async fn recollect(context: &Context<'_>, history: &mut History) -> Result<()> {
+    let Some(prompt) = history.messages.last().filter(|last| last.role() == Role::User) else {
+        return Ok(());
+    };
+    let (position, items) =
+        (prompt.position, Box::pin(recollection::choose(context, &history.messages)).await?);
+    if !items.is_empty() {
+        context.owner.store_recollection(Recollection { position, items: items.clone() }).await?;
+        history.recollect(items);
+    }
+    Ok(())
 }
 
 /// What the user typed in these messages.

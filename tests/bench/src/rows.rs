@@ -24,6 +24,8 @@ pub(crate) enum Scenario {
     MoreMemories,
     LongerReview,
     SharedKnowledge,
+    Recall,
+    BusyIndexer,
     Neighbour,
     Erasure,
     Soak,
@@ -165,6 +167,10 @@ pub(crate) const ROWS: &[Row] = rows! {
     Scale MoreMemories "learn-turn" Ratio AtMost(2.0) "CPU of a turn with a memory call, 30,000 memories over 300";
     Scale LongerReview "learn-review" Ratio AtMost(12.0) "CPU of a review, 10,000 messages and 250 facts over a tenth";
     Scale SharedKnowledge "learn-memory" Bytes AtMost(20.0 * MIB) "Memory that 100 live sessions add, at 3,000 memories";
+    Scale Recall "recall-cpu" Milliseconds AtMost(30.0) "CPU of a Recall over 100,000 messages and 30,000 memories";
+    Scale Recall "recall-growth" Ratio AtMost(10.0) "The same, over a tenth of the size";
+    Scale Recall "recall-memory" Bytes AtMost(200.0 * MIB) "Memory for the embedder, that index and its vectors";
+    Scale BusyIndexer "recall-turn" Ratio AtMost(1.1) "A turn while the embedder is busy, over one without an embedder";
     Scale Neighbour "wall-scans" Milliseconds AtMost(100.0) "Another profile's slowest call during the costliest checks on text";
     Scale Erasure "wall-erasure" Milliseconds AtMost(100.0) "A profile's slowest write while it deletes a session, at 400,000 messages";
     Soak Soak "soak-rate" PerSecond None "Turns a second, paced";

@@ -1,6 +1,6 @@
 //! The server under measurement: its data, its processes, and connections to them.
 //!
-//! Settings are the defaults, except that titles and automatic reviews are off and the context window is wide.
+//! Settings are the defaults, except that titles, automatic reviews and the embedder are off and the context window is wide.
 
 use std::{
     fs::{self, File},
@@ -31,7 +31,7 @@ pub(crate) struct Site {
     database_url: Option<String>,
     cluster_secret: String,
     /// More settings, as variables.
-    pub(crate) settings: Vec<(&'static str, String)>,
+    pub(crate) settings: Vec<(String, String)>,
     root: TempDir,
 }
 
@@ -103,6 +103,10 @@ impl Site {
         Ok(bytes as f64)
     }
 
+    pub(crate) fn profile_file(&self) -> PathBuf {
+        self.data_dir().join("profiles/default.db")
+    }
+
     fn data_dir(&self) -> PathBuf {
         self.root.path().join("data")
     }
@@ -119,6 +123,7 @@ impl Site {
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TURNS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TOOL_STEPS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_AFTER_QUIET_SECS", "0"),
+            ("AFTERWORD_RECALL__MODEL", "none"),
             ("AFTERWORD_MODELS__INSTANT__URL", &self.model_url),
             ("AFTERWORD_MODELS__INSTANT__CONTEXT_WINDOW", &CONTEXT_WINDOW.to_string()),
         ]);

@@ -29,6 +29,33 @@ impl Api {
         self.client.knowledge().put_memory(request).await.unwrap().into_inner().memory.unwrap()
     }
 
+    /// Adds a memory as the agent's, which no core holds unless all fit.
+    pub async fn put_learned(&self, content: &str) -> Memory {
+        know!(self, put_memory, PutMemoryRequest { content: content, author: Author::Agent })
+            .unwrap()
+            .memory
+            .unwrap()
+    }
+
+    /// The hits' texts.
+    pub async fn recall(&self, query: &str) -> Vec<String> {
+        know!(self, recall, RecallRequest { query: query })
+            .unwrap()
+            .hits
+            .into_iter()
+            .map(|hit| hit.text)
+            .collect()
+    }
+
+    /// Waits until every text has its vector.
+    pub async fn until_embedded(&self) {
+        crate::eventually("the vectors", async || {
+            let found = know!(self, recall, RecallRequest {}).unwrap();
+            (found.by_meaning && found.index_pending == 0).then_some(())
+        })
+        .await;
+    }
+
     pub async fn skills(&self) -> Vec<Skill> {
         know!(self, list_skills, ListSkillsRequest {}).unwrap().skills
     }

@@ -7,6 +7,7 @@
 mod api;
 mod cluster;
 mod database;
+mod embedder;
 mod knowledge;
 mod mcp;
 pub mod model;
@@ -23,6 +24,7 @@ pub use crate::{
     api::{Api, Chat},
     cluster::{Cluster, Member, TOKEN},
     database::Database,
+    embedder::{ModelHub, TinyModel},
     mcp::{PNG, ToolServer},
     process::Process,
     proxy::StoreProxy,

@@ -147,6 +147,8 @@ impl Stack {
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TURNS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TOOL_STEPS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_AFTER_QUIET_SECS", "0"),
+            // No test downloads a model unless it asks to.
+            ("AFTERWORD_RECALL__MODEL", "none"),
             ("AFTERWORD_MODELS__SCRIPTED__URL", self.model.url()),
         ]);
         if let Database::Postgres(url) = &self.database {

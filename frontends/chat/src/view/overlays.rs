@@ -1,7 +1,7 @@
 //! What is drawn over the conversation: a picker, what was learned, and the keys.
 
 use afterword_client::{
-    v1::{Changeset, EditOutcome},
+    v1::{Changeset, EditAction, EditOutcome},
     wording,
     wording::{Tone, local_time},
 };
@@ -110,7 +110,11 @@ fn entry(Entry { label, highlights, aside, .. }: &Entry, width: usize) -> Line<'
 
 fn draw_learned(frame: &mut Frame<'_>, pane: &mut Learned) {
     let hint = "↑↓ choose · a approve · x reject · r revert · PgDn more · Esc";
-    let inside = window(frame, (120, 40), "What was learned", hint);
+    let title = match pane.pending_count {
+        0 => "What was learned".to_owned(),
+        count => format!("What was learned · {count} pending · /changes rules on all"),
+    };
+    let inside = window(frame, (120, 40), &title, hint);
     let width = usize::from(inside.width);
     let status = if pane.status.is_empty() {
         Vec::new()
@@ -182,6 +186,10 @@ fn summary(changeset: &Changeset, width: usize) -> Line<'static> {
         format!("{}{}", more.unwrap_or_default(), local_time(changeset.created_at)),
         FAINT,
     );
-    let content = fit(&edit.content, width.saturating_sub(aside.width() + 12));
-    spread(vec![outcome, content.into()], vec![aside], width)
+    let (verb, look) = match edit.action() {
+        EditAction::Remove => ("remove: ", Style::new().crossed_out()),
+        _ => ("", Style::new()),
+    };
+    let content = fit(&edit.content, width.saturating_sub(aside.width() + verb.len() + 12));
+    spread(vec![outcome, Span::styled(verb, BAD), Span::styled(content, look)], vec![aside], width)
 }

@@ -94,7 +94,7 @@ impl Roles {
         let address = listener.local_addr()?;
         if settings.runs(Role::Transcript) {
             let (location, retention) = settings.store_options(&data_dir);
-            let store = TranscriptStore::open(location, retention).await;
+            let store = TranscriptStore::open(location, retention, settings.embedder()?).await;
             services.store = Some(store.context("cannot open the transcript store")?);
         }
         let mut inner_port = services.inner_port(&credentials, &health).await?;

@@ -3,6 +3,7 @@
 mod mcp;
 mod models;
 mod profiles;
+mod recall;
 mod sources;
 mod tables;
 
@@ -87,6 +88,7 @@ pub struct Settings {
     pub(crate) auto_title: Option<bool>,
 
     pub(crate) learning: Learning,
+    recall: recall::Recall,
     pub(crate) limits: Limits,
     pub(crate) timeouts: Timeouts,
     pub(crate) retention: Retention,
@@ -134,6 +136,8 @@ impl Settings {
             context_window,
             models,
             limits,
+            recall,
+            directory,
             ..
         } = self;
         let listen = Some(SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, 0)));
@@ -150,6 +154,8 @@ impl Settings {
             context_window,
             models,
             limits,
+            recall,
+            directory,
             ..Self::default()
         }
     }
@@ -185,6 +191,9 @@ impl Settings {
             "`bootstrap_token` is too short; use at least {MIN_SECRET_CHARS} characters"
         );
         self.check_database_url()?;
+        if transcript {
+            self.embedder()?;
+        }
         ensure!(
             (1..=3600).contains(&self.timeouts.lease.as_secs()),
             "`timeouts.lease_secs` must be from 1 to 3600"

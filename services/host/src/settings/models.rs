@@ -75,6 +75,20 @@ impl Settings {
         self.model.is_some() || !self.models.is_empty() || has_own || !self.runs(Role::Worker)
     }
 
+    /// Adds a model that only takes requests, and leaves the default as it is. Nothing is then reviewed unasked.
+    pub fn with_listener(mut self, name: &str, url: Url) -> Self {
+        self.model = self.model.or_else(|| only(&self.models));
+        let entry = Entry {
+            url: Some(url),
+            context_window: NonZero::new(128_000),
+            retries: Some(0),
+            ..Entry::default()
+        };
+        self.models.insert(name.to_owned(), entry);
+        self.learning.review_after_quiet = Duration::ZERO;
+        self
+    }
+
     /// The models that are not one profile's own.
     pub fn catalog(&self) -> Result<Catalog> {
         ensure!(

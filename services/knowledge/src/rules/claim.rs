@@ -15,6 +15,7 @@ use crate::{
 };
 
 pub const MAX_MEMORY_BYTES: usize = 2000;
+pub const MAX_WHEN_BYTES: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Claim {

@@ -63,6 +63,7 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
         .or_else(|| case.users_own())
         .or_else(|| case.shrinks())
         .or_else(|| doubt(EditOutcome::Pending))
+        .or_else(|| case.moved_unasked())
         .or_else(|| case.stale())
         .or_else(|| {
             because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_learning_approval)
@@ -208,12 +209,33 @@ impl Case<'_> {
         because(EditReason::Shrinks, "").filter(|_| shrinks)
     }
 
+    /// Only its pin or its project changes, so there are no new words to find in the quote. That must speak of it.
+    fn moved_unasked(&self) -> Option<Decision> {
+        let (ours, theirs) = self.item.as_memory().zip(self.current?.item().as_memory())?;
+        let mut quotes = self.candidate.citations.iter().flat_map(|citation| &citation.evidence);
+        let is_unasked = same_words(&ours.content, &theirs.content)
+            && quotes.all(|evidence| roots(&evidence.quote).is_disjoint(&roots(&ours.content)));
+        because(EditReason::Unsupported, "").filter(|_| is_unasked && !self.removes())
+    }
+
     fn stale(&self) -> Option<Decision> {
         let current = self.current?;
         // A session may correct a memory that it made itself, although its prompt has none or an older one.
         let is_its_own = self.item.as_memory().is_some() && current.session_id == self.session_id;
         because(EditReason::Stale, "")
             .filter(|_| self.proposal.base_version != current.version() && !is_its_own)
+    }
+
+    /// Whether a memory's words say something new even if an edit has them: because that is another project's, or
+    /// because it is the memory itself, which is being moved or pinned.
+    fn is_placed_otherwise(&self, edit: &EditRecord) -> bool {
+        let Some((ours, theirs)) = self.item.as_memory().zip(edit.item().as_memory()) else {
+            return false;
+        };
+        match edit.item().is_same(self.item) {
+            true => (&ours.project, ours.pinned) != (&theirs.project, theirs.pinned),
+            false => !theirs.project.is_empty() && theirs.project != ours.project,
+        }
     }
 
     /// Whether the proposal says what an edit did. To its own item any change is one, however small.
@@ -223,6 +245,7 @@ impl Case<'_> {
             return self.removes() && edit.removes() && is_own_item;
         }
         match (self.item.as_skill(), edit.item().as_skill()) {
+            (None, None) if self.is_placed_otherwise(edit) => false,
             (None, None) => {
                 let (ours, theirs) = (self.item.gist(), edit.item().gist());
                 // From one message, the same words in another order are the same thing.

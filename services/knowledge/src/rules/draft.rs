@@ -13,12 +13,15 @@ use afterword_proto::{
 
 use super::{
     decide::{Decision, decide},
-    ledger::Ledger,
+    ledger::{Ledger, said_at},
     reasons::outcome,
 };
 
 /// More would add nothing but length to a list of memories.
 const MAX_CITATIONS: usize = 8;
+/// The agent pins no memory once so many are pinned, and none that is longer. Every request pays for each.
+const MAX_PINNED: u64 = 24;
+const MAX_PINNED_BYTES: usize = 300;
 
 pub struct Draft {
     pub ledger: Ledger,
@@ -90,7 +93,11 @@ impl Draft {
     }
 
     /// Decides a model's proposal, and gives the edit that it became.
-    pub fn propose(&mut self, candidate: Candidate) -> EditRecord {
+    pub fn propose(&mut self, mut candidate: Candidate) -> EditRecord {
+        if let Some(item) = candidate.proposal.as_mut().and_then(|proposal| proposal.item.as_mut())
+        {
+            self.bound_pin(item);
+        }
         let Decision { reason, detail, confirms, is_erased } =
             decide(&candidate, &self.ledger, &self.changeset.session_id);
         let Candidate { proposal, mut citations, .. } = candidate;
@@ -149,6 +156,18 @@ impl Draft {
         })
     }
 
+    fn bound_pin(&self, item: &mut Item) {
+        let is_pinned =
+            |edit: &EditRecord| edit.item().as_memory().is_some_and(|memory| memory.pinned);
+        let was_pinned = self.current(item).is_some_and(is_pinned);
+        let pinned =
+            self.ledger.pinned + self.edits().iter().filter(|edit| is_pinned(edit)).count() as u64;
+        if let Some(Kind::Memory(memory)) = &mut item.kind {
+            memory.pinned &=
+                was_pinned || pinned < MAX_PINNED && memory.content.len() <= MAX_PINNED_BYTES;
+        }
+    }
+
     /// Said again elsewhere, an item no longer rests on one message.
     fn corroborate(&mut self, edit_id: Option<String>, citations: Vec<Citation>) {
         let place =
@@ -183,7 +202,12 @@ impl Draft {
         let mut item = edit.item.take().unwrap_or_default();
         let outcome = outcome(edit.reason());
         let before = self.ledger.latest(&item).filter(|_| outcome != EditOutcome::Refused);
-        stamp(&mut item, before.filter(|before| !before.removes()).map(EditRecord::item), now);
+        stamp(
+            &mut item,
+            before.filter(|before| !before.removes()).map(EditRecord::item),
+            &edit.citations,
+            now,
+        );
         let version =
             if outcome == EditOutcome::Applied { self.ledger.next_version(&item) } else { 0 };
         let edit = EditRecord {
@@ -212,13 +236,18 @@ fn edit(action: EditAction, item: Item) -> EditRecord {
 }
 
 /// Sets an item's times, and a memory's target if it names none.
-fn stamp(item: &mut Item, before: Option<&Item>, now: i64) {
+fn stamp(item: &mut Item, before: Option<&Item>, citations: &[Citation], now: i64) {
     let now = Some(timestamp(now));
     match &mut item.kind {
         Some(Kind::Memory(memory)) => {
             let before = before.and_then(Item::as_memory);
             (memory.created_at, memory.updated_at) =
                 (before.map_or(now, |before| before.created_at), now);
+            let unchanged = before
+                .filter(|before| before.content == memory.content)
+                .and_then(|before| before.said_at);
+            memory.said_at =
+                unchanged.or(said_at(citations).map(|(said_at, _)| timestamp(said_at))).or(now);
             if memory.target() == MemoryTarget::Unspecified {
                 memory.set_target(before.map_or(MemoryTarget::User, |before| before.target()));
             }

@@ -13,7 +13,7 @@ use afterword_proto::{
 
 use super::claim::{MAX_MEMORY_BYTES, text_of};
 use crate::{
-    terms::term,
+    terms::{spans, term},
     words::{stems, words},
 };
 
@@ -44,6 +44,8 @@ struct Taint {
     paths: HashSet<String>,
     /// The lines of a skill's instructions that they took out, by the line before, which is empty at the start.
     displaced: HashMap<String, String>,
+    /// The words of the memory that it follows.
+    previous: Option<String>,
     /// Among the edits that stay, the place of the last one that it follows.
     base: Option<usize>,
 }
@@ -61,12 +63,12 @@ pub fn erase(
         let base_item = base.filter(|base| !base.removes()).map(EditRecord::item);
         let item = if is_doomed(edit) {
             None
-        } else if edit.removes() || edit.author() != Author::Agent {
-            taint = Taint::default();
-            Some(edit.item().clone())
+        } else if edit.removes() || edit.author() != Author::Agent && !taint.is_only_moved(edit) {
+            Some(std::mem::take(&mut taint).without_when(edit.item().clone()))
         } else {
-            taint.cleanse(edit, base_item)
+            taint.cleanse(edit, base_item).map(|item| taint.without_when(item))
         };
+        taint.previous = edit.item().as_memory().map(|memory| memory.content.clone());
         match item {
             Some(item) => {
                 let before_edit_id = base.map(|base| base.edit_id.clone()).unwrap_or_default();
@@ -131,6 +133,19 @@ fn compare(history: Vec<EditRecord>, kept: Vec<EditRecord>) -> Erasure {
     erasure
 }
 
+/// A quote with `…` for each of some terms, but for grammar and those that its own item has.
+pub fn quote_without(quote: &str, lost_terms: &BTreeSet<String>, own: &Item) -> String {
+    let (kept, mut left, mut read) = (stems(&text_of(own)), String::new(), 0);
+    for span in spans(quote, true) {
+        let word = &quote[span.clone()];
+        if lost_terms.contains(&term(word)) && !stems(word).is_subset(&kept) {
+            left.extend([quote.get(read..span.start).unwrap_or_default(), "…"]);
+            read = span.end;
+        }
+    }
+    left + &quote[read..]
+}
+
 impl Taint {
     fn add(&mut self, erased: &Item, base: Option<&Item>) {
         let (new, old) = (text_of(erased), base.map(text_of).unwrap_or_default());
@@ -148,6 +163,21 @@ impl Taint {
             files.map(|file| (file.path.clone(), file.sha256.clone())).collect()
         });
         self.paths.extend(new.difference(&old).map(|(path, _)| path.clone()));
+    }
+
+    /// To pin a memory, or to give it to a project, is not to write it.
+    fn is_only_moved(&self, edit: &EditRecord) -> bool {
+        edit.item()
+            .as_memory()
+            .is_some_and(|memory| Some(&memory.content) == self.previous.as_ref())
+    }
+
+    /// A memory's `when` may be an erased version's.
+    fn without_when(&self, mut item: Item) -> Item {
+        if let Some(Kind::Memory(memory)) = item.kind.as_mut().filter(|_| !self.lines.is_empty()) {
+            memory.when.clear();
+        }
+        item
     }
 
     /// The edit's item without what it carries on. `None` if nothing whole is left.
@@ -251,12 +281,15 @@ mod tests {
                 author: if *quote == "!" { Author::User } else { Author::Agent }.into(),
                 action: if *text == "-" { EditAction::Remove } else { EditAction::Replace }.into(),
                 item: Some(item(text)),
-                citations: Vec::from_iter((!quote.is_empty()).then_some(citation)),
+                citations: Vec::from_iter((!matches!(*quote, "" | "!")).then_some(citation)),
                 ..EditRecord::default()
             }
         };
         let history: Vec<_> = steps.iter().enumerate().map(edit).collect();
-        let changes = erase(history.clone(), Reach::Text, |edit| edit.citations.is_empty()).changes;
+        let changes = erase(history.clone(), Reach::Text, |edit| {
+            edit.citations.is_empty() && edit.author() == Author::Agent
+        })
+        .changes;
         let after = |edit: &EditRecord| match changes.iter().find(|(old, _)| old == edit) {
             Some((_, new)) => new.clone(),
             None => Some(edit.clone()),
@@ -318,6 +351,11 @@ mod tests {
         let steps =
             [("Keeps bees.", ""), ("Keeps many bees.", "!"), ("Keeps many wild bees.", "wild")];
         check(memory, &steps, &["Keeps many bees.", "Keeps many wild bees."]);
+    }
+
+    #[test]
+    fn a_pin_is_erased_with_the_memory_that_it_pinned() {
+        check(memory, &[("Keeps bees.", ""), ("Keeps bees.", "!")], &[]);
     }
 
     #[test]

@@ -24,6 +24,8 @@ pub struct Ledger {
     /// When the user erased something, by its likeness.
     erased: BTreeMap<i64, i64>,
     pub require_learning_approval: bool,
+    /// How many stored memories are pinned. It is read only for a proposal to pin another.
+    pub pinned: u64,
 }
 
 impl Ledger {
@@ -78,7 +80,8 @@ impl Ledger {
         self.edits.iter().filter(is_near).collect()
     }
 
-    pub(super) fn erased_at(&self, item: &Item) -> Option<i64> {
+    /// When the user erased something like this.
+    pub fn erased_at(&self, item: &Item) -> Option<i64> {
         self.erased.get(&likeness(item)).copied()
     }
 
@@ -118,6 +121,7 @@ pub fn needs<'a>(proposals: impl IntoIterator<Item = &'a Proposal>) -> ListEdits
         if item.as_skill().is_some() || item.gist().trim().len() <= MAX_MEMORY_BYTES {
             needs.likenesses.push(likeness(item));
         }
+        needs.count_pinned |= item.as_memory().is_some_and(|memory| memory.pinned);
         needs.all_skills |= item.as_skill().is_some() && proposal.action() == EditAction::Add;
     }
     needs

@@ -20,7 +20,10 @@ mod secret;
 mod summary;
 mod support;
 
-use afterword_kit::new_id;
+use afterword_kit::{
+    new_id,
+    text::{cut, preview},
+};
 use afterword_proto::{
     internal::v1::{Candidate, EditRecord, Item, Proposal, Verdict, item::Kind},
     v1::{EditAction, EditReason, Memory},
@@ -28,11 +31,11 @@ use afterword_proto::{
 
 use self::{claim::Claim, quote::Quote, secret::holds_secret, support::Weight};
 pub use self::{
-    claim::{MAX_MEMORY_BYTES, as_written},
+    claim::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES, as_written},
     concordance::{Concordance, FileReader},
     diff::diff,
     draft::{Draft, Origin},
-    erasure::{Erasure, Reach, erase},
+    erasure::{Erasure, Reach, erase, quote_without},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
     ledger::{Ledger, needs},
@@ -52,7 +55,7 @@ pub fn open(
     let [adds, removes] =
         [EditAction::Add, EditAction::Remove].map(|action| proposal.action() == action);
     proposal.item = proposal.item.and_then(|item| item.kind).map(|kind| match kind {
-        Kind::Memory(Memory { memory_id, target, content, .. }) => {
+        Kind::Memory(Memory { memory_id, target, content, project, pinned, when, .. }) => {
             let memory_id = if adds {
                 new_id()
             } else if current.is_some() {
@@ -61,7 +64,10 @@ pub fn open(
                 String::new()
             };
             let content = if removes { "" } else { content.trim() }.to_owned();
-            Memory { memory_id, target, content, ..Memory::default() }.into()
+            let when = cut(&preview(cut(&when, 2 * MAX_WHEN_BYTES), usize::MAX), MAX_WHEN_BYTES)
+                .to_owned();
+            let when = if holds_secret(&when) { String::new() } else { when };
+            Memory { memory_id, target, content, project, pinned, when, ..Memory::default() }.into()
         }
         Kind::Skill(skill) => as_written(skill).into(),
     });

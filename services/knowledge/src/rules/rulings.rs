@@ -74,12 +74,13 @@ impl Draft {
         if all.is_empty() {
             return Err(no_changeset(changeset_id));
         }
-        let is_named = |edit: &EditRecord| edit_ids.is_empty() || edit_ids.contains(&edit.edit_id);
+        let is_named =
+            |edit: &EditRecord| edit_ids.is_empty() || edit_ids.iter().any(|id| names(id, edit));
         let mut edits: Vec<_> =
             all.into_iter().filter(|edit| is_named(edit) && suits(edit)).cloned().collect();
         edits.sort_by(|one, other| one.edit_id.cmp(&other.edit_id));
         let advice = "look at the changeset again";
-        match edit_ids.iter().find(|id| !edits.iter().any(|edit| edit.edit_id == **id)) {
+        match edit_ids.iter().find(|id| !edits.iter().any(|edit| names(id, edit))) {
             Some(id) => Err(Error::new(
                 nothing,
                 format!("the changeset has no {wanted} edit `{id}`; {advice}"),
@@ -109,6 +110,10 @@ impl Draft {
         }
         edits.iter().map(|edit| edit.edit_id.clone()).collect()
     }
+}
+
+fn names(id: &str, edit: &EditRecord) -> bool {
+    id == edit.edit_id || id == afterword_proto::handle(&edit.edit_id)
 }
 
 pub fn no_changeset(changeset_id: &str) -> Error {

@@ -16,8 +16,9 @@ use afterword_kit::{
 use afterword_knowledge::rules::{self, Lesson};
 use afterword_proto::{
     internal::v1::{
-        Ended, Findings, KnowledgeChange, NewMessage, Permission, Proposal, Retrying, Start,
-        Stored, ToolSet, Verdict, attempt_request::Item as Answer, attempt_response::Item, start,
+        Ended, Findings, KnowledgeChange, NewMessage, Permission, Proposal, Recollection, Retrying,
+        Start, Stored, ToolSet, Verdict, attempt_request::Item as Answer, attempt_response::Item,
+        start,
     },
     v1::{Compaction, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
@@ -54,6 +55,7 @@ pub(super) enum Progress {
     Message(NewMessage, oneshot::Sender<Stored>),
     Compaction(Compaction, oneshot::Sender<Stored>),
     ToolSet(ToolSet, oneshot::Sender<Stored>),
+    Recollection(Recollection, oneshot::Sender<Stored>),
     /// Answered when the user has, with whether the call may run.
     ApprovalWanted(ToolCall, oneshot::Sender<bool>),
     /// What a turn's proposal comes to, and the edits that its call repeats. The answer may be a lost race.
@@ -228,6 +230,9 @@ impl Driver {
                 Some(Item::ToolSet(tools)) => {
                     Some(Answer::Stored(self.ask(|stored| Progress::ToolSet(tools, stored)).await?))
                 }
+                Some(Item::Recollection(recollection)) => Some(Answer::Stored(
+                    self.ask(|stored| Progress::Recollection(recollection, stored)).await?,
+                )),
                 Some(Item::ApprovalWanted(call)) => {
                     permissions.push(self.seek_permission(call).await?);
                     None

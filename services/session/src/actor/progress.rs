@@ -73,6 +73,10 @@ impl Actor {
                 self.apply(|change| change.add_compaction(compaction)).await?;
                 let _ = stored.send(self.stored(Vec::new()));
             }
+            (Progress::Recollection(recollection, stored), RunKind::Turn) => {
+                self.apply(|change| change.recollect(recollection)).await?;
+                let _ = stored.send(self.stored(Vec::new()));
+            }
             (Progress::Learn(learned, sources, landed), RunKind::Turn) => {
                 self.learn(|change| change.learn(*learned, sources), landed).await?
             }
@@ -100,6 +104,7 @@ impl Actor {
                 | Progress::Compaction(..)
                 | Progress::Learn(..)
                 | Progress::ToolSet(..)
+                | Progress::Recollection(..)
                 | Progress::ApprovalWanted(..)
                 | Progress::Tool(_)
                 | Progress::WindowDone(..)

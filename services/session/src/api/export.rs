@@ -103,6 +103,7 @@ fn description(session: Session) -> ExportSessionResponse {
         source: session.source,
         model: session.policy.model,
         instructions: session.policy.instructions,
+        project: session.policy.project,
         extras: Some(SessionExtras {
             created_at: Some(timestamp(session.created_at)),
             updated_at: Some(timestamp(session.updated_at)),

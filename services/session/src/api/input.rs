@@ -10,6 +10,15 @@ pub(super) fn label<'a>(field: &str, value: &'a str) -> Result<&'a str> {
     if value.is_empty() { Ok(value) } else { id(field, value) }
 }
 
+/// A project's name without the space around it, which may be empty.
+pub(super) fn project(value: &str) -> Result<&str> {
+    text("project", value, 200)?;
+    if value.contains(char::is_control) {
+        return Err(Error::invalid("project", "has a control character; give a name on one line"));
+    }
+    Ok(value.trim())
+}
+
 /// Free text, which may be empty.
 pub(super) fn text(field: &str, value: &str, max_bytes: usize) -> Result<()> {
     if value.len() > max_bytes {

@@ -30,6 +30,7 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         span: span.into(),
         after_position: list.cursor(&request.page_token)?,
         newest_first: request.newest_first,
+        with_recalled: true,
         limit: paging::limit(request.page_size)?,
         ..Default::default()
     };

@@ -1,19 +1,21 @@
 //! Profiles.
 
-use afterword_kit::{ProfileName, Reason, Result, now_micros, timestamp};
+use afterword_kit::{Error, ProfileName, Reason, Result, now_micros, timestamp};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
 use super::{
-    Call,
+    Call, input,
     paging::{self, List},
 };
+
+const MAX_INSTRUCTIONS_BYTES: usize = 16 << 10;
 
 pub(crate) async fn create(call: Call, _: CreateProfileRequest) -> Result<CreateProfileResponse> {
     let now = now_micros();
     let profile = Profile {
         name: call.store.name().to_string(),
         created_at: Some(timestamp(now)),
-        require_learning_approval: false,
+        ..Profile::default()
     };
     let response = CreateProfileResponse { profile: Some(profile) };
     call.store.create(now, call.receipt(&response)).await?;
@@ -26,11 +28,27 @@ pub(crate) async fn update(
     call: Call,
     request: UpdateProfileRequest,
 ) -> Result<UpdateProfileResponse> {
-    let mut profile = call.store.get().await?;
-    profile.require_learning_approval =
-        request.require_learning_approval.unwrap_or(profile.require_learning_approval);
+    input::text("instructions", request.instructions(), MAX_INSTRUCTIONS_BYTES)?;
+    let zone = input::label("time_zone", request.time_zone())?;
+    if !zone.is_empty() && jiff::tz::TimeZone::get(zone).is_err() {
+        return Err(Error::invalid(
+            "time_zone",
+            format!(
+                "is `{zone}`, which is no time zone; give an IANA name, such as `Europe/Lisbon`"
+            ),
+        ));
+    }
+    let old = call.store.get().await?;
+    let profile = Profile {
+        require_learning_approval: request
+            .require_learning_approval
+            .unwrap_or(old.require_learning_approval),
+        instructions: request.instructions.clone().unwrap_or(old.instructions),
+        time_zone: request.time_zone.clone().unwrap_or(old.time_zone),
+        ..old
+    };
     let response = UpdateProfileResponse { profile: Some(profile) };
-    call.store.update(request.require_learning_approval, call.receipt(&response)).await?;
+    call.store.update(request, call.receipt(&response)).await?;
     Ok(response)
 }
 

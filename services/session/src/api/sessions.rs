@@ -1,7 +1,10 @@
 //! Creating, finding, changing and deleting sessions.
 
 use afterword_kit::{Reason, Result, SessionId, now_micros};
-use afterword_proto::v1::{self, *};
+use afterword_proto::{
+    internal::v1::LaunchPolicy,
+    v1::{self, *},
+};
 
 use super::{Call, input};
 use crate::{
@@ -28,13 +31,16 @@ pub(super) async fn plan_new(
     request: CreateSessionRequest,
     source_key: Option<String>,
 ) -> Result<Change> {
-    let CreateSessionRequest { session_id, title, source, model, instructions, .. } = request;
+    let CreateSessionRequest { session_id, title, source, model, instructions, project, .. } =
+        request;
     let session_id = SessionId::parse_optional(&session_id)?.unwrap_or_else(SessionId::fresh);
     input::label("source", &source)?;
     input::label("model", &model)?;
     input::text("title", &title, MAX_TITLE_BYTES)?;
     input::text("instructions", &instructions, MAX_INSTRUCTIONS_BYTES)?;
 
+    let project = input::project(&project)?.to_owned();
+    let standing_instructions = call.store.get().await?.instructions;
     let policy = plan::launch_policy(
         &model,
         instructions,
@@ -42,7 +48,12 @@ pub(super) async fn plan_new(
         &call.models().await,
     )?;
     let now = now_micros();
-    let new = Session::new(session_id, title, policy, now);
+    let new = Session::new(
+        session_id,
+        title,
+        LaunchPolicy { project, standing_instructions, ..policy },
+        now,
+    );
     Ok(Change::create(Session { source, source_key, ..new }, now))
 }
 

@@ -102,8 +102,8 @@ impl Change {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let CommitRequest { knowledge, receipt, .. } = &self.commit;
-        let writes_beside = knowledge.is_some() || receipt.is_some();
+        let CommitRequest { knowledge, receipt, recollection, .. } = &self.commit;
+        let writes_beside = knowledge.is_some() || receipt.is_some() || recollection.is_some();
         self.listed().is_empty() && self.runs.is_empty() && !writes_beside && !self.changes_row
     }
 

@@ -5,7 +5,8 @@ use std::{mem::take, sync::Arc};
 use afterword_kit::{Error, Reason, Result, RunId};
 use afterword_proto::{
     internal::v1::{
-        KnowledgeChange, MessageRecord, NewMessage, Sources, event_record::Kind as Event,
+        KnowledgeChange, MessageRecord, NewMessage, Recollection, Sources,
+        event_record::Kind as Event,
     },
     v1::{Part, Role, RunKind, ToolResult, Visibility, WhenBusy, part::Kind},
 };
@@ -97,6 +98,10 @@ impl Change {
         if let Some(turn_run_id) = between_steps {
             self.take_steering(&turn_run_id);
         }
+    }
+
+    pub(crate) fn recollect(&mut self, recollection: Recollection) {
+        self.commit.recollection = Some(recollection);
     }
 
     /// What the running call has proposed. It is linked to the edits that it repeats now, in case it gets no result.

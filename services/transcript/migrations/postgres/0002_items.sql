@@ -18,21 +18,27 @@ CREATE TABLE items (
   item_key TEXT COLLATE "C" NOT NULL,
   -- The knowledge revision that last touched any of its edits. A write to it names this.
   revision BIGINT NOT NULL,
-  -- Its latest edit that stands, with that edit's author and revision. NULL if that is a removal, or there is none.
+  -- Its latest edit that stands, with that edit's revision. NULL if that is a removal, or there is none.
   edit_id  TEXT COLLATE "C",
-  by_agent BIGINT NOT NULL,
   made_in  BIGINT NOT NULL,
   -- No snapshot before this revision has it.
   began_in BIGINT NOT NULL,
+  -- A memory's claim to a place in a prompt: 2 if it is pinned, 1 if it is the user's own.
+  priority BIGINT NOT NULL,
+  project  TEXT NOT NULL,
+  unembedded BIGINT NOT NULL,
   PRIMARY KEY (profile, item_key)
 );
 
-CREATE INDEX memories_by_rank ON items (profile, by_agent, made_in, item_key)
+CREATE INDEX memories_by_rank ON items (profile, priority, made_in, item_key, project)
   WHERE edit_id IS NOT NULL AND item_key < 'skill/';
-CREATE INDEX changed_memories ON items (profile, by_agent, made_in)
+CREATE INDEX changed_memories ON items (profile, made_in)
   WHERE edit_id IS NOT NULL AND item_key < 'skill/' AND began_in < made_in;
+CREATE INDEX items_by_revision ON items (profile, revision, item_key);
+CREATE INDEX memories_by_handle ON items (profile, substr(item_key, 36));
+CREATE INDEX items_to_embed ON items (profile) WHERE unembedded = 1;
 
--- What an edit is found by: hashes of its words, and its likeness.
+-- What an edit is found by: its likeness, or if it was refused the hashes of its words.
 CREATE TABLE edit_keys (
   profile TEXT NOT NULL,
   key     BIGINT NOT NULL,
@@ -80,3 +86,51 @@ CREATE INDEX receipts_by_item ON receipts (profile, item_key) WHERE item_key IS 
 CREATE INDEX receipts_by_session ON receipts (session_key) WHERE session_key IS NOT NULL;
 CREATE INDEX changesets_by_session ON changesets (profile, session_id, revision);
 CREATE INDEX pending_edits ON edits (profile) WHERE outcome = 2;
+
+-- The items that a turn was given with a user's message.
+CREATE TABLE recalled (
+  session_key BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+  position    BIGINT NOT NULL,
+  place       BIGINT NOT NULL,
+  edit_id     TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+  PRIMARY KEY (session_key, position, place)
+);
+
+CREATE INDEX recalled_by_edit ON recalled (edit_id);
+
+-- Recall's index is in memory, and follows the rows by these. A tick orders the changes to one profile's messages
+-- and vectors; the other two are the last ticks that took messages, and items, away for good.
+ALTER TABLE knowledge ADD COLUMN tick BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE knowledge ADD COLUMN erased_in BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE knowledge ADD COLUMN items_erased_in BIGINT NOT NULL DEFAULT 0;
+-- The model that made the profile's vectors, or 0.
+ALTER TABLE knowledge ADD COLUMN embedder BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN changed_in BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN embedded_through BIGINT NOT NULL DEFAULT 0;
+
+CREATE INDEX sessions_by_change ON sessions (profile, changed_in);
+CREATE INDEX sessions_to_embed ON sessions (profile, updated_at) WHERE embedded_through < last_position;
+
+-- Vectors are derived, and no conversation's commit writes one.
+CREATE TABLE message_vectors (
+  message_key BIGINT PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+  profile     TEXT NOT NULL,
+  tick        BIGINT NOT NULL,
+  vector      BYTEA NOT NULL
+);
+
+CREATE INDEX message_vectors_by_tick ON message_vectors (profile, tick);
+
+CREATE TABLE edit_vectors (
+  edit_id     TEXT COLLATE "C" PRIMARY KEY REFERENCES edits ON DELETE CASCADE,
+  profile     TEXT NOT NULL,
+  tick        BIGINT NOT NULL,
+  vector      BYTEA NOT NULL,
+  -- Of a memory's `when`. Empty if it has none.
+  when_vector BYTEA NOT NULL
+);
+
+CREATE INDEX edit_vectors_by_tick ON edit_vectors (profile, tick);
+
+ALTER TABLE profiles ADD COLUMN instructions BYTEA NOT NULL DEFAULT ''; -- google.protobuf.StringValue
+ALTER TABLE profiles ADD COLUMN time_zone TEXT NOT NULL DEFAULT '';

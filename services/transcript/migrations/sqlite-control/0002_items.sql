@@ -1,2 +1,2 @@
--- No table here changes. The version does, so that the last release refuses the directory as it starts.
-SELECT 1;
+ALTER TABLE profiles ADD COLUMN instructions BLOB NOT NULL DEFAULT x''; -- google.protobuf.StringValue
+ALTER TABLE profiles ADD COLUMN time_zone TEXT NOT NULL DEFAULT '';

@@ -64,7 +64,7 @@ impl Report {
 
 pub(super) async fn all(mut site: Site) -> Result<Report> {
     let (engine, mut report) = (site.engine(), Report::default());
-    let control = Table::all(migrations::SQLITE_CONTROL).await?;
+    let control = Table::all(&migrations::SQLITE_CONTROL[..site.control.version]).await?;
     report.note(None, false, structure(&mut site.control.db, engine, &control).await);
     for profile in &site.unlisted {
         report.note(None, false, Err(Error::unlisted(profile)));

@@ -1,7 +1,7 @@
 //! Copies a store row by row, between either engine and either, in bounded memory.
 //!
 //! Every id, revision and sequence stays. The keys that only the store sees are moved past those that the
-//! target has, since each SQLite file counts its own. Leases and the search index are left behind. A source of
+//! target has, since each SQLite file counts its own. Leases and the indexes are left behind. A source of
 //! an older format version is brought up to date in the target.
 
 use afterword_kit::ProfileName;
@@ -32,7 +32,10 @@ pub(super) async fn all(mut source: Site, mut target: Site) -> Result<Contents> 
         return Err(Error::unlisted(profile));
     }
     let (engine, mut contents) = (target.engine(), Contents::default());
-    for table in Table::all(migrations::SQLITE_CONTROL).await?.iter().filter(|t| t.name != "leases")
+    for table in Table::all(&migrations::SQLITE_CONTROL[..source.control.version])
+        .await?
+        .iter()
+        .filter(|t| t.name != "leases")
     {
         let rows = Sql::new(format!("SELECT * FROM {}", table.name));
         let sink = Sink { db: &mut target.control.db, engine, table, shift: Shift::default() };
@@ -79,9 +82,9 @@ async fn rows_of(
     let Open { db: from, version, .. } = from_file.as_mut().unwrap_or(&mut source.control);
     let db = &mut to_file.as_mut().unwrap_or(&mut target.control).db;
     let shift = highest_keys(db).await?;
-    // Its one row says what the file owes and which copies still hold, and neither is so of another file.
-    for table in Table::of_profile(*version).await?.iter().filter(|table| table.name != "knowledge")
-    {
+    // The one row of `knowledge` says what the file owes and which copies still hold, and neither is so of another file.
+    let is_copied = |table: &&Table| table.name != "knowledge" && !table.name.ends_with("_vectors");
+    for table in Table::of_profile(*version).await?.iter().filter(is_copied) {
         let rows = Sql::new(format!("SELECT * {}", table.rows_of_profile())).bind(profile);
         let count = Sink { db, engine, table, shift }.fill(rows, from).await;
         let count = count.map_err(|error| {
@@ -150,7 +153,9 @@ impl Sink<'_> {
         let shifted =
             |by: i64| row.get::<Option<i64>>(name).map(|key| key.map(|key| key.saturating_add(by)));
         Ok(match (kind, name) {
-            (Kind::Integer, "indexed_through") => Value::Integer(Some(0)),
+            (Kind::Integer, "indexed_through" | "embedded_through" | "changed_in") => {
+                Value::Integer(Some(0))
+            }
             (Kind::Integer, "session_key") => Value::Integer(shifted(self.shift.sessions)?),
             (Kind::Integer, "message_key" | "root_key" | "lineage") => {
                 Value::Integer(shifted(self.shift.messages)?)

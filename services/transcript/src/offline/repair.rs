@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use afterword_kit::{ProfileName, now_micros};
-use afterword_proto::v1::Profile;
+use afterword_proto::v1::{Profile, UpdateProfileRequest};
 
 use super::{
     Contents, copy, in_scratch_folder,
@@ -44,8 +44,12 @@ pub(super) async fn profile(
         return Ok(Contents { profiles: 1, ..Contents::default() });
     };
     let mut source = Site::files(backup).await?;
-    let Profile { require_learning_approval, created_at, .. } =
-        profiles::get(&mut source.control.db, name).await.map_err(|error| match error {
+    let listed = match source.control.version {
+        1 => profiles::get_in_format_1(&mut source.control.db, name).await,
+        _ => profiles::get(&mut source.control.db, name).await,
+    };
+    let Profile { require_learning_approval, created_at, instructions, time_zone, .. } = listed
+        .map_err(|error| match error {
             Error::Refused(_) => Error::Unfit(format!("the backup has no profile `{name}`")),
             error => error,
         })?;
@@ -56,7 +60,13 @@ pub(super) async fn profile(
         profiles::remove_erased(&mut control.db, name).await?;
         let created_at = created_at.map_or_else(now_micros, |time| time.seconds * 1_000_000);
         if profiles::insert(&mut control.db, name, created_at).await? {
-            profiles::update(&mut control.db, name, Some(require_learning_approval)).await?;
+            let settings = UpdateProfileRequest {
+                require_learning_approval: Some(require_learning_approval),
+                instructions: Some(instructions),
+                time_zone: Some(time_zone),
+                ..Default::default()
+            };
+            profiles::update(&mut control.db, name, &settings).await?;
         }
         control.finish().await?;
         file.take_over(DataFile::of_profile(scratch, name).path()).await.map(|()| contents)
@@ -102,7 +112,11 @@ async fn add_unlisted(mut control: Open, directory: &Path) -> Result<Vec<Profile
         if profiles::insert(&mut control.db, &name, now_micros()).await? {
             require_own(&DataFile::of_profile(directory, &name), &name).await?;
             // Whether it was asked for is not known any more, and a guard must not fall away unseen.
-            profiles::update(&mut control.db, &name, Some(true)).await?;
+            let guarded = UpdateProfileRequest {
+                require_learning_approval: Some(true),
+                ..Default::default()
+            };
+            profiles::update(&mut control.db, &name, &guarded).await?;
             added.push(name);
         }
     }

@@ -51,7 +51,11 @@ impl Open {
         open.await.map_err(at(file.path()))
     }
 
+    /// It is brought up to date first.
     pub(super) async fn to_write(file: &DataFile) -> Result<Self> {
+        if Self::to_read(file).await?.version < file.schema().len() {
+            migrations::apply_to_file(file.path(), file.schema()).await.map_err(at(file.path()))?;
+        }
         Self::begin(file, opening::for_writing(file, COPY_SET_UP)).await.map_err(at(file.path()))
     }
 

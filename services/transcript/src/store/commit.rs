@@ -11,7 +11,9 @@ use crate::{
         blobs, compactions, events, grants,
         knowledge::{self, Revision, citations, erasure, stamp},
         mentions::{self, Anchor},
-        messages, receipts, runs, search, sessions,
+        messages,
+        recall::{recalled, ticks},
+        receipts, runs, search, sessions,
     },
 };
 
@@ -63,6 +65,7 @@ pub(super) async fn apply(
             .await?;
             let fork = sessions::locate(db, profile, &fork_id).await?.key;
             mentions::fork(db, &mut revision, key, fork).await?;
+            recalled::fork(db, key, fork).await?;
             revision.finish(db).await?;
         }
         None => {
@@ -87,6 +90,7 @@ pub(super) async fn apply(
             Some(_) => messages::rewind(db, key, rewind).await?,
             None => messages::restore(db, key, rewind).await?,
         }
+        ticks::changed(db, profile, key).await?;
         for item_key in citations::items_from(db, key, rewind.from_position).await? {
             revision.revises(item_key);
         }
@@ -99,6 +103,11 @@ pub(super) async fn apply(
         let mut revision = Revision::begin(db, profile).await?;
         mentions::insert(db, &mut revision, key, call, sources).await?;
         revision.finish(db).await?;
+    }
+    if let Some(recollection) = commit.recollection {
+        // So that no edit is erased just as it is referred to.
+        stamp::lock(db, profile).await?;
+        recalled::insert(db, profile, key, recollection).await?;
     }
     blobs::keep(db, profile, key, commit.blobs).await?;
     if let Some(grant) = &commit.grant {

@@ -28,7 +28,7 @@ const TRIAL_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Intent {
     Read,
-    /// A read of a few rows, which need not wait for a thread.
+    /// A read of a few rows, or one that finds threads for its own parts.
     Lookup,
     Write,
 }
@@ -107,7 +107,11 @@ impl Store {
         let problem = usable.clone().err().map(Into::into).or_else(|| self.health.trouble());
         let problem = problem.map(|error| error.message).unwrap_or_default();
         CheckHealthResponse {
-            store: Some(ClusterStore { engine: engine.to_owned(), problem }),
+            store: Some(ClusterStore {
+                engine: engine.to_owned(),
+                problem,
+                embedder: Some(self.recall.embedder()),
+            }),
             usable: usable.is_ok(),
         }
     }

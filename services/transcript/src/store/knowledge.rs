@@ -29,8 +29,12 @@ impl Profile {
         items::rank_memories(&mut self.db.snapshot().await?, &self.name, request).await
     }
 
-    pub(crate) async fn find_items(&self, request: &FindItemsRequest) -> Result<Vec<EditRecord>> {
-        items::find(&mut self.db.reader().await?, &self.name, request).await
+    pub(crate) async fn ids(&self, request: &FindIdsRequest) -> Result<Vec<String>> {
+        let mut db = self.db.reader().await?;
+        match request.of_changesets {
+            true => changesets::with_handle(&mut db, &self.name, &request.handle).await,
+            false => items::with_handle(&mut db, &self.name, &request.handle).await,
+        }
     }
 
     pub(crate) async fn edits(&self, request: &ListEditsRequest) -> Result<ListEditsResponse> {
@@ -40,15 +44,19 @@ impl Profile {
         let last = page.items.last().filter(|_| page.more);
         let cursor =
             last.map(|edit| Cursor { item_key: edit.item().key(), edit_id: edit.edit_id.clone() });
-        Ok(ListEditsResponse { edits: page.items, cursor, erased })
+        let pinned =
+            if request.count_pinned { items::pinned(&mut db, &self.name).await? } else { 0 };
+        Ok(ListEditsResponse { edits: page.items, cursor, erased, pinned })
     }
 
     pub(crate) async fn changesets(
         &self,
         request: &ListChangesetsRequest,
     ) -> Result<ListChangesetsResponse> {
-        let page = changesets::list(&mut self.db.snapshot().await?, &self.name, request).await?;
-        Ok(ListChangesetsResponse { entries: page.items, more: page.more })
+        let mut db = self.db.snapshot().await?;
+        let page = changesets::list(&mut db, &self.name, request).await?;
+        let pending_count = changesets::pending_count(&mut db, &self.name).await?;
+        Ok(ListChangesetsResponse { entries: page.items, more: page.more, pending_count })
     }
 
     pub(crate) async fn preview_rewind(
@@ -76,6 +84,15 @@ impl Profile {
                 revision.finish(db).await
             })
         });
-        if erases { self.erase(work, shrinks).await } else { self.db.write(work).await }
+        if erases {
+            return self.erase(work, shrinks).await;
+        }
+        // The embedder has to hear of it even if the caller hangs up.
+        let commit = async move {
+            let outcome = self.db.write(work).await;
+            self.quiet.disturb(&self.name);
+            outcome
+        };
+        tokio::spawn(commit).await?
     }
 }

@@ -10,19 +10,23 @@ mod profile;
 mod profiles;
 mod purge;
 mod quiet;
+mod recall;
 mod tokens;
 mod upkeep;
 
 use std::sync::Arc;
 
+use afterword_embedder::Embedder;
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::internal::v1::Receipt;
 use tokio::sync::Mutex;
 
+pub use self::recall::describe as describe_embedder;
 use self::{
     health::Health,
     purge::Purges,
     quiet::{Quiet, Scan},
+    recall::Recall,
 };
 pub(crate) use self::{health::Intent, profile::Profile};
 use crate::{
@@ -46,11 +50,12 @@ pub(crate) struct Store {
     changing: Mutex<()>,
     quiet: Arc<Quiet>,
     purges: Arc<Purges>,
+    recall: Arc<Recall>,
     health: Health,
 }
 
 impl Store {
-    pub(crate) async fn open(location: Location) -> Result<Arc<Self>> {
+    pub(crate) async fn open(location: Location, embedder: Option<Embedder>) -> Result<Arc<Self>> {
         let ((control, leases), files) = match location {
             Location::Sqlite(directory) => {
                 let (control, files) = db::sqlite::open(&directory).await?;
@@ -69,6 +74,7 @@ impl Store {
             files,
             changing: Mutex::new(()),
             purges: Arc::default(),
+            recall: Arc::new(Recall::new(embedder)),
             health: Health::default(),
         });
         match store.finish_erasing(&store.changing.lock().await).await {
@@ -191,6 +197,7 @@ impl Store {
             db,
             quiet: Arc::clone(&self.quiet),
             purges: Arc::clone(&self.purges),
+            recall: Arc::clone(&self.recall),
             _in_use,
         })
     }

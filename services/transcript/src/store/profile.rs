@@ -4,8 +4,9 @@ use std::{collections::HashSet, sync::Arc};
 
 use afterword_kit::{Head, ProfileName, Reason};
 use afterword_proto::internal::v1::*;
+use futures::future::BoxFuture;
 
-use super::{commit, purge::Purges, quiet::Quiet};
+use super::{commit, purge::Purges, quiet::Quiet, recall::Recall};
 use crate::{
     db::{Connection, Database, sqlite::InUse, write},
     error::{Error, Result},
@@ -13,6 +14,7 @@ use crate::{
         blobs, compactions, events, grants,
         knowledge::stamp,
         messages::{self, Range},
+        recall::recalled,
         receipts, runs, search, sessions,
     },
 };
@@ -23,6 +25,7 @@ pub(crate) struct Profile {
     pub(super) db: Database,
     pub(super) quiet: Arc<Quiet>,
     pub(super) purges: Arc<Purges>,
+    pub(super) recall: Arc<Recall>,
     /// On SQLite.
     pub(super) _in_use: Option<InUse>,
 }
@@ -142,13 +145,18 @@ impl Profile {
             None if span == Span::Unspecified => Range::default(),
             None => Range { floor: reset_after, kept: None },
         };
-        let page = messages::list(&mut db, self.db.engine(), session.key, range, request).await?;
+        let mut page =
+            messages::list(&mut db, self.db.engine(), session.key, range, request).await?;
+        if request.with_recalled {
+            recalled::attach(&mut db, session.key, &mut page).await?;
+        }
         Ok(ListMessagesResponse {
             messages: page.items,
             more: page.more,
             head: Some(head.into()),
             compaction,
             reset_after,
+            time_zone: String::new(),
             knowledge: Some(stamp::get(&mut db, &self.name).await?),
         })
     }
@@ -259,7 +267,20 @@ impl Profile {
             .db
             .write_alone(move |db| Box::pin(async move { search::clear(db, engine, &name).await }));
         cleared.await?;
+        self.discard_vectors().await?;
         self.update_index().await
+    }
+
+    /// Makes some reads where they hold up nothing else. They need not see one state.
+    pub(super) async fn read_aside<T, F>(&self, reads: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut Connection, &'c ProfileName) -> BoxFuture<'c, Result<T>>
+            + Send
+            + 'static,
+    {
+        let (db, name) = (self.db.clone(), self.name.clone());
+        self.db.aside(async move { reads(&mut db.reader().await?, &name).await }).await
     }
 
     /// A snapshot, and a session in it.

@@ -106,13 +106,13 @@ impl Store {
     }
 
     pub(crate) async fn update_profile(&self, request: UpdateProfileRequest) -> Result<()> {
-        let UpdateProfileRequest { profile, require_learning_approval, receipt } = request;
+        let UpdateProfileRequest { profile, changes, receipt } = request;
         let name = ProfileName::parse(&profile)?;
         self.require_unused(&name, receipt.as_ref()).await?;
         self.control
             .write(move |db| {
                 Box::pin(async move {
-                    profiles::update(db, &name, require_learning_approval).await?;
+                    profiles::update(db, &name, &changes.unwrap_or_default()).await?;
                     receipts::OF_PROFILES.insert(db, &name, receipt.as_ref(), None).await
                 })
             })
@@ -151,6 +151,7 @@ impl Store {
                 files.erase(&name).await?;
             }
             self.health.forget(&name);
+            self.recall.forget(&name);
             self.control
                 .write(|db| Box::pin(async move { profiles::remove_erased(db, &name).await }))
                 .await?;

@@ -46,6 +46,7 @@ impl Profile {
         let erase = async move {
             // In a group, every page that it frees would be copied into memory for its savepoint.
             let outcome = self.db.write_alone(work).await;
+            self.forget_erased().await;
             // It is gone whether or not the rest works, and the caller must be told so.
             if shrinks && let Err(error) = self.db.empty_log().await.and(self.db.shrink().await) {
                 tracing::warn!(%error, "cannot give the room of what was erased back to the disk");

@@ -8,21 +8,27 @@ use std::{
 };
 
 use afterword_kit::ProfileName;
+use tokio::sync::Notify;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Scan {
     OpenRuns,
     Index,
+    Vectors,
 }
 
 /// The time from which each scan is due again without a commit, if there is one.
 type Skipped = HashMap<(Scan, ProfileName), Option<i64>>;
 
-pub(super) struct Quiet(Option<Mutex<Skipped>>);
+pub(super) struct Quiet {
+    skipped: Option<Mutex<Skipped>>,
+    /// Told of each commit through this process.
+    pub(super) disturbed: Notify,
+}
 
 impl Quiet {
     pub(super) fn new(sees_every_commit: bool) -> Self {
-        Self(sees_every_commit.then(Mutex::default))
+        Self { skipped: sees_every_commit.then(Mutex::default), disturbed: Notify::new() }
     }
 
     /// Whether the scan is due. The profile then counts as quiet until it is disturbed, so a commit that
@@ -47,13 +53,14 @@ impl Quiet {
     }
 
     pub(super) fn disturb(&self, profile: &ProfileName) {
+        self.disturbed.notify_one();
         let Some(mut skipped) = self.skipped() else { return };
-        for scan in [Scan::OpenRuns, Scan::Index] {
+        for scan in [Scan::OpenRuns, Scan::Index, Scan::Vectors] {
             skipped.remove(&(scan, profile.clone()));
         }
     }
 
     fn skipped(&self) -> Option<MutexGuard<'_, Skipped>> {
-        Some(self.0.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(self.skipped.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -1,4 +1,4 @@
-//! What the store does unasked: it keeps the search index close behind, finishes erasures, trims old events and
+//! What the store does unasked: it keeps the indexes close behind, finishes erasures, trims old events and
 //! receipts, and looks for lost files.
 //!
 //! All of it is in small writes that are safe to repeat, so any number of replicas may do it at once.
@@ -29,6 +29,7 @@ impl Store {
         let index = async {
             loop {
                 sleep(INDEX_INTERVAL).await;
+                self.recall.rest().await;
                 if let Some(files) = &self.files
                     && let Err(error) = files.tidy().await
                 {
@@ -56,7 +57,7 @@ impl Store {
                 sleep(shortest.clamp(Duration::from_millis(100), TRIM_INTERVAL)).await;
             }
         };
-        tokio::join!(index, trim);
+        tokio::join!(index, trim, self.keep_embedding());
     }
 
     async fn trim_control(&self, retention: Retention) -> Result<()> {
@@ -91,8 +92,9 @@ impl Profile {
         let behind = async move { search::behind(&mut db.reader().await?, &name).await };
         let mut behind = self.db.aside(behind).await?;
         while !behind.is_empty() {
+            let name = self.name.clone();
             let step =
-                self.db.write_alone(move |db| Box::pin(search::catch_up(db, engine, behind)));
+                self.db.write_alone(move |db| Box::pin(search::catch_up(db, engine, name, behind)));
             behind = step.await.map_err(Error::in_index)?;
         }
         Ok(())

@@ -194,6 +194,7 @@ pub(super) fn record(row: &Row) -> Result<MessageRecord> {
         external_id: row.get("external_id")?,
         steering: row.get("steering")?,
         origin_message_id: row.get("origin_id")?,
+        recalled: Vec::new(),
         lineage: row.get::<Option<i64>>("root_key")?.map_or_else(|| row.get("message_key"), Ok)?,
     })
 }

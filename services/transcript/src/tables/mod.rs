@@ -9,6 +9,7 @@ pub(crate) mod leases;
 pub(crate) mod mentions;
 pub(crate) mod messages;
 pub(crate) mod profiles;
+pub(crate) mod recall;
 pub(crate) mod receipts;
 pub(crate) mod runs;
 pub(crate) mod search;

@@ -1,7 +1,7 @@
 //! Which profiles exist.
 
 use afterword_kit::{ProfileName, timestamp};
-use afterword_proto::v1::Profile;
+use afterword_proto::v1::{Profile, UpdateProfileRequest};
 
 use crate::{
     db::{Connection, Page, Row, Sql},
@@ -20,6 +20,12 @@ pub(crate) async fn get(db: &mut Connection, name: &ProfileName) -> Result<Profi
     record(&found.ok_or_else(|| Error::no_profile(name))?)
 }
 
+/// As `get`, from a list of format version 1.
+pub(crate) async fn get_in_format_1(db: &mut Connection, name: &ProfileName) -> Result<Profile> {
+    let sql = "SELECT *, '' AS instructions, '' AS time_zone FROM profiles WHERE name = $1 AND erasing = 0";
+    record(&Sql::new(sql).bind(name).optional(db).await?.ok_or_else(|| Error::no_profile(name))?)
+}
+
 pub(crate) async fn list(db: &mut Connection, after: &str, limit: u32) -> Result<Page<Profile>> {
     let sql = "SELECT * FROM profiles WHERE name > $1 AND erasing = 0 ORDER BY name LIMIT $2";
     Sql::new(sql).bind(after).page(db, limit, record).await
@@ -28,17 +34,19 @@ pub(crate) async fn list(db: &mut Connection, after: &str, limit: u32) -> Result
 pub(crate) async fn update(
     db: &mut Connection,
     name: &ProfileName,
-    require_learning_approval: Option<bool>,
+    changes: &UpdateProfileRequest,
 ) -> Result<()> {
-    let sql =
-        "UPDATE profiles SET require_learning_approval = COALESCE($2, require_learning_approval)
+    let sql = "UPDATE profiles SET require_learning_approval = COALESCE($2, require_learning_approval),
+                 time_zone = COALESCE($3, time_zone), instructions = CASE WHEN $4 = 1 THEN $5 ELSE instructions END
                WHERE name = $1 AND erasing = 0";
-    match Sql::new(sql)
+    let sql = Sql::new(sql)
         .bind(name)
-        .bind(require_learning_approval.map(i64::from))
-        .execute(db)
-        .await?
-    {
+        .bind(changes.require_learning_approval.map(i64::from))
+        .bind(&changes.time_zone);
+    let sql = sql
+        .bind(changes.instructions.is_some())
+        .bind_record(&changes.instructions.clone().unwrap_or_default());
+    match sql.execute(db).await? {
         0 => Err(Error::no_profile(name)),
         _ => Ok(()),
     }
@@ -75,5 +83,7 @@ fn record(row: &Row) -> Result<Profile> {
         name: row.get("name")?,
         created_at: Some(timestamp(row.get("created_at")?)),
         require_learning_approval: row.get("require_learning_approval")?,
+        instructions: row.record("instructions")?,
+        time_zone: row.get("time_zone")?,
     })
 }

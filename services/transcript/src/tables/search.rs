@@ -15,6 +15,7 @@ use prost::Message;
 use super::{
     knowledge::stamp::{self, Owed},
     messages,
+    recall::ticks,
     sessions::SessionKey,
 };
 use crate::{
@@ -43,6 +44,7 @@ pub(crate) async fn behind(
 pub(crate) async fn catch_up(
     db: &mut Connection,
     engine: Engine,
+    profile: ProfileName,
     mut behind: Vec<(SessionKey, u64)>,
 ) -> Result<Vec<(SessionKey, u64)>> {
     if let Engine::Postgres = engine {
@@ -52,6 +54,7 @@ pub(crate) async fn catch_up(
     let (mut messages, mut bytes) = (0, 0);
     while let Some(&(key, last_position)) = behind.last() {
         let indexed = advance(db, engine, key).await?;
+        ticks::changed(db, &profile, key).await?;
         if indexed.last().is_some_and(|last| last.position < last_position) {
             break;
         }
@@ -104,7 +107,7 @@ async fn advance(
 }
 
 /// A tool's result may repeat a search, and would keep finding words that were undone or deleted.
-fn is_searched(message: &MessageRecord) -> bool {
+pub(super) fn is_searched(message: &MessageRecord) -> bool {
     message.visibility() == Visibility::Normal && message.role() != Role::Tool
 }
 

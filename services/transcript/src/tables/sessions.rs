@@ -15,7 +15,7 @@ use crate::{
 
 /// A session's number in its database. Other tables name a session by it, and the only way to get one
 /// is through a profile.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SessionKey(i64);
 
 impl SessionKey {
@@ -23,7 +23,7 @@ impl SessionKey {
         row.get("session_key").map(Self)
     }
 
-    pub(super) fn get(self) -> i64 {
+    pub(crate) fn get(self) -> i64 {
         self.0
     }
 }

@@ -13,9 +13,7 @@ use crate::{
 
 /// Returns whether it is new.
 pub(crate) async fn insert(db: &mut Connection, token: &Token, sha256: &str) -> Result<bool> {
-    let created_at = token.created_at.unwrap_or_default();
-    let created_at =
-        created_at.seconds.saturating_mul(1_000_000) + i64::from(created_at.nanos / 1000);
+    let created_at = afterword_kit::micros(token.created_at.unwrap_or_default());
     let sql = "INSERT INTO tokens (token_id, sha256, name, access, created_at)
                VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
     let sql = Sql::new(sql).bind(&token.token_id).bind(sha256).bind(&token.name);

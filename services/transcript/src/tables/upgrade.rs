@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 
-use afterword_kit::ProfileName;
+use afterword_kit::{ProfileName, timestamp};
 use afterword_knowledge::index::likeness;
 use afterword_proto::{
-    internal::v1::{Item, SessionDetail, Sources},
+    internal::v1::{EditRecord, Item, SessionDetail, Sources, item::Kind},
     v1::{Memory, Part, PutMemoryResponse, PutSkillResponse, Role, ToolCall},
 };
 use prost::Message;
@@ -69,7 +69,8 @@ async fn index_edits(db: &mut Connection, revision: &mut Revision<'_>) -> Result
         let sql = Sql::new(sql).bind(revision.profile).bind(&after.0).bind(&after.1);
         let page = sql.page(db, ROWS_PER_READ, edits::record).await?;
         for edit in &page.items {
-            edits::index(db, revision.profile, edit).await?;
+            let dated = dated(db, edit.clone()).await?;
+            edits::rewrite(db, revision.profile, &dated).await?;
             after = (edit.item().key(), edit.edit_id.clone());
             revision.extends(after.0.clone());
         }
@@ -77,6 +78,17 @@ async fn index_edits(db: &mut Connection, revision: &mut Revision<'_>) -> Result
             return Ok(());
         }
     }
+}
+
+/// Gives a memory the time of its evidence, or else that of its writing.
+async fn dated(db: &mut Connection, mut edit: EditRecord) -> Result<EditRecord> {
+    if let Some(Kind::Memory(memory)) = edit.item.as_mut().and_then(|item| item.kind.as_mut()) {
+        let sql = "SELECT MAX(created_at) AS said_at FROM citations JOIN messages USING (message_key) WHERE edit_id = $1";
+        let said_at: Option<i64> =
+            Sql::new(sql).bind(&edit.edit_id).one(db).await?.get("said_at")?;
+        memory.said_at = said_at.map(timestamp).or(memory.updated_at);
+    }
+    Ok(edit)
 }
 
 /// Those of PutMemory and PutSkill hold their item, and do not say which call they answer.

@@ -6,23 +6,33 @@ use std::{mem::replace, sync::Arc};
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::{MessageRecord, NewMessage, start::Review},
-    v1::{EditReason, Role},
+    v1::{EditAction, EditReason, RecalledItem, Role},
 };
 
-use super::{Window, windows};
+use super::{
+    Window,
+    windows::{self, sent_bytes},
+};
 use crate::{
     context::Context,
-    conversation::{Said, sent_bytes},
+    conversation::Said,
     knowledge::{Items, Period},
     model::Failed,
-    prompt::{Lists, Room},
+    prompt::{self, Lists},
+    recollection,
     tools::{Outcome, Toolbox, Use},
 };
 
 const INSTRUCTION: &str = include_str!("../../prompts/review.md");
 const SKILLS: &str = include_str!("../../prompts/review_skills.md");
 const NEWER: &str = include_str!("../../prompts/review_newer.md");
+const NEIGHBOURS: &str = include_str!("../../prompts/review_neighbours.md");
 const FOCUS: &str = include_str!("../../prompts/review_focus.md");
+
+/// Where the core cannot hold all: how many of a window's last prompts bring their neighbours, and how many each
+/// prompt and each new memory brings.
+const PROMPTS_WITH_NEIGHBOURS: usize = 16;
+const NEIGHBOURS_EACH: usize = 8;
 
 pub(super) async fn review(
     context: &Context<'_>,
@@ -36,11 +46,14 @@ pub(super) async fn review(
     let (mut newer, mut taken_in) = (read_newer(context).await?, 0);
     while let Some(first) = messages.first() {
         held[replace(&mut taken_in, held.len())..].iter().for_each(|edit| newer.apply(edit));
-        let instruction = instruction(context, &newer, &focus);
-        let room = capacity.saturating_sub(
-            context.request([Said::from(&instruction)]).len(&context.model.options),
-        );
-        let shown = windows::first(messages, room.min(fits));
+        let mut instruction = instruction(context, &newer, &focus);
+        let for_neighbours =
+            if context.core().lists.is_whole() { 0 } else { context.room().for_recall() };
+        let taken = context
+            .request([Said::from(&NewMessage::text(Role::User, &*instruction))])
+            .len(&context.model.options);
+        let shown =
+            windows::first(messages, capacity.saturating_sub(taken + for_neighbours).min(fits));
 
         let mut toolbox = context.toolbox(Use::Review);
         toolbox.memory_versions = newer
@@ -49,6 +62,18 @@ pub(super) async fn review(
             .map(|memory| (memory.memory_id.clone(), memory.version))
             .collect();
         toolbox.applied = held;
+        toolbox.follow(&shown);
+        let prompts = shown.iter().rev().filter(|message| message.role() == Role::User);
+        let queries = prompts
+            .take(PROMPTS_WITH_NEIGHBOURS)
+            .map(|prompt| recollection::query(prompt))
+            .collect();
+        if let Some(list) =
+            neighbours(context, &mut toolbox, queries, recollection::shown(context, &shown)).await
+        {
+            instruction.push_str(&format!("\n\n{NEIGHBOURS}{list}"));
+        }
+        let instruction = NewMessage::text(Role::User, instruction);
         let mut window = Window::open(context);
         let shown_bytes = shown.iter().map(|message| sent_bytes(message)).sum::<usize>();
         match converse(&mut window, &mut toolbox, &shown, instruction).await {
@@ -72,25 +97,42 @@ pub(super) async fn review(
     Ok(())
 }
 
-fn room(context: &Context<'_>) -> Room {
-    Room::of(&context.model.options, context.worker.limits.knowledge_bytes)
+/// Lists the items near to some texts, where the core cannot hold all.
+async fn neighbours(
+    context: &Context<'_>,
+    toolbox: &mut Toolbox<'_>,
+    queries: Vec<String>,
+    is_shown: impl Fn(&RecalledItem) -> bool,
+) -> Option<String> {
+    if context.core().lists.is_whole() {
+        return None;
+    }
+    let mut near = Box::pin(recollection::near(context, queries, NEIGHBOURS_EACH)).await;
+    near.retain(|item| {
+        !is_shown(item) && toolbox.applied.iter().all(|edit| edit.item().key() != item.key())
+    });
+    let near = recollection::fit(near, context.room().for_recall());
+    near.iter().for_each(|item| toolbox.note_shown(item));
+    near.iter()
+        .map(|item| prompt::item_line(item, &context.calendar, true))
+        .reduce(|list, line| format!("{list}\n{line}"))
 }
 
 /// What has been learned since the system prompt's snapshot.
 async fn read_newer(context: &Context<'_>) -> Result<Items> {
     let (knowledge, period, room) =
-        (context.knowledge(), Period::since(context.snapshot()), room(context));
+        (context.knowledge(), Period::since(context.snapshot()), context.room());
     let memories = knowledge.memories(period, room.bytes, room.bytes_per_memory()).await?.memories;
     Ok(Items { memories, skills: knowledge.skills(period, false).await? })
 }
 
-fn instruction(context: &Context<'_>, newer: &Items, focus: &str) -> NewMessage {
+fn instruction(context: &Context<'_>, newer: &Items, focus: &str) -> String {
     let mut paragraphs = vec![INSTRUCTION.trim_end().to_owned()];
     if !context.policy.learns_no_skills {
         paragraphs.push(SKILLS.trim_end().to_owned());
     }
     let Lists { memories, skills, .. } =
-        Lists::new(newer.memories.clone(), false, &newer.skills, room(context));
+        Lists::new(newer.memories.clone(), false, &newer.skills, context.room(), &context.calendar);
     let lists = [memories, skills].join("\n");
     if !lists.trim().is_empty() {
         paragraphs.push(format!("{NEWER}{}", lists.trim()));
@@ -98,7 +140,7 @@ fn instruction(context: &Context<'_>, newer: &Items, focus: &str) -> NewMessage 
     if !focus.is_empty() {
         paragraphs.push(format!("{FOCUS}{focus}"));
     }
-    NewMessage::text(Role::User, paragraphs.join("\n\n"))
+    paragraphs.join("\n\n")
 }
 
 /// Answers the model's calls until it makes no more, or the window's budget is spent.
@@ -115,7 +157,19 @@ async fn converse(
         let Some(reply) = window.ask(&request).await? else { return Ok(()) };
         let mut results = Vec::new();
         for call in reply.calls() {
-            let outcome = toolbox.dispatch(call).await?;
+            let applied_before = toolbox.applied.len();
+            let mut outcome = toolbox.dispatch(call).await?;
+            let added =
+                toolbox.applied.get(applied_before).filter(|edit| edit.action() == EditAction::Add);
+            if let (Some(added), Outcome::Done(said)) =
+                (added.and_then(|edit| edit.memory()), &mut outcome)
+                && let Some(list) =
+                    neighbours(context, toolbox, vec![added.content], |_| false).await
+            {
+                said.push_str(&format!(
+                    " These are near to it. Remove any that it has made untrue:\n{list}"
+                ));
+            }
             match outcome {
                 Outcome::NotAllowed => window.refuse(EditReason::NotAllowed),
                 Outcome::Malformed(_) => window.refuse(EditReason::Malformed),

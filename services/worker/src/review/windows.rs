@@ -8,7 +8,7 @@ use afterword_proto::{
     v1::{Part, Role, ToolResult, part::Kind},
 };
 
-use crate::conversation::sent_bytes;
+use crate::{conversation, head};
 
 /// Below this a window shows too little to be worth a request; the provider may still take it.
 pub(super) const MIN_ROOM: usize = 1024;
@@ -31,11 +31,18 @@ pub(super) fn first(messages: &[Arc<MessageRecord>], room: usize) -> Vec<Arc<Mes
     window
 }
 
+/// With the head that it may get.
+pub(super) fn sent_bytes(message: &MessageRecord) -> usize {
+    conversation::sent_bytes(message)
+        + if message.role() == Role::User { head::bytes(&message.recalled) } else { 0 }
+}
+
 fn fit(message: &Arc<MessageRecord>, room: usize) -> Arc<MessageRecord> {
     if sent_bytes(message) <= room {
         return Arc::clone(message);
     }
     let mut message = MessageRecord::clone(message);
+    message.recalled.clear();
     let share = room / 2 / message.parts.len().max(1);
     for part in &mut message.parts {
         match &mut part.kind {

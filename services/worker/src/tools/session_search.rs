@@ -1,10 +1,10 @@
-//! The `session_search` tool. It takes no profile, so the model cannot name another.
+//! The `session_search` tool: Recall, for the agent. It takes no profile and no project, so the model cannot name
+//! another.
 
-use afterword_kit::{Result, text::cut};
-use afterword_knowledge::terms::terms;
+use afterword_kit::{Reason, Result, micros, text::cut};
 use afterword_proto::{
-    internal::v1::{Item, SearchRequest},
-    v1::SearchHit,
+    internal::v1::{self as internal, ReadAroundRequest},
+    v1::{RecallHit, RecallKind, RecallRequest},
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -13,27 +13,38 @@ use super::{
     outcome::Outcome,
     toolbox::{Tool, Toolbox, Use, typed},
 };
-use crate::{knowledge::Having, offer::Offer, prompt};
+use crate::{offer::Offer, prompt};
 
-const HITS: u32 = 10;
+const HITS: i32 = 10;
+const HIT_BYTES: u32 = 500;
+const NEIGHBOURS: u32 = 4;
+const NEIGHBOUR_BYTES: u32 = 1500;
 const MAX_QUERY_BYTES: usize = 4000;
 
 const DESCRIPTION: &str = "\
-    Search your memories, your skills and your stored conversations with this user. It finds those \
-    that have all of the given words. Use it when the user refers to something that you cannot \
-    see.";
+Search your memories, your skills and your stored conversations with this user, best first. Use \
+it when the user refers to something that you cannot see.";
 
 const SCHEMA: &str = r#"{
   "type": "object",
   "properties": {
-    "query": { "type": "string", "description": "A few distinctive words." }
-  },
-  "required": ["query"]
+    "query": { "type": "string", "description": "A question, or some words." },
+    "after": { "type": "string", "description": "Only from this day on, as YYYY-MM-DD." },
+    "before": { "type": "string", "description": "Only before this day." },
+    "message_id": {
+      "type": "string",
+      "description": "In place of query: read the conversation around this hit."
+    }
+  }
 }"#;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Arguments {
     query: String,
+    after: String,
+    before: String,
+    message_id: String,
 }
 
 pub(super) fn tool() -> Tool {
@@ -47,54 +58,92 @@ pub(super) fn tool() -> Tool {
 }
 
 async fn run(toolbox: &mut Toolbox<'_>, arguments: Arguments) -> Result<Outcome> {
-    let query = cut(&arguments.query, MAX_QUERY_BYTES);
-    let mut lines = search_knowledge(toolbox, query).await?;
-    let (store, profile) = (&toolbox.setting.worker.store, toolbox.setting.session.0.to_string());
-    let request =
-        SearchRequest { profile, query: query.to_owned(), limit: HITS, ..SearchRequest::default() };
+    let outcome = match arguments.message_id.is_empty() {
+        true => search(toolbox, arguments).await,
+        false => read_around(toolbox, &arguments.message_id).await,
+    };
     // A damaged index costs this call, and never the turn.
-    match store.call_once(request, |mut c, r| async move { c.search(r).await }).await {
-        Ok(found) => {
-            lines.extend(found.hits.iter().map(hit_line));
-            toolbox.sources.session_ids.extend(found.hits.into_iter().map(|hit| hit.session_id));
-        }
-        Err(_) if lines.is_empty() => {
-            return Ok(Outcome::Refused("search is not working at the moment.".to_owned()));
-        }
-        Err(_) => {}
+    Ok(outcome.unwrap_or_else(|error| match error.reason {
+        Reason::MessageNotFound => Outcome::Refused("no hit has that `message_id`.".to_owned()),
+        _ => Outcome::Refused("search is not working at the moment.".to_owned()),
+    }))
+}
+
+async fn search(
+    toolbox: &mut Toolbox<'_>,
+    Arguments { query, after, before, .. }: Arguments,
+) -> Result<Outcome> {
+    let bound = |text: &str| {
+        if text.is_empty() { Some(None) } else { toolbox.calendar.read(text).map(Some) }
+    };
+    let Some((after, before)) = bound(&after).zip(bound(&before)) else {
+        return Ok(Outcome::Malformed("`after` and `before` take a day as YYYY-MM-DD".to_owned()));
+    };
+    if query.trim().is_empty() {
+        return Ok(Outcome::Malformed("give a `query` or a `message_id`".to_owned()));
     }
+    let wanted = RecallRequest {
+        query: cut(&query, MAX_QUERY_BYTES).to_owned(),
+        limit: HITS,
+        after,
+        before,
+        ..Default::default()
+    };
+    // Or else the best hit would be the question itself.
+    let (except_session_id, except_from) = toolbox
+        .prompt_position
+        .map(|from| (toolbox.setting.session.1.to_string(), from))
+        .unwrap_or_default();
+    let request = internal::RecallRequest {
+        except_session_id,
+        except_from,
+        text_bytes: HIT_BYTES,
+        ..Default::default()
+    };
+    let answer = toolbox.setting.knowledge().recall(wanted, request).await?;
+    let (found, mut items, mut lines) =
+        (answer.found.unwrap_or_default(), answer.items.into_iter(), Vec::new());
+    for hit in found.hits {
+        if hit.kind() == RecallKind::Message {
+            lines.push(message_line(toolbox, hit));
+        } else if let Some(edit) = items.next()
+            && edit.item().as_skill().is_none_or(|skill| Offer::of(skill) == Offer::Always)
+            && let Some(item) = edit.recalled()
+        {
+            lines.push(prompt::item_line(&item, &toolbox.calendar, true));
+            toolbox.note_shown(&item);
+            toolbox.sources.edit_ids.push(edit.edit_id);
+        }
+    }
+    lines.extend(
+        found.more.then(|| {
+            "There are more, weaker hits; other words or dates will find them.".to_owned()
+        }),
+    );
     Ok(Outcome::Done(if lines.is_empty() {
-        "Nothing has all of those words.".to_owned()
+        "Nothing was found.".to_owned()
     } else {
         lines.join("\n")
     }))
 }
 
-/// The newest memories that match, and then skills.
-async fn search_knowledge(toolbox: &mut Toolbox<'_>, query: &str) -> Result<Vec<String>> {
-    let (knowledge, words) = (toolbox.setting.knowledge(), Vec::from_iter(terms(query, true)));
-    let mut lines = Vec::new();
-    for edit in knowledge.find(Item::MEMORIES, Having::All, words.clone(), HITS).await? {
-        let Some(memory) = edit.memory() else { continue };
-        lines.push(format!("memory {}", prompt::memory_line(&memory, true)));
-        toolbox.memory_versions.insert(memory.memory_id, memory.version);
-        toolbox.sources.edit_ids.push(edit.edit_id);
-    }
-    // More than are shown, since some may not be on offer.
-    let skills = knowledge.find(Item::SKILLS, Having::All, words, 10 * HITS).await?;
-    let skills = skills.into_iter().rev().filter_map(|edit| Some((edit.skill()?, edit.edit_id)));
-    for (skill, edit_id) in
-        skills.filter(|(skill, _)| Offer::of(skill) == Offer::Always).take(HITS as usize)
-    {
-        lines.push(format!("skill {}", prompt::skill_lines(&skill, true)));
-        toolbox.sources.edit_ids.push(edit_id);
-    }
-    Ok(lines)
+async fn read_around(toolbox: &mut Toolbox<'_>, message_id: &str) -> Result<Outcome> {
+    let message_id = cut(message_id, 256).to_owned();
+    let request = ReadAroundRequest {
+        message_id,
+        neighbours: NEIGHBOURS,
+        text_bytes: NEIGHBOUR_BYTES,
+        ..Default::default()
+    };
+    let messages = toolbox.setting.knowledge().read_around(request).await?;
+    let lines: Vec<_> = messages.into_iter().map(|hit| message_line(toolbox, hit)).collect();
+    Ok(Outcome::Done(lines.join("\n")))
 }
 
-fn hit_line(hit: &SearchHit) -> String {
-    let time = hit.created_at.map(|time| prost_types::Timestamp { nanos: 0, ..time }.to_string());
-    let SearchHit { session_id, session_title, snippet, .. } = hit;
-    json!({"session": session_id, "title": session_title, "time": time, "role": hit.role().label(), "text": snippet})
-        .to_string()
+fn message_line(toolbox: &mut Toolbox<'_>, hit: RecallHit) -> String {
+    let (time, role) = (toolbox.calendar.moment(hit.said_at.map_or(0, micros)), hit.role().label());
+    let RecallHit { session_id, session_title, message_id, text, .. } = hit;
+    let line = json!({"message_id": message_id, "title": session_title, "time": time, "role": role, "text": text});
+    toolbox.sources.session_ids.push(session_id);
+    line.to_string()
 }

@@ -1,11 +1,14 @@
 //! What a built-in tool is, and what its handler works with.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use afterword_kit::Result;
 use afterword_proto::{
-    internal::v1::{EditRecord, LaunchPolicy, Proposal, Sources},
-    v1::{EditOutcome, EditReason, Skill, ToolCall},
+    internal::v1::{EditRecord, LaunchPolicy, MessageRecord, Proposal, Sources},
+    v1::{EditOutcome, EditReason, RecalledItem, Role, Skill, ToolCall},
 };
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -13,6 +16,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{arguments, outcome::Outcome};
 use crate::{
+    calendar::Calendar,
     model::{Definition, ModelOptions},
     offer::names_in,
     setting::Setting,
@@ -85,6 +89,9 @@ pub(crate) struct Toolbox<'a> {
     pub(super) setting: Setting<'a>,
     pub(super) model: &'a ModelOptions,
     runnable: Vec<&'static Tool>,
+    pub(super) calendar: Calendar,
+    /// The position of the prompt that is being answered, if that is stored.
+    pub(super) prompt_position: Option<u64>,
     /// The revision of the knowledge in the system prompt.
     pub(crate) snapshot: u64,
     /// By id, of the memories that the model has been shown since.
@@ -111,8 +118,11 @@ impl<'a> Toolbox<'a> {
         model: &'a ModelOptions,
         runnable: Vec<&'static Tool>,
         snapshot: u64,
+        calendar: Calendar,
     ) -> Self {
         Self {
+            calendar,
+            prompt_position: None,
             setting,
             model,
             runnable,
@@ -131,6 +141,24 @@ impl<'a> Toolbox<'a> {
     /// Takes in words of the user's own, and so lets the model read the skills that they name.
     pub(crate) fn hear(&mut self, words: &str) {
         self.named.extend(names_in(words));
+    }
+
+    /// Takes in the messages that the model has been shown.
+    pub(crate) fn follow(&mut self, messages: &[Arc<MessageRecord>]) {
+        let is_prompt =
+            |message: &&Arc<MessageRecord>| message.role() == Role::User && !message.steering;
+        self.prompt_position = messages.iter().rfind(is_prompt).map(|prompt| prompt.position);
+        messages
+            .iter()
+            .flat_map(|message| &message.recalled)
+            .for_each(|item| self.note_shown(item));
+    }
+
+    pub(crate) fn note_shown(&mut self, item: &RecalledItem) {
+        if !item.memory_id.is_empty() {
+            let version = self.memory_versions.entry(item.memory_id.clone()).or_default();
+            *version = item.version.max(*version);
+        }
     }
 
     /// Runs a call if its tool is built in, offered and allowed.

@@ -14,20 +14,36 @@ use crate::{
     server::Server,
 };
 
-/// So that 300 memories fill a prompt's room for them.
-const MEMORY_BYTES: usize = 60;
+/// So that 300 memories are more than a prompt has room for, and a turn recalls at either size.
+const MEMORY_BYTES: usize = 100;
+/// The most that a reply may have.
+const CALLS_AT_ONCE: usize = 128;
 const MESSAGES_PER_FACT: usize = 40;
 
 /// A model that saves the first sentence of each message that begins with "I ": the prompt's, or in a review any.
 pub(super) fn learner(request: &Value) -> Option<Value> {
     let messages = request["messages"].as_array()?;
-    let last = messages.last().filter(|last| last["role"] == "user")?;
+    let last = messages.iter().rfind(|message| message["role"] == "user")?;
     let is_review = last["content"].as_str()?.contains("Review the conversation so far");
+    let answered = messages
+        .iter()
+        .rev()
+        .take_while(|message| message["role"] != "user")
+        .filter(|message| message["role"] == "tool")
+        .count();
     let read = if is_review { &messages[..] } else { std::slice::from_ref(last) };
     let said = read.iter().filter(|message| message["role"] == "user");
-    let facts = said.filter_map(|message| message["content"].as_str()?.split('.').next());
+    let facts = said.filter_map(|message| text(message)?.split('.').next());
     let save = |fact| json!({"action": "add", "content": fact, "evidence": fact});
-    calls("memory", facts.filter(|fact| fact.starts_with("I ")).map(save))
+    calls(
+        "memory",
+        facts.filter(|fact| fact.starts_with("I ")).skip(answered).take(CALLS_AT_ONCE).map(save),
+    )
+}
+
+/// Without its head.
+pub(super) fn text(message: &Value) -> Option<&str> {
+    message["content"].as_str()?.rsplit("</context>\n\n").next()
 }
 
 /// A message that calls a tool with each of these, if there are any.

@@ -7,6 +7,7 @@ mod history;
 mod learning;
 mod library;
 mod memory;
+mod recall;
 mod soak;
 mod streams;
 mod turns;
@@ -48,6 +49,8 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::MoreMemories => one(learning::more_memories(lab)),
         Scenario::LongerReview => one(learning::longer_review(lab)),
         Scenario::SharedKnowledge => one(learning::shared_knowledge(lab)),
+        Scenario::Recall => recall::at_size(lab).boxed_local(),
+        Scenario::BusyIndexer => one(recall::beside_the_indexer(lab)),
         Scenario::Neighbour => one(walls::beside_scans(lab)),
         Scenario::Erasure => one(walls::beside_an_erasure(lab)),
         Scenario::Soak => soak::run(lab).boxed_local(),

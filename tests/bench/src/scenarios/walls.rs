@@ -14,7 +14,7 @@ use futures::{future::try_join_all, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::learning::{applied, calls, learner};
+use super::learning::{applied, calls, learner, text};
 use crate::{
     frontend::{Frontend, for_each},
     lab::Lab,
@@ -60,13 +60,14 @@ fn skill_body(verb: &str, lines: usize) -> String {
     (10_000..).take(lines).map(|number| format!("{verb} the part {number} with care.\n")).collect()
 }
 
-/// As `learner`; but it finds any sentence lasting, and to "VERB LINES parts instead" it rewrites the skill `care`.
+/// As `learner`; but it finds a sentence about oboes lasting, and to "VERB LINES parts instead" it rewrites the skill `care`.
 fn rewriter(request: &Value) -> Option<Value> {
-    if request.get("response_format").is_some() {
-        return Some(json!({"content": r#"{"kind": "bio"}"#}));
-    }
     let messages = request["messages"].as_array()?;
-    let prompt = messages.get(1)?["content"].as_str().unwrap_or_default();
+    if request.get("response_format").is_some() {
+        let kind = if text(messages.last()?)?.contains("oboes") { "bio" } else { "chat" };
+        return Some(json!({"content": json!({"kind": kind}).to_string()}));
+    }
+    let prompt = text(messages.get(1)?).unwrap_or_default();
     let Some((verb, lines)) =
         prompt.strip_suffix(" parts instead").and_then(|rest| rest.split_once(' '))
     else {
@@ -87,11 +88,12 @@ fn rewriter(request: &Value) -> Option<Value> {
 pub(super) async fn beside_scans(lab: &Lab) -> Result<Figure> {
     let model = Model::start(&lab.corpus, Pace::Ruled(rewriter))?;
     let mut site = lab.site(&model).await?;
-    site.settings = vec![
-        ("AFTERWORD_MODEL", "instant".into()),
-        ("AFTERWORD_MODELS__SMALL__URL", model.url()),
-        ("AFTERWORD_MODELS__SMALL__REVIEW_MODE", "structured".into()),
+    let settings = [
+        ("AFTERWORD_MODEL", "instant"),
+        ("AFTERWORD_MODELS__SMALL__URL", &model.url()),
+        ("AFTERWORD_MODELS__SMALL__REVIEW_MODE", "structured"),
     ];
+    site.settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let server = site.start().await?;
     let (busy, other) = (server.connect().await?, server.connect().await?);
     let profile = || "other".to_owned();
@@ -120,7 +122,7 @@ pub(super) async fn beside_scans(lab: &Lab) -> Result<Figure> {
     let found = [
         ("skills", slowest(&turn, rewrite_a_skill(lab, &busy)).await?),
         ("reviews", slowest(&turn, review_long_lines(lab, &busy)).await?),
-        ("a file", slowest(&turn, learn_beside_a_file(lab, &busy)).await?),
+        ("a file", Box::pin(slowest(&turn, learn_beside_a_file(lab, &busy))).await?),
     ];
     let each = found
         .map(|(name, (slowest, took))| format!("{} in {} of {name}", shown(slowest), shown(took)));
@@ -156,7 +158,7 @@ async fn rewrite_a_skill(lab: &Lab, frontend: &Frontend) -> Result<()> {
 async fn review_long_lines(lab: &Lab, frontend: &Frontend) -> Result<()> {
     let list: String =
         (1..lab.size(70_000, 20)).map(|number| format!("{number}. a step ")).collect();
-    let rests = [" ".repeat(lab.size(50_000, 50)), list];
+    let rests = [" ".repeat(lab.size(50_000, 50)), format!("Steps: {list}")];
     let cases = ["instant", "small"]
         .into_iter()
         .flat_map(|model| rests.iter().map(move |rest| (model, rest)));

@@ -71,7 +71,13 @@ impl Request {
         }
     }
 
-    /// Every message's text but the system prompt's.
+    /// The `<context>` block of the last of the user's messages, or nothing.
+    pub fn head(&self) -> &str {
+        let prompt = self.messages().iter().rfind(|message| message["role"] == "user");
+        prompt.map_or("", |prompt| headed(prompt).0)
+    }
+
+    /// Every message's text but the system prompt's, without its head.
     pub fn texts(&self) -> Vec<&str> {
         self.messages()[usize::from(self.dialect() == Dialect::Chat)..].iter().map(text).collect()
     }
@@ -121,15 +127,23 @@ impl Request {
     }
 }
 
-/// The first, if it has several.
 pub(super) fn text(message: &Value) -> &str {
-    match message.get("output").unwrap_or(&message["content"]) {
+    headed(message).1
+}
+
+/// Of the first text, if it has several.
+fn headed(message: &Value) -> (&str, &str) {
+    let whole = match message.get("output").unwrap_or(&message["content"]) {
         Value::Array(blocks) => blocks
             .iter()
             .find_map(|block| block["text"].as_str().or(block["content"][0]["text"].as_str()))
             .unwrap_or_default(),
         plain => plain.as_str().unwrap_or_default(),
-    }
+    };
+    whole
+        .strip_prefix("<context>\n")
+        .and_then(|rest| rest.split_once("\n</context>\n\n"))
+        .unwrap_or(("", whole))
 }
 
 pub(super) fn list(value: &Value) -> &[Value] {

@@ -1,5 +1,6 @@
 //! Slash commands. Each is a thin call to the operation behind its RPC.
 
+mod knowledge;
 mod table;
 mod words;
 
@@ -8,11 +9,7 @@ use afterword_knowledge::skill;
 use afterword_proto::v1::*;
 
 use self::table::{COMMANDS, Command, Need};
-use super::{
-    Call, history, input,
-    knowledge::{memories, skills},
-    messages, runs, sessions, tools,
-};
+use super::{Call, history, input, knowledge::skills, messages, runs, sessions, tools};
 
 const HISTORY_MESSAGES: u32 = 200;
 const SEARCH_HITS: i32 = 20;
@@ -81,6 +78,7 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
             let new = CreateSessionRequest {
                 session_id: session_id.to_owned(),
                 source: request.source.clone(),
+                project: request.project.clone(),
                 // A model that does not exist then fails before anything is stored.
                 model: if command == Command::Model { argument } else { "" }.to_owned(),
                 ..Default::default()
@@ -90,7 +88,8 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
             (created.session, Some(session_id.to_owned()))
         }
     };
-    let done = Box::pin(run(call, session.unwrap_or_default(), command, argument)).await?;
+    let unbegun = || Session { project: request.project.clone(), ..Session::default() };
+    let done = Box::pin(run(call, session.unwrap_or_else(unbegun), command, argument)).await?;
     Ok(ExecResponse { session_id: created.unwrap_or(done.session_id), ..done })
 }
 
@@ -234,10 +233,9 @@ async fn run(
             };
             said(words::hits(&messages::search(call, search).await?))
         }
-        (Command::Memory, _) => {
-            let all = ListMemoriesRequest { page_size: 1000, ..Default::default() };
-            said(words::memories(&memories::list(call, all).await?))
-        }
+        (Command::Recall, query) => said(knowledge::recall(call, session, query).await?),
+        (Command::Memory, argument) => said(knowledge::memory(call, argument).await?),
+        (Command::Changes, argument) => said(knowledge::changes(call, argument).await?),
         (Command::Skills, "") => {
             let all = ListSkillsRequest { page_size: 1000, ..Default::default() };
             said(words::skills(&skills::list(call, all).await?))

@@ -53,7 +53,9 @@ commands! {
     Usage   ["usage"]               ""         Read            "Show the tokens used, by kind of run"
     Status  ["status"]              ""         Read            "Show what the session is doing"
     Search  ["search"]              "words"    Read            "Search this profile's conversations"
-    Memory  ["memory"]              ""         Read            "List this profile's memories"
+    Recall  ["recall"]              "[text]"   Read            "Find what bears on a text, or show what the last turn recalled"
+    Memory  ["memory"]              "[text]"   Read            "List or search the memories; or add TEXT, edit ID TEXT, pin, unpin or delete ID"
+    Changes ["changes"]             "[ruling]" Read            "List what waits for approval; or approve or reject an ID, or all"
     Skills  ["skills"]              "[name]"   Read            "List this profile's skills, or show one; `/NAME` uses one"
     Help    ["help"]                ""         Read            "List the commands"
 }
@@ -70,7 +72,9 @@ pub(super) enum Need {
 pub(super) fn need(command: Command, argument: &str) -> Need {
     use Command::*;
     match (command, argument) {
-        (Help | Memory | Skills | Search | Usage, _) | (Model | Title | Tools, "") => Need::Nothing,
+        (Recall, "") => Need::History,
+        (Help | Recall | Memory | Changes | Skills | Search | Usage, _)
+        | (Model | Title | Tools, "") => Need::Nothing,
         (Prompt | Queue, "") | (Prompt | Title, "-") => Need::History,
         (Model | Prompt | Title | Moa | Queue | Steer | Bg | Btw, _) => Need::Session,
         (Refine | Undo | Redo | Retry | Branch | Compact | Reset, _) => Need::History,

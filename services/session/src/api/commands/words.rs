@@ -10,11 +10,11 @@ pub(super) fn or(text: String, if_empty: &str) -> String {
     if text.is_empty() { if_empty.to_owned() } else { text }
 }
 
-fn lines(lines: impl IntoIterator<Item = String>) -> String {
+pub(super) fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().collect::<Vec<_>>().join("\n")
 }
 
-fn more(next_page_token: &str, what: &str) -> Option<String> {
+pub(super) fn more(next_page_token: &str, what: &str) -> Option<String> {
     (!next_page_token.is_empty()).then(|| format!("({what} are left out)"))
 }
 
@@ -131,6 +131,7 @@ pub(super) fn status(session: &Session) -> String {
         field("Status", &doing),
         field("Review", &session.active_review_id),
         field("Model", &session.model),
+        field("Project", &session.project),
         Some(format!(
             "Messages: {}, waiting prompts: {}",
             session.message_count, session.queued_count
@@ -148,14 +149,6 @@ pub(super) fn hits(page: &SearchResponse) -> String {
         lines(hits.chain(more(&page.next_page_token, "earlier matches"))),
         "No message has all of those words.",
     )
-}
-
-pub(super) fn memories(page: &ListMemoriesResponse) -> String {
-    let entries = page
-        .memories
-        .iter()
-        .map(|m| format!("{}  {}", m.memory_id, preview(&m.content, usize::MAX)));
-    or(lines(entries.chain(more(&page.next_page_token, "later memories"))), "No memories yet.")
 }
 
 pub(super) fn skills(page: &ListSkillsResponse) -> String {

@@ -140,6 +140,7 @@ impl Checker {
         }
         let present = |id: String| Some(id).filter(|id| !id.is_empty());
         Ok(MessageRecord {
+            recalled: Vec::new(),
             position: 0,
             message_id: message.message_id,
             role: role.into(),

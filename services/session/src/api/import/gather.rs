@@ -101,6 +101,7 @@ fn require_same_description(
         ("source", differs(&next.source, &first.source)),
         ("model", differs(&next.model, &first.model)),
         ("instructions", differs(&next.instructions, &first.instructions)),
+        ("project", differs(&next.project, &first.project)),
         ("append", next.append && !first.append),
         ("extras", next.extras.is_some() && next.extras != first.extras),
     ];

@@ -23,14 +23,23 @@ pub(crate) async fn import(
     let checked =
         move || check::transcript(&mut request, attachment_bytes).map(|found| (found, request));
     let (transcript, request) = pool::run(call.store.name(), checked).await??;
-    let ImportSessionRequest { session_id, title, source, model, instructions, append, .. } =
-        request;
+    let ImportSessionRequest {
+        session_id,
+        title,
+        source,
+        model,
+        instructions,
+        project,
+        append,
+        ..
+    } = request;
     let description = CreateSessionRequest {
         session_id,
         title,
         source,
         model,
         instructions,
+        project,
         ..Default::default()
     };
     if !append {

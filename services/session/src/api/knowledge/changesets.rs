@@ -1,10 +1,10 @@
 //! Reading changesets, and ruling on them.
 
-use afterword_kit::{Result, pool};
-use afterword_knowledge::rules::{Selection, no_changeset};
+use afterword_kit::{Error, Reason, Result, pool};
+use afterword_knowledge::rules::{Draft, Selection, no_changeset};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
-use super::{Call, List, commit, input, paging};
+use super::{Call, List, commit, input, paging, whole_id};
 use crate::present;
 
 pub(crate) async fn list(
@@ -27,11 +27,11 @@ pub(crate) async fn list(
     let next_page_token = list.token(page.more, page.entries.last().map(|entry| entry.revision));
     let with_diffs = || page.entries.into_iter().map(present::changeset).collect();
     let changesets = pool::run(call.store.name(), with_diffs).await?;
-    Ok(ListChangesetsResponse { changesets, next_page_token })
+    Ok(ListChangesetsResponse { changesets, next_page_token, pending_count: page.pending_count })
 }
 
 pub(crate) async fn get(call: Call, request: GetChangesetRequest) -> Result<GetChangesetResponse> {
-    let changeset_id = input::id("changeset_id", &request.changeset_id)?;
+    let changeset_id = &whole_id(&call, "changeset_id", &request.changeset_id).await?;
     let query = internal::ListChangesetsRequest {
         changeset_id: changeset_id.to_owned(),
         limit: 1,
@@ -52,9 +52,19 @@ pub(crate) async fn approve(
     call: Call,
     request: ApproveChangesetRequest,
 ) -> Result<ApproveChangesetResponse> {
-    let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, needs(&selection), |draft| {
-        Ok(ApproveChangesetResponse { edit_ids: draft.approve(&selection, request.force)? })
+    let approve =
+        |draft: &mut Draft, selection: &Selection<'_>| draft.approve(selection, request.force);
+    if request.all_pending {
+        let (edit_ids, conflicting_changeset_ids) =
+            rule_on_all(&call, &request.changeset_id, &request.edit_ids, approve).await?;
+        return acknowledge(
+            &call,
+            ApproveChangesetResponse { edit_ids, conflicting_changeset_ids },
+        )
+        .await;
+    }
+    rule(&call, &request.changeset_id, &request.edit_ids, |draft, selection| {
+        Ok(ApproveChangesetResponse { edit_ids: approve(draft, selection)?, ..Default::default() })
     })
     .await
 }
@@ -63,9 +73,13 @@ pub(crate) async fn reject(
     call: Call,
     request: RejectChangesetRequest,
 ) -> Result<RejectChangesetResponse> {
-    let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, needs(&selection), |draft| {
-        Ok(RejectChangesetResponse { edit_ids: draft.reject(&selection)? })
+    if request.all_pending {
+        let (edit_ids, _) =
+            rule_on_all(&call, &request.changeset_id, &request.edit_ids, Draft::reject).await?;
+        return acknowledge(&call, RejectChangesetResponse { edit_ids }).await;
+    }
+    rule(&call, &request.changeset_id, &request.edit_ids, |draft, selection| {
+        Ok(RejectChangesetResponse { edit_ids: draft.reject(selection)? })
     })
     .await
 }
@@ -74,22 +88,87 @@ pub(crate) async fn revert(
     call: Call,
     request: RevertChangesetRequest,
 ) -> Result<RevertChangesetResponse> {
-    let selection = select(&request.changeset_id, &request.edit_ids)?;
-    commit(&call, Author::User, needs(&selection), |draft| {
-        let (edit_ids, overlaps) = draft.revert(&selection)?;
+    rule(&call, &request.changeset_id, &request.edit_ids, |draft, selection| {
+        let (edit_ids, overlaps) = draft.revert(selection)?;
         Ok(RevertChangesetResponse { edit_ids, overlaps })
     })
     .await
 }
 
-fn select<'a>(changeset_id: &'a str, edit_ids: &'a [String]) -> Result<Selection<'a>> {
+async fn rule<R: prost::Message>(
+    call: &Call,
+    changeset_id: &str,
+    edit_ids: &[String],
+    ruling: impl Fn(&mut Draft, &Selection<'_>) -> Result<R>,
+) -> Result<R> {
     edit_ids.iter().try_for_each(|id| input::id("edit_ids", id).map(drop))?;
-    Ok(Selection { changeset_id: input::id("changeset_id", changeset_id)?, edit_ids })
+    let changeset_id = &whole_id(call, "changeset_id", changeset_id).await?;
+    let needs =
+        internal::ListEditsRequest { changeset_id: changeset_id.clone(), ..Default::default() };
+    commit(call, Author::User, needs, |draft| ruling(draft, &Selection { changeset_id, edit_ids }))
+        .await
 }
 
-fn needs(selection: &Selection<'_>) -> internal::ListEditsRequest {
-    internal::ListEditsRequest {
-        changeset_id: selection.changeset_id.to_owned(),
-        ..Default::default()
+/// Rules on each changeset that waits, in a commit of its own. Gives the edits, and the changesets that conflicted.
+async fn rule_on_all(
+    call: &Call,
+    changeset_id: &str,
+    edit_ids: &[String],
+    ruling: impl Fn(&mut Draft, &Selection<'_>) -> Result<Vec<String>>,
+) -> Result<(Vec<String>, Vec<String>)> {
+    if !(changeset_id.is_empty() && edit_ids.is_empty()) {
+        return Err(Error::invalid(
+            "all_pending",
+            "goes with no `changeset_id` and no `edit_ids`; leave it or them out",
+        ));
     }
+    // A repeat must not rule on what has come since. It fails to store its receipt, and is given the first one's.
+    if let Some(key) = &call.key
+        && key.is_spent(&call.store).await?
+    {
+        return Ok(Default::default());
+    }
+    let mut query = internal::ListChangesetsRequest {
+        pending_only: true,
+        limit: u32::MAX,
+        ..Default::default()
+    };
+    let mut waiting = Vec::new();
+    loop {
+        let page = call.store.changesets(query.clone()).await?;
+        query.before_revision = page.entries.last().map(|entry| entry.revision);
+        waiting.extend(
+            page.entries.into_iter().filter_map(|entry| Some(entry.changeset?.changeset_id)),
+        );
+        if !page.more {
+            break;
+        }
+    }
+    let (unkeyed, mut ruled, mut conflicting) =
+        (Call { key: None, ..call.clone() }, Vec::new(), Vec::new());
+    for changeset_id in waiting.into_iter().rev() {
+        match rule(&unkeyed, &changeset_id, &[], |draft, selection| {
+            Ok(RejectChangesetResponse { edit_ids: ruling(draft, selection)? })
+        })
+        .await
+        {
+            Ok(done) => ruled.extend(done.edit_ids),
+            Err(error) if error.reason == Reason::KnowledgeConflict => {
+                conflicting.push(changeset_id)
+            }
+            // Someone else has ruled on it or erased it meanwhile.
+            Err(error)
+                if matches!(error.reason, Reason::NothingPending | Reason::ChangesetNotFound) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((ruled, conflicting))
+}
+
+/// Stores the receipt of a request whose work took several commits.
+async fn acknowledge<R: prost::Message>(call: &Call, response: R) -> Result<R> {
+    call.store
+        .commit_knowledge(internal::KnowledgeChange::default(), call.receipt(&response))
+        .await?;
+    Ok(response)
 }

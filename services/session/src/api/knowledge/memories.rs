@@ -1,13 +1,13 @@
 //! Listing, putting and deleting memories.
 
 use afterword_kit::{Error, Result, new_id};
-use afterword_knowledge::rules::MAX_MEMORY_BYTES;
+use afterword_knowledge::rules::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES};
 use afterword_proto::{
     internal::v1::{EditRecord, Item},
     v1::*,
 };
 
-use super::{Call, author, input, page, require};
+use super::{Call, author, input, page, require, whole_id};
 
 pub(crate) async fn list(call: Call, request: ListMemoriesRequest) -> Result<ListMemoriesResponse> {
     let (edits, next_page_token) =
@@ -19,8 +19,24 @@ pub(crate) async fn list(call: Call, request: ListMemoriesRequest) -> Result<Lis
 }
 
 pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemoryResponse> {
-    let PutMemoryRequest { memory_id, content, target, expected_version, .. } = request;
-    input::required_text("content", &content, MAX_MEMORY_BYTES)?;
+    let PutMemoryRequest {
+        memory_id,
+        content,
+        target,
+        expected_version,
+        project,
+        pinned,
+        when,
+        ..
+    } = request;
+    let keeps_content = content.is_empty()
+        && !memory_id.is_empty()
+        && (project.is_some() || pinned.is_some() || when.is_some());
+    if !keeps_content {
+        input::required_text("content", &content, MAX_MEMORY_BYTES)?;
+    }
+    input::text("when", when.as_deref().unwrap_or_default(), MAX_WHEN_BYTES)?;
+    let project = project.as_deref().map(input::project).transpose()?;
     input::choice::<MemoryTarget>("target", target)?;
     let (action, memory_id) = match (input::label("memory_id", &memory_id)?, expected_version) {
         ("", None) => (EditAction::Add, new_id()),
@@ -30,14 +46,28 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
                 "needs a `memory_id`; leave it out to add a memory",
             ));
         }
-        _ => (EditAction::Replace, memory_id),
+        _ => (EditAction::Replace, whole_id(&call, "memory_id", &memory_id).await?),
     };
-    let item = Item::from(Memory { memory_id, target, content, ..Memory::default() });
-    super::put(&call, author(request.author)?, &item, |draft| {
+    let item = Item::from(Memory {
+        memory_id: memory_id.clone(),
+        content: content.clone(),
+        ..Memory::default()
+    });
+    super::put(&call, author(request.author)?, &item, request.unless_erased, |draft| {
         if action == EditAction::Replace {
             require(draft, &item, expected_version)?;
         }
-        let edit = draft.write(action, item.clone());
+        let old = draft.current(&item).and_then(EditRecord::memory).unwrap_or_default();
+        let memory = Memory {
+            memory_id: memory_id.clone(),
+            target,
+            content: if keeps_content { old.content } else { content.clone() },
+            project: project.map_or(old.project, str::to_owned),
+            pinned: pinned.unwrap_or(old.pinned),
+            when: when.clone().unwrap_or(old.when),
+            ..Memory::default()
+        };
+        let edit = draft.write(action, memory.into());
         Ok(PutMemoryResponse { memory: edit.memory(), changeset_id: edit.changeset_id })
     })
     .await
@@ -47,7 +77,7 @@ pub(crate) async fn delete(
     call: Call,
     request: DeleteMemoryRequest,
 ) -> Result<DeleteMemoryResponse> {
-    let item = Item::memory_named(input::id("memory_id", &request.memory_id)?);
+    let item = Item::memory_named(&whole_id(&call, "memory_id", &request.memory_id).await?);
     let respond = |changeset_id| DeleteMemoryResponse { changeset_id };
     super::delete(&call, &item, request.expected_version, request.erase, respond).await
 }

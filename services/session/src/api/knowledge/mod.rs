@@ -2,12 +2,16 @@
 
 pub(crate) mod changesets;
 pub(crate) mod memories;
+pub(crate) mod recall;
 pub(crate) mod skills;
 
 use afterword_kit::{Error, Reason, Result};
-use afterword_knowledge::rules::{Draft, Origin};
+use afterword_knowledge::{
+    index::likeness,
+    rules::{Draft, Origin},
+};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, ListEditsRequest, ListItemsRequest, Receipt},
+    internal::v1::{EditRecord, FindIdsRequest, Item, ListEditsRequest, ListItemsRequest, Receipt},
     v1::{Author, EditAction},
 };
 
@@ -32,9 +36,21 @@ async fn put<R: prost::Message>(
     call: &Call,
     author: Author,
     item: &Item,
+    unless_erased: bool,
     edit: impl Fn(&mut Draft) -> Result<R>,
 ) -> Result<R> {
-    commit_showing(call, author, learning::only(item), Some(item), edit).await
+    let needs = ListEditsRequest {
+        likenesses: Vec::from_iter(unless_erased.then(|| likeness(item))),
+        ..learning::only(item)
+    };
+    let guarded = |draft: &mut Draft| match draft.ledger.erased_at(item) {
+        Some(_) => Err(Error::new(
+            Reason::KnowledgeConflict,
+            "it has been erased here; add it yourself to have it again",
+        )),
+        None => edit(draft),
+    };
+    commit_showing(call, author, needs, Some(item), guarded).await
 }
 
 async fn commit_showing<R: prost::Message>(
@@ -106,6 +122,24 @@ async fn page(
     let page = call.store.items(request).await?;
     let next_page_token = list.token(page.more, page.items.last().map(|last| last.item().key()));
     Ok((page.items, next_page_token))
+}
+
+/// The id that a handle is the end of. Anything else is given back, for whoever looks it up to refuse.
+async fn whole_id(call: &Call, field: &str, id: &str) -> Result<String> {
+    let handle = input::id(field, id)?.to_owned();
+    if afterword_proto::handle(id) != id {
+        return Ok(handle);
+    }
+    let request =
+        FindIdsRequest { handle, of_changesets: field == "changeset_id", ..Default::default() };
+    match &call.store.ids(request).await?[..] {
+        [] => Ok(id.to_owned()),
+        [whole] => Ok(whole.clone()),
+        several => Err(Error::invalid(
+            field,
+            format!("is the end of {}; give one whole", several.join(" and ")),
+        )),
+    }
 }
 
 fn author(value: i32) -> Result<Author> {

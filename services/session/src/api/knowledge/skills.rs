@@ -93,7 +93,7 @@ pub(crate) async fn put(call: Call, request: PutSkillRequest) -> Result<PutSkill
     let skill = pool::run(call.store.name(), checked).await??;
     let (item, stored_form) = (Item::from(skill.clone()), without_data(skill));
 
-    super::put(&call, author(request.author)?, &item, |draft| {
+    super::put(&call, author(request.author)?, &item, request.unless_erased, |draft| {
         let current = draft.current(&item).and_then(EditRecord::skill);
         require_version(
             current.as_ref().map_or(0, |skill| skill.version),

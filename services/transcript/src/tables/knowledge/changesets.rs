@@ -100,3 +100,22 @@ pub(super) async fn delete_if_empty(db: &mut Connection, changeset_id: &str) -> 
            AND NOT EXISTS (SELECT 1 FROM edits WHERE changeset_id = $1)";
     Sql::new(sql).bind(changeset_id).execute(db).await.map(drop)
 }
+
+/// The ids that end so. It reads through the profile's, since only a person types one.
+pub(crate) async fn with_handle(
+    db: &mut Connection,
+    profile: &ProfileName,
+    handle: &str,
+) -> Result<Vec<String>> {
+    let sql = Sql::new(
+        "SELECT changeset_id FROM changesets WHERE profile = $1 AND substr(changeset_id, 29) = $2",
+    );
+    sql.bind(profile).bind(handle).column(db, "changeset_id").await
+}
+
+pub(crate) async fn pending_count(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
+    let sql = format!(
+        "SELECT COUNT(*) AS count FROM judged_edits WHERE profile = $1 AND outcome = {PENDING} AND withdrawn = 0"
+    );
+    Sql::new(sql).bind(profile).one(db).await?.get("count")
+}

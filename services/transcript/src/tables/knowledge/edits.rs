@@ -42,24 +42,20 @@ pub(super) async fn insert(
 }
 
 /// Writes what an edit is found by, and which files it has.
-pub(crate) async fn index(
-    db: &mut Connection,
-    profile: &ProfileName,
-    edit: &EditRecord,
-) -> Result<()> {
+async fn index(db: &mut Connection, profile: &ProfileName, edit: &EditRecord) -> Result<()> {
     keys::insert(db, profile, edit).await?;
     skills::refer_to_files(db, profile, edit).await
 }
 
-/// Only an erasure may.
-pub(super) async fn rewrite(
+/// Only an erasure or an upgrade may.
+pub(crate) async fn rewrite(
     db: &mut Connection,
     profile: &ProfileName,
     edit: &EditRecord,
 ) -> Result<()> {
     let sql = Sql::new("UPDATE edits SET version = $2, record = $3 WHERE edit_id = $1");
     sql.bind(&edit.edit_id).bind(edit.version()).bind_record(&stored(edit)).execute(db).await?;
-    for table in ["edit_keys", "skill_file_refs"] {
+    for table in ["edit_keys", "skill_file_refs", "edit_vectors"] {
         let sql = Sql::new(format!("DELETE FROM {table} WHERE edit_id = $1"));
         sql.bind(&edit.edit_id).execute(db).await?;
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use afterword_knowledge::index::likeness;
 use afterword_knowledge::rules::{self, Erasure, Reach};
-use afterword_proto::{internal::v1::EditRecord, v1::Author};
+use afterword_proto::internal::v1::EditRecord;
 use tokio::task::spawn_blocking;
 
 use super::{REFUSED, Revision, changesets, citations, edits, items, keys, skills};
@@ -27,9 +27,7 @@ pub(super) async fn of_item(
     for edit in history.iter().filter(|edit| !edit.removes()) {
         let likeness = likeness(edit.item());
         alike.extend(keys::items_like(db, profile, likeness).await?);
-        if edit.author() == Author::Agent {
-            keys::unlearn(db, profile, likeness).await?;
-        }
+        keys::unlearn(db, profile, likeness).await?;
     }
     let mut histories = vec![(item_key.to_owned(), history)];
     for twin in alike.into_iter().filter(|twin| twin != item_key) {
@@ -108,6 +106,9 @@ async fn erase(
     }
     let mut files = BTreeSet::new();
     for (old, new) in &changes {
+        if new.is_none() {
+            redact_shared_quotes(db, &old.edit_id, item_key, &lost_terms).await?;
+        }
         if new.as_ref().is_none_or(|new| new.item != old.item) {
             mentions::erase(db, revision, &old.edit_id).await?;
         }
@@ -121,7 +122,7 @@ async fn erase(
     skills::erase_unused_files(db, profile, files).await?;
     receipts::erase_item(db, profile, item_key).await?;
     revision.revises(item_key.to_owned());
-    revision.erases();
+    revision.erases_edits();
     Ok(())
 }
 
@@ -134,6 +135,26 @@ async fn delete(db: &mut Connection, edit_ids: Vec<String>) -> Result<()> {
     }
     for changeset_id in &changeset_ids {
         changesets::delete_if_empty(db, changeset_id).await?;
+    }
+    Ok(())
+}
+
+/// One sentence may be the evidence of two items. The other's quote loses the words that only the erased one had.
+async fn redact_shared_quotes(
+    db: &mut Connection,
+    edit_id: &str,
+    item_key: &str,
+    lost_terms: &BTreeSet<String>,
+) -> Result<()> {
+    let sql = "SELECT e.*, 0 AS withdrawn, c.lineage, c.quote FROM citations own CROSS JOIN citations c CROSS JOIN edits e
+        WHERE own.edit_id = $1 AND c.lineage = own.lineage AND e.edit_id = c.edit_id AND e.item_key <> $2";
+    for row in Sql::new(sql).bind(edit_id).bind(item_key).all(db).await? {
+        let (other, quote) = (edits::record(&row)?, row.record::<String>("quote")?);
+        let sql = Sql::new("UPDATE citations SET quote = $3 WHERE edit_id = $1 AND lineage = $2");
+        let sql = sql.bind(&other.edit_id).bind(row.get::<i64>("lineage")?);
+        sql.bind_record(&rules::quote_without(&quote, lost_terms, other.item()))
+            .execute(db)
+            .await?;
     }
     Ok(())
 }

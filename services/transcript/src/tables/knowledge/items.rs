@@ -3,12 +3,9 @@
 use std::cmp::Reverse;
 
 use afterword_kit::{ProfileName, timestamp};
-use afterword_knowledge::index;
+
 use afterword_proto::{
-    internal::v1::{
-        EditRecord, FindItemsRequest, Item, ListItemsRequest, RankMemoriesRequest,
-        RankMemoriesResponse,
-    },
+    internal::v1::{EditRecord, Item, ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse},
     v1::{Author, Memory},
 };
 
@@ -18,7 +15,9 @@ use crate::{
     error::Result,
 };
 
-const MAX_WORDS: usize = 128;
+const PINNED: u32 = 2;
+/// Those that stand, in the words that their indexes have.
+const MEMORIES: &str = "i.edit_id IS NOT NULL AND i.item_key < 'skill/'";
 
 /// The edit that item `i` is now, by the edits alone. It is NULL for one that is removed.
 fn replayed() -> String {
@@ -81,18 +80,49 @@ pub(super) async fn settle(
         return Ok(());
     };
     let edit_id: Option<String> = row.get("edit_id")?;
-    let (by_agent, made_in): (_, u64) = match edit_id {
-        Some(_) => {
-            (row.record::<EditRecord>("record")?.author() == Author::Agent, row.get("revision")?)
-        }
-        None => (false, 0),
+    let (edit, made_in): (EditRecord, u64) = match edit_id {
+        Some(_) => (row.record("record")?, row.get("revision")?),
+        None => Default::default(),
     };
-    let sql = "INSERT INTO items (profile, item_key, revision, edit_id, by_agent, made_in, began_in)
-               VALUES ($1, $2, $3, $4, $5, $6, (SELECT MIN(revision) FROM edits WHERE profile = $1 AND item_key = $2))
+    let memory = edit.memory().unwrap_or_default();
+    let sql = "INSERT INTO items (profile, item_key, revision, edit_id, made_in, priority, project, began_in, unembedded)
+               VALUES ($1, $2, $3, $4, $5, $6, $7,
+                 (SELECT MIN(revision) FROM edits WHERE profile = $1 AND item_key = $2),
+                 $8 - (SELECT COUNT(*) FROM edit_vectors WHERE edit_id = $4))
                ON CONFLICT (profile, item_key) DO UPDATE
-               SET revision = $3, edit_id = $4, by_agent = $5, made_in = $6, began_in = excluded.began_in";
-    let sql = Sql::new(sql).bind(profile).bind(item_key).bind(revision).bind(&edit_id);
-    sql.bind(by_agent).bind(made_in).execute(db).await.map(drop)
+               SET revision = $3, edit_id = $4, made_in = $5, priority = $6, project = $7,
+                 began_in = excluded.began_in, unembedded = excluded.unembedded";
+    let sql =
+        Sql::new(sql).bind(profile).bind(item_key).bind(revision).bind(&edit_id).bind(made_in);
+    sql.bind(priority(&memory))
+        .bind(&memory.project)
+        .bind(edit_id.is_some())
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+fn priority(memory: &Memory) -> u32 {
+    if memory.pinned { PINNED } else { u32::from(memory.author() != Author::Agent) }
+}
+
+pub(crate) async fn pinned(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
+    let sql = format!(
+        "SELECT COUNT(*) AS count FROM items i WHERE i.profile = $1 AND {MEMORIES} AND priority = {PINNED}"
+    );
+    Sql::new(sql).bind(profile).one(db).await?.get("count")
+}
+
+/// The memories' ids that end so.
+pub(crate) async fn with_handle(
+    db: &mut Connection,
+    profile: &ProfileName,
+    handle: &str,
+) -> Result<Vec<String>> {
+    let sql =
+        Sql::new("SELECT item_key FROM items WHERE profile = $1 AND substr(item_key, 36) = $2");
+    let keys: Vec<String> = sql.bind(profile).bind(handle).column(db, "item_key").await?;
+    Ok(keys.iter().filter_map(|key| key.strip_prefix(Item::MEMORIES)).map(str::to_owned).collect())
 }
 
 /// How many items have no row, or not the one that `settle` would give them.
@@ -150,7 +180,7 @@ pub(crate) async fn list(
     Ok(page)
 }
 
-/// The user's own first, and then the newest. The same snapshot always gives the same ones.
+/// The pinned first, then the user's own, and each from the newest. The same snapshot always gives the same ones.
 pub(crate) async fn rank_memories(
     db: &mut Connection,
     profile: &ProfileName,
@@ -158,37 +188,61 @@ pub(crate) async fn rank_memories(
 ) -> Result<RankMemoriesResponse> {
     let RankMemoriesRequest { snapshot, made_after, max_bytes, bytes_per_memory, .. } = *request;
     let weight = |memory: &Memory| memory.content.len() as u64 + bytes_per_memory;
-    // Those that are as they were come in their order. Of those changed since, any may have been the newest.
-    let unchanged = "i.made_in > $3 AND i.made_in <= $2 AND e.edit_id = i.edit_id".to_owned();
-    let changed = format!(
-        "i.made_in > $2 AND i.began_in < i.made_in AND e.edit_id = {} AND e.revision > $3",
-        at_snapshot("$2")
-    );
-    let mut ranked = Vec::new();
-    for (condition, by_agent, is_in_order) in [
-        (&changed, false, false),
-        (&changed, true, false),
-        (&unchanged, false, true),
-        (&unchanged, true, true),
-    ] {
+    let in_scope = "(i.project = '' OR i.project = $3)";
+    // Each with whether it gives them in their order, so that reading can stop when the room is full.
+    let reads = match made_after {
+        None => vec![
+            (
+                format!(
+                    "i.made_in > $2 AND i.began_in < i.made_in AND $3 = $3 AND e.edit_id = {}",
+                    at_snapshot("$2")
+                ),
+                false,
+            ),
+            (
+                format!(
+                    "i.made_in + 0 <= $2 AND {in_scope} AND e.edit_id = i.edit_id
+                      ORDER BY i.priority DESC, i.made_in DESC, i.item_key DESC"
+                ),
+                true,
+            ),
+        ],
+        Some(_) => vec![
+(format!("i.priority = {PINNED} AND i.made_in > $2 AND {in_scope} AND e.edit_id = i.edit_id ORDER BY i.made_in DESC, i.item_key DESC"), true),
+(format!("i.revision > $2 AND i.made_in + 0 > $2 AND i.priority + 0 <> {PINNED} AND {in_scope}
+          AND e.edit_id = i.edit_id ORDER BY i.revision DESC, i.item_key DESC"), true)], };
+    let (mut ranked, mut is_cut) = (Vec::new(), false);
+    for (rest, is_in_order) in reads {
         let sql = Sql::new(format!(
             "SELECT e.*, 0 AS withdrawn FROM items i CROSS JOIN edits e
-             WHERE i.profile = $1 AND i.by_agent = $4 AND i.edit_id IS NOT NULL AND i.item_key < 'skill/'
-               AND {condition} ORDER BY i.made_in DESC, i.item_key DESC LIMIT $5"
+             WHERE i.profile = $1 AND {MEMORIES} AND {rest} LIMIT $4"
         ));
         let limit = if is_in_order { max_bytes / (bytes_per_memory + 1) + 1 } else { u64::MAX };
-        let sql = sql.bind(profile).bind(snapshot).bind(made_after).bind(by_agent).bind(limit);
-        let mut bytes = 0;
+        let sql = sql
+            .bind(profile)
+            .bind(made_after.unwrap_or(snapshot))
+            .bind(&request.project)
+            .bind(limit);
+        let (mut bytes, mut rows) = (0, 0);
         let add = |row: &Row| {
-            let Some(memory) = record(row, true)?.memory() else { return Ok(true) };
-            bytes += weight(&memory);
-            ranked.push((row.get::<u64>("revision")?, memory));
+            let edit = record(row, true)?;
+            rows += 1;
+            let is_excepted =
+                !edit.session_id.is_empty() && edit.session_id == request.except_session_id;
+            let is_wanted = |memory: &Memory| {
+                !is_excepted && [&*request.project, ""].contains(&&*memory.project)
+            };
+            if let Some(memory) = edit.memory().filter(is_wanted) {
+                bytes += weight(&memory);
+                ranked.push((row.get::<u64>("revision")?, memory));
+            }
             Ok(!is_in_order || bytes <= max_bytes)
         };
         sql.visit(db, add).await?;
+        is_cut |= rows == limit;
     }
     ranked.sort_by_cached_key(|(revision, memory)| {
-        (memory.author() == Author::Agent, Reverse((*revision, memory.memory_id.clone())))
+        Reverse((priority(memory), *revision, memory.memory_id.clone()))
     });
     let (count, mut bytes) = (ranked.len(), 0);
     let fits = |memory: &Memory| {
@@ -196,40 +250,10 @@ pub(crate) async fn rank_memories(
         bytes <= max_bytes
     };
     let memories: Vec<_> = ranked.into_iter().map(|(_, memory)| memory).take_while(fits).collect();
-    Ok(RankMemoriesResponse { more: memories.len() < count, memories })
+    Ok(RankMemoriesResponse { more: is_cut || memories.len() < count, memories })
 }
 
-pub(crate) async fn find(
-    db: &mut Connection,
-    profile: &ProfileName,
-    request: &FindItemsRequest,
-) -> Result<Vec<EditRecord>> {
-    let mut keys: Vec<_> =
-        request.words.iter().take(MAX_WORDS).map(|word| index::key(word)).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    if keys.is_empty() {
-        return Ok(Vec::new());
-    }
-    let sql = Sql::new(format!(
-        "SELECT e.*, 0 AS withdrawn FROM (
-           SELECT edit_id, COUNT(*) AS shared FROM edit_keys WHERE profile = $1 AND key IN {}
-           GROUP BY edit_id HAVING COUNT(*) >= $2) found
-         CROSS JOIN edits e CROSS JOIN items i
-         WHERE e.edit_id = found.edit_id AND i.profile = $1 AND i.item_key = e.item_key
-           AND i.edit_id = e.edit_id AND i.item_key BETWEEN $3 AND $4
-         ORDER BY shared DESC, i.item_key DESC LIMIT ${}",
-        Sql::placeholders(4, 1, keys.len()),
-        keys.len() + 5
-    ));
-    let (least, (lowest, highest)) =
-        (if request.all_words { keys.len() as u64 } else { 1 }, range(&request.key_prefix));
-    let sql = sql.bind(profile).bind(least).bind(&lowest).bind(&highest);
-    let sql = keys.into_iter().fold(sql, Sql::bind);
-    Ok(sql.page(db, request.limit, |row| record(row, true)).await?.items)
-}
-
-fn record(row: &Row, without_body: bool) -> Result<EditRecord> {
+pub(crate) fn record(row: &Row, without_body: bool) -> Result<EditRecord> {
     let mut edit = EditRecord { current: true, ..edits::record(row)? };
     if let Some(skill) = edit.item.as_mut().and_then(Item::as_skill_mut).filter(|_| without_body) {
         (skill.body, skill.front_matter) = Default::default();

@@ -1,4 +1,4 @@
-//! The index of edits by their words and their likeness, and the likenesses of what has been erased.
+//! The index of edits by their likeness or, if they were refused, their words; and the likenesses of what has been erased.
 
 use std::collections::BTreeMap;
 

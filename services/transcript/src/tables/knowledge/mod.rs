@@ -23,7 +23,7 @@ use crate::{
     error::{Error, Result},
 };
 
-const APPLIED: i32 = EditOutcome::Applied as i32;
+pub(super) const APPLIED: i32 = EditOutcome::Applied as i32;
 const PENDING: i32 = EditOutcome::Pending as i32;
 const REFUSED: i32 = EditOutcome::Refused as i32;
 

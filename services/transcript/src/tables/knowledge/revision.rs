@@ -10,7 +10,7 @@ use super::{
     items,
     stamp::{self, Owed},
 };
-use crate::{db::Connection, error::Result};
+use crate::{db::Connection, error::Result, tables::recall::ticks};
 
 #[must_use = "nothing is settled until it is finished"]
 pub(crate) struct Revision<'a> {
@@ -18,6 +18,7 @@ pub(crate) struct Revision<'a> {
     stamp: KnowledgeStamp,
     touched: BTreeSet<String>,
     has_erased: bool,
+    has_erased_edits: bool,
 }
 
 impl<'a> Revision<'a> {
@@ -25,7 +26,13 @@ impl<'a> Revision<'a> {
     pub(crate) async fn begin(db: &mut Connection, profile: &'a ProfileName) -> Result<Self> {
         let mut stamp = stamp::lock(db, profile).await?;
         stamp.revision += 1;
-        Ok(Self { profile, stamp, touched: BTreeSet::new(), has_erased: false })
+        Ok(Self {
+            profile,
+            stamp,
+            touched: BTreeSet::new(),
+            has_erased: false,
+            has_erased_edits: false,
+        })
     }
 
     pub(crate) fn number(&self) -> u64 {
@@ -56,6 +63,12 @@ impl<'a> Revision<'a> {
         self.has_erased = true;
     }
 
+    /// And it was in an edit.
+    pub(crate) fn erases_edits(&mut self) {
+        self.erases();
+        self.has_erased_edits = true;
+    }
+
     /// And it was part of a message that stays.
     pub(crate) fn redacts(&mut self) {
         self.erases();
@@ -68,6 +81,7 @@ impl<'a> Revision<'a> {
             items::settle(db, self.profile, item_key, self.stamp.revision).await?;
         }
         if self.has_erased {
+            ticks::erased(db, self.profile, self.has_erased_edits).await?;
             stamp::owe(db, self.profile, Owed { in_pages: 1, in_index: 0 }).await?;
         }
         if self.touched.is_empty() && !self.has_erased {

@@ -7,11 +7,7 @@ mod question;
 mod sentences;
 mod wording;
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
 use afterword_kit::{
     Error, Reason, Result, pool,
@@ -20,7 +16,7 @@ use afterword_kit::{
 use afterword_knowledge::words::{roots, say_the_same};
 use afterword_proto::{
     internal::v1::{EditRecord, Item, MessageRecord, Proposal, start::Review},
-    v1::{EditAction, EditOutcome, EditReason, Memory, Part, Role, Skill, Visibility},
+    v1::{EditAction, EditOutcome, EditReason, Memory, Part, RecallKind, Role, Skill, Visibility},
 };
 
 use self::{
@@ -28,17 +24,14 @@ use self::{
     question::Question,
 };
 use super::Window;
-use crate::{
-    context::Context,
-    knowledge::{Having, Items},
-};
+use crate::{context::Context, knowledge::Items};
 
 /// Tells the model that reads the memory whose "I" it is.
 const FRAME: &str = "The user said: ";
 /// Memories that a new statement is compared with.
 const MAX_RIVALS: usize = 3;
 /// Stored items among which those, or a skill of the same name, are looked for.
-const MAX_NEIGHBOURS: u32 = 32;
+const MAX_NEIGHBOURS: usize = 32;
 /// Messages whose leads are found in one go on the pool.
 const BATCH: usize = 256;
 
@@ -150,8 +143,24 @@ impl Sorter<'_> {
 
     /// Adds a statement, or puts it in the place of the memory that it outdates.
     async fn remember(&mut self, window: &mut Window<'_>, statement: Statement) -> Result<()> {
-        let (mut action, mut base) = (EditAction::Add, Memory::default());
-        for rival in self.rivals(&statement).await? {
+        let (sentence, own) =
+            (format!("Sentence: \"{}\"", cut(&statement.text, 600)), &self.context.policy.project);
+        let is_local = !own.is_empty()
+            && consult(window, &question::SCOPE, sentence.clone()).await? == "project";
+        let (mut action, mut base) = (
+            EditAction::Add,
+            Memory {
+                project: if is_local { own.clone() } else { String::new() },
+                ..Memory::default()
+            },
+        );
+        // What holds in one project outdates nothing that holds everywhere.
+        for rival in self
+            .rivals(&statement)
+            .await?
+            .into_iter()
+            .filter(|rival| !(is_local && rival.project.is_empty()))
+        {
             let earlier = rival.content.trim_start_matches(FRAME);
             let input =
                 format!("Earlier: \"{}\"\nLater: \"{}\"", preview(earlier, 600), statement.text);
@@ -161,7 +170,16 @@ impl Sorter<'_> {
             }
         }
         let (base_version, content) = (base.version, format!("{FRAME}{}", statement.text));
-        self.propose(action, Memory { content, ..base }.into(), base_version, statement.text).await
+        let when = consult(window, &question::WHEN, sentence.clone()).await?;
+        let pinned = base.pinned || consult(window, &question::REACH, sentence).await? == "always";
+
+        self.propose(
+            action,
+            Memory { content, pinned, when, ..base }.into(),
+            base_version,
+            statement.text,
+        )
+        .await
     }
 
     /// The model often takes two facts for a contradiction, so it is asked only if the user speaks of a
@@ -171,7 +189,7 @@ impl Sorter<'_> {
             return Ok(Vec::new());
         }
         let said = roots(&statement.text);
-        let memories = self.known(Item::MEMORIES, Having::Any, &said).await?.memories;
+        let memories = self.known(RecallKind::Memory, &statement.text).await?.memories;
         if memories.iter().any(|memory| say_the_same(&memory.content, &statement.text)) {
             return Ok(Vec::new());
         }
@@ -191,18 +209,9 @@ impl Sorter<'_> {
         Ok(rivals.into_iter().take(MAX_RIVALS).map(|(_, memory)| memory.clone()).collect())
     }
 
-    /// The stored items that have the most of some roots, and what the review would make of those and add to them.
-    async fn known(
-        &self,
-        key_prefix: &str,
-        having: Having,
-        roots: &BTreeSet<String>,
-    ) -> Result<Items> {
-        let stored = self
-            .context
-            .knowledge()
-            .find(key_prefix, having, roots.iter().cloned(), MAX_NEIGHBOURS)
-            .await?;
+    /// The stored items nearest to a text, and what the review would make of those and add to them.
+    async fn known(&self, kind: RecallKind, text: &str) -> Result<Items> {
+        let stored = self.context.knowledge().nearest(&[kind], text, MAX_NEIGHBOURS).await?;
         Ok(stored.iter().rev().chain(&self.applied).collect())
     }
 
@@ -237,7 +246,7 @@ impl Sorter<'_> {
             .filter(|_| procedure.text.len() > 1000)
             .map_or(&*procedure.text, |(start, _)| start);
 
-        let alike = self.known(Item::SKILLS, Having::All, &roots(&name)).await?.skills;
+        let alike = self.known(RecallKind::Skill, &title).await?.skills;
         let namesake =
             alike.iter().find(|skill| skill.name == name || say_the_same(&skill.name, &name));
         let namesake = namesake.map_or(&name, |skill| &skill.name);
@@ -314,4 +323,12 @@ impl Sorter<'_> {
                        `response_format` with a schema, or set the model's `review_mode` to `tools`";
         Err(Error::new(Reason::ModelRejected, message))
     }
+}
+
+/// Asks what a memory can do without. So an answer that is cut or unreadable is none, and no failure.
+async fn consult(window: &mut Window<'_>, question: &Question, input: String) -> Result<String> {
+    let reply = window.ask(&question.request(input)).await?;
+    Ok(reply
+        .and_then(|reply| question.read(&Part::joined_text(&reply.message.parts)))
+        .unwrap_or_default())
 }

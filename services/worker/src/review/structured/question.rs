@@ -21,6 +21,9 @@ questions! {
     FOCUS = "focus.json";
     OUTDATED = "outdated.json";
     TITLE = "title.json";
+    WHEN = "when.json";
+    REACH = "reach.json";
+    SCOPE = "scope.json";
 }
 
 #[derive(Deserialize)]
@@ -80,7 +83,7 @@ mod tests {
 
     #[test]
     fn every_example_is_an_answer_that_the_review_can_read() {
-        for question in [&KIND, &FOCUS, &OUTDATED, &TITLE] {
+        for question in [&KIND, &FOCUS, &OUTDATED, &TITLE, &WHEN, &REACH, &SCOPE] {
             let entries = question.request(String::new()).entries;
             let answers = entries.iter().filter_map(|entry| match entry {
                 Entry::Reply(blocks) => match &blocks[..] {

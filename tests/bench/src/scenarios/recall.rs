@@ -1,0 +1,151 @@
+//! What recall costs with the real embedder: a query at size, its memory, and a turn beside the indexer.
+
+use std::time::Duration;
+
+use afterword_proto::v1::{knowledge_service_client::KnowledgeServiceClient, *};
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    frontend::{Frontend, for_each},
+    lab::Lab,
+    meter::Meter,
+    rows::Figure,
+    server::{Server, Site},
+};
+
+const MESSAGES_EACH: usize = 100;
+/// About as many tokens as a question has.
+const QUERY_BYTES: usize = 60;
+
+/// With the default model, which is downloaded into the developer's cache if need be.
+fn with_embedder(mut site: Site) -> Result<Site> {
+    let is_passed_on = |name: &str| {
+        name.starts_with("HF_")
+            || name.starts_with("SSL_CERT_")
+            || name.to_lowercase().ends_with("_proxy")
+    };
+    let home = std::env::home_dir().context("no home directory")?.join(".cache/huggingface");
+    site.settings.extend([
+        ("AFTERWORD_RECALL__MODEL".into(), "all-MiniLM-L6-v2".into()),
+        ("HF_HOME".into(), home.display().to_string()),
+    ]);
+    site.settings.extend(std::env::vars().filter(|(name, _)| is_passed_on(name)));
+    Ok(site)
+}
+
+async fn recall(frontend: &Frontend, query: &str) -> Result<RecallResponse> {
+    let request = RecallRequest { query: query.into(), ..Default::default() };
+    Ok(KnowledgeServiceClient::new(frontend.link()).recall(request).await?.into_inner())
+}
+
+async fn until(frontend: &Frontend, holds: impl Fn(u64) -> bool) -> Result<()> {
+    loop {
+        let found = recall(frontend, "").await?;
+        if found.by_meaning && holds(found.index_pending) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn fill(lab: &Lab, frontend: &Frontend, messages: usize, memories: usize) -> Result<()> {
+    for_each(messages / MESSAGES_EACH, async |number| {
+        frontend.import(lab.corpus.span(number * MESSAGES_EACH, MESSAGES_EACH)).await
+    })
+    .await?;
+    for_each(memories, async |number| {
+        let request = PutMemoryRequest {
+            content: lab.corpus.message(number)[100..].to_owned(),
+            ..Default::default()
+        };
+        Ok(KnowledgeServiceClient::new(frontend.link()).put_memory(request).await.map(drop)?)
+    })
+    .await?;
+    frontend.await_index().await
+}
+
+/// Embedding so many texts would take over an hour. So one is embedded, and every row is given a copy of its vector,
+/// which costs a query the same.
+async fn embedded(lab: &Lab, messages: usize, memories: usize) -> Result<Server> {
+    let server = with_embedder(lab.site(&lab.model).await?)?.start().await?;
+    let frontend = server.connect().await?;
+    frontend.import(lab.corpus.span(0, 1)).await?;
+    until(&frontend, |pending| pending == 0).await?;
+    drop(frontend);
+    let mut site = server.stop().await?;
+    site.settings.clear();
+    let server = site.start().await?;
+    fill(lab, &server.connect().await?, messages, memories).await?;
+    let site = server.stop().await?;
+    rusqlite::Connection::open(site.profile_file())?.execute_batch(COPY_VECTORS)?;
+    with_embedder(site)?.start().await
+}
+
+const COPY_VECTORS: &str = "
+    INSERT OR IGNORE INTO message_vectors SELECT message_key, 'default', 0, (SELECT vector FROM message_vectors) FROM messages;
+    INSERT INTO edit_vectors SELECT edit_id, 'default', 0, (SELECT vector FROM message_vectors), x'' FROM items;
+    UPDATE sessions SET embedded_through = last_position;
+    UPDATE items SET unembedded = 0";
+
+pub(super) async fn at_size(lab: &Lab) -> Result<Vec<Figure>> {
+    let (mut cpu_ms, mut memory) = (Vec::new(), 0.0);
+    for scale in [lab.size(100, 1), lab.size(1000, 2)] {
+        let server = embedded(lab, 100 * scale, 30 * scale).await?;
+        let (frontend, before) =
+            (server.connect().await?, server.processes().proportional_bytes()?);
+        let first = recall(&frontend, lab.corpus.message(0)).await?;
+        ensure!(
+            first.by_meaning && first.index_pending == 0,
+            "{} texts have no vector",
+            first.index_pending
+        );
+        let mut meter = Meter::start(server.processes())?;
+        for number in 0..lab.size(101, 2) {
+            let query = &lab.corpus.message(number)[..QUERY_BYTES];
+            let hits = meter.time(recall(&frontend, query)).await?.hits;
+            ensure!(hits.len() == 10, "a query has {} hits", hits.len());
+        }
+        cpu_ms.push(meter.finish("recall-cpu")?.cpu_ms.context("no CPU time")?);
+        memory = server.processes().proportional_bytes()? - before;
+    }
+    Ok(vec![
+        Figure::new("recall-cpu", cpu_ms[1]),
+        Figure::new("recall-growth", cpu_ms[1] / cpu_ms[0]),
+        Figure::new("recall-memory", memory),
+    ])
+}
+
+/// Each server has a backlog of messages. The two cannot take turns, since one's embedder would burden both.
+pub(super) async fn beside_the_indexer(lab: &Lab) -> Result<Figure> {
+    let mut ratios = Vec::new();
+    for _ in 0..lab.size(5, 1) {
+        let mut medians = Vec::new();
+        for embeds in [false, true] {
+            let site = lab.site(&lab.model).await?;
+            let server = if embeds { with_embedder(site)? } else { site }.start().await?;
+            let (frontend, backlog) = (server.connect().await?, lab.size(5_000, 2_000));
+            fill(lab, &frontend, backlog, 20).await?;
+            if embeds {
+                until(&frontend, |pending| pending < backlog as u64).await?;
+            }
+            let mut meter = Meter::start(server.processes())?;
+            for _ in 0..lab.size(30, 1) {
+                let mut chat = frontend.create().await?;
+                chat.turn(lab.corpus.prompt(0)).await?;
+                for turn in 1..10 {
+                    meter.time(chat.turn(lab.corpus.prompt(turn))).await?;
+                }
+            }
+            ensure!(
+                !embeds || recall(&frontend, "").await?.index_pending > 0,
+                "the embedder was idle"
+            );
+            medians.push(meter.finish("recall-turn")?.value);
+        }
+        ratios.push(
+            Figure::new("recall-turn", medians[1] / medians[0])
+                .with_note(format!("From {:.2} ms to {:.2} ms", medians[0], medians[1])),
+        );
+    }
+    crate::meter::median_figure(ratios)
+}
