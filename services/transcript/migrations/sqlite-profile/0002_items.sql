@@ -106,7 +106,8 @@ ALTER TABLE knowledge ADD COLUMN embedder INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN changed_in INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN embedded_through INTEGER NOT NULL DEFAULT 0;
 
-CREATE INDEX sessions_by_change ON sessions (profile, changed_in);
+-- The condition keeps the planner from taking this for a way through all sessions.
+CREATE INDEX sessions_by_change ON sessions (profile, changed_in) WHERE changed_in <> 0;
 CREATE INDEX sessions_to_embed ON sessions (profile, updated_at) WHERE embedded_through < last_position;
 
 -- Vectors are derived, and no conversation's commit writes one.

@@ -26,6 +26,15 @@ pub(crate) enum Connection {
 }
 
 impl Connection {
+    /// To follow a table's name, where a statement's cost depends on one index. SQLite has no statistics, and takes a
+    /// profile for a handful of rows, so it would as soon read them all. Told this, it fails rather than do so.
+    pub(crate) fn by_index(&self, index: &'static str) -> String {
+        match self {
+            Self::Sqlite(_) => format!("INDEXED BY {index}"),
+            Self::Postgres(_) | Self::PostgresTransaction(_) => String::new(),
+        }
+    }
+
     pub(crate) async fn commit(mut self) -> Result<()> {
         match self {
             Self::PostgresTransaction(transaction) => Ok(transaction.commit().await?),

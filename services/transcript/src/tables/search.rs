@@ -34,8 +34,10 @@ pub(crate) async fn behind(
     db: &mut Connection,
     profile: &ProfileName,
 ) -> Result<Vec<(SessionKey, u64)>> {
-    let sql = "SELECT session_key, last_position FROM sessions
-               WHERE profile = $1 AND indexed_through < last_position";
+    let sql = format!(
+        "SELECT session_key, last_position FROM sessions {} WHERE profile = $1 AND indexed_through < last_position",
+        db.by_index("sessions_to_index")
+    );
     let rows = Sql::new(sql).bind(profile).all(db).await?;
     rows.iter().map(|row| Ok((SessionKey::read(row)?, row.get("last_position")?))).collect()
 }
@@ -135,10 +137,13 @@ pub(crate) async fn find_also_unindexed(
     // Whatever is older than a full page of the index belongs on a later page.
     let floor = items.last().filter(|_| more).map_or(i64::MIN, |(key, _)| *key);
     let (query, mut hits) = (Query::new(&request.query), BTreeMap::from_iter(items));
-    let sql = "SELECT m.*, s.session_id, s.detail FROM sessions s CROSS JOIN messages m
-               WHERE s.profile = $1 AND s.indexed_through < s.last_position AND ($2 = '' OR s.session_id = $2)
-                   AND m.session_key = s.session_key AND m.position > s.indexed_through
-                   AND m.rewound_by IS NULL AND m.message_key + 0 > $3 AND m.message_key + 0 < $4";
+    let sql = format!(
+        "SELECT m.*, s.session_id, s.detail FROM sessions s {} CROSS JOIN messages m
+         WHERE s.profile = $1 AND s.indexed_through < s.last_position AND ($2 = '' OR s.session_id = $2)
+           AND m.session_key = s.session_key AND m.position > s.indexed_through
+           AND m.rewound_by IS NULL AND m.message_key + 0 > $3 AND m.message_key + 0 < $4",
+        db.by_index("sessions_to_index")
+    );
     let sql = Sql::new(sql).bind(profile).bind(&request.session_id).bind(floor);
     let add = |row: &Row| {
         let message = messages::record(row)?;

@@ -130,7 +130,10 @@ pub(crate) async fn with_open_runs(
     db: &mut Connection,
     profile: &ProfileName,
 ) -> Result<Vec<(String, Option<String>)>> {
-    let sql = "SELECT session_id, owner FROM sessions WHERE profile = $1 AND has_open_runs = 1";
+    let sql = format!(
+        "SELECT session_id, owner FROM sessions {} WHERE profile = $1 AND has_open_runs = 1",
+        db.by_index("sessions_with_open_runs")
+    );
     let rows = Sql::new(sql).bind(profile).all(db).await?;
     rows.iter().map(|row| Ok((row.get("session_id")?, row.get("owner")?))).collect()
 }

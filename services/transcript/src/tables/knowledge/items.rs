@@ -108,7 +108,8 @@ fn priority(memory: &Memory) -> u32 {
 
 pub(crate) async fn pinned(db: &mut Connection, profile: &ProfileName) -> Result<u64> {
     let sql = format!(
-        "SELECT COUNT(*) AS count FROM items i WHERE i.profile = $1 AND {MEMORIES} AND priority = {PINNED}"
+        "SELECT COUNT(*) AS count FROM items i {} WHERE i.profile = $1 AND {MEMORIES} AND priority = {PINNED}",
+        db.by_index("memories_by_rank")
     );
     Sql::new(sql).bind(profile).one(db).await?.get("count")
 }
@@ -188,34 +189,47 @@ pub(crate) async fn rank_memories(
 ) -> Result<RankMemoriesResponse> {
     let RankMemoriesRequest { snapshot, made_after, max_bytes, bytes_per_memory, .. } = *request;
     let weight = |memory: &Memory| memory.content.len() as u64 + bytes_per_memory;
-    let in_scope = "(i.project = '' OR i.project = $3)";
-    // Each with whether it gives them in their order, so that reading can stop when the room is full.
+
+    let current = "(i.project = '' OR i.project = $3) AND e.edit_id = i.edit_id";
+    // Each is an index, a condition and an order. Where there is an order, reading stops when the room is full.
     let reads = match made_after {
-        None => vec![
+        None => [
             (
+                "changed_memories",
                 format!(
                     "i.made_in > $2 AND i.began_in < i.made_in AND $3 = $3 AND e.edit_id = {}",
                     at_snapshot("$2")
                 ),
-                false,
+                "",
             ),
             (
-                format!(
-                    "i.made_in + 0 <= $2 AND {in_scope} AND e.edit_id = i.edit_id
-                      ORDER BY i.priority DESC, i.made_in DESC, i.item_key DESC"
-                ),
-                true,
+                "memories_by_rank",
+                format!("i.made_in + 0 <= $2 AND {current}"),
+                "ORDER BY i.priority DESC, i.made_in DESC, i.item_key DESC",
             ),
         ],
-        Some(_) => vec![
-(format!("i.priority = {PINNED} AND i.made_in > $2 AND {in_scope} AND e.edit_id = i.edit_id ORDER BY i.made_in DESC, i.item_key DESC"), true),
-(format!("i.revision > $2 AND i.made_in + 0 > $2 AND i.priority + 0 <> {PINNED} AND {in_scope}
-          AND e.edit_id = i.edit_id ORDER BY i.revision DESC, i.item_key DESC"), true)], };
+        Some(_) => [
+            (
+                "memories_by_rank",
+                format!("i.priority = {PINNED} AND i.made_in > $2 AND {current}"),
+                "ORDER BY i.made_in DESC, i.item_key DESC",
+            ),
+            (
+                "items_by_revision",
+                format!(
+                    "i.revision > $2 AND i.made_in + 0 > $2 AND i.priority + 0 <> {PINNED} AND {current}"
+                ),
+                "ORDER BY i.revision DESC, i.item_key DESC",
+            ),
+        ],
+    };
     let (mut ranked, mut is_cut) = (Vec::new(), false);
-    for (rest, is_in_order) in reads {
+    for (index, condition, order) in reads {
+        let is_in_order = !order.is_empty();
         let sql = Sql::new(format!(
-            "SELECT e.*, 0 AS withdrawn FROM items i CROSS JOIN edits e
-             WHERE i.profile = $1 AND {MEMORIES} AND {rest} LIMIT $4"
+            "SELECT e.*, 0 AS withdrawn FROM items i {} CROSS JOIN edits e
+             WHERE i.profile = $1 AND {MEMORIES} AND {condition} {order} LIMIT $4",
+            db.by_index(index)
         ));
         let limit = if is_in_order { max_bytes / (bytes_per_memory + 1) + 1 } else { u64::MAX };
         let sql = sql

@@ -102,12 +102,15 @@ pub(crate) async fn sessions(
     profile: &ProfileName,
     since: Option<u64>,
 ) -> Result<Vec<SessionState>> {
-    let select = "SELECT session_key, session_id, instance_id, rewritten_at, last_position, updated_at, detail
-                  FROM sessions WHERE profile = $1";
+    let [all, changed, unindexed] = ["sessions_by_activity", "sessions_by_change", "sessions_to_index"].map(|index| {
+ format!(
+            "SELECT session_key, session_id, instance_id, rewritten_at, last_position, updated_at, detail
+             FROM sessions {} WHERE profile = $1",
+            db.by_index(index)) });
     let sql = match since {
-        None => Sql::new(format!("{select} ORDER BY updated_at")).bind(profile),
+        None => Sql::new(format!("{all} ORDER BY updated_at")).bind(profile),
         Some(tick) => Sql::new(format!(
-            "{select} AND changed_in > $2 UNION {select} AND indexed_through < last_position"
+            "{changed} AND changed_in <> 0 AND changed_in > $2 UNION {unindexed} AND indexed_through < last_position"
         ))
         .bind(profile)
         .bind(tick),

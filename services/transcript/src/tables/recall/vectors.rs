@@ -38,9 +38,11 @@ enum Owners {
 
 /// Items first, and then the messages of the most recently active session that has any.
 pub(crate) async fn wanted(db: &mut Connection, profile: &ProfileName) -> Result<Option<Batch>> {
-    let sql =
-        "SELECT e.*, 0 AS withdrawn, i.revision AS item_revision FROM items i CROSS JOIN edits e
-               WHERE i.profile = $1 AND i.unembedded = 1 AND e.edit_id = i.edit_id LIMIT $2";
+    let sql = format!(
+        "SELECT e.*, 0 AS withdrawn, i.revision AS item_revision FROM items i {} CROSS JOIN edits e
+         WHERE i.profile = $1 AND i.unembedded = 1 AND e.edit_id = i.edit_id LIMIT $2",
+        db.by_index("items_to_embed")
+    );
     let (mut texts, mut owners) = (Vec::new(), Vec::new());
     for row in Sql::new(sql).bind(profile).bind(BATCH).all(db).await? {
         let edit = items::record(&row, true)?;
