@@ -2,6 +2,7 @@
 //!
 //! A text becomes a [`Bag`] of keys and goes on a [`Shelf`]. [`rank`] scores a [`Query`] against some shelves.
 
+mod bm25;
 mod keys;
 mod rank;
 mod shelf;

@@ -4,11 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use afterword_kit::steps;
 
-use super::{Passage, Query, Shelf, shelf::Slot};
+use super::{Passage, Query, Shelf, bm25};
 
-/// BM25's constants. Length counts for less than it usually does, since a longer message mostly says more.
-const K1: f32 = 1.2;
-const B: f32 = 0.4;
 /// The share of a score that is that of the best passage of its session, which says what the session is about.
 const SESSION_SHARE: f32 = 0.25;
 /// Less than this, with no word in common, is no hit however little else there is.
@@ -28,19 +25,17 @@ pub fn rank<'a, T>(
     admits: impl Fn(&T) -> bool,
     limit: usize,
 ) -> (Vec<Hit<'a, T>>, bool) {
-    let slots = shelves.iter().flat_map(|shelf| &shelf.slots);
-    let admitted =
-        slots.zip(bm25(shelves, query).into_iter().flatten()).filter_map(|(slot, words)| {
-            let passage = slot.passage.as_ref().filter(|passage| admits(&passage.origin))?;
+    let mut admitted = Vec::with_capacity(shelves.iter().map(|shelf| shelf.count()).sum());
+    for (shelf, scores) in shelves.iter().zip(bm25::scores(shelves, query)) {
+        for (passage, words) in shelf.passages.iter().zip(scores) {
+            let Some(passage) = passage.as_ref().filter(|passage| admits(&passage.origin)) else {
+                continue;
+            };
             steps::take(1);
-            let cosine = query
-                .vector
-                .as_ref()
-                .zip(passage.vector.as_ref())
-                .map(|(query, own)| query.cosine(own));
-            Some((passage, words, cosine))
-        });
-    let admitted: Vec<_> = admitted.collect();
+            let vectors = query.vector.as_ref().zip(passage.vector.as_ref());
+            admitted.push((passage, words, vectors.map(|(query, own)| query.cosine(own))));
+        }
+    }
     let by_words = standardiser(admitted.iter().map(|(_, words, _)| *words));
     let by_meaning = standardiser(admitted.iter().filter_map(|(_, _, cosine)| *cosine));
     let found = admitted
@@ -55,90 +50,19 @@ pub fn rank<'a, T>(
 }
 
 fn with_sessions<T>(mut hits: Vec<Hit<'_, T>>) -> Vec<Hit<'_, T>> {
-    let is_same_session = |a: &Hit<'_, T>, b: &Hit<'_, T>| a.passage.session == b.passage.session;
-    let mut tops = HashMap::new();
-    for run in hits.chunk_by(is_same_session) {
-        let top = tops.entry(run[0].passage.session).or_insert(f32::MIN);
-        *top = run.iter().map(|hit| hit.score).fold(*top, f32::max);
+    let (mut tops, mut runs) = (HashMap::new(), Vec::new());
+    for run in hits.chunk_by_mut(|a, b| a.passage.session == b.passage.session) {
+        if let Some(session) = run[0].passage.session {
+            let top = tops.entry(session).or_insert(f32::MIN);
+            *top = run.iter().map(|hit| hit.score).fold(*top, f32::max);
+            runs.push((session, run));
+        }
     }
-    for run in hits.chunk_by_mut(is_same_session).filter(|run| run[0].passage.session.is_some()) {
-        let top = tops[&run[0].passage.session];
+    for (session, run) in runs {
+        let top = tops[&session];
         run.iter_mut().for_each(|hit| hit.score += SESSION_SHARE * (top - hit.score));
     }
     hits
-}
-
-/// By shelf and slot. How rare a word is, is judged over all the shelves.
-fn bm25<T>(shelves: &[&Shelf<T>], query: &Query) -> Vec<Vec<f32>> {
-    let languages: Vec<_> = shelves.iter().flat_map(|shelf| &shelf.languages).copied().collect();
-    let total = shelves.iter().map(|shelf| shelf.passages().count()).sum::<usize>() as f32;
-    let mut tallies: Vec<_> = shelves.iter().map(|shelf| Tally::new(shelf)).collect();
-    for keys in query.keys(&languages) {
-        let having = tallies.iter_mut().map(|tally| tally.count(&keys)).sum::<usize>() as f32;
-        let rarity = (1.0 + (total - having + 0.5) / (having + 0.5)).ln();
-        tallies.iter_mut().for_each(|tally| tally.score(rarity));
-    }
-    tallies.into_iter().map(|tally| tally.scores).collect()
-}
-
-/// One shelf's scores so far, by slot, and how often its passages have the word at hand.
-struct Tally<'a, T> {
-    shelf: &'a Shelf<T>,
-    scores: Vec<f32>,
-    /// How much of a word a passage needs for half of all that the word can give. A long one needs more.
-    damping: Vec<f32>,
-    counts: Vec<f32>,
-    /// The slots whose count is not zero.
-    counted: Vec<usize>,
-}
-
-impl<'a, T> Tally<'a, T> {
-    fn new(shelf: &'a Shelf<T>) -> Self {
-        let length = |slot: &Slot<T>| {
-            let borrowed =
-                shelf.around(slot).map(|(other, weight)| weight * shelf.slots[other].length as f32);
-            slot.passage.as_ref().map_or(0.0, |_| slot.length as f32 + borrowed.sum::<f32>())
-        };
-        let mut damping: Vec<_> = shelf.slots.iter().map(length).collect();
-        let sum = damping.iter().copied().map(f64::from).sum::<f64>();
-        let mean = narrow(sum / shelf.passages().count().max(1) as f64).max(1.0);
-        damping.iter_mut().for_each(|length| *length = K1 * (1.0 - B + B * *length / mean));
-        let zeros = vec![0.0; damping.len()];
-        Self { shelf, scores: zeros.clone(), damping, counts: zeros, counted: Vec::new() }
-    }
-
-    /// Counts a word that has these keys, and returns how many passages have it or borrow it.
-    fn count(&mut self, keys: &[u64]) -> usize {
-        let mut own: Vec<_> = keys.iter().flat_map(|key| self.shelf.having(*key)).collect();
-        steps::take(own.len());
-        // A text may have the word under two languages.
-        own.sort_by_key(|(slot, count)| (*slot, std::cmp::Reverse(*count)));
-        own.dedup_by_key(|(slot, _)| *slot);
-        for (index, count) in own {
-            let (shelf, slot) = (self.shelf, &self.shelf.slots[index]);
-            if slot.passage.is_some() {
-                self.add(index, count as f32);
-                shelf
-                    .around(slot)
-                    .for_each(|(other, weight)| self.add(other, weight * count as f32));
-            }
-        }
-        self.counted.len()
-    }
-
-    fn add(&mut self, slot: usize, count: f32) {
-        if self.counts[slot] == 0.0 {
-            self.counted.push(slot);
-        }
-        self.counts[slot] += count;
-    }
-
-    fn score(&mut self, rarity: f32) {
-        for slot in self.counted.drain(..) {
-            let count = std::mem::take(&mut self.counts[slot]);
-            self.scores[slot] += rarity * count * (K1 + 1.0) / (count + self.damping[slot]);
-        }
-    }
 }
 
 /// Gives a value's distance from the mean of `values`, in their standard deviations.
@@ -182,6 +106,10 @@ fn best<T>(mut rest: Vec<Hit<'_, T>>, limit: usize) -> (Vec<Hit<'_, T>>, bool) {
                 false => crowded_out.push(hit),
             }
         }
+        if chosen.len() == limit {
+            more |= rest.iter().any(|hit| !seen.contains(&hit.passage.identity));
+            rest.clear();
+        }
         // A session with enough to fill the hits alone has nothing more to add.
         let before = rest.len();
         rest.retain(|hit| !seen.contains(&hit.passage.identity));
@@ -206,7 +134,7 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::recall::{Bag, Vector};
+    use crate::recall::{Bag, Place, Vector};
 
     /// Each session is its messages in order.
     fn shelf(sessions: &[Vec<String>]) -> Shelf<String> {
@@ -245,6 +173,18 @@ mod tests {
         let sessions =
             [&["heat heat heat"; 500][..], &["We decided on a heat pump for the old house."]];
         assert!(found(&sessions, "heat", 10).iter().any(|text| text.contains("decided")));
+    }
+
+    #[test]
+    fn a_removed_session_leaves_no_trace_in_the_scores() {
+        let [kept, gone] =
+            [["tea and rice", "more tea"], ["tea", "a long talk about tea and other things"]]
+                .map(|texts| Vec::from(texts.map(String::from)));
+        let (mut worn, fresh) = (shelf(&[kept.clone(), gone]), shelf(&[kept]));
+        [2, 3].into_iter().for_each(|place| worn.remove(Place(place)));
+        let scores = |shelf| bm25::scores(&[shelf], &Query::new("tea", None)).concat();
+        assert_eq!(scores(&worn), [scores(&fresh), vec![0.0; 2]].concat());
+        assert_eq!(worn.without_vectors(), 2);
     }
 
     #[test]

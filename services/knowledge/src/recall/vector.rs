@@ -34,9 +34,14 @@ impl Vector {
     }
 
     pub(super) fn cosine(&self, other: &Self) -> f32 {
-        let products =
-            self.values.iter().zip(&other.values).map(|(a, b)| i32::from(*a) * i32::from(*b));
-        products.sum::<i32>() as f32 * self.scale * other.scale
+        let dot = |a: &[i8], b: &[i8]| -> i32 {
+            a.iter().zip(b).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum()
+        };
+        // In blocks of a known length, it compiles to vector instructions that are over twice as fast.
+        let ((own, own_rest), (others, others_rest)) =
+            (self.values.as_chunks::<32>(), other.values.as_chunks::<32>());
+        let blocks: i32 = own.iter().zip(others).map(|(a, b)| dot(a, b)).sum();
+        (blocks + dot(own_rest, others_rest)) as f32 * self.scale * other.scale
     }
 }
 
@@ -50,7 +55,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_stored_vector_keeps_its_cosines(pair in vec(vec(-1.0..1.0_f32, 384), 2)) {
+        fn a_stored_vector_keeps_its_cosines(pair in vec(vec(-1.0..1.0_f32, 400), 2)) {
             let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
             let [a, b] = [&pair[0], &pair[1]].map(|v| Vec::from_iter(v.iter().map(|x| x / dot(v, v).sqrt())));
             let stored = Vector::from_bytes(&Vector::new(&a).to_bytes()).unwrap();

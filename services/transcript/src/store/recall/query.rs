@@ -65,13 +65,10 @@ impl Store {
                 .chain(messages.iter().map(|messages| &messages.shelf))
                 .collect();
             let (hits, more) = rank(&shelves, &query, admits, limit);
-            let pending = shelves
-                .iter()
-                .flat_map(|shelf| shelf.passages())
-                .filter(|passage| has_model && passage.vector.is_none());
+            let pending = shelves.iter().map(|shelf| shelf.without_vectors());
             let found = v1::RecallResponse {
                 hits: Vec::new(),
-                index_pending: pending.count() as u64,
+                index_pending: if has_model { pending.sum::<usize>() as u64 } else { 0 },
                 by_meaning: has_model,
                 more,
             };
