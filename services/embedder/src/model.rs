@@ -145,13 +145,34 @@ fn thread(name: &'static str, begin: fn()) -> Result<ThreadPool> {
     builder.build().map_err(|error| Error(error.to_string()))
 }
 
-/// Only Linux gives each thread a priority of its own.
+/// Linux counts a core that runs only such a thread as idle, and gives it at once to any thread that wakes.
 fn give_way() {
-    if cfg!(target_os = "linux") {
-        let _ = rustix::process::nice(19);
+    use thread_priority::*;
+    #[cfg(target_os = "linux")]
+    let outcome = set_thread_priority_and_policy(
+        thread_native_id(),
+        ThreadPriority::Min,
+        ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle),
+    );
+    #[cfg(not(target_os = "linux"))]
+    let outcome = set_current_thread_priority(ThreadPriority::Min);
+    if let Err(error) = outcome {
+        tracing::warn!(%error, "cannot lower the embedder's priority");
     }
 }
 
 fn json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_slice(&std::fs::read(path).map_err(at(path))?).map_err(at(path))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use thread_priority::*;
+
+    #[test]
+    fn background_work_takes_only_idle_time() {
+        let policy =
+            super::thread("embed", super::give_way).unwrap().install(thread_schedule_policy);
+        assert_eq!(policy, Ok(ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle)));
+    }
 }
