@@ -88,7 +88,10 @@ pub(super) async fn more_memories(lab: &Lab) -> Result<Figure> {
     let model = Model::start(&lab.corpus, Pace::Ruled(learner))?;
     let mut pair = Vec::new();
     for memories in [lab.size(300, 3), lab.size(30_000, 30)] {
-        pair.push(knowing(lab, &model, memories).await?);
+        let (server, frontend) = knowing(lab, &model, memories).await?;
+        // A profile's first query reads its index, which `recall-cpu` tells the cost of.
+        frontend.create().await?.turn(lab.corpus.prompt(0)).await?;
+        pair.push((server, frontend));
     }
     let meters = pair.iter().map(|(server, _)| Meter::start(server.processes()));
     let mut meters = meters.collect::<Result<Vec<_>>>()?;
@@ -106,16 +109,21 @@ pub(super) async fn more_memories(lab: &Lab) -> Result<Figure> {
     Ok(ratio("learn-turn", cpu_ms))
 }
 
-/// The median of several reviews of each size, each of an imported session with facts of its own.
+/// The median of several reviews of each size, each of an imported session on a new server.
 pub(super) async fn longer_review(lab: &Lab) -> Result<Figure> {
     let model = Model::start(&lab.corpus, Pace::Ruled(learner))?;
     let mut medians = [0.0; 2];
     for (facts, median) in [lab.size(25, 1), lab.size(250, 2)].into_iter().zip(&mut medians) {
-        let (server, frontend) = knowing(lab, &model, 0).await?;
         let mut samples = Vec::new();
-        for round in 0..lab.size(7, 1) {
+        for _ in 0..lab.size(7, 1) {
+            let mut site = lab.site(&model).await?;
+            // A usual window. All of the longer conversation at once would cost more tokens than a review may use.
+            site.settings
+                .push(("AFTERWORD_MODELS__INSTANT__CONTEXT_WINDOW".into(), "200000".into()));
+            let server = site.start().await?;
+            let frontend = server.connect().await?;
             let text = |number: usize| match number % MESSAGES_PER_FACT {
-                0 => format!("I own {} hats.", number * 10 + round),
+                0 => format!("I own {number} hats."),
                 _ => lab.corpus.message(number).to_owned(),
             };
             let texts: Vec<_> = (0..facts * MESSAGES_PER_FACT).map(text).collect();

@@ -1,6 +1,6 @@
 //! What recall costs with the real embedder: a query at size, its memory, and a turn beside the indexer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use afterword_proto::v1::{knowledge_service_client::KnowledgeServiceClient, *};
 use anyhow::{Context, Result, ensure};
@@ -88,12 +88,14 @@ const COPY_VECTORS: &str = "
     UPDATE items SET unembedded = 0";
 
 pub(super) async fn at_size(lab: &Lab) -> Result<Vec<Figure>> {
-    let (mut cpu_ms, mut memory) = (Vec::new(), 0.0);
+    let (mut cpu_ms, mut memory, mut cold) = (Vec::new(), 0.0, Duration::ZERO);
     for scale in [lab.size(100, 1), lab.size(1000, 2)] {
         let server = embedded(lab, 100 * scale, 30 * scale).await?;
         let (frontend, before) =
             (server.connect().await?, server.processes().proportional_bytes()?);
+        let began = Instant::now();
         let first = recall(&frontend, lab.corpus.message(0)).await?;
+        cold = began.elapsed();
         ensure!(
             first.by_meaning && first.index_pending == 0,
             "{} texts have no vector",
@@ -109,7 +111,8 @@ pub(super) async fn at_size(lab: &Lab) -> Result<Vec<Figure>> {
         memory = server.processes().proportional_bytes()? - before;
     }
     Ok(vec![
-        Figure::new("recall-cpu", cpu_ms[1]),
+        Figure::new("recall-cpu", cpu_ms[1])
+            .with_note(format!("The first, which reads the index, takes {cold:.1?}")),
         Figure::new("recall-growth", cpu_ms[1] / cpu_ms[0]),
         Figure::new("recall-memory", memory),
     ])

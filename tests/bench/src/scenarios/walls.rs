@@ -117,12 +117,14 @@ pub(super) async fn beside_scans(lab: &Lab) -> Result<Figure> {
         };
         other.finish("other", other.rpc().submit(request).await?.into_inner().run_id).await
     };
+    // Made beforehand, since the probes share this thread.
+    let table = table(lab);
     turn().await?;
     let (at_rest, _) = slowest(&turn, idle(lab)).await?;
     let found = [
         ("skills", slowest(&turn, rewrite_a_skill(lab, &busy)).await?),
         ("reviews", slowest(&turn, review_long_lines(lab, &busy)).await?),
-        ("a file", Box::pin(slowest(&turn, learn_beside_a_file(lab, &busy))).await?),
+        ("a file", Box::pin(slowest(&turn, learn_beside_a_file(&busy, table))).await?),
     ];
     let each = found
         .map(|(name, (slowest, took))| format!("{} in {} of {name}", shown(slowest), shown(took)));
@@ -180,10 +182,14 @@ async fn review_long_lines(lab: &Lab, frontend: &Frontend) -> Result<()> {
     Ok(())
 }
 
-/// A turn with a `memory` call, in a session that has a table of 19 MB attached.
-async fn learn_beside_a_file(lab: &Lab, frontend: &Frontend) -> Result<()> {
+/// Of 19 MB.
+fn table(lab: &Lab) -> Vec<u8> {
     let row = |number: usize| format!("{number},{},{}.25\n", number * 7_919, number % 997);
-    let data = (0..lab.size(770_000, 100)).map(row).collect::<String>().into_bytes();
+    (0..lab.size(770_000, 100)).map(row).collect::<String>().into_bytes()
+}
+
+/// A turn with a `memory` call, in a session that has a table attached.
+async fn learn_beside_a_file(frontend: &Frontend, data: Vec<u8>) -> Result<()> {
     let parts = vec![Attachment { name: "table.csv".into(), data, ..Default::default() }.into()];
     let messages = vec![Message { role: Role::User.into(), parts, ..Default::default() }];
     let request = ImportSessionRequest { messages, ..Default::default() };
