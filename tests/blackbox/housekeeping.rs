@@ -24,6 +24,7 @@ async fn a_memory_is_searched_pinned_edited_and_deleted_by_its_handle() {
             && !listed.contains("bake")
     );
     assert!(run(&stack, &["recall", "honey", "--kind", "memory"]).await.contains("wasps"));
+    assert!(fail(&stack, &["recall", " "]).await.contains("the query is empty"));
 
     run(&stack, &["memory", "delete", id]).await;
     run(&stack, &["memory", "delete", "--erase", id]).await;

@@ -45,6 +45,19 @@ async fn a_question_finds_other_forms_of_its_words_and_whole_identifiers() {
 }
 
 #[tokio::test]
+async fn a_message_is_found_by_its_day_in_words_and_in_digits() {
+    let stack = start().await;
+    let api = stack.api().await;
+    for (text, month, date) in [("tea", 1, 15), ("rice", 4, 15), ("soup", 4, 16), ("milk", 11, 15)]
+    {
+        said_on(&api, text, day(month, date), &[text]).await;
+    }
+    for query in ["15 April 2026", "2026-04-15"] {
+        assert_eq!(api.recall(query).await[0], "rice", "{query}");
+    }
+}
+
+#[tokio::test]
 async fn filters_narrow_the_hits() {
     let stack = start().await;
     let api = stack.api().await;
@@ -96,6 +109,8 @@ async fn a_wrong_request_names_its_fault() {
         refused(know!(api, recall, RecallRequest { kinds: [9] }), Reason::InvalidField)
             .contains("kinds")
     );
+    let reversed = know!(api, recall, RecallRequest { after: day(5, 2), before: day(5, 1) });
+    assert!(refused(reversed, Reason::InvalidField).contains("later than `before`"));
 }
 
 #[tokio::test]

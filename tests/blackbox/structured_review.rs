@@ -18,7 +18,8 @@ async fn start_sorting(lasting: &'static [&'static str]) -> Stack {
             ("answer", _) => "no",
             ("earlier", _) => "outdated",
             ("topics", _) => "honey, stings",
-            ("needed", _) => "sometimes",
+            ("sort", _) if request.last_text().contains("allergic") => "medical",
+            ("sort", _) => "other",
             _ => "Brew tea",
         };
         Reply::text(&json!({field: answer}).to_string())
@@ -89,4 +90,12 @@ async fn a_model_that_ignores_the_schema_fails_the_review_rather_than_find_nothi
     let chat = stack.api().await.import("s", &["I keep bees."]).await;
     let (reason, message) = chat.failure(&chat.start_refine("").await).await;
     assert!(reason == "MODEL_REJECTED" && message.contains("review_mode"), "{message}");
+}
+
+#[tokio::test]
+async fn a_medical_fact_is_pinned() {
+    let stack = start_sorting(&["allergic"]).await;
+    let chat = stack.api().await.import("s", &["I am allergic to wasps."]).await;
+    chat.refine("").await;
+    assert!(chat.api.memories().await[0].pinned);
 }

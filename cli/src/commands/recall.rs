@@ -9,7 +9,7 @@ use afterword_kit::{
     text::{counted, preview},
     timestamp,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Remote;
 use crate::{
@@ -39,6 +39,7 @@ pub(super) async fn run(remote: &Remote, args: Recall) -> Result<()> {
 }
 
 pub(super) async fn print(remote: &Remote, request: RecallRequest) -> Result<()> {
+    ensure!(!request.query.trim().is_empty(), "the query is empty; say what to look for");
     let found = remote.client.call(request).await?;
     found.hits.iter().try_for_each(|hit| remote.output.item(hit, describe))?;
     if found.hits.is_empty() {

@@ -174,7 +174,7 @@ impl Trial<'_> {
         let (profile, session_id) = (|| MEMORIES.to_owned(), afterword_kit::new_id());
         let said = Message {
             role: Role::User.into(),
-            text: format!("Remember about me: {fact}"),
+            text: format!("About me: {fact}"),
             ..Message::default()
         };
         let import = ImportSessionRequest {

@@ -153,18 +153,21 @@ impl Bag {
         bag
     }
 
-    /// Has it be found by its day too, as in "what happened on 8 May 2023?".
+    /// Has it be found by its day too, as in "what happened on 8 May 2023?" or "2023-05-08".
     #[must_use]
     pub fn dated(mut self, micros: i64) -> Self {
         if let Ok(time) = Timestamp::from_microsecond(micros) {
-            for term in time
-                .to_zoned_datetime(TimeZone::UTC)
-                .strftime("%-d %B %Y")
-                .to_string()
+            let day = time.to_zoned_datetime(TimeZone::UTC).date();
+            let (in_words, in_digits) = (day.strftime("%-d %B %Y").to_string(), day.to_string());
+            let words = in_words
                 .split(' ')
-                .map(term)
-            {
-                self.counts.entry(ENGLISH.key(&Word { written: "", term })).or_insert(1);
+                .map(|word| ENGLISH.key(&Word { written: "", term: term(word) }));
+            let joints = pieces(&in_digits).filter_map(|piece| match piece {
+                Piece::Joint(key) => Some(key),
+                Piece::Word(_) => None,
+            });
+            for key in words.chain(joints) {
+                self.counts.entry(key).or_insert(1);
             }
         }
         self

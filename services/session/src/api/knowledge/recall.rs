@@ -1,6 +1,6 @@
 //! Recall, which the store ranks.
 
-use afterword_kit::{Error, Result, text::cut};
+use afterword_kit::{Error, Result, micros, text::cut};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
 use super::{Call, input};
@@ -18,6 +18,13 @@ pub(crate) async fn recall(call: Call, request: RecallRequest) -> Result<RecallR
                 "has one that is unspecified; leave it empty for all",
             ));
         }
+    }
+    if request
+        .after
+        .zip(request.before)
+        .is_some_and(|(after, before)| micros(after) > micros(before))
+    {
+        return Err(Error::invalid("after", "is later than `before`; swap the two"));
     }
     let limit = match request.limit {
         ..0 => return Err(Error::invalid("limit", "is negative; give 0 for the usual number")),

@@ -171,7 +171,12 @@ impl Sorter<'_> {
         }
         let (base_version, content) = (base.version, format!("{FRAME}{}", statement.text));
         let when = consult(window, &question::WHEN, sentence.clone()).await?;
-        let pinned = base.pinned || consult(window, &question::REACH, sentence).await? == "always";
+        // Asked outright whether a fact must always hold, a small model says so of most.
+        let pinned = base.pinned
+            || matches!(
+                &*consult(window, &question::REACH, sentence).await?,
+                "medical" | "instruction"
+            );
 
         self.propose(
             action,
