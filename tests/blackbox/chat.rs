@@ -201,7 +201,7 @@ async fn help_stores_no_session() {
     let stack = start().await;
     let terminal = Terminal::open(&stack, &[]).await;
     terminal.say("/help").await;
-    terminal.until("List this profile's memories").await;
+    terminal.until("List the commands").await;
     terminal.press(&["C-z"]).await;
     terminal.until("has not begun").await;
     assert!(fail(&stack, &["refine"]).await.contains("has no session yet"));

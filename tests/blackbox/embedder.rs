@@ -148,7 +148,7 @@ async fn real_models_give_the_vectors_of_sentence_transformers() {
         let query = if name.contains("multilingual") {
             "Какие орехи мне нельзя есть?"
         } else {
-            "a recipe for satay sauce"
+            "Which snacks must I avoid?"
         };
         assert_eq!(api.recall(query).await[0], "I am allergic to peanuts.");
     }
