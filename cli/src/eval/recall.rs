@@ -174,7 +174,8 @@ impl Trial<'_> {
         let (profile, session_id) = (|| MEMORIES.to_owned(), afterword_kit::new_id());
         let said = Message {
             role: Role::User.into(),
-            text: format!("About me: {fact}"),
+            // A structured review reads only what speaks of the user, which a fact in the third person does not.
+            text: format!("My background: {fact}"),
             ..Message::default()
         };
         let import = ImportSessionRequest {

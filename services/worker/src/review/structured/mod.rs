@@ -146,7 +146,10 @@ impl Sorter<'_> {
         let (sentence, own) =
             (format!("Sentence: \"{}\"", cut(&statement.text, 600)), &self.context.policy.project);
         let is_local = !own.is_empty()
-            && consult(window, &question::SCOPE, sentence.clone()).await? == "project";
+            && question::SCOPE
+                .read(&consult(window, &question::SCOPE, sentence.clone()).await?)
+                .as_deref()
+                == Some("project");
         let (mut action, mut base) = (
             EditAction::Add,
             Memory {
@@ -170,13 +173,11 @@ impl Sorter<'_> {
             }
         }
         let (base_version, content) = (base.version, format!("{FRAME}{}", statement.text));
-        let when = consult(window, &question::WHEN, sentence.clone()).await?;
+        let when =
+            question::WHEN.read_list(&consult(window, &question::WHEN, sentence.clone()).await?);
         // Asked outright whether a fact must always hold, a small model says so of most.
-        let pinned = base.pinned
-            || matches!(
-                &*consult(window, &question::REACH, sentence).await?,
-                "medical" | "instruction"
-            );
+        let reach = question::REACH.read(&consult(window, &question::REACH, sentence).await?);
+        let pinned = base.pinned || matches!(reach.as_deref(), Some("medical" | "instruction"));
 
         self.propose(
             action,
@@ -330,10 +331,8 @@ impl Sorter<'_> {
     }
 }
 
-/// Asks what a memory can do without. So an answer that is cut or unreadable is none, and no failure.
+/// Asks what a memory can do without, and gives the reply as it is. So one that is cut or unreadable is no failure.
 async fn consult(window: &mut Window<'_>, question: &Question, input: String) -> Result<String> {
     let reply = window.ask(&question.request(input)).await?;
-    Ok(reply
-        .and_then(|reply| question.read(&Part::joined_text(&reply.message.parts)))
-        .unwrap_or_default())
+    Ok(reply.map(|reply| Part::joined_text(&reply.message.parts)).unwrap_or_default())
 }

@@ -1,13 +1,15 @@
 //! The small questions of a structured review. Each is a file: an instruction, the answers that it allows,
 //! and worked examples, which a server with a prompt cache reads only once.
 
-use std::sync::LazyLock;
+use std::{collections::HashSet, sync::LazyLock};
 
 use afterword_kit::json::mended;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{conversation::Entry, model::Request};
+
+const MAX_ENTRIES: usize = 12;
 
 macro_rules! questions {
     ($($name:ident = $file:literal;)+) => {$(
@@ -74,12 +76,28 @@ impl Question {
             serde_json::from_str::<Value>(&mended(reply)).ok()?[&self.field].as_str()?.to_owned();
         (self.choices.is_empty() || self.choices.contains(&answer)).then_some(answer)
     }
+
+    /// The first distinct entries of an answer that is a list. A small model may repeat itself until it is cut off.
+    pub(super) fn read_list(&self, reply: &str) -> String {
+        let answer =
+            self.read(reply).or_else(|| self.read(&format!("{reply}\"}}"))).unwrap_or_default();
+        let mut seen = HashSet::new();
+        let entries = answer.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+        Vec::from_iter(entries.filter(|entry| seen.insert(entry.to_lowercase())).take(MAX_ENTRIES))
+            .join(", ")
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::conversation::Block;
+
+    #[test]
+    fn a_list_that_runs_in_circles_gives_each_entry_once() {
+        let reply = format!("{{\"topics\": \"meals, {}", "recipes, Meals, ".repeat(50));
+        assert_eq!(WHEN.read_list(&reply), "meals, recipes");
+    }
 
     #[test]
     fn every_example_is_an_answer_that_the_review_can_read() {
