@@ -41,6 +41,20 @@ impl<'a> Period<'a> {
     }
 }
 
+/// Which of the items near to a text are wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice {
+    pub(crate) limit: usize,
+    /// None that is far behind the nearest, unless it shares a word with the text.
+    pub(crate) selective: bool,
+}
+
+impl Choice {
+    pub(crate) const fn best(limit: usize) -> Self {
+        Self { limit, selective: false }
+    }
+}
+
 impl Knowledge<'_> {
     /// With the profile's time zone.
     pub(crate) async fn stamp(self) -> Result<(KnowledgeStamp, String)> {
@@ -132,14 +146,14 @@ impl Knowledge<'_> {
         self,
         kinds: &[RecallKind],
         text: &str,
-        limit: usize,
+        Choice { limit, selective }: Choice,
     ) -> Result<Vec<EditRecord>> {
         let (kinds, limit) =
             (kinds.iter().map(|&kind| kind.into()).collect(), limit.try_into().unwrap_or(i32::MAX));
         let wanted =
             v1::RecallRequest { query: text.to_owned(), kinds, limit, ..Default::default() };
         Ok(self
-            .recall(wanted, RecallRequest { text_bytes: u32::MAX, ..Default::default() })
+            .recall(wanted, RecallRequest { text_bytes: u32::MAX, selective, ..Default::default() })
             .await?
             .items)
     }

@@ -14,13 +14,19 @@ use afterword_proto::{
 use futures::future::try_join_all;
 use tokio::time::timeout;
 
-use crate::{context::Context, head, knowledge::Period, offer::Offer};
+use crate::{
+    context::Context,
+    head,
+    knowledge::{Choice, Period},
+    offer::Offer,
+};
 
 /// Of a longer prompt both ends count, since people ask before or after what they paste.
 const QUERY_BYTES: usize = 600;
 /// A prompt this short may mean nothing without the exchange before it.
 const FOLLOW_UP_BYTES: usize = 100;
-const HITS: usize = 40;
+/// A small model overlooks the one memory that answers it among many that do not.
+const HITS: Choice = Choice { limit: 40, selective: true };
 /// An index is never worth a longer wait. What has been read of it by then is kept for the next prompt.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -65,11 +71,11 @@ pub(crate) fn shown<'a>(
 pub(crate) async fn near(
     context: &Context<'_>,
     queries: Vec<String>,
-    limit: usize,
+    choice: Choice,
 ) -> Vec<RecalledItem> {
     let kinds = [RecallKind::Memory, RecallKind::Skill];
     let kinds = &kinds[..if context.core().has_unlisted_skills() { 2 } else { 1 }];
-    let asked = queries.iter().map(|query| context.knowledge().nearest(kinds, query, limit));
+    let asked = queries.iter().map(|query| context.knowledge().nearest(kinds, query, choice));
     let Ok(Ok(found)) = timeout(PATIENCE, try_join_all(asked)).await else {
         tracing::warn!("cannot recall; going on without");
         return Vec::new();
@@ -78,7 +84,7 @@ pub(crate) async fn near(
         edit.item().as_skill().is_none_or(|skill| context.core().offers(&skill.name))
     };
     let by_turns =
-        (0..limit).flat_map(|place| found.iter().filter_map(move |edits| edits.get(place)));
+        (0..choice.limit).flat_map(|place| found.iter().filter_map(move |edits| edits.get(place)));
     let mut seen = HashSet::new();
     by_turns
         .filter(is_offered)

@@ -177,12 +177,18 @@ impl Bag {
 pub struct Query {
     text: String,
     pub(super) vector: Option<Vector>,
+    pub(super) is_selective: bool,
 }
 
 impl Query {
     /// Without a vector, it ranks by words alone.
     pub fn new(text: &str, vector: Option<Vector>) -> Self {
-        Self { text: text.to_owned(), vector }
+        Self { text: text.to_owned(), vector, is_selective: false }
+    }
+
+    /// A selective query leaves out what shares no word with it, and is far less near than the nearest.
+    pub fn selective(self, is_selective: bool) -> Self {
+        Self { is_selective, ..self }
     }
 
     /// For each of its distinct words and joints: the keys that it has in any of these languages.

@@ -10,6 +10,8 @@ use super::{Passage, Query, Shelf, bm25};
 const SESSION_SHARE: f32 = 0.25;
 /// Less than this, with no word in common, is no hit however little else there is.
 const MIN_COSINE: f32 = 0.1;
+/// How far behind the nearest a selective query's hit may be, in standard deviations.
+const MAX_LAG: f32 = 2.5;
 /// The most that a passage without a vector is given for its meaning. Up to that, its words stand in.
 const MAX_PRESUMED: f32 = 3.0;
 
@@ -38,9 +40,12 @@ pub fn rank<'a, T>(
     }
     let by_words = standardiser(admitted.iter().map(|(_, words, _)| *words));
     let by_meaning = standardiser(admitted.iter().filter_map(|(_, _, cosine)| *cosine));
+    let nearest = admitted.iter().filter_map(|(_, _, cosine)| *cosine).fold(0.0, f32::max);
+    let least = if query.is_selective { by_meaning(nearest) - MAX_LAG } else { f32::MIN };
+    let is_near = |cosine| cosine >= MIN_COSINE && by_meaning(cosine) >= least;
     let found = admitted
         .into_iter()
-        .filter(|(_, words, cosine)| *words > 0.0 || *cosine >= Some(MIN_COSINE));
+        .filter(|(_, words, cosine)| *words > 0.0 || cosine.is_some_and(is_near));
     let scored = found.map(|(passage, words, cosine)| {
         let words = by_words(words);
         let presumed = if query.vector.is_some() { words.min(MAX_PRESUMED) } else { 0.0 };
@@ -207,6 +212,22 @@ mod tests {
         let (hits, more) =
             rank(&[&shelf], &Query::new("dinner", Some(Vector::new(&[1.0, 0.0]))), |_| true, 10);
         assert_eq!((hits.len(), hits[0].passage.origin, more), (1, "Is vegetarian.", false));
+    }
+
+    #[test]
+    fn a_selective_query_drops_the_crowd_only_behind_a_clear_answer() {
+        let hits = |best: f32| {
+            let mut shelf = Shelf::default();
+            let crowd = (0..100_u8).map(|number| 0.15 + f32::from(number) / 1000.0);
+            for (identity, cosine) in (0..).zip(crowd.chain([best])) {
+                let vector = Some(Vector::new(&[cosine, (1.0 - cosine * cosine).sqrt()]));
+                let passage = Passage { origin: (), identity, session: None, vector };
+                shelf.push(passage, &Bag::of("tent"), None);
+            }
+            let query = Query::new("key", Some(Vector::new(&[1.0, 0.0]))).selective(true);
+            rank(&[&shelf], &query, |()| true, 40).0.len()
+        };
+        assert_eq!([hits(0.6), hits(0.26)], [1, 40]);
     }
 
     proptest! {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     context::Context,
     conversation::Said,
-    knowledge::{Items, Period},
+    knowledge::{Choice, Items, Period},
     model::Failed,
     prompt::{self, Lists},
     recollection,
@@ -32,7 +32,7 @@ const FOCUS: &str = include_str!("../../prompts/review_focus.md");
 /// Where the core cannot hold all: how many of a window's last prompts bring their neighbours, and how many each
 /// prompt and each new memory brings.
 const PROMPTS_WITH_NEIGHBOURS: usize = 16;
-const NEIGHBOURS_EACH: usize = 8;
+const NEIGHBOURS_EACH: Choice = Choice::best(8);
 
 pub(super) async fn review(
     context: &Context<'_>,

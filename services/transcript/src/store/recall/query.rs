@@ -55,7 +55,8 @@ impl Store {
             }
             None => None,
         };
-        let (has_model, query) = (model.is_some(), Query::new(text, vector));
+        let (has_model, query) =
+            (model.is_some(), Query::new(text, vector).selective(request.selective));
         let (admits, limit) =
             (filter(&request), usize::try_from(wanted.limit).unwrap_or(0).clamp(1, MAX_HITS));
         let search = move || {

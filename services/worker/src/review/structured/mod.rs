@@ -24,14 +24,17 @@ use self::{
     question::Question,
 };
 use super::Window;
-use crate::{context::Context, knowledge::Items};
+use crate::{
+    context::Context,
+    knowledge::{Choice, Items},
+};
 
 /// Tells the model that reads the memory whose "I" it is.
 const FRAME: &str = "The user said: ";
 /// Memories that a new statement is compared with.
 const MAX_RIVALS: usize = 3;
 /// Stored items among which those, or a skill of the same name, are looked for.
-const MAX_NEIGHBOURS: usize = 32;
+const MAX_NEIGHBOURS: Choice = Choice::best(32);
 /// Messages whose leads are found in one go on the pool.
 const BATCH: usize = 256;
 
