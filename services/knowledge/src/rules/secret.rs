@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use afterword_kit::{steps, text::cut};
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 
 use crate::words::words;
 
@@ -42,6 +42,17 @@ const NO_PASSWORD: &str = "wrong incorrect invalid correct required missing empt
     long short weak strong hashed encrypted reset changed being still never always also only protected \
     managed same different secret true false null none string from with that this there what it which here";
 
+/// What comes before a digest in base 64.
+const DIGESTS: [&str; 6] = ["sha1-", "sha256-", "sha384-", "sha512-", "SHA256:", "h1:"];
+const DIGEST_WORDS: [&str; 7] = ["commit", "hash", "sha", "md", "checksum", "digest", "uuid"];
+
+/// The pieces of the names of ciphers, hashes, curves and encodings. Each may have one of the sizes after it.
+const ALGORITHMS: &str = "aes argon2d argon2i argon2id base bcrypt bit blake2b blake2s blake3 cbc chacha20 ctr curve25519 ecdsa \
+    ed25519 es gcm hmac hs md5 nistp oauth2 p256 p384 p521 pbkdf2 pkcs8 pkcs12 poly1305 rs rsa scrypt secp256k1 sha sha1 sha3 ssh \
+    utf8 x25519 x509 xchacha20";
+const SIZES: [&str; 11] =
+    ["64", "128", "192", "224", "256", "384", "512", "521", "2048", "3072", "4096"];
+
 #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
 static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [LABEL, LONG_RUN, CARD_DIGITS, BY_FORM, SIGNED_TOKEN, BEFORE_LABEL]
@@ -56,11 +67,13 @@ pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
         .flat_map(|form| form.captures_iter(steps::over(text)))
         .filter_map(|found| found.iter().skip(1).flatten().next());
     let labelled = by_label.captures_iter(text).filter_map(|label| labelled_value(&label, text));
-    let random = long_run.find_iter(text).map(|run| run.as_str()).filter(|run| looks_random(run));
+    let random =
+        long_run.find_iter(text).filter(|run| !is_digest(text, run)).map(|run| run.as_str());
+    let random = random.filter(|run| looks_random(run));
     let cards = digits.find_iter(text).map(|run| run.as_str()).filter(|run| passes_luhn(run));
     let named =
         formed.map(|found| found.as_str()).filter(|value| !is_no_password(value)).chain(labelled);
-    named.filter(|value| !is_placeholder(value)).chain(random).chain(cards)
+    named.filter(|value| !is_placeholder(value) && !is_algorithm(value)).chain(random).chain(cards)
 }
 
 fn labelled_value<'a>(label: &Captures<'_>, text: &'a str) -> Option<&'a str> {
@@ -87,7 +100,7 @@ fn labelled_value<'a>(label: &Captures<'_>, text: &'a str) -> Option<&'a str> {
         true if is_phrase => Some(sentence.trim_end_matches('.')),
         _ => following
             .into_iter()
-            .find(has_digit)
+            .find(|word| has_digit(word) && !is_algorithm(word))
             .filter(|word| !word.eq_ignore_ascii_case("1password")),
     }
 }
@@ -110,18 +123,44 @@ fn is_placeholder(value: &str) -> bool {
         || value.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.'))
 }
 
+/// A commit id, a checksum or a UUID, alone or as part of a name. Many keys look the same, so a word for one must not be near.
+fn is_digest(text: &str, run: &Match<'_>) -> bool {
+    let (before, after, run) = (&text[..run.start()], &text[run.end()..], run.as_str());
+    let last = |bytes| &before[before.ceil_char_boundary(before.len().saturating_sub(bytes))..];
+    let is_hex = |piece: &str| piece.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_word = |piece: &str| piece.len() < 12 && !looks_random(piece);
+    let is_called_one = || {
+        let mut words = last(24).split(|c: char| !c.is_ascii_alphabetic());
+        words.any(|word| DIGEST_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
+    };
+    let [by_label, ..] = &*PATTERNS;
+    let has_label = |near| by_label.captures_iter(near).any(|label| label.name("pin").is_none());
+    DIGESTS.iter().any(|name| run.starts_with(name) || before.ends_with(name))
+        || run.split(['-', '_', '=']).all(|piece| is_hex(piece) || is_word(piece))
+            && (is_called_one() || !has_label(last(80)) && !has_label(cut(after, 40)))
+}
+
+/// Such as `aes-256-gcm`, `RS256` or `ed25519`: a kind of key, and not one.
+fn is_algorithm(value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    let is_named = |piece: &str| {
+        let bare = SIZES.iter().find_map(|size| piece.strip_suffix(size));
+        ALGORITHMS.split(' ').any(|known| known == piece || Some(known) == bare)
+    };
+    let is_size = |piece: &str| SIZES.contains(&piece);
+    let mut pieces = value.split(['-', '_', '/']);
+    pieces.clone().any(is_named) && pieces.all(|piece| is_named(piece) || is_size(piece))
+}
+
 /// A long name changes between letters and digits a few times, and a key all the time.
 fn looks_random(run: &str) -> bool {
-    let is_uuid = run.len() == 36 && run.matches('-').count() == 4;
     let kinds: Vec<_> = run
         .bytes()
         .filter(u8::is_ascii_alphanumeric)
         .map(|b| (b.is_ascii_digit(), b.is_ascii_uppercase()))
         .collect();
     let changes = kinds.windows(2).filter(|pair| pair[0] != pair[1]).count();
-    !is_uuid
-        && kinds.iter().filter(|(is_digit, _)| *is_digit).count() >= 2
-        && changes * 3 >= run.len()
+    kinds.iter().filter(|(is_digit, _)| *is_digit).count() >= 2 && changes * 3 >= run.len()
 }
 
 fn passes_luhn(run: &str) -> bool {
@@ -156,6 +195,14 @@ mod tests {
             ("mysql -u root -pHunter22x", "Hunter22x"),
             ("it is eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9.", "eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9."),
             ("PIN: 4821", "4821"),
+            ("the API key is 3f786850e387550fdab836ed7e6dc881", "3f786850e387550fdab836ed7e6dc881"),
+            ("it is Zk3_q9Lm2-Xv7Rt4_Bn8Wc1-Hp6Js5", "Zk3_q9Lm2-Xv7Rt4_Bn8Wc1-Hp6Js5"),
+            ("the password is sha256lover", "sha256lover"),
+            ("My password is P4ssw0rd", "P4ssw0rd"),
+            ("postgres://app:ed1234@db", "ed1234"),
+            ("3f786850e387550fdab836ed is my API key", "3f786850e387550fdab836ed"),
+            ("Our shared key here: 3f786850e387550fdab836ed", "3f786850e387550fdab836ed"),
+            ("use this key to call them: 3f786850e387550fdab836ed", "3f786850e387550fdab836ed"),
             ("it is 9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5", "9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5"),
             ("card 4111 1111 1111 1111", "4111 1111 1111 1111"),
         ] {
@@ -186,6 +233,13 @@ mod tests {
             "Always pin dependencies. My key is ~/.ssh/id_ed25519.",
             "See AbstractSingletonProxyFactoryBean2 and task-queue-worker-service-v2.",
             "id 0192f3a4-7b1c-7def-8a21-3c4d5e6f7a8b, call 0044 20 7946 0958",
+            "We pin the parser to commit 3f786850e387550fdab836ed7e6dc881de23001b.",
+            "The image is app@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
+            "Deploy release-3f786850e387550fdab836ed7e6dc881de23001b, or build_9f86d081884c7d659a2feaa0.",
+            "integrity sha512-9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5aB7c, and host SHA256:9fK2mQ7xLp4Rz8Vb1Nc6Ht3Wd5",
+            "We hash each password with argon2id, and the signing key is aes-256-gcm.",
+            "Our password is bcrypt with PBKDF2 before; the SSH key is ssh-ed25519.",
+            "Only TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 on x86_64-unknown-linux-gnu.",
         ] {
             assert_eq!(secrets(text).next(), None, "{text}");
         }
