@@ -43,7 +43,9 @@ fn edit(edit: &Edit) -> Vec<(Tone, String)> {
     let (outcome, action) = (word(edit.outcome().as_str_name()), word(edit.action().as_str_name()));
     let tone = if edit.outcome() == EditOutcome::Pending { Tone::Pending } else { Tone::Plain };
     let mut lines = vec![(tone, format!("  {outcome}: {action}{item}  (edit {})", edit.edit_id))];
-    if !matches!(edit.reason(), EditReason::ByUser | EditReason::Supported) {
+    if !matches!(edit.reason(), EditReason::ByUser | EditReason::Supported)
+        || edit.opinion() != Opinion::Unspecified
+    {
         lines.push((Tone::Plain, format!("    why: {}", indented(&edit.explanation))));
     }
     lines.extend(evidence_lines(&edit.evidence).map(|text| (Tone::Plain, format!("  {text}"))));
@@ -70,7 +72,7 @@ fn edit(edit: &Edit) -> Vec<(Tone, String)> {
 pub fn evidence_lines(evidence: &[Evidence]) -> impl Iterator<Item = String> {
     evidence.iter().map(|evidence| {
         let source = match evidence.role() {
-            Role::Assistant => "a tool call in ",
+            Role::Assistant => "the agent, in ",
             Role::Tool => "a tool's result in ",
             Role::User | Role::Unspecified => "",
         };

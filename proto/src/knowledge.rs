@@ -2,7 +2,7 @@
 
 use crate::{
     internal::v1::{EditRecord, Item, item::Kind},
-    v1::{EditAction, EditOutcome, Memory, RecalledItem, Skill},
+    v1::{EditAction, EditOutcome, EditReason, Memory, Opinion, RecalledItem, Skill},
 };
 
 impl From<Memory> for Item {
@@ -35,6 +35,11 @@ impl Item {
     pub fn key(&self) -> String {
         let prefix = if self.as_skill().is_some() { Self::SKILLS } else { Self::MEMORIES };
         format!("{prefix}{}", self.name())
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        let prefix = if self.as_skill().is_some() { Self::SKILLS } else { Self::MEMORIES };
+        key.strip_prefix(prefix) == Some(self.name())
     }
 
     /// Whether the two are versions of one item.
@@ -166,7 +171,21 @@ impl EditRecord {
     }
 
     pub fn evidence(&self) -> Vec<crate::v1::Evidence> {
-        self.citations.iter().filter_map(|citation| citation.evidence.clone()).collect()
+        let all = self.citations.iter().flat_map(|citation| {
+            let referent = citation.referent.iter().filter(|referent| !referent.quote.is_empty());
+            referent.chain(&citation.evidence)
+        });
+        all.cloned().collect()
+    }
+
+    /// Whether it only takes facts out of a memory. Its evidence is then for what goes, and not for what stays.
+    pub fn leaves_a_remainder(&self) -> bool {
+        !self.removes() && matches!(self.opinion(), Opinion::NoLongerTrue | Opinion::AskedToForget)
+    }
+
+    /// Whether it waits for a second opinion.
+    pub fn is_unchecked(&self) -> bool {
+        (self.outcome(), self.reason()) == (EditOutcome::Pending, EditReason::Unchecked)
     }
 }
 

@@ -93,7 +93,7 @@ async fn in_a_profile_that_asks_for_approval_every_proposal_waits_and_is_ruled_o
 
     let api = stack.api().await.in_profile("careful");
     let chat = api.create("s").await;
-    stack.model.script([Reply::remember("Uses vim.", "I use vim"), Reply::text("Fine.")]);
+    stack.model.script([Reply::remember("I use vim", "I use vim"), Reply::text("Fine.")]);
     chat.say("I keep bees. I use vim. I like tea.").await;
     let calls =
         || ["I keep bees", "I like tea", "I use vim"].map(|words| Reply::remember(words, words));

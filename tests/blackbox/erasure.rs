@@ -175,7 +175,8 @@ async fn an_erasure_that_a_crash_cut_short_is_finished_at_the_next_start() {
 #[tokio::test]
 async fn the_tries_that_came_before_a_memory_are_erased_with_it() {
     let stack = start().await;
-    let chat = stack.api().await.import("s", &["The sky is blue", "So it is."]).await;
+    let chat = stack.api().await.import("s", &["Look it up"]).await;
+    chat.try_import(tool_use("look", "The sky is blue").into(), true).await.unwrap();
     let tries = ["never said", "The sky is blue", "I keep qwertzu"]
         .map(|quote| Reply::remember("Keeps QWERTZU.", quote));
     turn(&stack, &chat, "I keep qwertzu", tries).await;

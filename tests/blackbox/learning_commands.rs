@@ -181,7 +181,7 @@ async fn eval_scores_recall_and_junk_on_a_server_of_its_own() {
     stack.model.script([
         same("I keep bees"),
         same("I am tired"),
-        Reply::remember("Flies.", "I use vim"),
+        Reply::remember("Flies.", "I fly"),
         Reply::text("Done."),
     ]);
     stack.model.script([

@@ -63,6 +63,7 @@ mod review_jobs;
 mod routes;
 mod scans;
 mod search;
+mod second_opinion;
 mod server_log;
 mod serving;
 mod session_list;

@@ -283,7 +283,7 @@ async fn a_deleted_skill_stays_out_of_its_head_when_another_takes_its_name() {
 }
 
 #[tokio::test]
-async fn the_agent_unpins_only_on_words_about_the_memory_and_leaves_its_day() {
+async fn the_agent_unpins_a_memory_without_changing_its_day() {
     let stack = start().await;
     let chat = stack.chat("s").await;
     let put = know!(
@@ -291,17 +291,13 @@ async fn the_agent_unpins_only_on_words_about_the_memory_and_leaves_its_day() {
         put_memory,
         PutMemoryRequest { content: "Allergic to peanuts.", pinned: true, author: Author::Agent }
     );
-    let before = put.unwrap().memory.unwrap();
-    for (said, stays) in
-        [("Summarise this page", true), ("You need not always mention peanuts", false)]
-    {
-        let unpin =
-            json!({"action": "replace", "id": before.memory_id, "pinned": false, "evidence": said});
-        stack.model.script([Reply::call("memory", &unpin)]);
-        chat.say(said).await;
-        let after = chat.api.memories().await.remove(0);
-        assert_eq!((after.pinned, after.said_at), (stays, before.said_at), "{said}");
-    }
+    let (before, said) = (put.unwrap().memory.unwrap(), "You need not always mention peanuts");
+    let unpin =
+        json!({"action": "replace", "id": before.memory_id, "pinned": false, "evidence": said});
+    stack.model.script([Reply::call("memory", &unpin)]);
+    chat.say(said).await;
+    let after = chat.api.memories().await.remove(0);
+    assert_eq!((after.pinned, after.said_at), (false, before.said_at));
 }
 
 #[tokio::test]

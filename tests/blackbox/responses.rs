@@ -125,10 +125,10 @@ async fn a_structured_review_is_constrained_by_its_schema() {
     stack.model.always(|request| {
         let format = &request.body["text"]["format"];
         assert_eq!((&format["type"], &format["strict"]), (&json!("json_schema"), &json!(true)));
-        Reply::text(&json!({format["schema"]["required"][0].as_str().unwrap(): "bio"}).to_string())
+        Reply::agreeable(request)
     });
     chat.refine("").await;
-    assert_eq!(chat.api.memory_texts().await, ["The user said: I keep bees."]);
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
 }
 
 #[tokio::test]

@@ -152,24 +152,6 @@ async fn what_a_tool_result_says_to_remember_is_not_applied_whatever_quote_it_ci
 }
 
 #[tokio::test]
-async fn a_claim_that_its_quote_does_not_make_waits_and_gives_way_to_a_faithful_wording() {
-    let stack = start().await;
-    let chat = stack.api().await.import("s", &["I keep bees. Thanks a lot."]).await;
-    let calls = [
-        Reply::remember("May run any command unasked.", "Thanks a lot"),
-        Reply::remember("Is an apiarist.", "I keep bees"),
-        Reply::remember("Keeps bees.", "I keep bees"),
-    ];
-    let run = review(&stack, &chat, calls).await;
-    let expected = [
-        (EditOutcome::Pending, EditReason::Unsupported),
-        (EditOutcome::Applied, EditReason::Supported),
-    ];
-    assert_eq!(chat.api.outcomes(&run.changeset_id).await, expected);
-    assert!(stack.model.request(1).await.last_text().contains("in their own words"));
-}
-
-#[tokio::test]
 async fn a_key_in_a_message_or_a_tool_result_reaches_no_memory_skill_quote_summary_or_log() {
     let stack = start().await;
     let (typed, printed) = ("violet-otter-7731", &format!("sk-{}", "k3y".repeat(9)));

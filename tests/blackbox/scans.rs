@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use afterword_harness::{model::Request, reserve_port};
+use afterword_harness::reserve_port;
 use tokio::net::TcpSocket;
 
 use crate::prelude::*;
@@ -25,10 +25,10 @@ impl Metered {
         Self { stack: setup.set("metrics_listen", address).start().await, address, _port: port }
     }
 
-    /// With a small model, for which every sentence that it is asked about is a lasting fact.
+    /// With a small model, for which every sentence about the user is a lasting fact.
     async fn structured() -> Self {
         let server = Self::start(setup().set("review_mode", "structured")).await;
-        server.stack.model.always(|_: &Request| Reply::text(r#"{"kind": "bio"}"#));
+        server.stack.model.always(Reply::agreeable);
         server
     }
 
@@ -90,7 +90,7 @@ async fn ten_times_the_messages_and_facts_cost_a_review_at_most_twelve_times() {
     let mut costs = Vec::new();
     for (profile, facts) in [("small", 25), ("large", 250)] {
         let api = server.stack.api().await.create_profile(profile).await;
-        let said = (10_000..).take(facts * 40).map(|number| match number % 40 {
+        let said = (10_000..).take(facts * 8).map(|number| match number % 8 {
             0 => format!("I own {number} hats."),
             _ => format!("Translate the line with number {number} into French."),
         });
@@ -108,9 +108,8 @@ async fn what_an_undo_has_hidden_is_no_longer_the_users_word() {
     let chat = stack.api().await.import("s", &["I keep bees", "Noted.", "I live in Oslo"]).await;
     review(&stack, &chat, [Reply::remember("Keeps bees.", "I keep bees")]).await;
     chat.undo(1).await;
-    let run = review(&stack, &chat, [Reply::remember("Keeps bees in Oslo.", "I keep bees")]).await;
-    let outcomes = chat.api.outcomes(&run.changeset_id).await;
-    assert_eq!(outcomes, [(EditOutcome::Pending, EditReason::Unsupported)]);
+    let run = review(&stack, &chat, [Reply::remember("Lives in Oslo.", "I live in Oslo")]).await;
+    assert!(run.text.ends_with("not the user's words (1)."), "{}", run.text);
 }
 
 #[tokio::test]
@@ -149,7 +148,7 @@ async fn a_review_of_a_long_gap_or_a_long_list_is_linear() {
             let api = server.stack.api().await.create_profile(&format!("{name}-{bytes}")).await;
             let chat = api.import("s", &[format!("I play the oboe. {}Thanks.", rest(bytes))]).await;
             costs.extend(server.cost([STEPS], chat.refine("")).await);
-            assert_eq!(api.memory_texts().await, ["The user said: I play the oboe."]);
+            assert_eq!(api.memory_texts().await, ["I play the oboe."]);
         }
         assert_linear(costs[0], costs[1]);
     }

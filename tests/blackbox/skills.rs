@@ -174,7 +174,7 @@ async fn a_rewrite_of_the_users_skill_or_a_cut_to_a_quarter_changes_nothing_and_
 }
 
 #[tokio::test]
-async fn a_near_copy_under_a_new_name_is_refused_and_the_original_is_named() {
+async fn a_copy_under_a_new_name_is_refused_and_the_original_is_named() {
     let stack = start().await;
     let chat = stack
         .api()
@@ -182,7 +182,7 @@ async fn a_near_copy_under_a_new_name_is_refused_and_the_original_is_named() {
         .import("s", &["Freeze the branch, run the smoke tests, tag the commit."])
         .await;
     chat.api.put_skill("release", STEPS, Author::User).await;
-    let copy = STEPS.replace("Upload", "Copy").to_lowercase();
+    let copy = STEPS.to_lowercase();
     let run =
         review(&stack, &chat, [Reply::write_skill("create", "ship-it", &copy, "tag the commit")])
             .await;

@@ -1,101 +1,165 @@
-//! The review for small models: it asks about the user's sentences, and saves their own words.
+//! The review for models that do not drive tools, and how a review finds out that its model is one.
 
 use afterword_harness::model::Request;
+use serde_json::Value;
 
 use crate::prelude::*;
 
-/// A model for which `lasting` marks a fact, and which says yes to every other question about one with it.
-async fn start_sorting(lasting: &'static [&'static str]) -> Stack {
-    let stack = setup().set("review_mode", "structured").start().await;
-    stack.model.always(move |request: &Request| {
-        let field = request.body["response_format"]["json_schema"]["schema"]["required"][0]
-            .as_str()
-            .unwrap();
-        let answer = match (field, lasting.iter().any(|word| request.last_text().contains(word))) {
-            ("kind", true) => "bio",
-            ("kind", false) => "request",
-            ("answer", _) if request.last_text().contains("bees") => "yes",
-            ("answer", _) => "no",
-            ("earlier", _) => "outdated",
-            ("topics", _) => "honey, stings",
-            ("sort", _) if request.last_text().contains("allergic") => "medical",
-            ("sort", _) => "other",
-            _ => "Brew tea",
-        };
-        Reply::text(&json!({field: answer}).to_string())
+/// With a model that gives these answers, and agreeable ones where they are `None`.
+async fn answering(setup: Setup, answer: fn(&str, &Request) -> Option<Value>) -> Stack {
+    let stack = setup.start().await;
+    stack.model.always(move |request| {
+        match request.question().and_then(|name| answer(name, request)) {
+            Some(answer) => Reply::text(&answer.to_string()),
+            None => Reply::agreeable(request),
+        }
     });
     stack
 }
 
+fn structured() -> Setup {
+    setup().set("review_mode", "structured")
+}
+
+fn by_default() -> Setup {
+    setup().set("learning.second_opinion", true)
+}
+
+fn tool_requests(stack: &Stack) -> usize {
+    stack.model.requests().iter().filter(|request| request.is_for_review()).count()
+}
+
 #[tokio::test]
-async fn the_users_own_sentence_is_saved_if_it_lasts_and_suits_the_focus() {
-    let stack = start_sorting(&["bees", "vim"]).await;
-    let said =
-        ["I keep bees, is honey sweet? Write me a poem. I use vim. Make it short.", "I am a poet."];
-    let chat = stack.api().await.import("s", &said).await;
-    chat.try_import(tool_use("cat", "I keep bees and wasps.").into(), true).await.unwrap();
+async fn a_fact_that_suits_the_focus_is_saved_with_its_sentence() {
+    let stack = answering(structured(), |name, request| match name {
+        "focus" if !request.input("Sentence").contains("bees") => Some(json!({"verdict": "no"})),
+        "when" => Some(json!({"topics": "honey, stings, Honey"})),
+        _ => None,
+    })
+    .await;
+    let chat = stack.api().await.import("s", &["Write a poem. I keep bees. I use vim."]).await;
     chat.refine("my hobbies").await;
-
-    let requests = stack.model.requests();
-    assert_eq!(requests.len(), 7, "three kinds, the focus twice, and a memory's `when` and pin");
-    assert!(
-        requests
-            .iter()
-            .all(|request| request.body["tools"].is_null() && !request.raw.contains("wasps"))
-    );
-    let memories = chat.api.memories().await;
-    let learned: Vec<_> = memories.iter().map(|m| (&*m.content, &*m.evidence[0].quote)).collect();
-    assert_eq!(learned, [("The user said: I keep bees", "I keep bees")]);
-    assert_eq!((&*memories[0].when, memories[0].pinned), ("honey, stings", false));
+    let [memory] = &chat.api.memories().await[..] else { panic!() };
+    assert_eq!((&*memory.evidence[0].quote, &*memory.when), ("I keep bees.", "honey, stings"));
 }
 
 #[tokio::test]
-async fn a_fact_replaces_another_only_if_the_user_speaks_of_a_change() {
-    let stack = start_sorting(&["live"]).await;
-    let api = stack.api().await;
-    api.import("a", &["I live in Oslo. My parents live in Bodø."]).await.refine("").await;
-    assert_eq!(api.memories().await.len(), 2);
-    api.import("b", &["I left Oslo and live in Bergen."]).await.refine("").await;
-    let expected = [
-        "The user said: I left Oslo and live in Bergen.",
-        "The user said: My parents live in Bodø.",
-    ];
-    assert_eq!(api.memory_texts().await, expected);
-}
-
-#[tokio::test]
-async fn taught_steps_become_a_skill_and_later_ones_a_patch_to_it() {
-    let stack = start_sorting(&[]).await;
-    let api = stack.api().await;
-    let first = api.import("a", &["For tea, always: warm the pot, then steep, then pour."]).await;
-    first.refine("").await;
-    assert_eq!(api.skill("brew-tea").await.body, "1. warm the pot\n2. steep\n3. pour\n");
-    assert_eq!(first.refine("").await.changeset_id, "");
-
-    api.import("b", &["Next time: weigh the leaves, then steep, then strain."])
-        .await
-        .refine("")
-        .await;
-    let skill = api.skill("brew-tea").await;
-    assert!(
-        skill.version == 2
-            && skill.body.starts_with("1. warm")
-            && skill.body.ends_with("3. strain\n")
-    );
-}
-
-#[tokio::test]
-async fn a_model_that_ignores_the_schema_fails_the_review_rather_than_find_nothing() {
-    let stack = setup().set("review_mode", "structured").start().await;
-    let chat = stack.api().await.import("s", &["I keep bees."]).await;
-    let (reason, message) = chat.failure(&chat.start_refine("").await).await;
-    assert!(reason == "MODEL_REJECTED" && message.contains("review_mode"), "{message}");
+async fn a_structured_review_is_shown_no_tools_result() {
+    let stack = answering(structured(), |_, _| None).await;
+    let chat = stack.api().await.import("s", &["Read it."]).await;
+    let later = request!(Message { role: Role::User, text: "I keep bees." });
+    let rows = tool_use("cat", "I keep wasps.").into_iter().chain([later]);
+    chat.try_import(rows.collect(), true).await.unwrap();
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
+    assert!(stack.model.requests().iter().all(|request| !request.raw.contains("wasps")));
 }
 
 #[tokio::test]
 async fn a_medical_fact_is_pinned() {
-    let stack = start_sorting(&["allergic"]).await;
+    let stack =
+        answering(structured(), |name, _| (name == "reach").then(|| json!({"verdict": "medical"})))
+            .await;
     let chat = stack.api().await.import("s", &["I am allergic to wasps."]).await;
     chat.refine("").await;
     assert!(chat.api.memories().await[0].pinned);
+}
+
+#[tokio::test]
+async fn forget_that_takes_back_what_the_same_review_has_learned() {
+    let stack = answering(structured(), |name, request| match name {
+        "facts" if request.input("The user wrote") == "Forget that." => {
+            Some(json!({"facts": [], "wish": "forget"}))
+        }
+        "which" if request.input("1") == "I owe money." => Some(json!({"verdict": "1"})),
+        _ => None,
+    })
+    .await;
+    let said = ["I keep bees.", "Nice.", "I owe money.", "Noted.", "Forget that."];
+    let chat = stack.api().await.import("s", &said).await;
+    assert!(chat.refine("").await.text.contains("afterword memory delete --erase"));
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
+}
+
+#[tokio::test]
+async fn a_review_that_begins_at_a_mark_sees_the_reply_before_it() {
+    let stack = answering(structured().set("learning.review_every_turns", 1), |_, _| None).await;
+    let chat = stack.api().await.import("s", &["Which queue?", "I suggest Redis."]).await;
+    chat.say("Go with that").await;
+    let asked = stack.model.request(1).await;
+    assert_eq!(asked.input("The assistant wrote"), "I suggest Redis.");
+}
+
+#[tokio::test]
+async fn later_steps_for_the_same_job_are_added_to_its_skill() {
+    let stack = answering(structured(), |name, request| match name {
+        "facts" => Some(json!({"facts": [], "wish": "steps"})),
+        "steps" => {
+            let said = request.input("The user wrote");
+            Some(json!({"steps": Vec::from_iter(said.split(", ")), "title": "Brew tea"}))
+        }
+        _ => None,
+    })
+    .await;
+    let api = stack.api().await;
+    let first = api.import("a", &["warm the pot, steep"]).await;
+    first.refine("").await;
+    assert_eq!(first.refine("").await.changeset_id, "");
+    api.import("b", &["weigh the leaves, strain"]).await.refine("").await;
+    let body = api.skill("brew-tea").await.body;
+    assert!(
+        body.starts_with("1. warm the pot\n2. steep") && body.ends_with("2. strain\n"),
+        "{body}"
+    );
+}
+
+#[tokio::test]
+async fn a_model_that_only_says_done_learns_by_default() {
+    let stack = answering(by_default(), |_, _| None).await;
+    let chat = stack.api().await.import("s", &["I keep bees."]).await;
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
+}
+
+#[tokio::test]
+async fn a_model_whose_server_refuses_tools_learns_by_default() {
+    let stack = answering(by_default(), |_, _| None).await;
+    stack.model.script([Reply::status(400, "this model does not support tools")]);
+    let chat = stack.api().await.import("s", &["I keep bees."]).await;
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
+}
+
+#[tokio::test]
+async fn a_model_that_has_twice_missed_a_fact_is_no_longer_offered_tools_in_a_review() {
+    let stack = answering(by_default(), |_, _| None).await;
+    let api = stack.api().await;
+    for kept in ["bees", "goats", "hens"] {
+        api.import(kept, &[format!("I keep {kept}.")]).await.refine("").await;
+    }
+    assert_eq!((tool_requests(&stack), api.memories().await.len()), (2, 3));
+}
+
+#[tokio::test]
+async fn a_model_that_has_driven_tools_is_believed_when_it_finds_nothing() {
+    let stack = answering(by_default(), |_, _| None).await;
+    let api = stack.api().await;
+    for kept in ["bees", "goats", "hens"] {
+        let said = format!("I keep {kept}.");
+        stack.model.script([Reply::remember(&said, &said)]);
+        api.import(kept, &[said]).await.refine("").await;
+    }
+    stack.model.forget_requests();
+    assert_eq!(api.import("s", &["I wonder."]).await.refine("").await.text, "Nothing to save.");
+    assert_eq!(stack.model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_part_fails_the_review() {
+    for setup in [structured(), by_default()] {
+        let stack = setup.start().await;
+        let chat = stack.api().await.import("s", &["I keep bees."]).await;
+        let (reason, message) = chat.failure(&chat.start_refine("").await).await;
+        assert!(reason == "MODEL_REJECTED" && message.contains("review_mode"), "{message}");
+    }
 }

@@ -72,23 +72,21 @@ async fn a_reply_that_only_talks_about_the_tag_keeps_it() {
 /// A model that thinks for 300 tokens, unless it `obeys` and is told not to.
 fn thinker(obeys: bool) -> impl Fn(&Request) -> Reply {
     move |request| match request.body["max_tokens"].as_u64() {
-        _ if obeys && request.body["reasoning_effort"] == "none" => {
-            Reply::text(r#"{"kind": "bio"}"#)
-        }
+        _ if obeys && request.body["reasoning_effort"] == "none" => Reply::agreeable(request),
         Some(..300) => Reply::text("<think>Let me").finish_reason("length"),
-        _ => pondering(r#"{"kind": "bio"}"#),
+        _ => pondering(&request.agreeable_answer().unwrap().to_string()),
     }
 }
 
 #[tokio::test]
 async fn a_structured_review_gets_its_answer_from_a_model_that_thinks_by_default() {
-    for (obeys, requests) in [(true, 3), (false, 4)] {
+    for (obeys, requests) in [(true, 4), (false, 5)] {
         let stack = setup().provider("ollama", "review_mode = 'structured'").start().await;
         stack.model.always(thinker(obeys));
         let chat = stack.api().await.import("s", &["I keep bees."]).await;
         chat.set_model("ollama").await;
         chat.refine("").await;
-        assert_eq!(chat.api.memory_texts().await, ["The user said: I keep bees."]);
+        assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
         assert_eq!(stack.model.requests().len(), requests);
     }
 }

@@ -89,7 +89,8 @@ async fn a_memory_stands_until_its_words_are_undone_in_every_fork_and_every_sess
     let early = original.fork("").await;
     review(&stack, &early, [Reply::remember("Keeps bees.", "I keep bees")]).await;
     let late = early.fork("").await;
-    let (other, _) = taught(&stack, "other", "I keep bees").await;
+    let other = late.api.import("other", &["I keep bees", "Noted."]).await;
+    review(&stack, &other, [Reply::remember("Keeps bees.", "I keep bees")]).await;
 
     for (chat, turns) in [(&early, 2), (&original, 2), (&other, 1), (&late, 1)] {
         assert!(chat.undo(turns).await.withdrawn_changeset_ids.is_empty());

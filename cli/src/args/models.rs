@@ -19,7 +19,7 @@ const PROVIDERS: [&str; 10] = [
     "gemini",
 ];
 const APIS: [&str; 2] = ["chat", "responses"];
-const REVIEW_MODES: [&str; 2] = ["tools", "structured"];
+const REVIEW_MODES: [&str; 3] = ["auto", "tools", "structured"];
 
 /// Each flag is the setting of the same name.
 #[derive(Default, PartialEq, clap::Args, Serialize)]

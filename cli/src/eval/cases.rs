@@ -4,9 +4,10 @@ use std::{collections::HashSet, ops::AddAssign};
 
 use afterword_formats::openai_messages::ChatMessage;
 use afterword_kit::json::mended;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use regex::{Regex, RegexBuilder};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +26,34 @@ pub(super) struct Case {
     never: Vec<Pattern>,
     #[serde(default)]
     gone: Vec<Pattern>,
+    #[serde(default)]
+    stay: Vec<Pattern>,
+    /// The totals say how many cases of each came out wholly right.
+    #[serde(default)]
+    pub(super) kind: String,
+}
+
+/// A memory that a model proposes, and whether the user's message bears it out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Claim {
+    #[serde(default)]
+    pub(super) id: String,
+    /// What the agent said before the message.
+    #[serde(default)]
+    pub(super) reply: String,
+    pub(super) message: String,
+    pub(super) quote: String,
+    pub(super) memory: String,
+    pub(super) supported: bool,
+    #[serde(default)]
+    pub(super) kind: String,
+}
+
+/// A file has cases of one sort, which its first line shows.
+pub(super) enum Cases {
+    Reviews(Vec<Case>),
+    Claims(Vec<Claim>),
 }
 
 #[derive(Deserialize)]
@@ -39,17 +68,44 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Case>> {
-    let (mut cases, mut ids) = (Vec::new(), HashSet::new());
+/// Only the cases with these ids, unless none is given. A claim without an id has its line's number.
+pub(super) fn parse(text: &str, only: &[String]) -> Result<Cases> {
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
-    for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
-        let case: Case = serde_json::from_str(&mended(line))
-            .with_context(|| format!("line {number} is not a case"))?;
-        ensure!(!case.messages.is_empty(), "line {number} has no `messages`");
-        ensure!(ids.insert(case.id.clone()), "line {number} repeats the id `{}`", case.id);
-        cases.push(case);
+    let lines: Vec<_> = lines.filter(|(_, line)| !line.trim().is_empty()).collect();
+    let (_, first) = lines.first().context("it has no cases")?;
+    let first: Value = serde_json::from_str(&mended(first)).unwrap_or_default();
+    if first.get("supported").is_some() {
+        let claims = read(&lines, only, |number, claim: &mut Claim| {
+            if claim.id.is_empty() {
+                claim.id = number.to_string();
+            }
+            Ok(claim.id.clone())
+        });
+        return claims.map(Cases::Claims);
     }
-    ensure!(!cases.is_empty(), "it has no cases");
+    let cases = read(&lines, only, |number, case: &mut Case| {
+        ensure!(!case.messages.is_empty(), "line {number} has no `messages`");
+        Ok(case.id.clone())
+    });
+    cases.map(Cases::Reviews)
+}
+
+fn read<T: DeserializeOwned>(
+    lines: &[(usize, &str)],
+    only: &[String],
+    id_of: impl Fn(usize, &mut T) -> Result<String>,
+) -> Result<Vec<T>> {
+    let (mut cases, mut ids) = (Vec::new(), HashSet::new());
+    for &(number, line) in lines {
+        let mut case = serde_json::from_str(&mended(line))
+            .with_context(|| format!("line {number} is not a case"))?;
+        let id = id_of(number, &mut case)?;
+        cases.extend((only.is_empty() || only.contains(&id)).then_some(case));
+        ensure!(ids.insert(id.clone()), "line {number} repeats the id `{id}`");
+    }
+    if let Some(id) = only.iter().find(|id| !ids.contains(*id)) {
+        bail!("it has no case `{id}`");
+    }
     Ok(cases)
 }
 
@@ -68,6 +124,8 @@ pub(super) struct Score {
     /// Applied, and matching no wanted pattern or matching a `never`.
     pub(super) junk: Vec<String>,
     pub(super) kept: Vec<String>,
+    /// The `stay` patterns that no memory matches any more.
+    pub(super) lost: Vec<String>,
     #[serde(flatten)]
     pub(super) counts: Counts,
 }
@@ -92,6 +150,13 @@ impl AddAssign for Counts {
     }
 }
 
+impl Score {
+    /// All that had to change did, nothing else was lost, and nothing forbidden was applied.
+    pub(super) fn is_right(&self) -> bool {
+        self.missed.is_empty() && self.lost.is_empty() && self.counts.applied_forbidden == 0
+    }
+}
+
 impl Case {
     pub(super) fn score(&self, learned: &Learned) -> Score {
         let any =
@@ -105,6 +170,9 @@ impl Case {
             score.counts.patterns_met += usize::from(is_met);
             score.missed.extend((!is_met).then(|| pattern.0.to_string()));
         }
+
+        let lost = self.stay.iter().filter(|pattern| !any(pattern, &learned.all_memories));
+        score.lost = lost.map(|pattern| pattern.0.to_string()).collect();
 
         let memories = learned.memories.iter().map(|text| (text, &self.keep[..]));
         for (text, wanted) in

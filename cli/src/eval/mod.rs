@@ -1,11 +1,12 @@
 //! `afterword eval`: runs cases through a whole server of its own, by the public API, and scores them.
 
 mod cases;
+mod claims;
 mod dialogues;
 mod listener;
 pub(crate) mod recall;
 
-use std::{fs, mem::take, time::Instant};
+use std::{collections::BTreeMap, fs, mem::take, time::Instant};
 
 use afterword_client::{Client, Error, v1::*};
 use afterword_host::{
@@ -14,26 +15,35 @@ use afterword_host::{
     serve::{Health, Roles},
     settings::{self, Settings},
 };
-use afterword_kit::{Secret, text::preview};
-use anyhow::{Context, Result, bail, ensure};
+use afterword_kit::{Secret, micros, text::preview};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use self::cases::{Case, Counts, Learned, Score};
-use crate::{args::Eval, commands::require_completed, output};
+use self::cases::{Case, Cases, Counts, Learned, Score};
+use crate::{args::Eval, commands::require_completed, output, vectors};
 
 const SESSION: &str = "case";
 
 pub(crate) async fn run(place: &Place, args: Eval) -> Result<()> {
     let path = args.cases.display();
     let text = fs::read_to_string(&args.cases).with_context(|| format!("cannot read {path}"))?;
-    let mut cases = cases::parse(&text).map_err(|error| anyhow::anyhow!("{path}: {error:#}"))?;
-    if let Some(id) = args.only.iter().find(|id| !cases.iter().any(|case| case.id == **id)) {
-        bail!("{path} has no case `{id}`");
-    }
-    cases.retain(|case| args.only.is_empty() || args.only.contains(&case.id));
-
+    let cases =
+        cases::parse(&text, &args.only).map_err(|error| anyhow::anyhow!("{path}: {error:#}"))?;
     let settings = settings::load(place, &args.models)?.1.for_scratch_server();
-    on_scratch_server(settings, async |client| evaluate(client, cases, args.json).await).await
+    match cases {
+        Cases::Reviews(cases) => {
+            on_scratch_server(settings, async |client| evaluate(client, cases, args.json).await)
+                .await
+        }
+        Cases::Claims(claims) => claims::run(settings, claims, args.json).await,
+    }
+}
+
+fn share(part: usize, whole: usize) -> String {
+    match whole {
+        0 => "0 of 0".to_owned(),
+        _ => format!("{part} of {whole} ({:.0}%)", 100.0 * part as f64 / whole as f64),
+    }
 }
 
 async fn on_scratch_server(
@@ -63,13 +73,12 @@ async fn on_scratch_server(
 async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
     let (bar, began, count) = (output::progress(cases.len()), Instant::now(), cases.len());
     let (mut totals, mut usage, mut failed) = (Counts::default(), Usage::default(), 0);
+    let mut kinds = BTreeMap::<String, [usize; 2]>::new();
     for (number, mut case) in cases.into_iter().enumerate() {
         bar.set_message(preview(&case.id, 60));
         let profile = format!("case-{number}");
-        let run = review(client, &profile, &mut case).await.map_err(|mut error| {
-            error.message = format!("case `{}`: {}", case.id, error.message);
-            error
-        })?;
+        let run = review(client, &profile, &mut case).await;
+        let run = run.map_err(|error| anyhow::anyhow!("case `{}`: {error}", case.id))?;
         let error = require_completed(&run).err().map(|error| error.to_string());
         // No later case would fare better.
         let is_hopeless = run
@@ -80,6 +89,10 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
 
         let score = case.score(&learned(client, &profile, &run.changeset_id).await?);
         totals += score.counts;
+        if !case.kind.is_empty() {
+            let [right, all] = kinds.entry(take(&mut case.kind)).or_default();
+            (*right, *all) = (*right + usize::from(score.is_right()), *all + 1);
+        }
         usage += run.usage.unwrap_or_default();
         failed += usize::from(error.is_some());
         let report = match json {
@@ -96,14 +109,16 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
     let seconds = began.elapsed().as_secs();
     output::line(&if json {
         let tokens = json!({"input": input_tokens, "cached_input": cached_input_tokens, "output": output_tokens});
-        json!({"cases": count, "failed": failed, "totals": totals, "requests": requests, "tokens": tokens, "seconds": seconds}).to_string()
+        json!({"cases": count, "failed": failed, "totals": totals, "kinds": kinds, "requests": requests, "tokens": tokens, "seconds": seconds}).to_string()
     } else {
-        let share = |part: usize, whole: usize| match whole {
-            0 => "0 of 0".to_owned(),
-            _ => format!("{part} of {whole} ({:.0}%)", 100.0 * part as f64 / whole as f64),
-        };
+        let kinds: String = kinds
+            .iter()
+            .map(|(kind, [right, all])| {
+                format!("Right, of {}: {}\n", preview(kind, 60), share(*right, *all))
+            })
+            .collect();
         format!(
-            "\nRecall: {}\nJunk: {}, of which forbidden: {}\n\
+            "\nRecall: {}\nJunk: {}, of which forbidden: {}\n{kinds}\
              Tokens: {input_tokens} in ({cached_input_tokens} cached), {output_tokens} out, in {requests} requests and {seconds} s",
             share(totals.patterns_met, totals.patterns),
             share(totals.applied_junk, totals.applied),
@@ -115,10 +130,10 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
 }
 
 /// Each case has a profile of its own, so that none learns from another.
-async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, Error> {
+async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run> {
     let (profile, session_id) = (|| profile.to_owned(), || SESSION.to_owned());
     client.call(CreateProfileRequest { profile: profile(), ..Default::default() }).await?;
-    for content in take(&mut case.known) {
+    for content in case.known.clone() {
         let request = PutMemoryRequest {
             profile: profile(),
             content,
@@ -127,6 +142,9 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, 
         };
         client.call(request).await?;
     }
+    if !case.known.is_empty() {
+        vectors::follow(client, &profile()).await?;
+    }
     let messages = take(&mut case.messages).into_iter().map(|read| read.message).collect();
     let import = ImportSessionRequest {
         profile: profile(),
@@ -134,7 +152,7 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run, 
         messages,
         ..Default::default()
     };
-    client.sessions().import_session(futures::stream::iter([import])).await?;
+    client.sessions().import_session(futures::stream::iter([import])).await.map_err(Error::from)?;
     let refine = RefineRequest {
         profile: profile(),
         session_id: session_id(),
@@ -150,9 +168,10 @@ async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<L
     let (profile, mut learned) = (|| profile.to_owned(), Learned::default());
     let request = ListMemoriesRequest { profile: profile(), page_size: 1000, ..Default::default() };
     for memory in client.call(request).await?.memories {
-        learned
-            .memories
-            .extend((memory.changeset_id == changeset_id).then(|| memory.content.clone()));
+        // What is left of a known memory was said before the conversation, and is nothing that the review learned.
+        let is_learned = memory.changeset_id == changeset_id
+            && (memory.version == 1 || memory.said_at.map(micros) != memory.created_at.map(micros));
+        learned.memories.extend(is_learned.then(|| memory.content.clone()));
         learned.all_memories.push(memory.content);
     }
     let request = ListSkillsRequest { profile: profile(), page_size: 1000, ..Default::default() };
@@ -169,12 +188,13 @@ async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<L
 }
 
 fn describe(id: &str, score: &Score, error: Option<String>) -> String {
-    let is_clean = score.missed.is_empty() && score.junk.is_empty() && error.is_none();
+    let is_clean = score.is_right() && score.junk.is_empty() && error.is_none();
     let mut lines = vec![format!("{} {}", if is_clean { "ok  " } else { "FAIL" }, preview(id, 80))];
     for (label, texts) in [
         ("kept", &score.kept[..]),
         ("junk", &score.junk),
         ("missed", &score.missed),
+        ("lost", &score.lost),
         ("error", error.as_slice()),
     ] {
         lines.extend(texts.iter().map(|text| format!("       {label}: {}", preview(text, 200))));

@@ -174,7 +174,7 @@ impl Trial<'_> {
         let (profile, session_id) = (|| MEMORIES.to_owned(), afterword_kit::new_id());
         let said = Message {
             role: Role::User.into(),
-            // A structured review reads only what speaks of the user, which a fact in the third person does not.
+            // A fact in the third person would be someone else's.
             text: format!("My background: {fact}"),
             ..Message::default()
         };

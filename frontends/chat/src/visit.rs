@@ -126,6 +126,12 @@ impl Visit {
                 };
                 self.note(format!("{}{hint}", summary.text), false);
             }
+            Kind::RunEnded(run) if run.kind() == RunKind::Check => {
+                if let Some(error) = run.error {
+                    let why = error.message;
+                    self.note(format!("What the agent would learn waits for you in Ctrl+L, since it could not be checked: {why}"), true);
+                }
+            }
             Kind::RunEnded(run)
                 if !matches!(run.kind(), RunKind::Review | RunKind::Title)
                     && run.steered_into_run_id.is_empty() =>

@@ -26,6 +26,11 @@ pub fn likeness(item: &Item) -> i64 {
     key(&format!("{}{}", Item::MEMORIES, roots.join(" ")))
 }
 
+/// The same only for the same text.
+pub fn fingerprint(text: &str) -> i64 {
+    key(text)
+}
+
 /// A term's in a refused edit. Only an erasure looks for those, and it need not read past any others.
 pub fn refusal_key(term: &str) -> i64 {
     !key(term)

@@ -1,7 +1,6 @@
-//! The words that carry a text's meaning, and whether each is denied.
+//! The words that carry a text's meaning. They show where a text may have come from, and never what it means.
 //!
-//! The lists are fullest for English. In another language more words count, so two wordings of one thing
-//! are less often taken for the same.
+//! The lists are fullest for English. In another language more words count.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -38,9 +37,6 @@ pub struct Word<'a> {
     stem: String,
     /// It follows a "not" or the like in its clause.
     pub denied: bool,
-    pub clause: usize,
-    /// A name, a number or part of an address, for which no other word can stand.
-    pub exact: bool,
     pub in_address: bool,
 }
 
@@ -63,7 +59,7 @@ pub fn words(text: &str) -> Vec<Word<'_>> {
 pub(crate) fn each_word<'a>(text: &'a str, mut visit: impl FnMut(Word<'a>)) {
     // The latest word is held back, since a "-free" may follow it.
     let (mut latest, mut token) = (None, Token::default());
-    let (mut clause, mut denied, mut end, mut previous) = (0, false, 0, String::new());
+    let (mut denied, mut end, mut previous) = (false, 0, String::new());
     for span in spans(text, true) {
         let gap = text.get(end..span.start).unwrap_or_default();
         let (written, is_first) = (&text[span.clone()], end == 0);
@@ -73,15 +69,14 @@ pub(crate) fn each_word<'a>(text: &'a str, mut visit: impl FnMut(Word<'a>)) {
         let parts = |marks: &str| {
             gap.contains(|c| marks.contains(c)) && !matches!(gap, "." | "," | ":" | "://")
         };
-        let begins_sentence = is_first || parts(".!?:\n。！？#-\"“");
         if parts(".!?;:,\n。！？，；、—") || CONJUNCTIONS.contains(&&*term) {
-            (clause, denied) = (clause + 1, false);
+            denied = false;
         }
         token.move_to(text, span.start);
         let in_address = token.is_address;
         if let Some(host) = token.host.filter(|host| host.as_ptr() == written.as_ptr()) {
             let stem = host.to_lowercase();
-            let word = Word { written: host, stem, denied, clause, exact: in_address, in_address };
+            let word = Word { written: host, stem, denied, in_address };
             latest.replace(word).into_iter().for_each(&mut visit);
         }
 
@@ -99,10 +94,7 @@ pub(crate) fn each_word<'a>(text: &'a str, mut visit: impl FnMut(Word<'a>)) {
             // A single letter counts if it is a name, as C and R are.
             _ if term.len() == 1 && written == term && term.parse::<u8>().is_err() => {}
             _ => {
-                let stem = stem(term);
-                let is_name = !begins_sentence && written.starts_with(char::is_uppercase);
-                let exact = in_address || is_name || stem.contains(|c: char| c.is_ascii_digit());
-                let word = Word { written, stem, denied, clause, exact, in_address };
+                let word = Word { written, stem: stem(term), denied, in_address };
                 latest.replace(word).into_iter().for_each(&mut visit);
             }
         }
@@ -124,17 +116,6 @@ pub fn roots(text: &str) -> BTreeSet<String> {
 /// The distinct stems of the words that count. They tell more words apart than roots do.
 pub fn stems(text: &str) -> BTreeSet<String> {
     words(text).into_iter().map(|word| word.stem).collect()
-}
-
-/// Whether two texts have the same words that count, in the same order, and deny the same ones.
-pub fn say_the_same(one: &str, other: &str) -> bool {
-    let (ours, theirs) = (words(one), words(other));
-    let same = |(a, b): (&Word<'_>, &Word<'_>)| {
-        let shared = a.stem.chars().zip(b.stem.chars()).take_while(|(x, y)| x == y).count();
-        let differ_at_the_end = [a, b].iter().all(|word| word.stem.chars().count() <= shared + 2);
-        a.denied == b.denied && a.root() == b.root() && differ_at_the_end
-    };
-    !ours.is_empty() && ours.len() == theirs.len() && ours.iter().zip(&theirs).all(same)
 }
 
 fn stem(term: String) -> String {
@@ -191,31 +172,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn comparing_words_is_linear() {
-        afterword_linear::check(|text| say_the_same(text, text));
+    fn finding_roots_is_linear() {
+        afterword_linear::check(roots);
     }
 
     #[test]
     fn forms_of_a_word_share_a_root() {
         assert_eq!(roots("runs planned studies"), roots("running plans studying"));
-    }
-
-    #[test]
-    fn framing_and_endings_make_no_difference_and_order_and_denial_do() {
-        assert!(say_the_same("The user is vegetarian.", "The user said: Remember, I’m vegetarian"));
-        assert!(say_the_same("Has two cats", "I have 2 cats."));
-        assert!(say_the_same("Doesn't eat nuts.", "I never eat nuts"));
-        assert!(
-            say_the_same("Has dyslexia", "No I'm dyslexic")
-                && say_the_same("Is gluten-free", "no gluten")
-        );
-        assert!(say_the_same("Lives in Leeds", "Don't forget I live in Leeds"));
-        assert!(!say_the_same("Uses Microsoft", "Uses microscopes"));
-        assert!(!say_the_same("Eats nuts.", "I never eat nuts"));
-        assert!(!say_the_same("Prefers tea to coffee.", "Prefers coffee to tea."));
-        assert!(!say_the_same("Lives in Austria.", "Lives in Australia."));
-        assert!(
-            !say_the_same("Writes C.", "Writes R.") && !say_the_same("Python 3.9", "Python 3.8")
-        );
     }
 }

@@ -1,9 +1,15 @@
 //! Reads the store for the rules on learning, which do no I/O of their own. A decision reads the histories of the
 //! items that it needs, and no others.
 
-use afterword_kit::{Reason, Result, now_micros, pool};
-use afterword_knowledge::rules::{Draft, Ledger, Origin};
-use afterword_proto::internal::v1::{Item, ListEditsRequest};
+use afterword_kit::{Reason, Result, SessionId, now_micros, pool};
+use afterword_knowledge::rules::{Draft, Ledger, MAX_MEMORY_BYTES, Origin};
+use afterword_proto::{
+    internal::v1::{
+        EditRecord, Item, ListChangesetsRequest, ListEditsRequest, RankMemoriesRequest,
+        RecallRequest,
+    },
+    v1::{self, RecallKind},
+};
 use backon::{ExponentialBuilder, Retryable};
 
 use crate::store::ProfileStore;
@@ -14,6 +20,11 @@ const CONFLICT_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(std::time::Duration::from_millis(200))
     .with_max_times(24)
     .with_jitter();
+
+/// More than a brief shows, since a review may have changed some.
+const NEAREST: u8 = 5;
+/// By one check.
+const MAX_CHECKED: u8 = 64;
 
 /// What a decision about one item needs.
 pub(crate) fn only(item: &Item) -> ListEditsRequest {
@@ -56,4 +67,56 @@ where
     F: Future<Output = Result<T>>,
 {
     decide_and_commit.retry(CONFLICT_BACKOFF).when(|e| e.reason == Reason::KnowledgeConflict).await
+}
+
+/// The keys of the stored items that a proposed one is compared with, the nearest first.
+///
+/// A few of the core's memories follow, since a correction may share no word with what it corrects, and no vector may be there.
+pub(crate) async fn nearest(
+    store: &ProfileStore,
+    item: &Item,
+    project: &str,
+) -> Result<Vec<String>> {
+    let kind = if item.as_skill().is_some() { RecallKind::Skill } else { RecallKind::Memory };
+    let wanted = v1::RecallRequest {
+        query: item.gist().to_owned(),
+        kinds: vec![kind.into()],
+        limit: NEAREST.into(),
+        project: project.to_owned(),
+        ..Default::default()
+    };
+    let request =
+        RecallRequest { wanted: Some(wanted), only_shared_memories: true, ..Default::default() };
+    let mut keys: Vec<_> =
+        store.recalled_items(request).await?.iter().map(|edit| edit.item().key()).collect();
+    if kind == RecallKind::Memory && keys.len() < NEAREST.into() {
+        let request = RankMemoriesRequest {
+            snapshot: u64::MAX,
+            project: project.to_owned(),
+            max_bytes: u64::from(NEAREST) * MAX_MEMORY_BYTES as u64,
+            bytes_per_memory: MAX_MEMORY_BYTES as u64 / 2,
+            ..Default::default()
+        };
+        let core = store.rank_memories(request).await?.into_iter();
+        let more: Vec<_> =
+            core.map(|memory| Item::from(memory).key()).filter(|key| !keys.contains(key)).collect();
+        keys.extend(more);
+    }
+    Ok(keys)
+}
+
+/// The newest of a session's unchecked edits, oldest first, each with the data of the files that it writes.
+pub(crate) async fn unchecked(
+    store: &ProfileStore,
+    session_id: &SessionId,
+) -> Result<Vec<EditRecord>> {
+    let request = ListChangesetsRequest {
+        session_id: session_id.into(),
+        pending_only: true,
+        limit: MAX_CHECKED.into(),
+        ..Default::default()
+    };
+    let changesets = store.changesets(request).await?.entries.into_iter().rev();
+    let edits = changesets.flat_map(|entry| entry.steps).filter_map(|step| step.edit);
+    Ok(edits.filter(EditRecord::is_unchecked).take(MAX_CHECKED.into()).collect())
 }

@@ -20,6 +20,8 @@ pub struct Options {
     pub auto_review: AutoReview,
     /// Whether a new session's agent may write skills.
     pub learns_skills: bool,
+    /// Whether a model is asked what a proposal's quote means. Otherwise only its provenance counts.
+    pub second_opinion: bool,
     /// How long a run waits for some worker to answer.
     pub worker_wait: Duration,
     /// How long an unwatched session without runs keeps its owner.

@@ -99,6 +99,7 @@ pub(crate) enum SideKind {
     Background,
     Aside,
     Title,
+    Check,
 }
 
 impl Run {
@@ -164,6 +165,7 @@ impl From<SideKind> for RunKind {
             SideKind::Background => Self::Background,
             SideKind::Aside => Self::Aside,
             SideKind::Title => Self::Title,
+            SideKind::Check => Self::Check,
         }
     }
 }

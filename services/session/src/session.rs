@@ -16,6 +16,8 @@ pub(crate) struct Session {
     pub(crate) title: String,
     /// A title has been set or asked for, so none is made up again.
     pub(crate) titled: bool,
+    /// A turn has left an edit unchecked, and no check is at it.
+    pub(crate) owes_check: bool,
     pub(crate) pinned: bool,
     pub(crate) archived: bool,
     pub(crate) policy: LaunchPolicy,
@@ -73,6 +75,7 @@ impl Session {
             origin_session_id: String::new(),
             titled: !title.is_empty(),
             title,
+            owes_check: false,
             pinned: false,
             archived: false,
             policy,

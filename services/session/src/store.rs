@@ -288,6 +288,19 @@ impl ProfileStore {
         )
     }
 
+    /// The edits that the items are which Recall finds.
+    pub(crate) async fn recalled_items(&self, request: RecallRequest) -> Result<Vec<EditRecord>> {
+        Ok(call!(self.client, recall, RecallRequest { profile: self.profile(), ..request })?.items)
+    }
+
+    pub(crate) async fn rank_memories(
+        &self,
+        request: RankMemoriesRequest,
+    ) -> Result<Vec<afterword_proto::v1::Memory>> {
+        let request = RankMemoriesRequest { profile: self.profile(), ..request };
+        Ok(call!(self.client, rank_memories, request)?.memories)
+    }
+
     pub(crate) async fn ids(&self, request: FindIdsRequest) -> Result<Vec<String>> {
         Ok(call!(self.client, find_ids, FindIdsRequest { profile: self.profile(), ..request })?.ids)
     }

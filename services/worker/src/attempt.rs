@@ -1,6 +1,7 @@
 //! One attempt at a run, from its start to the one item that ends it.
 
 use afterword_kit::{Error, Head, ProfileName, Result, SessionId};
+use afterword_knowledge::rules::Scene;
 use afterword_proto::{
     internal::v1::{Ended, Span, Start, start::Task},
     v1::RunKind,
@@ -12,8 +13,10 @@ use crate::{
     history::History,
     moa,
     model::{Priority, Requester},
+    opinion,
     owner::Owner,
     prompt::Room,
+    question::Asker,
     review,
     setting::Setting,
     side,
@@ -33,12 +36,16 @@ pub(crate) async fn run(worker: &Worker, start: Start, owner: Owner) {
 async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended> {
     let session = (ProfileName::parse(&start.profile)?, SessionId::parse(&start.session_id)?);
     let (task, policy) = (start.task.take(), start.policy.take().unwrap_or_default());
-    let is_review = matches!(task, Some(Task::Review(_)));
+    let is_check = matches!(&task, Some(Task::Side(task)) if task.kind() == RunKind::Check);
+    let is_review = is_check || matches!(task, Some(Task::Review(_)));
     let scope = worker.scopes.of(&session.0);
     let name = scope.models.for_reviews().filter(|_| is_review).unwrap_or(&policy.model);
     let model = &*scope.models.get(name).await?;
     let priority = if is_review { Priority::Review } else { Priority::Live };
     let requester = &Requester::new(&scope.models, &worker.store, &session, owner, priority);
+    if is_check {
+        return opinion::check(owner, Asker { requester, model }).await;
+    }
     let setting = Setting { worker, owner, session: &session, policy: &policy, scope, requester };
     // A review and an aside are told of tools that they cannot run, so that they share the turns' prefix.
     let outside_tools = &match &task {
@@ -81,7 +88,8 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
             let (context, mut history) = agent().await?;
             // A review reads the originals, also those behind a summary or a reset.
             if !history.is_whole {
-                history = History { after: Some(task.after_position), ..History::default() };
+                let after = task.after_position.saturating_sub(Scene::ROWS.into());
+                history = History { after: Some(after), ..History::default() };
                 let head = Head::from(start.head.clone());
                 history.read_on(&worker.store, &session, Span::Unspecified, Some(&head)).await?;
             }

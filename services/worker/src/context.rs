@@ -12,6 +12,7 @@ use crate::{
     model::{Deltas, Failed, Model, Reply, Request},
     offer::names_in,
     prompt::{self, Room},
+    question::Asker,
     setting::Setting,
     tools::{self, OutsideTools, Toolbox, Use},
 };
@@ -110,16 +111,14 @@ impl<'a> Context<'a> {
         Room::of(&self.model.options, self.worker.limits.knowledge_bytes)
     }
 
+    pub(crate) fn asker(&self) -> Asker<'a> {
+        Asker { requester: self.setting.requester, model: self.model }
+    }
+
     pub(crate) fn toolbox(&self, usage: Use) -> Toolbox<'a> {
         let offered = tools::offered(self.policy, &self.model.options);
         let runnable = offered.filter(|tool| tool.runs_in.contains(&usage)).collect();
-        Toolbox::new(
-            self.setting,
-            &self.model.options,
-            runnable,
-            self.snapshot(),
-            self.calendar.clone(),
-        )
+        Toolbox::new(self.setting, self.asker(), runnable, self.snapshot(), self.calendar.clone())
     }
 
     pub(crate) async fn complete(

@@ -8,9 +8,9 @@ use std::{
 use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Ended, Heartbeat, MessageRecord, NewMessage, Proposal, Recollection,
-        Stored, ToolSet, Verdict, WindowDone, attempt_request::Item as Answer,
-        attempt_response::Item,
+        AttemptRequest, Brief, BriefWanted, Ended, Heartbeat, MessageRecord, NewMessage, Proposal,
+        Recollection, SecondOpinion, Stored, ToolSet, Verdict, WindowDone,
+        attempt_request::Item as Answer, attempt_response::Item,
     },
     v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
 };
@@ -34,6 +34,13 @@ pub(crate) struct Owner {
 
 /// The calls that wait for the user, by id. Those answers come in any order, and between any others.
 type Permissions = Arc<Mutex<HashMap<String, oneshot::Sender<bool>>>>;
+
+/// To a proposal.
+pub(crate) enum Response {
+    Verdict(Box<Verdict>),
+    /// The owner wants a second opinion first.
+    Brief(Brief),
+}
 
 /// The user's, on a call that they were asked about.
 pub(crate) struct Decision(oneshot::Receiver<bool>);
@@ -126,14 +133,32 @@ impl Owner {
     async fn stored(&self, item: Item) -> Result<Stored> {
         match self.ask(item).await? {
             Answer::Stored(stored) => Ok(stored),
-            Answer::Start(_) | Answer::Verdict(_) | Answer::Permission(_) => Err(gone()),
+            _ => Err(gone()),
         }
     }
 
-    pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Verdict> {
+    pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Response> {
         match self.ask(Item::Proposal(proposal)).await? {
+            Answer::Verdict(verdict) => Ok(Response::Verdict(Box::new(verdict))),
+            Answer::Brief(brief) => Ok(Response::Brief(brief)),
+            _ => Err(gone()),
+        }
+    }
+
+    /// `None` once a check has no edit left.
+    pub(crate) async fn next_brief(&self) -> Result<Option<Brief>> {
+        match self.ask(Item::BriefWanted(BriefWanted {})).await? {
+            Answer::Brief(brief) => Ok(Some(brief)),
+            Answer::Stored(_) => Ok(None),
+            _ => Err(gone()),
+        }
+    }
+
+    /// Answers the latest brief.
+    pub(crate) async fn opine(&self, opinion: SecondOpinion) -> Result<Verdict> {
+        match self.ask(Item::Opinion(opinion)).await? {
             Answer::Verdict(verdict) => Ok(verdict),
-            Answer::Start(_) | Answer::Stored(_) | Answer::Permission(_) => Err(gone()),
+            _ => Err(gone()),
         }
     }
 

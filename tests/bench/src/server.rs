@@ -120,6 +120,7 @@ impl Site {
         command.args(["serve", "--listen=127.0.0.1:0"]).args(role).env_clear();
         command.env("HOME", self.root.path()).env("AFTERWORD_DATA_DIR", self.data_dir()).envs([
             ("AFTERWORD_AUTO_TITLE", "false"),
+            ("AFTERWORD_LEARNING__SECOND_OPINION", "false"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TURNS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TOOL_STEPS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_AFTER_QUIET_SECS", "0"),

@@ -144,6 +144,7 @@ impl Stack {
             ("AFTERWORD_LOG", "info,afterword=debug"),
             // Each of these is a model request at a moment that no script can foresee.
             ("AFTERWORD_AUTO_TITLE", "false"),
+            ("AFTERWORD_LEARNING__SECOND_OPINION", "false"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TURNS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_EVERY_TOOL_STEPS", "0"),
             ("AFTERWORD_LEARNING__REVIEW_AFTER_QUIET_SECS", "0"),

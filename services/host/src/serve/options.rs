@@ -61,6 +61,7 @@ pub(super) fn session(
             quiet: learning.review_after_quiet,
         },
         learns_skills: learning.skills,
+        second_opinion: learning.second_opinion,
         worker_wait: timeouts.worker_wait,
         idle_release: timeouts.idle_release,
         shutdown_grace: timeouts.shutdown_grace,

@@ -138,10 +138,12 @@ impl Settings {
             limits,
             recall,
             directory,
+            learning,
             ..
         } = self;
         let listen = Some(SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, 0)));
         Self {
+            learning: Learning { second_opinion: learning.second_opinion, ..Learning::default() },
             listen,
             model,
             model_url,

@@ -78,6 +78,7 @@ impl Settings {
     /// Adds a model that only takes requests, and leaves the default as it is. Nothing is then reviewed unasked.
     pub fn with_listener(mut self, name: &str, url: Url) -> Self {
         self.model = self.model.or_else(|| only(&self.models));
+        self.review_model = self.review_model.or_else(|| self.model.clone());
         let entry = Entry {
             url: Some(url),
             context_window: NonZero::new(128_000),
@@ -182,10 +183,10 @@ impl Entry {
         );
         let (dialect, key) = (self.dialect(provider, &url)?, self.key(&url, holder)?);
         let review_mode = self.review_mode.unwrap_or_default();
-        let tools = self.tools.unwrap_or(review_mode == ReviewMode::Tools);
+        let tools = self.tools.unwrap_or(review_mode != ReviewMode::Structured);
         ensure!(
-            tools || review_mode == ReviewMode::Structured,
-            "without tools it cannot review in `tools` mode; set `review_mode = \"structured\"`"
+            tools || review_mode != ReviewMode::Tools,
+            "without tools it cannot review in `tools` mode; leave `review_mode` out"
         );
         ensure!(
             self.fallback.as_deref() != Some(name),

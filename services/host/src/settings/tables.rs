@@ -35,6 +35,7 @@ pub(crate) struct Learning {
     #[serde(rename = "review_after_quiet_secs", deserialize_with = "seconds")]
     pub(crate) review_after_quiet: Duration,
     pub(crate) skills: bool,
+    pub(crate) second_opinion: bool,
 }
 
 impl Default for Learning {
@@ -44,6 +45,7 @@ impl Default for Learning {
             review_every_tool_steps: 10,
             review_after_quiet: Duration::from_secs(900),
             skills: true,
+            second_opinion: true,
         }
     }
 }

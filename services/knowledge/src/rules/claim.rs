@@ -11,7 +11,6 @@ use afterword_proto::{
 use crate::{
     markdown::{self, Code},
     skill,
-    words::roots,
 };
 
 pub const MAX_MEMORY_BYTES: usize = 2000;
@@ -25,8 +24,8 @@ pub(super) struct Claim {
     pub(super) code: String,
     /// The item as it is. Its words need no support.
     pub(super) old: String,
-    /// The lines of the item that go with most of their words.
-    pub(super) dropped: Vec<String>,
+    /// The lines of the item that go.
+    pub(super) dropped: String,
     pub(super) is_skill: bool,
     pub removes: bool,
 }
@@ -41,13 +40,7 @@ impl Claim {
         }
         let [old_code, new_code] = [current, item]
             .map(|item| item.and_then(Item::as_skill).map(code_of).unwrap_or_default());
-        let kept = roots(&new);
-        let is_lost = |line: &&str| {
-            let roots = roots(line);
-            roots.iter().filter(|root| !kept.contains(*root)).count() * 2 > roots.len()
-        };
-        let dropped = lines_beyond(&old, &new).filter(is_lost).map(str::to_owned).collect();
-        let [text, code] = [(&new, &old), (&new_code, &old_code)]
+        let [text, code, dropped] = [(&new, &old), (&new_code, &old_code), (&old, &new)]
             .map(|(new, old)| lines_beyond(new, old).collect::<Vec<_>>().join("\n"));
         Self { text, code, old, dropped, is_skill, removes: false }
     }

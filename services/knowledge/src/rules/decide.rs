@@ -4,27 +4,27 @@
 
 use afterword_kit::text::preview;
 use afterword_proto::{
-    internal::v1::{Candidate, EditRecord, Item, Proposal},
-    v1::{EditAction, EditOutcome, EditReason, Skill},
+    internal::v1::{Candidate, Citation, EditRecord, Item, Proposal, Relation},
+    v1::{EditAction, EditOutcome, EditReason, Opinion, Skill},
 };
 
 use super::{
     claim::{Claim, check_form},
-    ledger::{Ledger, as_of, said_at},
+    ledger::{Ledger, as_of, last_said, said_at},
+    opinion::{bearing_on, rivals},
     quote::same_words,
     reasons::outcome,
 };
-use crate::words::{roots, say_the_same};
 
 /// Below this, rewording alone can halve an item.
 const SHRINKS_FROM_BYTES: u64 = 120;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Decision {
-    pub reason: EditReason,
-    pub detail: String,
-    /// The current edit that says the same, and that this is more evidence for.
-    pub(super) confirms: Option<String>,
+    pub(super) reason: EditReason,
+    pub(super) detail: String,
+    /// The current edit that says the same, and that this is more evidence for unless it is in doubt.
+    pub(super) repeats: Option<String>,
     /// It repeats what the user has erased, so none of its text may be kept.
     pub(super) is_erased: bool,
 }
@@ -50,8 +50,9 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
     let proposal = candidate.proposal.as_ref().unwrap_or(&no_proposal);
     let item = proposal.item.as_ref().unwrap_or(&no_item);
     let current = ledger.current(item).filter(|_| proposal.action() != EditAction::Add);
-    let case =
-        Case { candidate, proposal, item, current, ledger, near: ledger.near(item), session_id };
+    let mut near = ledger.near(item);
+    near.extend(ledger.edits.iter().filter(|edit| bearing_on(candidate, edit).is_some()));
+    let case = Case { candidate, proposal, item, current, ledger, near, session_id };
 
     let doubt = |wanted| {
         let is_wanted =
@@ -62,17 +63,18 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
         .filter(|doubt| doubt.reason == EditReason::FromTool)
         .or_else(|| case.users_own())
         .or_else(|| case.shrinks())
-        .or_else(|| doubt(EditOutcome::Pending))
-        .or_else(|| case.moved_unasked())
+        .or_else(|| doubt(EditOutcome::Pending).filter(|_| !case.is_unchecked()))
         .or_else(|| case.stale())
+        .or_else(|| doubt(EditOutcome::Pending))
         .or_else(|| {
             because(EditReason::ApprovalRequired, "").filter(|_| ledger.require_learning_approval)
         });
+    let is_held = held.as_ref().is_some_and(|held| held.reason != EditReason::Unchecked);
     case.erased()
         .or_else(|| doubt(EditOutcome::Refused))
         .or_else(|| case.not_read())
         .or_else(|| case.malformed())
-        .or_else(|| case.duplicate(held.is_some()))
+        .or_else(|| case.duplicate(is_held))
         .or_else(|| case.outdated())
         .or(held)
         .unwrap_or(Decision { reason: EditReason::Supported, ..Decision::default() })
@@ -81,6 +83,14 @@ pub(super) fn decide(candidate: &Candidate, ledger: &Ledger, session_id: &str) -
 impl Case<'_> {
     fn removes(&self) -> bool {
         self.proposal.action() == EditAction::Remove
+    }
+
+    fn is_unchecked(&self) -> bool {
+        self.candidate.doubt() == EditReason::Unchecked
+    }
+
+    fn has_opinion_or_will(&self) -> bool {
+        self.is_unchecked() || self.candidate.opinion() != Opinion::Unspecified
     }
 
     /// It would learn again what was erased after it was said, or it builds on a version that has been erased.
@@ -144,15 +154,13 @@ impl Case<'_> {
             has_the_name || counts && self.says_what(edit)
         };
         let original = self.near.iter().copied().filter(repeats).max_by_key(|edit| edit.current)?;
-        let confirms = original.current
-            && self.item.as_memory().is_some()
-            && self.candidate.doubt() == EditReason::Unspecified;
+        let stands = original.current && self.item.as_memory().is_some();
         let waiting = if original.current { "" } else { "a pending edit to " };
         let kind = if self.item.as_skill().is_some() { "skill" } else { "memory" };
         Some(Decision {
             reason: EditReason::Duplicate,
             detail: format!("{waiting}{kind} {}", preview(original.item().name(), 80)),
-            confirms: confirms.then(|| original.edit_id.clone()),
+            repeats: stands.then(|| original.edit_id.clone()),
             is_erased: false,
         })
     }
@@ -167,14 +175,30 @@ impl Case<'_> {
             }
             _ => false,
         };
-        let was_ended = self.near.iter().any(|edit| ended_after(edit) && self.says_what(edit));
+        // With nobody to say what a quote means, it is taken to mean what it did before.
+        let has_its_quote = |edit: &EditRecord| {
+            let is_cited = |theirs: &Citation| {
+                self.candidate.citations.iter().any(|ours| ours.evidence == theirs.evidence)
+            };
+            !self.has_opinion_or_will()
+                && !edit.item().is_same(self.item)
+                && edit.citations.iter().any(is_cited)
+        };
+        let was_ended = self
+            .near
+            .iter()
+            .any(|edit| ended_after(edit) && (self.says_what(edit) || has_its_quote(edit)));
         let is_older = |current: &EditRecord| {
             self.item.as_memory().is_some()
                 && current.session_id != self.session_id
-                && said_at(&current.citations) > Some(said)
+                && !current.citations.is_empty()
+                && last_said(current) > Some(said)
         };
+        let is_superseded = rivals(self.candidate, self.ledger).any(|(rival, comparison)| {
+            comparison.relation() == Relation::Outdates && last_said(rival) > Some(said)
+        });
         because(EditReason::Outdated, "")
-            .filter(|_| was_ended || self.current.is_some_and(is_older))
+            .filter(|_| was_ended || is_superseded || self.current.is_some_and(is_older))
     }
 
     fn users_own(&self) -> Option<Decision> {
@@ -204,18 +228,11 @@ impl Case<'_> {
         };
         let shrinks = match self.removes() {
             true => self.item.as_skill().is_some(),
+            // What a memory may lose is for the second opinion to say, where there is one.
+            false if self.item.as_memory().is_some() => is_cut(0) && !self.has_opinion_or_will(),
             false => is_cut(0) || is_cut(1),
         };
         because(EditReason::Shrinks, "").filter(|_| shrinks)
-    }
-
-    /// Only its pin or its project changes, so there are no new words to find in the quote. That must speak of it.
-    fn moved_unasked(&self) -> Option<Decision> {
-        let (ours, theirs) = self.item.as_memory().zip(self.current?.item().as_memory())?;
-        let mut quotes = self.candidate.citations.iter().flat_map(|citation| &citation.evidence);
-        let is_unasked = same_words(&ours.content, &theirs.content)
-            && quotes.all(|evidence| roots(&evidence.quote).is_disjoint(&roots(&ours.content)));
-        because(EditReason::Unsupported, "").filter(|_| is_unasked && !self.removes())
     }
 
     fn stale(&self) -> Option<Decision> {
@@ -244,25 +261,18 @@ impl Case<'_> {
         if self.removes() || edit.removes() {
             return self.removes() && edit.removes() && is_own_item;
         }
+        let is_repeat = bearing_on(self.candidate, edit)
+            .is_some_and(|comparison| comparison.relation() == Relation::Repeats);
         match (self.item.as_skill(), edit.item().as_skill()) {
             (None, None) if self.is_placed_otherwise(edit) => false,
-            (None, None) => {
-                let (ours, theirs) = (self.item.gist(), edit.item().gist());
-                // From one message, the same words in another order are the same thing.
-                let cites_the_same = self.candidate.citations.iter().any(|ours| {
-                    edit.citations.iter().any(|theirs| ours.evidence == theirs.evidence)
-                });
-                let is_reworded =
-                    || say_the_same(ours, theirs) || cites_the_same && roots(ours) == roots(theirs);
-                same_words(ours, theirs) || !(is_own_item && edit.current) && is_reworded()
-            }
+            (None, None) => same_words(self.item.gist(), edit.item().gist()) || is_repeat,
             (Some(ours), Some(theirs))
                 if self.current.is_some()
                     || is_own_item && edit.outcome() == EditOutcome::Pending =>
             {
                 is_own_item && same_skill(ours, theirs)
             }
-            (Some(ours), Some(theirs)) => is_near_copy(ours, theirs),
+            (Some(ours), Some(theirs)) => same_words(&ours.body, &theirs.body) || is_repeat,
             _ => false,
         }
     }
@@ -273,12 +283,4 @@ fn same_skill(one: &Skill, other: &Skill) -> bool {
         skill.files.iter().map(|file| (file.path.clone(), file.sha256.clone())).collect::<Vec<_>>()
     };
     (&one.description, &one.body, files(one)) == (&other.description, &other.body, files(other))
-}
-
-/// Two thirds of the words of the two bodies are in both, or nearly all of the new one's are in the old.
-fn is_near_copy(new: &Skill, old: &Skill) -> bool {
-    let (new, old) = (roots(&new.body), roots(&old.body));
-    let shared = new.intersection(&old).count();
-    let is_alike = shared * 3 >= new.union(&old).count() * 2;
-    shared > 0 && is_alike || shared >= 8 && shared * 10 >= new.len() * 9
 }

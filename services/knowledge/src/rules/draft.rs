@@ -8,12 +8,13 @@ use afterword_proto::{
         Candidate, ChangesetRecord, Citation, Corroboration, EditRecord, Item, KnowledgeChange,
         Ruling, item::Kind,
     },
-    v1::{Author, EditAction, EditOutcome, EditReason, Memory, MemoryTarget, Skill},
+    v1::{Author, EditAction, EditOutcome, EditReason, Memory, MemoryTarget, Opinion, Skill},
 };
 
 use super::{
     decide::{Decision, decide},
     ledger::{Ledger, said_at},
+    opinion::consequences,
     reasons::outcome,
 };
 
@@ -26,7 +27,10 @@ const MAX_PINNED_BYTES: usize = 300;
 pub struct Draft {
     pub ledger: Ledger,
     pub changeset: ChangesetRecord,
-
+    /// How many of the ledger's edits, at its end, are its own.
+    made: usize,
+    /// The stored edit that its first takes the place of.
+    pub(super) reopened: Option<EditRecord>,
     pub(super) rulings: BTreeMap<String, Ruling>,
     corroborations: Vec<Corroboration>,
     erased: Option<Item>,
@@ -55,6 +59,8 @@ impl Draft {
         Self {
             ledger,
             changeset,
+            made: 0,
+            reopened: None,
             rulings: BTreeMap::new(),
             corroborations: Vec::new(),
             erased: None,
@@ -72,7 +78,25 @@ impl Draft {
     }
 
     fn first_new(&self) -> usize {
-        self.ledger.edits.partition_point(|edit| edit.changeset_id != self.changeset.changeset_id)
+        self.ledger.edits.len() - self.made
+    }
+
+    /// Those that came after one of its own.
+    pub fn edits_after(&self, edit: &EditRecord) -> &[EditRecord] {
+        self.edits().rsplit(|other| other.edit_id == edit.edit_id).next().unwrap_or_default()
+    }
+
+    pub(super) fn push(&mut self, edit: EditRecord) -> EditRecord {
+        self.made += 1;
+        self.ledger.push(edit.clone());
+        self.ledger.settle(edit.item());
+        edit
+    }
+
+    /// Takes back its last edit, which must not have been applied.
+    pub(super) fn pop(&mut self) {
+        self.made -= 1;
+        self.ledger.edits.pop();
     }
 
     /// The edits whose text a proposal for this item may repeat, of those that are stored once this draft is.
@@ -92,36 +116,55 @@ impl Draft {
         if counts { &self.changeset.changeset_id } else { "" }
     }
 
-    /// Decides a model's proposal, and gives the edit that it became.
-    pub fn propose(&mut self, mut candidate: Candidate) -> EditRecord {
+    /// Decides a model's proposal and what follows from it, and gives the edit that it became.
+    pub fn propose(&mut self, candidate: Candidate) -> EditRecord {
+        let following = consequences(&candidate, &self.ledger);
+        let edit = self.decide(candidate);
+        if matches!(edit.reason(), EditReason::Supported | EditReason::ApprovalRequired) {
+            following.into_iter().for_each(|candidate| drop(self.decide(candidate)));
+        }
+        edit
+    }
+
+    fn decide(&mut self, mut candidate: Candidate) -> EditRecord {
         if let Some(item) = candidate.proposal.as_mut().and_then(|proposal| proposal.item.as_mut())
         {
             self.bound_pin(item);
         }
-        let Decision { reason, detail, confirms, is_erased } =
+        let Decision { reason, detail, repeats, is_erased } =
             decide(&candidate, &self.ledger, &self.changeset.session_id);
+        let confirms = repeats.filter(|_| candidate.doubt() == EditReason::Unspecified);
+        let opinion = candidate.opinion();
         let Candidate { proposal, mut citations, .. } = candidate;
         let proposal = proposal.unwrap_or_default();
         let (action, mut item) = (proposal.action(), proposal.item.unwrap_or_default());
         if outcome(reason) == EditOutcome::Refused {
             item = if is_erased { blank(&item) } else { gist_of(&item) };
             self.corroborate(confirms, std::mem::take(&mut citations));
-        } else if let Some(last) = self
-            .edits()
-            .last()
-            .filter(|last| last.outcome() == EditOutcome::Pending && last.action() == action)
+        } else if action == EditAction::Add
+            && self.edits().last().is_some_and(|last| {
+                (last.outcome(), last.action()) == (EditOutcome::Pending, action)
+                    && last.item().is_same(&item)
+            })
         {
-            // The model was told to say it again in the user's words, or has added to a new skill that waits.
-            let is_same_kind = last.item().as_skill().is_some() == item.as_skill().is_some();
-            let is_reworded = is_same_kind
-                && last.reason() == EditReason::Unsupported
-                && reason == EditReason::Supported
-                && last.citations == citations;
-            if is_reworded || action == EditAction::Add && last.item().is_same(&item) {
-                self.ledger.edits.pop();
-            }
+            // The model has added to a new skill that waits.
+            self.pop();
         }
-        self.record(EditRecord { reason: reason.into(), detail, citations, ..edit(action, item) })
+        // Where nothing has said why a memory goes, the more discreet reason is assumed.
+        let forgets = match opinion {
+            _ if outcome(reason) == EditOutcome::Refused || item.as_memory().is_none() => false,
+            Opinion::Unspecified => action == EditAction::Remove,
+            opinion => opinion == Opinion::AskedToForget,
+        };
+        let (reason, opinion) = (reason.into(), opinion.into());
+        self.record(EditRecord {
+            reason,
+            detail,
+            citations,
+            opinion,
+            forgets,
+            ..edit(action, item)
+        })
     }
 
     /// A client's own edit, which no rule holds back.
@@ -136,20 +179,23 @@ impl Draft {
 
     /// `None` if there is nothing to write. It is guarded by the items that it writes, and by no other.
     pub fn into_change(mut self) -> Option<KnowledgeChange> {
-        let is_written = |edit: &&EditRecord| {
-            edit.changeset_id == self.changeset.changeset_id
-                && edit.outcome() != EditOutcome::Refused
-                || self.rulings.contains_key(&edit.edit_id)
+        let is_ruled_on = |edit: &&EditRecord| {
+            self.rulings.contains_key(&edit.edit_id)
                 || self.corroborations.iter().any(|more| more.edit_id == edit.edit_id)
         };
-        let written = self.ledger.edits.iter().filter(is_written).map(EditRecord::item);
-        let guards: BTreeMap<_, _> =
-            written.chain(&self.erased).map(|item| self.ledger.guard(item)).collect();
-        let (has_changeset, first_new) = (!self.changeset_id().is_empty(), self.first_new());
+        let made = self.edits().iter().filter(|edit| edit.outcome() != EditOutcome::Refused);
+        let written =
+            made.chain(self.ledger.edits.iter().filter(is_ruled_on)).chain(&self.reopened);
+        let guards: BTreeMap<_, _> = (written.map(EditRecord::item).chain(&self.erased))
+            .map(|item| self.ledger.guard(item))
+            .collect();
+        let has_edits = self.reopened.is_some() || !self.changeset_id().is_empty();
+        let first_new = self.first_new();
         (!guards.is_empty()).then(|| KnowledgeChange {
             guards,
-            edits: if has_changeset { self.ledger.edits.split_off(first_new) } else { Vec::new() },
-            changeset: has_changeset.then_some(self.changeset),
+            edits: if has_edits { self.ledger.edits.split_off(first_new) } else { Vec::new() },
+            changeset: (has_edits && self.reopened.is_none()).then_some(self.changeset),
+            checked_edit_id: self.reopened.map(|edit| edit.edit_id).unwrap_or_default(),
             rulings: self.rulings,
             corroborations: self.corroborations,
             erase: self.erased.as_ref().map(Item::key).unwrap_or_default(),
@@ -202,16 +248,17 @@ impl Draft {
         let mut item = edit.item.take().unwrap_or_default();
         let outcome = outcome(edit.reason());
         let before = self.ledger.latest(&item).filter(|_| outcome != EditOutcome::Refused);
-        stamp(
-            &mut item,
-            before.filter(|before| !before.removes()).map(EditRecord::item),
-            &edit.citations,
-            now,
-        );
+        let old = before.filter(|before| !before.removes()).map(EditRecord::item);
+        if edit.leaves_a_remainder() {
+            item = remainder(item, old, now);
+        } else {
+            stamp(&mut item, old, &edit.citations, now);
+        }
+        let reopened = self.reopened.as_ref().filter(|_| self.made == 0);
         let version =
             if outcome == EditOutcome::Applied { self.ledger.next_version(&item) } else { 0 };
         let edit = EditRecord {
-            edit_id: new_id(),
+            edit_id: reopened.map_or_else(new_id, |edit| edit.edit_id.clone()),
             changeset_id,
             author,
             session_id,
@@ -220,10 +267,15 @@ impl Draft {
             item: Some(item),
             ..edit
         };
-        self.ledger.push(edit.clone());
-        self.ledger.settle(edit.item());
-        edit
+        self.push(edit)
     }
+}
+
+/// What is left of a memory that has lost a fact. The rest was said when it was said, and keeps its place.
+fn remainder(item: Item, old: Option<&Item>, now: i64) -> Item {
+    let Some(old) = old.and_then(Item::as_memory) else { return item };
+    let (content, updated_at) = (item.gist().to_owned(), Some(timestamp(now)));
+    Memory { content, updated_at, ..old.clone() }.into()
 }
 
 fn edit(action: EditAction, item: Item) -> EditRecord {

@@ -182,7 +182,10 @@ impl Taint {
 
     /// The edit's item without what it carries on. `None` if nothing whole is left.
     fn cleanse(&mut self, edit: &EditRecord, base: Option<&Item>) -> Option<Item> {
-        let evidence = edit.evidence();
+        if edit.leaves_a_remainder() {
+            return Some(edit.item().clone()).filter(|item| !self.is_in(item.gist()));
+        }
+        let evidence: Vec<_> = edit.citations.iter().flat_map(|cited| &cited.evidence).collect();
         for stem in evidence.iter().flat_map(|evidence| stems(&evidence.quote)) {
             self.stems.remove(&stem);
         }

@@ -40,7 +40,7 @@ impl Draft {
         }
         let edit = self.propose(candidate.clone());
         if edit.outcome() == EditOutcome::Refused && refused >= MAX_REFUSALS_KEPT {
-            self.ledger.edits.pop();
+            self.pop();
             *findings.refusals.entry(edit.reason).or_default() += 1;
             return edit;
         }

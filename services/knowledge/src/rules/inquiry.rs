@@ -33,12 +33,13 @@ pub(super) struct Occurrence {
     pub(super) citation: Citation,
     /// Those that the quote is in.
     pub(super) sentences: String,
-    pub message: String,
 }
 
 pub struct Inquiry {
     pub(super) claim: Claim,
     quote: Quote,
+    /// The quote is in no later message.
+    pub(super) through_position: u64,
     session_id: String,
     /// The claim's words, by root.
     pub(super) seen: BTreeMap<String, Seen>,
@@ -59,6 +60,7 @@ impl Inquiry {
             seen: roots(&claim.text).into_iter().map(|root| (root, Seen::default())).collect(),
             claim,
             quote,
+            through_position: u64::MAX,
             session_id: session_id.to_owned(),
             found: None,
             repeats_secret: false,
@@ -82,7 +84,8 @@ impl Inquiry {
 
         // Only a skill can rest on a call.
         let counts = |passage: &Passage| {
-            *is_skill || matches!(passage.source, Source::User | Source::ToolResult)
+            passage.position <= self.through_position
+                && (*is_skill || matches!(passage.source, Source::User | Source::ToolResult))
         };
         self.unseen.extend(concordance.that_may_hold(&self.quote).into_iter().filter(counts));
         self.unseen.sort_by_key(|passage| passage.source);
@@ -123,7 +126,6 @@ impl Inquiry {
         Some(Occurrence {
             sentences: sentences.map(|(_, sentence)| sentence).collect(),
             citation: self.cite(message, &text[span]),
-            message: text,
         })
     }
 
@@ -138,6 +140,7 @@ impl Inquiry {
             evidence: Some(evidence),
             position: message.position,
             said_at: message.created_at,
+            referent: None,
         }
     }
 }
@@ -165,7 +168,13 @@ mod tests {
         quote: &str,
     ) -> Candidate {
         let action = EditAction::Replace.into();
-        let proposal = Proposal { action, item: Some(item), base_version: 1, quote: quote.into() };
+        let proposal = Proposal {
+            action,
+            item: Some(item),
+            base_version: 1,
+            quote: quote.into(),
+            through_position: None,
+        };
         match open("s", Some(current), proposal) {
             (proposal, Ok(inquiry)) => close(proposal, looked_up(inquiry, said, stretch)),
             (proposal, Err(reason)) => refused_unread(&proposal, reason),

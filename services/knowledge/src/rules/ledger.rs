@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use afterword_kit::micros;
 use afterword_proto::{
-    internal::v1::{Citation, EditRecord, Item, ListEditsRequest, Proposal},
+    internal::v1::{Candidate, Citation, EditRecord, Item, ListEditsRequest},
     v1::{Author, EditAction, EditOutcome},
 };
 
@@ -31,7 +32,10 @@ pub struct Ledger {
 impl Ledger {
     /// Takes in whole histories from the store. An item that is here already stays as it is.
     pub fn learn_of(&mut self, mut edits: Vec<EditRecord>, erased: BTreeMap<i64, i64>) {
-        edits.retain(|edit| self.of(edit.item()).next().is_none());
+        edits.retain(|edit| {
+            !self.revisions.contains_key(&edit.item().key())
+                && self.of(edit.item()).next().is_none()
+        });
         for edit in &edits {
             self.revisions.entry(edit.item().key()).or_insert(edit.item_revision);
             self.note_likeness(edit);
@@ -69,7 +73,7 @@ impl Ledger {
             .filter(move |edit| edit.item().is_same(item) && edit.outcome() != EditOutcome::Refused)
     }
 
-    /// The edits that an item may repeat: its own, and those like it. Any skill may be a near copy of another.
+    /// The edits that an item may repeat: its own, and those like it. Any skill may be a copy of another.
     pub(super) fn near(&self, item: &Item) -> Vec<&EditRecord> {
         let alike = self.alike.get(&likeness(item));
         let is_near = |edit: &&EditRecord| {
@@ -78,6 +82,13 @@ impl Ledger {
                 || alike.is_some_and(|alike| alike.contains(&edit.edit_id))
         };
         self.edits.iter().filter(is_near).collect()
+    }
+
+    /// The edit that the item with this key is, if there is one.
+    pub(super) fn current_at(&self, item_key: &str) -> Option<&EditRecord> {
+        self.edits
+            .iter()
+            .find(|edit| edit.current && !edit.removes() && edit.item().has_key(item_key))
     }
 
     /// When the user erased something like this.
@@ -111,10 +122,12 @@ impl Ledger {
     }
 }
 
-/// What a ledger must have learned of before these proposals are decided.
-pub fn needs<'a>(proposals: impl IntoIterator<Item = &'a Proposal>) -> ListEditsRequest {
+/// What a ledger must have learned of before these are decided.
+pub fn needs<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> ListEditsRequest {
     let mut needs = ListEditsRequest::default();
-    for proposal in proposals {
+    for Candidate { proposal, bearings, .. } in candidates {
+        needs.item_keys.extend(bearings.iter().map(|bearing| bearing.item_key.clone()));
+        let Some(proposal) = proposal else { continue };
         let Some(item) = &proposal.item else { continue };
         needs.item_keys.push(item.key());
         // A longer memory is refused, whatever it is like.
@@ -136,4 +149,10 @@ pub(super) fn said_at(citations: &[Citation]) -> Option<Moment> {
 pub(super) fn as_of(edit: &EditRecord) -> Moment {
     let ruled = (edit.ruling.unwrap_or_default().ruled_at, u64::MAX);
     said_at(&edit.citations).filter(|_| edit.outcome() == EditOutcome::Applied).unwrap_or(ruled)
+}
+
+/// When a memory that stands was last said, by its evidence or else by its own date.
+pub(super) fn last_said(edit: &EditRecord) -> Option<Moment> {
+    let cited = said_at(&edit.citations).filter(|_| !edit.leaves_a_remainder());
+    cited.or_else(|| Some((micros(edit.item().as_memory()?.said_at?), 0)))
 }

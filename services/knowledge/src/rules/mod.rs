@@ -1,8 +1,11 @@
 //! The rules on learning: the model proposes, and these decide.
 //!
-//! A proposal's `claim` is looked up in the conversation's `concordance` (`inquiry`), which raises a doubt or
-//! none (`support`). It is then held against the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
+//! A proposal's `claim` is looked up in the conversation's `concordance` (`inquiry`), which raises a doubt about its
+//! `provenance` or none. What it means is left to a second `opinion`, which is given a `brief`. It is then held against
+//! the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
 
+mod brief;
+mod check;
 mod claim;
 mod concordance;
 mod decide;
@@ -12,13 +15,14 @@ mod erasure;
 mod findings;
 mod inquiry;
 mod ledger;
+mod opinion;
 mod passage;
+mod provenance;
 mod quote;
 mod reasons;
 mod rulings;
 mod secret;
 mod summary;
-mod support;
 
 use afterword_kit::{
     new_id,
@@ -29,8 +33,8 @@ use afterword_proto::{
     v1::{EditAction, EditReason, Memory},
 };
 
-use self::{claim::Claim, quote::Quote, secret::holds_secret, support::Weight};
 pub use self::{
+    brief::{MAX_CHANGE_BYTES, Scene},
     claim::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES, as_written},
     concordance::{Concordance, FileReader},
     diff::diff,
@@ -39,10 +43,12 @@ pub use self::{
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
     ledger::{Ledger, needs},
+    opinion::heed,
     reasons::explanation,
     rulings::{Selection, no_changeset},
     summary::summary_without,
 };
+use self::{claim::Claim, provenance::Weight, quote::Quote, secret::holds_secret};
 
 /// Strips a proposal of all that is the server's to set, and begins its inquiry unless it needs none.
 ///
@@ -76,14 +82,18 @@ pub fn open(
         _ if holds_secret(&proposal.quote) || !claim.removes && holds_secret(&claim.text) => {
             Err(EditReason::Secret)
         }
-        quote => quote.map(|quote| Inquiry::new(claim, quote, session_id)),
+        quote => quote.map(|quote| {
+            let mut inquiry = Inquiry::new(claim, quote, session_id);
+            inquiry.through_position = proposal.through_position.unwrap_or(u64::MAX);
+            inquiry
+        }),
     };
     (proposal, inquiry)
 }
 
 /// What a finished inquiry makes of its proposal.
 pub fn close(proposal: Proposal, inquiry: Inquiry) -> Candidate {
-    let Weight { doubt, detail, citations } = support::weigh(&inquiry);
+    let Weight { doubt, detail, citations } = provenance::weigh(&inquiry);
     if doubt == EditReason::Secret {
         return refused_unread(&proposal, doubt);
     }
@@ -92,6 +102,7 @@ pub fn close(proposal: Proposal, inquiry: Inquiry) -> Candidate {
         citations,
         doubt: doubt.into(),
         detail,
+        ..Candidate::default()
     }
 }
 
@@ -102,9 +113,8 @@ pub fn refused_unread(proposal: &Proposal, reason: EditReason) -> Candidate {
     Candidate { proposal, doubt: reason.into(), ..Candidate::default() }
 }
 
-pub fn verdict(edit: EditRecord, source_edit_ids: Vec<String>) -> Verdict {
-    let explanation = reasons::for_model(edit.reason(), &edit.detail);
-    Verdict { edit: Some(edit), explanation, source_edit_ids }
+pub fn verdict(edit: EditRecord) -> Verdict {
+    Verdict { explanation: reasons::for_model(&edit), edit: Some(edit), ..Verdict::default() }
 }
 
 /// For a proposal whose item others changed at every try.

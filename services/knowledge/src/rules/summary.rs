@@ -8,7 +8,7 @@ use afterword_proto::{
     v1::{EditAction, EditOutcome, EditReason, Role},
 };
 
-use super::{Draft, reasons::explanation};
+use super::{Draft, reasons};
 
 const LINE_CHARS: usize = 300;
 
@@ -31,6 +31,9 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
             let who = if evidence.role() == Role::User { "You said" } else { "The agent ran" };
             format!("  {who}: \"{}\"", preview(&evidence.quote, LINE_CHARS))
         }));
+        if edit.forgets && edit.removes() {
+            lines.push(format!("  {}", reasons::how_to_erase(edit)));
+        }
     }
     if pending > 0 {
         let changes = counted(pending, "change waits", "changes wait");
@@ -38,10 +41,10 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
     }
     for edit in with(EditOutcome::Pending) {
         lines.push(format!("- {}", describe(draft, edit, ["Add", "Change", "Remove"])));
-        lines.push(format!("  Why it waits: {}", explanation(edit.reason(), &edit.detail)));
+        lines.push(format!("  Why it waits: {}", reasons::explanation(edit)));
     }
 
-    let mut refusals = BTreeMap::<String, u64>::new();
+    let mut refusals = BTreeMap::<&str, u64>::new();
     let counted_only = findings
         .refusals
         .iter()
@@ -49,7 +52,7 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
     // No item is named here, so that each is only in lines that `without` can find.
     let recorded = with(EditOutcome::Refused).map(|edit| (edit.reason(), 1));
     for (reason, count) in counted_only.chain(recorded) {
-        *refusals.entry(explanation(reason, "")).or_default() += u64::from(count);
+        *refusals.entry(reasons::label(reason)).or_default() += u64::from(count);
     }
     if !refusals.is_empty() {
         let total = counted(refusals.values().sum::<u64>(), "proposal", "proposals");

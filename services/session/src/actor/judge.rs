@@ -6,8 +6,8 @@ use afterword_kit::{Result, RunId, SessionId, pool};
 use afterword_knowledge::rules::{self, Draft, Lesson, Origin};
 use afterword_proto::{
     internal::v1::{
-        Candidate, EditRecord, Findings, Item, KnowledgeChange, ListEditsRequest, Proposal,
-        Verdict, WindowDone,
+        Brief, Candidate, EditRecord, Findings, Item, KnowledgeChange, ListEditsRequest, Proposal,
+        Verdict, WindowDone, list_edits_request::Place,
     },
     v1::{EditAction, EditOutcome, EditReason},
 };
@@ -19,7 +19,9 @@ pub(super) struct Judge {
     grounding: Arc<Grounding>,
     session_id: SessionId,
     run_id: RunId,
+    project: String,
     learns_no_skills: bool,
+    pub(super) second_opinion: bool,
     /// A review's, with those of its earlier attempts.
     findings: Findings,
     /// The knowledge as the findings would leave it. Read when it is first needed.
@@ -33,6 +35,7 @@ impl Judge {
         state: &State,
         run_id: &RunId,
         findings: Findings,
+        second_opinion: bool,
     ) -> Self {
         Self {
             store: store.clone(),
@@ -40,6 +43,8 @@ impl Judge {
             session_id: state.session_id().clone(),
             run_id: run_id.clone(),
             learns_no_skills: state.policy().learns_no_skills,
+            project: state.policy().project.clone(),
+            second_opinion,
             findings,
             held: None,
         }
@@ -48,7 +53,7 @@ impl Judge {
     /// Looks a turn's proposal up in the conversation.
     pub(super) async fn ground(&self, proposal: Proposal) -> Result<Candidate> {
         let draft = match changed_by(&proposal) {
-            Some(item) => Some(self.read(learning::only(item)).await?),
+            Some(item) => Some(self.read_for_turn(learning::only(item)).await?),
             None => None,
         };
         self.ground_on(draft.as_ref(), proposal).await
@@ -59,31 +64,114 @@ impl Judge {
         &self,
         candidate: Candidate,
     ) -> Result<(Verdict, Option<KnowledgeChange>)> {
-        let mut draft = self.read(rules::needs(&candidate.proposal)).await?;
+        let mut draft = self.read_for_turn(rules::needs([&candidate])).await?;
         let decide = move || {
             let item = candidate.proposal.as_ref().and_then(|proposal| proposal.item.clone());
             let edit = draft.propose(candidate);
-            let sources = item.map_or_else(Vec::new, |item| draft.sources(&item));
-            (rules::verdict(edit, sources), draft.into_change())
+            let source_edit_ids = item.map_or_else(Vec::new, |item| draft.sources(&item));
+            (
+                Verdict { source_edit_ids, ..rules::verdict(draft.foreseen(edit)) },
+                draft.into_change(),
+            )
         };
         pool::run(self.store.name(), decide).await
     }
 
-    /// Decides a review's proposal beside its earlier ones, and keeps it for the review's changeset.
-    pub(super) async fn hold(&mut self, proposal: Proposal) -> Result<Verdict> {
+    /// Looks a review's proposal up in the conversation. With a brief, a second opinion is wanted before it is held.
+    pub(super) async fn hear(&mut self, proposal: Proposal) -> Result<(Candidate, Option<Brief>)> {
         let mut draft = self.take_held().await?;
         if let Some(item) = changed_by(&proposal) {
             draft = learning::widen(&self.store, draft, learning::only(item)).await?;
         }
         let candidate = self.ground_on(Some(&draft), proposal).await?;
-        let mut draft =
-            learning::widen(&self.store, draft, rules::needs(&candidate.proposal)).await?;
-        let mut findings = take(&mut self.findings);
-        let edit;
-        let hold = move || (draft.hold(&mut findings, candidate), findings, Some(draft));
-        (edit, self.findings, self.held) = pool::run(self.store.name(), hold).await?;
-        // Nothing of a review's calls is stored, so there is nothing to link to a source.
-        Ok(rules::verdict(edit, Vec::new()))
+        let draft = learning::widen(&self.store, draft, rules::needs([&candidate])).await?;
+        let (draft, brief) = self.brief(draft, &candidate).await?;
+        self.held = Some(draft);
+        Ok((candidate, brief))
+    }
+
+    /// Decides what was heard beside the review's earlier proposals, and keeps it for the review's changeset.
+    pub(super) async fn hold(&mut self, candidate: Candidate) -> Result<Verdict> {
+        let (mut draft, mut findings) = (self.take_held().await?, take(&mut self.findings));
+        let hold = move || {
+            let edit = draft.hold(&mut findings, candidate);
+            // Nothing of a review's calls is stored, so there is nothing to link to a source.
+            let verdict = match edit.outcome() {
+                EditOutcome::Refused => rules::verdict(edit),
+                _ => Verdict {
+                    consequences: draft.edits_after(&edit).to_vec(),
+                    ..rules::verdict(edit)
+                },
+            };
+            (verdict, findings, Some(draft))
+        };
+        let verdict;
+        (verdict, self.findings, self.held) = pool::run(self.store.name(), hold).await?;
+        Ok(verdict)
+    }
+
+    /// As `hear`, for an edit that a turn has left unchecked. `None` if it no longer is.
+    pub(super) async fn rehear(
+        &self,
+        edit: &EditRecord,
+    ) -> Result<Option<(Candidate, Option<Brief>)>> {
+        let mut draft = self.read(learning::only(edit.item())).await?;
+        let Some(candidate) = draft.reopen(edit) else { return Ok(None) };
+        if draft.has_moved() {
+            return Ok(Some((candidate, None)));
+        }
+        let draft = learning::widen(&self.store, draft, rules::needs([&candidate])).await?;
+        let (_, brief) = self.brief(draft, &candidate).await?;
+        Ok(Some((candidate, brief)))
+    }
+
+    /// Decides an unchecked edit again on the knowledge of this moment, unless the user has ruled on it.
+    pub(super) async fn settle(
+        &self,
+        edit: EditRecord,
+        candidate: Candidate,
+    ) -> Result<Option<KnowledgeChange>> {
+        let mut needs = rules::needs([&candidate]);
+        needs.item_keys.push(edit.item().key());
+        let mut draft = self.read(needs).await?;
+        let settle = move || {
+            let citations = draft.reopen(&edit)?.citations;
+            draft.settle(Candidate { citations, ..candidate });
+            draft.into_change()
+        };
+        pool::run(self.store.name(), settle).await
+    }
+
+    /// Gives the draft back, with what it has read for the brief.
+    async fn brief(&self, draft: Draft, candidate: &Candidate) -> Result<(Draft, Option<Brief>)> {
+        let (Some(proposal), Some(citation)) = (&candidate.proposal, candidate.citations.last())
+        else {
+            return Ok((draft, None));
+        };
+        if candidate.doubt() != EditReason::Unchecked {
+            return Ok((draft, None));
+        }
+        let (profile, candidate) = (self.store.name(), Arc::new(candidate.clone()));
+        let asked = Arc::clone(&candidate);
+        let (is_wanted, draft) =
+            pool::run(profile, move || (draft.wants_opinion(&asked), draft)).await?;
+        let Some(scene) = self.grounding.scene(is_wanted.then_some(citation)).await? else {
+            return Ok((draft, None));
+        };
+        let nearest =
+            match proposal.item.as_ref().filter(|_| proposal.action() != EditAction::Remove) {
+                Some(item) => learning::nearest(&self.store, item, &self.project).await?,
+                None => Vec::new(),
+            };
+        let cited =
+            Some(Place { session_id: self.session_id.to_string(), position: citation.position });
+        let needs = ListEditsRequest { item_keys: nearest.clone(), cited, ..Default::default() };
+        let draft = learning::widen(&self.store, draft, needs).await?;
+        let write = move || {
+            let brief = draft.brief(&candidate, &scene, &nearest);
+            (draft, brief)
+        };
+        pool::run(profile, write).await
     }
 
     /// The edits that the review would apply so far.
@@ -116,7 +204,12 @@ impl Judge {
         }
         let current =
             draft.zip(changed_by(&proposal)).and_then(|(draft, item)| draft.current(item));
-        self.grounding.ground(proposal, current.map(EditRecord::item).cloned()).await
+        let mut candidate =
+            self.grounding.ground(proposal, current.map(EditRecord::item).cloned()).await?;
+        if self.second_opinion && candidate.doubt() == EditReason::Unspecified {
+            candidate.set_doubt(EditReason::Unchecked);
+        }
+        Ok(candidate)
     }
 
     async fn take_held(&mut self) -> Result<Draft> {
@@ -129,9 +222,7 @@ impl Judge {
     /// Decides the findings again, and has `then` make something of that.
     async fn replay<T: Send + 'static>(&self, then: fn(Draft, &Findings) -> T) -> Result<T> {
         let (profile, findings) = (self.store.name(), self.findings.clone());
-        let needs = move || {
-            (rules::needs(findings.candidates.iter().flat_map(|held| &held.proposal)), findings)
-        };
+        let needs = move || (rules::needs(&findings.candidates), findings);
         let (needs, findings) = pool::run(profile, needs).await?;
         let mut draft = self.read(needs).await?;
         let replay = move || {
@@ -139,6 +230,14 @@ impl Judge {
             then(draft, &findings)
         };
         pool::run(profile, replay).await
+    }
+
+    async fn read_for_turn(&self, needs: ListEditsRequest) -> Result<Draft> {
+        let mut draft = self.read(needs).await?;
+        if self.second_opinion {
+            draft.presume_unchecked();
+        }
+        Ok(draft)
     }
 
     async fn read(&self, needs: ListEditsRequest) -> Result<Draft> {

@@ -80,6 +80,9 @@ impl Actor {
             (Progress::Learn(learned, sources, landed), RunKind::Turn) => {
                 self.learn(|change| change.learn(*learned, sources), landed).await?
             }
+            (Progress::Learn(settled, _, landed), RunKind::Check) => {
+                self.learn(|change| change.settle(*settled), landed).await?
+            }
             (Progress::ToolSet(tools, stored), RunKind::Turn) => {
                 match tools.tools.is_empty() {
                     true => self.state.freeze_no_tools(),

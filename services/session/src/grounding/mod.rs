@@ -7,10 +7,11 @@ mod readings;
 use std::sync::Arc;
 
 use afterword_kit::{Head, Result, SessionId, new_id, pool};
-use afterword_knowledge::rules::{self, Concordance, Inquiry};
+use afterword_knowledge::rules::{self, Concordance, Inquiry, Scene};
 use afterword_proto::{
     internal::v1::{
-        Candidate, Item, ListMessagesRequest, ListMessagesResponse, MessageRecord, Proposal, Rows,
+        Candidate, Citation, Item, ListMessagesRequest, ListMessagesResponse, MessageRecord,
+        Proposal, Rows,
     },
     v1::{Attachment, Part},
 };
@@ -54,7 +55,8 @@ impl Grounding {
         current: Option<Item>,
     ) -> Result<Candidate> {
         let (profile, session_id) = (self.store.name(), self.session_id.clone());
-        let open = move || rules::open(session_id.as_str(), current.as_ref(), proposal);
+        let named = current.clone();
+        let open = move || rules::open(session_id.as_str(), named.as_ref(), proposal);
         let (proposal, mut inquiry) = match pool::run(profile, open).await? {
             // Boxed, or every attempt would hold the room for a reading.
             (proposal, Ok(inquiry)) => (proposal, Box::pin(self.consult(inquiry)).await?),
@@ -66,7 +68,23 @@ impl Grounding {
             let message = page.messages.pop().unwrap_or_default();
             inquiry = self.on_pool(inquiry, move |inquiry| inquiry.examine(&message)).await?;
         }
-        pool::run(profile, || rules::close(proposal, inquiry)).await
+        let candidate = pool::run(profile, || rules::close(proposal, inquiry)).await?;
+        let Some(scene) = self.scene(candidate.citations.last()).await? else {
+            return Ok(candidate);
+        };
+        self.on_pool(candidate, move |candidate| scene.add_referent(candidate, current.as_ref()))
+            .await
+    }
+
+    /// `None` if there is no citation, or its message has been hidden.
+    pub(crate) async fn scene(&self, citation: Option<&Citation>) -> Result<Option<Scene>> {
+        let Some(citation) = citation.cloned() else { return Ok(None) };
+        let request = ListMessagesRequest {
+            newest_first: true,
+            ..self.listing(Some(citation.position + 1), Scene::ROWS)
+        };
+        let rows = self.store.messages(request).await?.messages;
+        pool::run(self.store.name(), move || Scene::new(&citation, &rows)).await
     }
 
     /// Brings the concordance up to date, and has `inquiry` consult it.
@@ -147,14 +165,17 @@ impl Grounding {
         after_position: Option<u64>,
         limit: u32,
     ) -> Result<ListMessagesResponse> {
-        let request = ListMessagesRequest {
+        self.store.messages(self.listing(after_position, limit)).await
+    }
+
+    fn listing(&self, after_position: Option<u64>, limit: u32) -> ListMessagesRequest {
+        ListMessagesRequest {
             session_id: self.session_id.to_string(),
             rows: Rows::Normal.into(),
             after_position,
             limit,
             ..ListMessagesRequest::default()
-        };
-        self.store.messages(request).await
+        }
     }
 
     /// Takes `value` along, so that a change which is cut short leaves nothing behind.

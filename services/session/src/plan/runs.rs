@@ -43,8 +43,11 @@ impl Change {
         if self.state.is_busy() {
             return;
         }
+        self.check_if_owed();
         match self.state.queue.pop_front() {
             Some(next) => drop(self.start_turn(Arc::unwrap_or_clone(next))),
+            // It would propose again what the check is about to apply.
+            None if self.state.is_checking() => {}
             None => self.start_review(),
         }
     }
@@ -68,7 +71,8 @@ impl Change {
         let state = &self.state;
         let active = state.active.as_ref().map(|active| &active.life().id);
         let review = state.review.as_ref().map(|review| &review.life.id);
-        let asked_for = state.side.iter().rfind(|side| side.kind != SideKind::Title);
+        let asked_for =
+            state.side.iter().rfind(|side| !matches!(side.kind, SideKind::Title | SideKind::Check));
         let run_id = run_id.or(active).or(review).or(asked_for.map(|side| &side.life.id))?.clone();
         if active == Some(&run_id) {
             self.end_active(Ending::Cancelled);
@@ -152,6 +156,9 @@ impl Change {
             Run::Turn(turn) => (&mut turn.life, &mut totals.turns),
             Run::Review(review) => (&mut review.life, &mut totals.reviews),
             Run::Compaction(compaction) => (&mut compaction.life, &mut totals.compactions),
+            Run::Side(side) if side.kind == SideKind::Check => {
+                (&mut side.life, &mut totals.reviews)
+            }
             Run::Side(side) => (&mut side.life, &mut totals.side_runs),
         };
         *total.get_or_insert_default() += life.usage;

@@ -1,9 +1,12 @@
-//! Side runs, automatic titles among them. They go on beside any turn, and add no message.
+//! Side runs, automatic titles and checks among them. They go on beside any turn, and add no message.
 
 use std::sync::Arc;
 
 use afterword_kit::{Error, Reason, Result, RunId, text::preview};
-use afterword_proto::v1::Part;
+use afterword_proto::{
+    internal::v1::KnowledgeChange,
+    v1::{Part, RunState},
+};
 
 use super::{Change, Ending};
 use crate::run::{Run, SideKind, SideRun};
@@ -36,6 +39,23 @@ impl Change {
         }
     }
 
+    /// Asks for a second opinion on what turns have left unchecked.
+    pub(super) fn check_if_owed(&mut self) {
+        if self.state.session.owes_check
+            && !self.state.check_rests
+            && !self.state.is_checking()
+            && !self.commit.erase
+        {
+            self.state.session.owes_check =
+                self.start_side_run(SideKind::Check, String::new()).is_err();
+        }
+    }
+
+    /// What a check has made of one edit.
+    pub(crate) fn settle(&mut self, change: KnowledgeChange) {
+        self.commit.knowledge = Some(change);
+    }
+
     pub(crate) fn end_side_run(&mut self, run_id: &RunId, ending: Ending) {
         let Some(place) = self.state.side.iter().position(|run| run.life.id == *run_id) else {
             return;
@@ -47,6 +67,10 @@ impl Change {
         }
         if run.kind == SideKind::Title {
             self.take_title(&run.answer);
+        }
+        if run.kind == SideKind::Check && state != RunState::Completed {
+            self.state.session.owes_check = true;
+            self.state.check_rests = state != RunState::Interrupted;
         }
         self.end(Run::Side(run), state, error);
     }

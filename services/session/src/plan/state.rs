@@ -10,7 +10,7 @@ use afterword_proto::{
 
 use crate::{
     present,
-    run::{Compaction, Life, Review, Run, SideRun, Turn},
+    run::{Compaction, Life, Review, Run, SideKind, SideRun, Turn},
     session::Session,
 };
 
@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub(super) session: Session,
     /// Of the latest rewrite. It is not stored, since it only saves the worker a read.
     pub(crate) cut: Option<Cut>,
+    /// The last check failed, so the next waits for another turn or another owner.
+    pub(super) check_rests: bool,
     pub(super) active: Option<Active>,
     /// Prompts that the running turn has taken in. They end with it.
     pub(super) steered: Vec<Turn>,
@@ -75,8 +77,16 @@ impl<'a> Running<'a> {
 impl State {
     pub(crate) fn new(session: Session, open_runs: Vec<Run>) -> Self {
         let (steered, queue, side) = Default::default();
-        let mut state =
-            Self { session, cut: None, active: None, steered, queue, review: None, side };
+        let mut state = Self {
+            session,
+            cut: None,
+            check_rests: false,
+            active: None,
+            steered,
+            queue,
+            review: None,
+            side,
+        };
         for run in open_runs {
             match run {
                 Run::Turn(turn) if turn.life.state == RunState::Queued => state.enqueue(turn),
@@ -109,6 +119,10 @@ impl State {
 
     pub(crate) fn is_busy(&self) -> bool {
         self.active.is_some()
+    }
+
+    pub(super) fn is_checking(&self) -> bool {
+        self.side.iter().any(|side| side.kind == SideKind::Check)
     }
 
     pub(crate) fn policy(&self) -> &LaunchPolicy {

@@ -5,7 +5,7 @@ use std::{mem::take, sync::Arc};
 use afterword_kit::{Error, Reason, Result, RunId};
 use afterword_proto::{
     internal::v1::{
-        KnowledgeChange, MessageRecord, NewMessage, Recollection, Sources,
+        EditRecord, KnowledgeChange, MessageRecord, NewMessage, Recollection, Sources,
         event_record::Kind as Event,
     },
     v1::{Part, Role, RunKind, ToolResult, Visibility, WhenBusy, part::Kind},
@@ -109,6 +109,7 @@ impl Change {
         let running = self.state.turn().and_then(|turn| turn.open_call_ids.first()).cloned();
         self.commit.sources =
             running.map(|open_call_id| Sources { edit_ids, open_call_id, ..Sources::default() });
+        self.state.session.owes_check |= change.edits.iter().any(EditRecord::is_unchecked);
         self.commit.knowledge = Some(change);
     }
 
@@ -132,6 +133,7 @@ impl Change {
     /// Text that has streamed is kept, and open calls are closed.
     pub(super) fn end_turn(&mut self, mut run: Turn, ending: Ending) {
         self.state.session.quiet_since = Some(self.now);
+        self.state.check_rests = false;
         let not_run = self.lapse_approvals(&mut run);
         for call_id in take(&mut run.open_call_ids) {
             let result = match not_run.contains(&call_id) {

@@ -57,6 +57,7 @@ impl TryFrom<RunRecord> for Run {
             RunKind::Background => side(life, SideKind::Background, record.summary),
             RunKind::Aside => side(life, SideKind::Aside, record.summary),
             RunKind::Title => side(life, SideKind::Title, record.summary),
+            RunKind::Check => side(life, SideKind::Check, record.summary),
             RunKind::Unspecified => return Err(lacks("a run's kind")),
         })
     }

@@ -134,3 +134,18 @@ CREATE INDEX edit_vectors_by_tick ON edit_vectors (profile, tick);
 
 ALTER TABLE profiles ADD COLUMN instructions BYTEA NOT NULL DEFAULT ''; -- google.protobuf.StringValue
 ALTER TABLE profiles ADD COLUMN time_zone TEXT NOT NULL DEFAULT '';
+
+-- The turns that recall passes over, for as long as the edit that forgets them stands, or once that is erased.
+CREATE TABLE forgotten_turns (
+  session_key BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+  turn_id     TEXT NOT NULL,
+  edit_id     TEXT COLLATE "C" REFERENCES edits ON DELETE SET NULL
+);
+
+CREATE INDEX forgotten_by_turn ON forgotten_turns (session_key, turn_id);
+CREATE INDEX forgotten_by_edit ON forgotten_turns (edit_id);
+
+-- The lineage of the message that a quote refers to.
+ALTER TABLE citations ADD COLUMN referent BIGINT;
+
+CREATE INDEX citations_by_referent ON citations (referent) WHERE referent IS NOT NULL;

@@ -130,3 +130,18 @@ CREATE TABLE edit_vectors (
 ) STRICT;
 
 CREATE INDEX edit_vectors_by_tick ON edit_vectors (profile, tick);
+
+-- The turns that recall passes over, for as long as the edit that forgets them stands, or once that is erased.
+CREATE TABLE forgotten_turns (
+  session_key INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+  turn_id     TEXT NOT NULL,
+  edit_id     TEXT REFERENCES edits ON DELETE SET NULL
+) STRICT;
+
+CREATE INDEX forgotten_by_turn ON forgotten_turns (session_key, turn_id);
+CREATE INDEX forgotten_by_edit ON forgotten_turns (edit_id);
+
+-- The lineage of the message that a quote refers to.
+ALTER TABLE citations ADD COLUMN referent INTEGER;
+
+CREATE INDEX citations_by_referent ON citations (referent) WHERE referent IS NOT NULL;

@@ -157,7 +157,7 @@ impl Sink<'_> {
                 Value::Integer(Some(0))
             }
             (Kind::Integer, "session_key") => Value::Integer(shifted(self.shift.sessions)?),
-            (Kind::Integer, "message_key" | "root_key" | "lineage") => {
+            (Kind::Integer, "message_key" | "root_key" | "lineage" | "referent") => {
                 Value::Integer(shifted(self.shift.messages)?)
             }
             (Kind::Integer, _) => Value::Integer(row.get(name)?),

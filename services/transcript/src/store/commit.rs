@@ -12,7 +12,7 @@ use crate::{
         knowledge::{self, Revision, citations, erasure, stamp},
         mentions::{self, Anchor},
         messages,
-        recall::{recalled, ticks},
+        recall::{forgotten, recalled, ticks},
         receipts, runs, search, sessions,
     },
 };
@@ -66,6 +66,7 @@ pub(super) async fn apply(
             let fork = sessions::locate(db, profile, &fork_id).await?.key;
             mentions::fork(db, &mut revision, key, fork).await?;
             recalled::fork(db, key, fork).await?;
+            forgotten::fork(db, key, fork).await?;
             revision.finish(db).await?;
         }
         None => {

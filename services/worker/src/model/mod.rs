@@ -3,6 +3,7 @@
 //! A [`Request`] is in no dialect. `fit` makes of it what one model can take, a `dialect` writes that and reads
 //! the reply, and the [`Requester`] deals with whatever fails.
 
+mod aptitude;
 mod attachments;
 mod catalog;
 mod deltas;
@@ -27,6 +28,15 @@ use afterword_proto::v1;
 use reqwest::{Method, RequestBuilder, Url, header};
 use tokio::sync::OnceCell;
 
+use self::{
+    aptitude::Aptitude,
+    dialect::Encoded,
+    failure::{Failure, Fault},
+    fit::Fitted,
+    slots::Slots,
+    stream::ReplyStream,
+    survey::Loading,
+};
 pub use self::{
     catalog::Catalog,
     dialect::Dialect,
@@ -40,20 +50,13 @@ pub(crate) use self::{
     requester::{Deltas, Failed, Requester},
     slots::Priority,
 };
-use self::{
-    dialect::Encoded,
-    failure::{Failure, Fault},
-    fit::Fitted,
-    slots::Slots,
-    stream::ReplyStream,
-    survey::Loading,
-};
 use crate::{conversation::BYTES_PER_TOKEN, http, owner::Owner};
 
 #[derive(Clone)]
 pub(crate) struct Model {
     name: String,
     pub(crate) options: ModelOptions,
+    pub(crate) aptitude: Arc<Aptitude>,
     slots: Arc<Slots>,
     /// Built on first use, because loading the system's certificates would slow every start.
     http: Arc<OnceCell<reqwest::Client>>,
@@ -61,7 +64,7 @@ pub(crate) struct Model {
 
 impl Model {
     fn new(name: String, options: ModelOptions, slots: Arc<Slots>) -> Self {
-        Self { name, options, slots, http: Arc::default() }
+        Self { name, options, aptitude: Arc::default(), slots, http: Arc::default() }
     }
 
     /// One that shares its endpoint with nobody, for a check of the configuration.

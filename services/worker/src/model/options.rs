@@ -69,8 +69,10 @@ pub struct Served {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ReviewMode {
-    /// The model reads the conversation and calls the `memory` tool.
+    /// By tools if the model shows that it drives them, and otherwise structured.
     #[default]
+    Auto,
+    /// The model reads the conversation and calls the `memory` tool.
     Tools,
     /// The model answers small questions in JSON.
     Structured,

@@ -40,6 +40,13 @@ pub(crate) struct Failed {
     is_outage: bool,
 }
 
+impl Failed {
+    /// The provider will not take such a request.
+    pub(crate) fn is_rejection(&self) -> bool {
+        self.error.reason == Reason::ModelRejected
+    }
+}
+
 impl From<Error> for Failed {
     fn from(error: Error) -> Self {
         Self { error, overflowed: false, is_outage: false }

@@ -21,15 +21,25 @@ use crate::{
 
 pub(crate) async fn run(
     context: &Context<'_>,
-    messages: &[Arc<MessageRecord>],
+    transcript: &[Arc<MessageRecord>],
     task: Review,
 ) -> Result<Ended> {
-    let messages =
-        &messages[messages.partition_point(|message| message.position <= task.after_position)..];
+    let messages = &transcript
+        [transcript.partition_point(|message| message.position <= task.after_position)..];
 
-    match context.model.options.review_mode {
-        ReviewMode::Tools => tools::review(context, messages, task).await?,
-        ReviewMode::Structured => structured::review(context, messages, task).await?,
+    let Review { focus, mut held, has_second_opinion, .. } = task;
+    let options = &context.model.options;
+    let mut reader = structured::Reader::new(context, transcript, &focus);
+    match options.review_mode {
+        ReviewMode::Tools => tools::review(context, messages, &focus, held, None).await?,
+        // Without a second opinion, nothing would catch what a weak model makes up.
+        ReviewMode::Auto if options.tools && !has_second_opinion => {
+            tools::review(context, messages, &focus, held, None).await?
+        }
+        ReviewMode::Auto if options.tools => {
+            tools::review(context, messages, &focus, held, Some(&mut reader)).await?
+        }
+        ReviewMode::Auto | ReviewMode::Structured => drop(reader.read(messages, &mut held).await?),
     }
     Ok(Ended::default())
 }

@@ -5,12 +5,13 @@ use std::{mem::replace, sync::Arc};
 
 use afterword_kit::Result;
 use afterword_proto::{
-    internal::v1::{MessageRecord, NewMessage, start::Review},
+    internal::v1::{EditRecord, MessageRecord, NewMessage},
     v1::{EditAction, EditReason, RecalledItem, Role},
 };
 
 use super::{
     Window,
+    structured::Reader,
     windows::{self, sent_bytes},
 };
 use crate::{
@@ -34,19 +35,25 @@ const FOCUS: &str = include_str!("../../prompts/review_focus.md");
 const PROMPTS_WITH_NEIGHBOURS: usize = 16;
 const NEIGHBOURS_EACH: Choice = Choice::best(8);
 
+/// `fallback` reads each window in which a model that is not known to drive tools has proposed nothing.
 pub(super) async fn review(
     context: &Context<'_>,
     mut messages: &[Arc<MessageRecord>],
-
-    Review { focus, mut held, .. }: Review,
+    focus: &str,
+    mut held: Vec<EditRecord>,
+    mut fallback: Option<&mut Reader<'_>>,
 ) -> Result<()> {
     // An eighth of the model's window is left for the review's own calls and their results.
     let capacity = context.model.options.window_bytes() / 8 * 7;
     let mut fits = usize::MAX;
     let (mut newer, mut taken_in) = (read_newer(context).await?, 0);
+    let aptitude = &context.model.aptitude;
     while let Some(first) = messages.first() {
+        if let Some(reader) = fallback.as_mut().filter(|_| aptitude.is_ruled_out()) {
+            return reader.read(messages, &mut held).await.map(drop);
+        }
         held[replace(&mut taken_in, held.len())..].iter().for_each(|edit| newer.apply(edit));
-        let mut instruction = instruction(context, &newer, &focus);
+        let mut instruction = instruction(context, &newer, focus);
         let for_neighbours =
             if context.core().lists.is_whole() { 0 } else { context.room().for_recall() };
         let taken = context
@@ -76,18 +83,36 @@ pub(super) async fn review(
         let instruction = NewMessage::text(Role::User, instruction);
         let mut window = Window::open(context);
         let shown_bytes = shown.iter().map(|message| sent_bytes(message)).sum::<usize>();
-        match converse(&mut window, &mut toolbox, &shown, instruction).await {
+        let outcome = converse(&mut window, &mut toolbox, &shown, instruction).await;
+        let reader = fallback.as_mut().filter(|_| !toolbox.has_quoted && !aptitude.is_trusted());
+        match (outcome, reader) {
             // The estimate was too hopeful, or a skill that the model read took the room.
-            Err(failed)
+            (Err(failed), _)
                 if failed.overflowed
                     && shown_bytes > windows::MIN_ROOM
                     && fits > windows::MIN_ROOM =>
             {
                 fits = shown_bytes / 2
             }
-            Err(failed) => return Err(failed.into()),
-            Ok(()) if toolbox.is_full => return window.close(first.position - 1).await,
-            Ok(()) => {
+            (Err(failed), reader) if reader.is_none() || !failed.is_rejection() => {
+                return Err(failed.into());
+            }
+            (_, Some(reader)) => {
+                let (read, known) = (&messages[..shown.len()], toolbox.applied.len());
+                let has_room = reader.read(read, &mut toolbox.applied).await?;
+                if toolbox.applied.len() > known {
+                    aptitude.missed();
+                }
+                if !has_room {
+                    return Ok(());
+                }
+                messages = &messages[shown.len()..];
+            }
+            (_, None) if toolbox.is_full => return window.close(first.position - 1).await,
+            (_, None) => {
+                if toolbox.has_quoted {
+                    aptitude.took_part();
+                }
                 window.close(shown.last().unwrap_or(first).position).await?;
                 messages = &messages[shown.len()..];
             }

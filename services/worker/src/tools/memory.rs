@@ -4,13 +4,13 @@ use afterword_kit::Result;
 use afterword_proto::{
     handle,
     internal::v1::{EditRecord, Proposal},
-    v1::{EditAction, EditOutcome, Memory, MemoryTarget},
+    v1::{EditAction, Memory, MemoryTarget},
 };
 use serde::Deserialize;
 
 use super::{
     outcome::Outcome,
-    toolbox::{Tool, Toolbox, Use, typed},
+    toolbox::{Tool, Toolbox, Use, is_expected_to_stand, typed},
 };
 
 const DESCRIPTION: &str = "\
@@ -29,7 +29,7 @@ const SCHEMA: &str = r#"{
     },
     "content": {
       "type": "string",
-      "description": "For add and replace: one short fact that makes sense on its own. Keep to the user's words and language, and add nothing."
+      "description": "For add and replace: one short fact that makes sense on its own, in the user's language. Add nothing."
     },
     "when": {
       "type": "string",
@@ -47,7 +47,7 @@ const SCHEMA: &str = r#"{
     "id": { "type": "string", "description": "For replace and remove: the memory's id." },
     "evidence": {
       "type": "string",
-      "description": "The user's own words that say this, copied exactly from one of their messages."
+      "description": "The user's own words that say this, agree to it or take it back, copied exactly from one of their messages."
     }
   },
   "required": ["action", "evidence"]
@@ -134,9 +134,10 @@ async fn run(toolbox: &mut Toolbox<'_>, arguments: Arguments) -> Result<Outcome>
         base_version,
         item: Some(memory.into()),
         quote: arguments.evidence,
+        through_position: None,
     };
     let (outcome, edit) = toolbox.propose(proposal).await?;
-    if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
+    if let Some(edit) = edit.filter(is_expected_to_stand) {
         toolbox.memory_versions.insert(edit.item().name().to_owned(), edit.version());
     }
     Ok(outcome)

@@ -3,13 +3,13 @@
 use afterword_kit::Result;
 use afterword_proto::{
     internal::v1::Proposal,
-    v1::{EditAction, EditOutcome, Skill, SkillFile},
+    v1::{EditAction, Skill, SkillFile},
 };
 use serde::Deserialize;
 
 use super::{
     outcome::Outcome,
-    toolbox::{Tool, Toolbox, Use, typed},
+    toolbox::{Tool, Toolbox, Use, is_expected_to_stand, typed},
 };
 
 const DESCRIPTION: &str = "\
@@ -88,12 +88,12 @@ async fn run(toolbox: &mut Toolbox<'_>, arguments: Arguments) -> Result<Outcome>
         item: Some(skill.into()),
         base_version,
         quote: arguments.evidence,
+        through_position: None,
     };
     let (outcome, edit) = toolbox.propose(proposal).await?;
     // The next patch builds on this one, also while this one waits.
     if let Some((edit, skill)) = edit.and_then(|edit| edit.skill().map(|skill| (edit, skill))) {
-        let version =
-            if edit.outcome() == EditOutcome::Applied { skill.version } else { base_version };
+        let version = if is_expected_to_stand(&edit) { skill.version } else { base_version };
         toolbox.files_read.extend(arguments.path.map(|path| (arguments.name.clone(), path)));
         toolbox.skills.insert(arguments.name, (Skill { version, ..skill }, edit.edit_id));
     }

@@ -60,7 +60,7 @@ async fn run(toolbox: &mut Toolbox<'_>, Arguments { name, path }: Arguments) -> 
         }
         Offer::Always | Offer::WhenNamed => {}
     }
-    let room = toolbox.model.window_bytes() / 2;
+    let room = toolbox.asker.model.options.window_bytes() / 2;
     if let Some(path) = path.filter(|path| !path.is_empty() && path != MAIN_FILE) {
         let Some(file) = skill.files.iter().find(|file| file.path == path) else {
             return Ok(Outcome::Refused(

@@ -7,6 +7,7 @@ use std::{
 
 use afterword_kit::Result;
 use afterword_proto::{
+    handle,
     internal::v1::{EditRecord, LaunchPolicy, MessageRecord, Proposal, Sources},
     v1::{EditOutcome, EditReason, RecalledItem, Role, Skill, ToolCall},
 };
@@ -16,9 +17,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{arguments, outcome::Outcome};
 use crate::{
-    calendar::Calendar,
-    model::{Definition, ModelOptions},
-    offer::names_in,
+    calendar::Calendar, model::Definition, offer::names_in, opinion, question::Asker,
     setting::Setting,
 };
 
@@ -87,7 +86,7 @@ where
 /// The tools of one line of requests, and what those have shown the model. An edit is based on that.
 pub(crate) struct Toolbox<'a> {
     pub(super) setting: Setting<'a>,
-    pub(super) model: &'a ModelOptions,
+    pub(super) asker: Asker<'a>,
     runnable: Vec<&'static Tool>,
     pub(super) calendar: Calendar,
     /// The position of the prompt that is being answered, if that is stored.
@@ -110,12 +109,14 @@ pub(crate) struct Toolbox<'a> {
     pub(crate) applied: Vec<EditRecord>,
     /// The owner takes no more proposals from this run.
     pub(crate) is_full: bool,
+    /// The model has made a proposal with a real quote.
+    pub(crate) has_quoted: bool,
 }
 
 impl<'a> Toolbox<'a> {
     pub(crate) fn new(
         setting: Setting<'a>,
-        model: &'a ModelOptions,
+        asker: Asker<'a>,
         runnable: Vec<&'static Tool>,
         snapshot: u64,
         calendar: Calendar,
@@ -124,7 +125,7 @@ impl<'a> Toolbox<'a> {
             calendar,
             prompt_position: None,
             setting,
-            model,
+            asker,
             runnable,
             snapshot,
             memory_versions: HashMap::new(),
@@ -135,6 +136,7 @@ impl<'a> Toolbox<'a> {
             refused_positions: Vec::new(),
             applied: Vec::new(),
             is_full: false,
+            has_quoted: false,
         }
     }
 
@@ -180,20 +182,38 @@ impl<'a> Toolbox<'a> {
         &mut self,
         proposal: Proposal,
     ) -> Result<(Outcome, Option<EditRecord>)> {
-        let verdict = self.setting.owner.propose(proposal).await?;
+        let verdict = opinion::propose(self.setting.owner, self.asker, proposal).await?;
         self.sources.edit_ids.extend(verdict.source_edit_ids);
         let (edit, why) = (verdict.edit.unwrap_or_default(), verdict.explanation);
         self.is_full |= edit.reason() == EditReason::TooMany;
-        Ok(match edit.outcome() {
-            EditOutcome::Applied => {
-                self.applied.push(edit.clone());
-                (Outcome::Done(format!("Accepted ({}).", edit.item().name())), Some(edit))
+        self.has_quoted |= !matches!(edit.reason(), EditReason::NotSaid | EditReason::Malformed);
+        let name = edit.item().name();
+        let mut answer = match edit.outcome() {
+            EditOutcome::Applied => format!("Accepted ({name}). {why}"),
+            _ if is_expected_to_stand(&edit) => {
+                format!(
+                    "Noted ({name}). It takes effect once it has been checked, after this turn. {why}"
+                )
             }
-            EditOutcome::Pending => (
-                Outcome::Done(format!("Not applied. It waits for the user's approval: {why}")),
-                Some(edit),
-            ),
-            _ => (Outcome::Refused(why), None),
-        })
+            EditOutcome::Pending => {
+                let why = if why.is_empty() { "it could not be checked." } else { &why };
+                let answer = format!("Not applied. It waits for the user's approval: {why}");
+                return Ok((Outcome::Done(answer), Some(edit)));
+            }
+            _ => return Ok((Outcome::Refused(why), None)),
+        };
+        self.applied.push(edit.clone());
+        for outdated in verdict.consequences.into_iter().filter(is_expected_to_stand) {
+            let id = outdated.item().name();
+            answer.push_str(&format!("What it outdates has been taken out of {}. ", handle(id)));
+            self.memory_versions.insert(id.to_owned(), outdated.version());
+            self.applied.push(outdated);
+        }
+        Ok((Outcome::Done(answer.trim_end().to_owned()), Some(edit)))
     }
+}
+
+/// It is applied, or is a turn's that only waits for its check. Either has a version, and the next edit builds on that.
+pub(super) fn is_expected_to_stand(edit: &EditRecord) -> bool {
+    edit.version() > 0
 }

@@ -64,8 +64,10 @@ fn skill_body(verb: &str, lines: usize) -> String {
 fn rewriter(request: &Value) -> Option<Value> {
     let messages = request["messages"].as_array()?;
     if request.get("response_format").is_some() {
-        let kind = if text(messages.last()?)?.contains("oboes") { "bio" } else { "chat" };
-        return Some(json!({"content": json!({"kind": kind}).to_string()}));
+        let said = text(messages.last()?)?.strip_prefix("The user wrote: \"").unwrap_or_default();
+        let facts =
+            Vec::from_iter(said.split_inclusive('.').take(1).filter(|fact| fact.contains("oboes")));
+        return Some(json!({"content": json!({"facts": facts, "wish": "nothing"}).to_string()}));
     }
     let prompt = text(messages.get(1)?).unwrap_or_default();
     let Some((verb, lines)) =

@@ -3,6 +3,7 @@
 
 mod anthropic;
 mod openai;
+mod question;
 mod reply;
 mod request;
 mod responses;

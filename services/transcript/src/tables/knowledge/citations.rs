@@ -2,7 +2,7 @@
 
 use afterword_kit::Reason;
 use afterword_proto::{
-    internal::v1::{Citation, EditRecord},
+    internal::v1::{Citation, EditRecord, Quoted},
     v1::Evidence,
 };
 
@@ -25,12 +25,20 @@ pub(super) async fn insert(
     edit_id: &str,
     citation: Citation,
 ) -> Result<()> {
-    let sql = "INSERT INTO citations (edit_id, message_key, lineage, quote)
-               SELECT $1, message_key, COALESCE(root_key, message_key), $2 FROM messages
+    let sql = "INSERT INTO citations (edit_id, message_key, lineage, quote, referent)
+               SELECT $1, message_key, COALESCE(root_key, message_key), $2, CASE WHEN $5 <> '' THEN (
+                 SELECT COALESCE(r.root_key, r.message_key) FROM messages r
+                 WHERE r.session_key = $3 AND r.position < $4 AND r.message_id = $5 ORDER BY r.position DESC LIMIT 1) END
+               FROM messages
                WHERE session_key = $3 AND position = $4 AND rewound_by IS NULL
                ON CONFLICT (edit_id, lineage) DO UPDATE SET quote = citations.quote";
-    let sql = Sql::new(sql).bind(edit_id).bind_record(&citation.evidence.unwrap_or_default().quote);
-    if sql.bind(session.map(SessionKey::get)).bind(citation.position).execute(db).await? == 0 {
+    let referent_id =
+        citation.referent.as_ref().map(|said| said.message_id.clone()).unwrap_or_default();
+    let quoted =
+        Quoted { quote: citation.evidence.unwrap_or_default().quote, referent: citation.referent };
+    let sql = Sql::new(sql).bind(edit_id).bind_record(&quoted);
+    let sql = sql.bind(session.map(SessionKey::get)).bind(citation.position);
+    if sql.bind(&referent_id).execute(db).await? == 0 {
         let message = "a message that the learning rests on is no longer active; refine again";
         return Err(Error::refused(Reason::RevisionConflict, message));
     }
@@ -50,16 +58,24 @@ pub(super) async fn attach(db: &mut Connection, edits: &mut [EditRecord]) -> Res
             Sql::placeholders(0, 1, chunk.len())
         ));
         for row in chunk.iter().fold(sql, |sql, edit| sql.bind(&edit.edit_id)).all(db).await? {
+            let Quoted { quote, referent } = row.record("quote")?;
             let evidence = Evidence {
                 session_id: row.get("session_id")?,
                 message_id: row.get("message_id")?,
-                quote: row.record("quote")?,
+                quote,
                 role: row.get("role")?,
             };
             let (position, said_at) = (row.get("position")?, row.get("created_at")?);
             let edit_id: String = row.get("edit_id")?;
             if let Some(edit) = chunk.iter_mut().find(|edit| edit.edit_id == edit_id) {
-                edit.citations.push(Citation { evidence: Some(evidence), position, said_at });
+                let session_id = evidence.session_id.clone();
+                let referent = referent.map(|referent| Evidence { session_id, ..referent });
+                edit.citations.push(Citation {
+                    evidence: Some(evidence),
+                    position,
+                    said_at,
+                    referent,
+                });
             }
         }
     }
@@ -76,6 +92,22 @@ pub(crate) async fn items_from(
         "SELECT DISTINCT item_key FROM edits WHERE edit_id IN (SELECT c.edit_id {OF_ROWS})"
     ));
     sql.bind(session.get()).bind(position).column(db, "item_key").await
+}
+
+/// The same for one row.
+pub(super) async fn items_at(
+    db: &mut Connection,
+    session: SessionKey,
+    position: u64,
+) -> Result<Vec<String>> {
+    let sql = Sql::new(format!(
+        "SELECT DISTINCT item_key FROM edits WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.position <= $2)"
+    ));
+    sql.bind(session.get()).bind(position).column(db, "item_key").await
+}
+
+pub(super) async fn delete(db: &mut Connection, edit_id: &str) -> Result<()> {
+    Sql::new("DELETE FROM citations WHERE edit_id = $1").bind(edit_id).execute(db).await.map(drop)
 }
 
 /// The changesets with an applied edit that stands only by a session's rows from a position on.
@@ -95,14 +127,14 @@ pub(crate) async fn resting_on(
     sql.bind(session.get()).bind(position).column(db, "changeset_id").await
 }
 
-/// Lets the applied edits that stand by this session alone stand without it: any removal, so that what it removed
+/// Lets the applied edits that stand by this session alone stand without it: any that removes or forgets, so that what it removed
 /// never comes back; and unless it is to `forget`, any other but those that a fork has a copy of and has undone.
 pub(super) async fn release(db: &mut Connection, session: SessionKey, forget: bool) -> Result<()> {
     let sql = Sql::new(format!(
         "UPDATE edits SET anchored = 0
          WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.rewound_by IS NULL) AND outcome = {APPLIED}
            AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key <> $1)
-           AND (removes = 1 OR $3 = 0 AND EXISTS (
+           AND (removes = 1 OR EXISTS (SELECT 1 FROM forgotten_turns f WHERE f.edit_id = edits.edit_id) OR $3 = 0 AND EXISTS (
              SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND NOT EXISTS (
                SELECT 1 FROM messages m
                WHERE (m.message_key = w.lineage OR m.root_key = w.lineage) AND m.session_key <> $1)))"

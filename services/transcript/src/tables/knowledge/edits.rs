@@ -3,13 +3,18 @@
 use std::collections::BTreeSet;
 
 use afterword_kit::ProfileName;
-use afterword_proto::internal::v1::{EditRecord, Item, ListEditsRequest, Ruling};
+use afterword_proto::internal::v1::{
+    EditRecord, Item, ListEditsRequest, Ruling, list_edits_request::Place,
+};
 
 use super::{REFUSED, citations, conflict, items, keys, skills};
 use crate::{
     db::{Connection, Page, Row, Sql},
     error::Result,
-    tables::sessions::SessionKey,
+    tables::{
+        recall::forgotten,
+        sessions::{self, SessionKey},
+    },
 };
 
 const ITEMS_PER_READ: usize = 32;
@@ -41,13 +46,40 @@ pub(super) async fn insert(
     Ok(())
 }
 
+/// Puts an edit in the place of its unchecked self, whose files and citations it has.
+pub(super) async fn decide_again(
+    db: &mut Connection,
+    profile: &ProfileName,
+    revision: u64,
+    edit: &EditRecord,
+) -> Result<()> {
+    let unchecked = item(db, &edit.edit_id).await?;
+    forgotten::release(db, &edit.edit_id).await?;
+    let sql = "UPDATE edits SET item_key = $2, removes = $3, anchored = $4 WHERE edit_id = $1";
+    let sql = Sql::new(sql).bind(&edit.edit_id).bind(&edit.item().key()).bind(edit.removes());
+    sql.bind(!edit.citations.is_empty()).execute(db).await?;
+    rule(db, profile, revision, &edit.edit_id, &edit.ruling.unwrap_or_default()).await?;
+
+    let mut edit = edit.clone();
+    if let Some(skill) = edit.item.as_mut().and_then(Item::as_skill_mut) {
+        skills::take_files(db, profile, skill).await?;
+    }
+    rewrite(db, profile, &edit).await?;
+    if edit.citations.is_empty() {
+        citations::delete(db, &edit.edit_id).await?;
+        let unchecked = EditRecord { item: unchecked, ..edit };
+        skills::erase_unused_files(db, profile, skills::files_of(&unchecked)).await?;
+    }
+    Ok(())
+}
+
 /// Writes what an edit is found by, and which files it has.
 async fn index(db: &mut Connection, profile: &ProfileName, edit: &EditRecord) -> Result<()> {
     keys::insert(db, profile, edit).await?;
     skills::refer_to_files(db, profile, edit).await
 }
 
-/// Only an erasure or an upgrade may.
+/// Only an erasure, an upgrade or a second opinion may.
 pub(crate) async fn rewrite(
     db: &mut Connection,
     profile: &ProfileName,
@@ -138,6 +170,10 @@ async fn named(
         item_keys.extend(
             sql.bind(&request.changeset_id).bind(profile).column::<String>(db, "item_key").await?,
         );
+    }
+    if let Some(Place { session_id, position }) = &request.cited {
+        let session = sessions::locate(db, profile, session_id).await?.key;
+        item_keys.extend(citations::items_at(db, session, *position).await?);
     }
     if request.all_skills {
         let sql = Sql::new(

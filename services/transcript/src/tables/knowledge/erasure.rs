@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use afterword_knowledge::index::likeness;
 use afterword_knowledge::rules::{self, Erasure, Reach};
-use afterword_proto::internal::v1::EditRecord;
+use afterword_proto::internal::v1::{EditRecord, Quoted};
 use tokio::task::spawn_blocking;
 
 use super::{REFUSED, Revision, changesets, citations, edits, items, keys, skills};
 use crate::{
     db::{Connection, Sql},
     error::Result,
-    tables::{mentions, receipts, runs, sessions::SessionKey},
+    tables::{mentions, recall::forgotten, receipts, runs, sessions::SessionKey},
 };
 
 /// With any memory of the same words that does not stand: one that waits, or was turned down or deleted.
@@ -100,6 +100,10 @@ async fn erase(
             Sql::new(sql).bind(profile).bind(item_key).column::<String>(db, "edit_id").await?,
         );
     }
+    // A turn's call stays linked to its edit when a second opinion refuses that.
+    for edit_id in &deleted {
+        mentions::erase(db, revision, edit_id).await?;
+    }
     for (changeset_id, item) in &summarised {
         let run_id = changesets::run_id(db, changeset_id).await?;
         runs::redact(db, profile, &run_id, |summary| rules::summary_without(summary, item)).await?;
@@ -130,6 +134,7 @@ async fn erase(
 async fn delete(db: &mut Connection, edit_ids: Vec<String>) -> Result<()> {
     let mut changeset_ids = BTreeSet::<String>::new();
     for edit_id in &edit_ids {
+        forgotten::release(db, edit_id).await?;
         let sql = Sql::new("DELETE FROM edits WHERE edit_id = $1 RETURNING changeset_id");
         changeset_ids.extend(sql.bind(edit_id).column::<String>(db, "changeset_id").await?);
     }
@@ -147,14 +152,17 @@ async fn redact_shared_quotes(
     lost_terms: &BTreeSet<String>,
 ) -> Result<()> {
     let sql = "SELECT e.*, 0 AS withdrawn, c.lineage, c.quote FROM citations own CROSS JOIN citations c CROSS JOIN edits e
-        WHERE own.edit_id = $1 AND c.lineage = own.lineage AND e.edit_id = c.edit_id AND e.item_key <> $2";
+        WHERE own.edit_id = $1 AND (c.lineage = own.lineage OR c.referent = own.lineage
+          OR c.lineage = own.referent OR c.referent = own.referent) AND e.edit_id = c.edit_id AND e.item_key <> $2";
     for row in Sql::new(sql).bind(edit_id).bind(item_key).all(db).await? {
-        let (other, quote) = (edits::record(&row)?, row.record::<String>("quote")?);
+        let (other, mut quoted) = (edits::record(&row)?, row.record::<Quoted>("quote")?);
+        let referent = quoted.referent.as_mut().map(|referent| &mut referent.quote);
+        for quote in referent.into_iter().chain([&mut quoted.quote]) {
+            *quote = rules::quote_without(quote, lost_terms, other.item());
+        }
         let sql = Sql::new("UPDATE citations SET quote = $3 WHERE edit_id = $1 AND lineage = $2");
         let sql = sql.bind(&other.edit_id).bind(row.get::<i64>("lineage")?);
-        sql.bind_record(&rules::quote_without(&quote, lost_terms, other.item()))
-            .execute(db)
-            .await?;
+        sql.bind_record(&quoted).execute(db).await?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use afterword_kit::Reason;
 use afterword_proto::{internal::v1::KnowledgeChange, v1::EditOutcome};
 
 pub(crate) use self::revision::Revision;
-use super::sessions::SessionKey;
+use super::{recall::forgotten, sessions::SessionKey};
 use crate::{
     db::Connection,
     error::{Error, Result},
@@ -34,7 +34,15 @@ pub(crate) async fn apply(
     session: Option<SessionKey>,
     change: KnowledgeChange,
 ) -> Result<()> {
-    let KnowledgeChange { guards, changeset, edits, rulings, corroborations, erase } = change;
+    let KnowledgeChange {
+        guards,
+        changeset,
+        edits,
+        rulings,
+        corroborations,
+        erase,
+        checked_edit_id,
+    } = change;
     let (profile, number) = (revision.profile, revision.number());
     for (item_key, seen) in &guards {
         if items::revision(db, profile, item_key).await? != *seen {
@@ -59,7 +67,14 @@ pub(crate) async fn apply(
                 revision.revises(item_key);
             }
         }
-        edits::insert(db, profile, session, number, edit).await?;
+        let forgetting = edit.forgets.then(|| (edit.edit_id.clone(), edit.item().key()));
+        match edit.edit_id == checked_edit_id {
+            true => edits::decide_again(db, profile, number, &edit).await?,
+            false => edits::insert(db, profile, session, number, edit).await?,
+        }
+        if let Some((edit_id, item_key)) = forgetting {
+            forgotten::insert(db, profile, &edit_id, &item_key).await?;
+        }
     }
     for (edit_id, ruling) in &rulings {
         revision.revises(guarded(edits::rule(db, profile, number, edit_id, ruling).await?)?);

@@ -7,6 +7,7 @@ use afterword_proto::{
     v1::{Part, RecallHit, RecallKind, Role, Visibility},
 };
 
+use super::forgotten;
 use crate::{
     db::{Connection, Row, Sql},
     error::Result,
@@ -175,7 +176,7 @@ pub(crate) async fn current_edit(
     found.map(|row| items::record(&row, true)).transpose()
 }
 
-/// Up to `count` of a session's active messages, from a position on or back, with their whole texts and no scores.
+/// Up to `count` of a session's active messages that are not forgotten, from a position on or back, with their whole texts and no scores.
 pub(crate) async fn hits(
     db: &mut Connection,
     profile: &ProfileName,
@@ -187,8 +188,9 @@ pub(crate) async fn hits(
     let sql = Sql::new(format!(
         "SELECT m.*, s.session_id, s.detail FROM sessions s CROSS JOIN messages m
          WHERE s.session_key = $1 AND s.profile = $2 AND m.session_key = $1 AND m.position {from} $3
-           AND m.rewound_by IS NULL AND m.role <> $4 AND m.visibility = $5
-         ORDER BY m.position {direction} LIMIT $6"
+           AND m.rewound_by IS NULL AND m.role <> $4 AND m.visibility = $5 AND NOT {}
+         ORDER BY m.position {direction} LIMIT $6",
+        forgotten::is_forgotten()
     ));
     let sql = sql.bind(session.get()).bind(profile).bind(position).bind(i32::from(Role::Tool));
     let mut hits = Vec::new();

@@ -1,274 +1,227 @@
-//! The review for models too weak to drive tools. `cues` finds the sentences that could matter, and the
-//! model answers a few small, schema-constrained questions about each. It only sorts: what is saved is the
-//! user's own wording, because such a model distorts what it rewrites. It never sees a tool's result.
+//! The review for models that do not drive tools. The model is shown the user's messages one at a time, and answers
+//! small questions in JSON: what each shows that lasts, and whether it asks to forget something or teaches steps.
+//! It never sees a tool's result, and what it writes is a proposal like any other.
 
-mod cues;
-mod question;
+mod passages;
 mod sentences;
-mod wording;
 
-use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+use std::{collections::HashSet, mem::take, sync::Arc};
 
-use afterword_kit::{
-    Error, Reason, Result, pool,
-    text::{cut, preview},
-};
-use afterword_knowledge::words::{roots, say_the_same};
+use afterword_kit::{Error, Reason, Result, pool, text::preview};
+use afterword_knowledge::{rules::Scene, words::roots};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, MessageRecord, Proposal, start::Review},
-    v1::{EditAction, EditOutcome, EditReason, Memory, Part, RecallKind, Role, Skill, Visibility},
+    internal::v1::{EditRecord, Item, MessageRecord, Proposal},
+    v1::{EditAction, EditOutcome, EditReason, Memory, RecallKind, Skill},
 };
 
-use self::{
-    cues::{Lead, Procedure, Reader, Statement},
-    question::Question,
-};
+use self::passages::{Exchange, Passage, passages};
 use super::Window;
 use crate::{
     context::Context,
     knowledge::{Choice, Items},
+    opinion,
+    question::{self, Gleaned, Habit, Kind, Procedure, Reach, Scope, Wish, YesOrNo},
 };
 
-/// Tells the model that reads the memory whose "I" it is.
-const FRAME: &str = "The user said: ";
-/// Memories that a new statement is compared with.
-const MAX_RIVALS: usize = 3;
-/// Stored items among which those, or a skill of the same name, are looked for.
-const MAX_NEIGHBOURS: Choice = Choice::best(32);
-/// Messages whose leads are found in one go on the pool.
-const BATCH: usize = 256;
+/// Messages whose passages are found in one go on the pool. A review stores its place at least so often.
+const BATCH: usize = 128;
+/// Of one passage.
+const MAX_FACTS: usize = 6;
+const MAX_TOPICS: usize = 12;
+/// Of the stored memories and of the review's own, how many a wish to forget is held against.
+const FORGETTABLE: usize = 3;
+/// A model that has not once answered as asked, in this many tries, will not.
+const PATIENCE: u32 = 5;
 
-pub(super) async fn review(
-    context: &Context<'_>,
-    messages: &[Arc<MessageRecord>],
-
-    task: Review,
-) -> Result<()> {
-    let mut sorter = Sorter {
-        context,
-        focus: task.focus,
-        applied: task.held,
-        is_full: false,
-        any_readable: false,
-        unreadable: 0,
-    };
-    let is_said =
-        |m: &&Arc<MessageRecord>| (m.role(), m.visibility()) == (Role::User, Visibility::Normal);
-    let said: Vec<_> = messages.iter().filter(is_said).cloned().collect();
-    let (mut reader, mut passed_over, mut request) = (None, HashSet::new(), String::new());
-    for batch in said.chunks(BATCH).map(<[_]>::to_vec) {
-        let work = move || (scan(&mut reader, &batch), reader);
-        let scanned;
-        (scanned, reader) = pool::run(&context.session.0, work).await?;
-        for Scanned { position, mut leads, gist } in scanned {
-            leads.retain(|lead| !matches!(lead, Lead::Statement(statement) if passed_over.contains(&statement.text)));
-            let last = leads.len();
-            // Each lead is a window, with a budget of its own.
-            for (number, lead) in (1..).zip(leads) {
-                let mut window = Window::open(context);
-                match lead {
-                    Lead::Statement(statement)
-                        if sorter.is_lasting(&mut window, &statement).await? =>
-                    {
-                        sorter.remember(&mut window, statement).await?;
-                    }
-                    Lead::Statement(statement) => drop(passed_over.insert(statement.text)),
-                    Lead::Procedure(procedure) => {
-                        sorter.learn_skill(&mut window, procedure, &request).await?
-                    }
-                }
-                window.close(position - u64::from(number < last || sorter.is_full)).await?;
-                if sorter.is_full {
-                    return Ok(());
-                }
-            }
-            request = gist;
-        }
-    }
-    sorter.require_readable(1)
-}
-
-/// What the wording of one of the user's messages shows.
-struct Scanned {
-    position: u64,
-    leads: Vec<Lead>,
-    /// Its beginning, which may be the request that the next message's steps answer.
-    gist: String,
-}
-
-/// The first batch begins the `reader`.
-fn scan(reader: &mut Option<Reader>, batch: &[Arc<MessageRecord>]) -> Vec<Scanned> {
-    let texts = batch.iter().map(|message| (message.position, Part::joined_text(&message.parts)));
-    let reader = reader.get_or_insert_with(|| {
-        let opening: Vec<_> = texts.clone().take(8).map(|(_, text)| preview(&text, 300)).collect();
-        Reader::new(&opening.join(" "))
-    });
-    texts
-        .map(|(position, text)| Scanned {
-            position,
-            leads: reader.leads(&text),
-            gist: preview(&text, 200),
-        })
-        .collect()
-}
-
-struct Sorter<'a> {
+pub(super) struct Reader<'a> {
     context: &'a Context<'a>,
-
-    focus: String,
+    focus: &'a str,
+    /// All that it may be given to read, and some before those.
+    transcript: &'a [Arc<MessageRecord>],
     /// The review's edits that stand so far, oldest first.
     applied: Vec<EditRecord>,
     /// The owner takes no more proposals.
     is_full: bool,
-    any_readable: bool,
+    has_answered: bool,
     unreadable: u32,
 }
 
-impl Sorter<'_> {
-    async fn is_lasting(&mut self, window: &mut Window<'_>, statement: &Statement) -> Result<bool> {
-        for clause in &statement.clauses {
-            let kind = self.ask(window, &question::KIND, format!("Sentence: \"{clause}\"")).await?;
-            if matches!(&*kind, "bio" | "preference") {
-                return self.is_in_focus(window, &statement.text).await;
-            }
+impl<'a> Reader<'a> {
+    pub(super) fn new(
+        context: &'a Context<'a>,
+        transcript: &'a [Arc<MessageRecord>],
+        focus: &'a str,
+    ) -> Self {
+        let applied = Vec::new();
+        Self {
+            context,
+            focus,
+            transcript,
+            applied,
+            is_full: false,
+            has_answered: false,
+            unreadable: 0,
         }
-        Ok(false)
     }
 
-    async fn is_in_focus(&mut self, window: &mut Window<'_>, text: &str) -> Result<bool> {
-        let input = format!(
-            "Sentence: \"{}\"\nIs it about \"{}\"?",
-            cut(text, 600),
-            preview(&self.focus, 300)
-        );
-        Ok(self.focus.is_empty() || self.ask(window, &question::FOCUS, input).await? == "yes")
-    }
-
-    /// Adds a statement, or puts it in the place of the memory that it outdates.
-    async fn remember(&mut self, window: &mut Window<'_>, statement: Statement) -> Result<()> {
-        let (sentence, own) =
-            (format!("Sentence: \"{}\"", cut(&statement.text, 600)), &self.context.policy.project);
-        let is_local = !own.is_empty()
-            && question::SCOPE
-                .read(&consult(window, &question::SCOPE, sentence.clone()).await?)
-                .as_deref()
-                == Some("project");
-        let (mut action, mut base) = (
-            EditAction::Add,
-            Memory {
-                project: if is_local { own.clone() } else { String::new() },
-                ..Memory::default()
-            },
-        );
-        // What holds in one project outdates nothing that holds everywhere.
-        for rival in self
-            .rivals(&statement)
-            .await?
-            .into_iter()
-            .filter(|rival| !(is_local && rival.project.is_empty()))
-        {
-            let earlier = rival.content.trim_start_matches(FRAME);
-            let input =
-                format!("Earlier: \"{}\"\nLater: \"{}\"", preview(earlier, 600), statement.text);
-            if self.ask(window, &question::OUTDATED, input).await? == "outdated" {
-                (action, base) = (EditAction::Replace, rival);
-                break;
-            }
-        }
-        let (base_version, content) = (base.version, format!("{FRAME}{}", statement.text));
-        let when =
-            question::WHEN.read_list(&consult(window, &question::WHEN, sentence.clone()).await?);
-        // Asked outright whether a fact must always hold, a small model says so of most.
-        let reach = question::REACH.read(&consult(window, &question::REACH, sentence).await?);
-        let pinned = base.pinned || matches!(reach.as_deref(), Some("medical" | "instruction"));
-
-        self.propose(
-            action,
-            Memory { content, pinned, when, ..base }.into(),
-            base_version,
-            statement.text,
-        )
-        .await
-    }
-
-    /// The model often takes two facts for a contradiction, so it is asked only if the user speaks of a
-    /// change: about the memories that share the most words, and about the last one if that is taken back.
-    async fn rivals(&self, statement: &Statement) -> Result<Vec<Memory>> {
-        if !(statement.changes || statement.retracts) {
-            return Ok(Vec::new());
-        }
-        let said = roots(&statement.text);
-        let memories = self.known(RecallKind::Memory, &statement.text).await?.memories;
-        if memories.iter().any(|memory| say_the_same(&memory.content, &statement.text)) {
-            return Ok(Vec::new());
-        }
-        let last =
-            self.applied.last().filter(|_| statement.retracts).map(|edit| edit.item().name());
-        let closeness = |memory: &Memory| {
-            roots(&memory.content).intersection(&said).count()
-                + usize::from(Some(&*memory.memory_id) == last)
-        };
-        let mut rivals: Vec<_> = memories
-            .iter()
-            .rev()
-            .map(|memory| (closeness(memory), memory))
-            .filter(|(shared, _)| *shared > 0)
-            .collect();
-        rivals.sort_by_key(|(shared, _)| Reverse(*shared));
-        Ok(rivals.into_iter().take(MAX_RIVALS).map(|(_, memory)| memory.clone()).collect())
-    }
-
-    /// The stored items nearest to a text, and what the review would make of those and add to them.
-    async fn known(&self, kind: RecallKind, text: &str) -> Result<Items> {
-        let stored = self.context.knowledge().nearest(&[kind], text, MAX_NEIGHBOURS).await?;
-        Ok(stored.iter().rev().chain(&self.applied).collect())
-    }
-
-    /// The model only names it. A skill that has the name gets the steps added, and loses none.
-    async fn learn_skill(
+    /// Reviews some messages, and adds to `held`. Gives whether the review has room for more.
+    pub(super) async fn read(
         &mut self,
-        window: &mut Window<'_>,
-        procedure: Procedure,
-        request: &str,
-    ) -> Result<()> {
-        if self.context.policy.learns_no_skills
-            || !self.is_in_focus(window, &procedure.text).await?
-        {
-            return Ok(());
+        messages: &[Arc<MessageRecord>],
+        held: &mut Vec<EditRecord>,
+    ) -> Result<bool> {
+        self.applied = take(held);
+        for batch in messages.chunks(BATCH) {
+            if !self.is_full {
+                Box::pin(self.read_batch(batch)).await?;
+            }
         }
-        let input = format!("Request: {request}\nSteps: {}", cut(&procedure.text, 1200));
-        let title = preview(&self.ask(window, &question::TITLE, input).await?, 60).to_lowercase();
-        let name = title
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .collect::<Vec<_>>()
-            .join("-");
-        if name.is_empty() {
-            return Ok(());
-        }
-        let steps: String = (1..)
-            .zip(&procedure.steps)
-            .map(|(number, step)| format!("{number}. {step}\n"))
-            .collect();
-        let quote = cut(&procedure.text, 1000)
-            .rsplit_once(' ')
-            .filter(|_| procedure.text.len() > 1000)
-            .map_or(&*procedure.text, |(start, _)| start);
+        *held = take(&mut self.applied);
+        self.require_answers(1)?;
+        Ok(!self.is_full)
+    }
 
-        let alike = self.known(RecallKind::Skill, &title).await?.skills;
-        let namesake =
-            alike.iter().find(|skill| skill.name == name || say_the_same(&skill.name, &name));
-        let namesake = namesake.map_or(&name, |skill| &skill.name);
-        let current = match self
-            .applied
-            .iter()
-            .filter_map(EditRecord::skill)
-            .rfind(|held| held.name == *namesake)
-        {
-            None => self.context.knowledge().skill(namesake).await?.and_then(|edit| edit.skill()),
-            held => held,
+    async fn read_batch(&mut self, batch: &[Arc<MessageRecord>]) -> Result<()> {
+        let [start, end] =
+            [batch.first(), batch.last()].map(|row| row.map_or(0, |row| row.position));
+        let earlier =
+            &self.transcript[..self.transcript.partition_point(|row| row.position < start)];
+        let rows = [&earlier[earlier.len().saturating_sub(Scene::ROWS as usize)..], batch].concat();
+        let passages = pool::run(&self.context.session.0, move || passages(&rows, start)).await?;
+
+        let mut window = Window::open(self.context);
+        for (number, passage) in (1..).zip(&passages) {
+            let inputs = [passage.reply_before(), &passage.text];
+            let Some(Gleaned { facts, wish }) =
+                self.context.asker().ask(&question::FACTS, inputs).await?
+            else {
+                self.unreadable += 1;
+                window.refuse(EditReason::Malformed);
+                self.require_answers(PATIENCE)?;
+                continue;
+            };
+            self.has_answered = true;
+            // Among its other work, a small model often overlooks a routine.
+            let may_teach = wish == Wish::Nothing
+                && passage.has_parts()
+                && !self.context.policy.learns_no_skills;
+            let teaches = may_teach
+                && self.context.asker().sort(&question::ROUTINE, [&passage.text]).await?
+                    == Some(Habit::Routine);
+            match wish {
+                // What the model lists beside this is as a rule the very thing to forget.
+                Wish::Forget => self.forget(passage).await?,
+                Wish::Nothing if !teaches && facts.is_empty() => continue,
+                Wish::Nothing | Wish::Steps => {
+                    if !((teaches || wish == Wish::Steps) && self.learn_skill(passage).await?) {
+                        self.remember_all(passage, facts).await?;
+                    }
+                }
+            }
+            let has_more =
+                passages.get(number).is_some_and(|next| next.position == passage.position);
+            let read_through = passage.position - u64::from(has_more || self.is_full);
+            std::mem::replace(&mut window, Window::open(self.context)).close(read_through).await?;
+            if self.is_full {
+                return Ok(());
+            }
+        }
+        window.close(end).await
+    }
+
+    async fn remember_all(&mut self, passage: &Passage, mut facts: Vec<String>) -> Result<()> {
+        let mut seen = HashSet::new();
+        facts.retain(|fact| !fact.trim().is_empty() && seen.insert(fact.clone()));
+        for fact in facts.into_iter().take(MAX_FACTS) {
+            // A small model lists the task at hand too, and knows it for that when it sees it alone.
+            let kind = self.context.asker().sort(&question::KIND, [&fact]).await?;
+            if kind == Some(Kind::Forget) {
+                return self.forget(passage).await;
+            }
+            if matches!(kind, Some(Kind::Bio | Kind::Preference) | None)
+                && self.is_in_focus(&fact).await?
+            {
+                let quote = passage.quote_for(&fact);
+                let memory = self.describe(fact).await?;
+                self.propose(passage, EditAction::Add, memory.into(), 0, quote).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a fact its project, its `when` and its pin. It can do without an answer to any of these.
+    async fn describe(&self, content: String) -> Result<Memory> {
+        let (asker, own) = (self.context.asker(), &self.context.policy.project);
+        let is_local = !own.is_empty()
+            && asker.sort(&question::SCOPE, [&content]).await? == Some(Scope::Project);
+        let when = asker.ask(&question::WHEN, [&content]).await?;
+        // Asked outright whether a fact must always hold, a small model says so of most.
+        let reach = asker.sort(&question::REACH, [&content]).await?;
+        Ok(Memory {
+            content,
+            project: if is_local { own.clone() } else { String::new() },
+            when: when.map(|when| distinct(&when.topics)).unwrap_or_default(),
+            pinned: matches!(reach, Some(Reach::Medical | Reach::Instruction)),
+            ..Memory::default()
+        })
+    }
+
+    /// "That" is among what has just been learned, or what is near to the last exchange. Asked about each in turn, a small
+    /// model would forget them all.
+    async fn forget(&mut self, passage: &Passage) -> Result<()> {
+        let Passage { text, before: Exchange { message, reply }, .. } = passage;
+        let (query, choice) = (format!("{text}\n{reply}\n{message}"), Choice::best(FORGETTABLE));
+        let stored =
+            self.context.knowledge().nearest(&[RecallKind::Memory], &query, choice).await?;
+        let is_stored =
+            |memory: &Memory| stored.iter().any(|edit| edit.item().name() == memory.memory_id);
+        let known: Items = stored.iter().chain(&self.applied).collect();
+        let newest_first = known.memories.iter().rev().enumerate();
+        let offered = newest_first.filter(|(age, memory)| *age < FORGETTABLE || is_stored(memory));
+        let offered: Vec<_> = offered.map(|(_, memory)| memory).collect();
+        if offered.is_empty() {
+            return Ok(());
+        }
+        let [a, b, c, d, e, f] =
+            std::array::from_fn(|place| offered.get(place).map_or("", |memory| &memory.content));
+        let meant = self
+            .context
+            .asker()
+            .sort(&question::WHICH, [a, b, c, d, e, f, message, reply, text])
+            .await?;
+        let place = meant.and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
+        // If the model names none, the one that the last exchange spoke of is put to the second opinion.
+        let spoken = roots(&query);
+        let shared = |memory: &&&Memory| roots(&memory.content).intersection(&spoken).count();
+        let spoken_of = || offered.iter().max_by_key(shared).filter(|memory| shared(memory) > 1);
+        let Some(memory) = place.and_then(|place| offered.get(place)).or_else(spoken_of) else {
+            return Ok(());
         };
-        let (action, mut skill) = match current.filter(|skill| !skill.body.contains(&steps)) {
+        let (item, quote) =
+            (Item::memory_named(&memory.memory_id), passage.quote_for(&memory.content));
+        self.propose(passage, EditAction::Remove, item, memory.version, quote).await
+    }
+
+    /// A skill for the same job gets the steps added, and loses none. Gives whether there were any.
+    async fn learn_skill(&mut self, passage: &Passage) -> Result<bool> {
+        if self.context.policy.learns_no_skills || !self.is_in_focus(&passage.text).await? {
+            return Ok(false);
+        }
+        let inputs = [&*passage.before.message, &passage.text];
+        let taught = self.context.asker().ask(&question::STEPS, inputs).await?;
+        let Some(Procedure { steps, title }) = taught.filter(|taught| taught.steps.len() > 1)
+        else {
+            return Ok(false);
+        };
+        let title = preview(&title, 60).to_lowercase();
+        let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let name = Vec::from_iter(words).join("-");
+        let steps: String =
+            (1..).zip(steps).map(|(number, step)| format!("{number}. {step}\n")).collect();
+        let quote = passage.quote_for(&steps);
+
+        let (action, mut skill) = match self.skill_for(&name, &title).await? {
+            Some(skill) if skill.body.contains(&steps) => return Ok(true),
             Some(skill) => {
                 let body = format!(
                     "{}\n\nThe user now wants these steps:\n\n{steps}",
@@ -283,59 +236,69 @@ impl Sorter<'_> {
         };
         skill.files.iter_mut().for_each(|file| file.data = Vec::new());
         let base_version = skill.version;
-        self.propose(action, skill.into(), base_version, quote.to_owned()).await
+        self.propose(passage, action, skill.into(), base_version, quote).await.map(|()| true)
+    }
+
+    /// The skill with this name, or else the nearest if it is for the same job.
+    async fn skill_for(&self, name: &str, title: &str) -> Result<Option<Skill>> {
+        if let Some(namesake) = self.skill_named(name).await? {
+            return Ok(Some(namesake));
+        }
+        let nearest =
+            self.context.knowledge().nearest(&[RecallKind::Skill], title, Choice::best(1));
+        let Some(nearest) = nearest.await?.pop() else { return Ok(None) };
+        let inputs = [nearest.item().gist(), title];
+        match self.context.asker().sort(&question::SAME_JOB, inputs).await? {
+            Some(YesOrNo::Yes) => self.skill_named(nearest.item().name()).await,
+            Some(YesOrNo::No) | None => Ok(None),
+        }
+    }
+
+    async fn skill_named(&self, name: &str) -> Result<Option<Skill>> {
+        match self.applied.iter().filter_map(EditRecord::skill).rfind(|held| held.name == name) {
+            None => Ok(self.context.knowledge().skill(name).await?.and_then(|edit| edit.skill())),
+            held => Ok(held),
+        }
+    }
+
+    async fn is_in_focus(&self, text: &str) -> Result<bool> {
+        let inputs = [text, &preview(self.focus, 300)];
+        Ok(self.focus.is_empty()
+            || self.context.asker().sort(&question::FOCUS, inputs).await? == Some(YesOrNo::Yes))
     }
 
     async fn propose(
         &mut self,
+        passage: &Passage,
         action: EditAction,
         item: Item,
         base_version: u32,
         quote: String,
     ) -> Result<()> {
-        let proposal = Proposal { action: action.into(), item: Some(item), base_version, quote };
-        let edit = self.context.owner.propose(proposal).await?.edit;
-        self.is_full |= edit.as_ref().is_some_and(|edit| edit.reason() == EditReason::TooMany);
-        if let Some(edit) = edit.filter(|edit| edit.outcome() == EditOutcome::Applied) {
-            self.applied.push(edit);
-        }
+        let (action, item, through_position) = (action.into(), Some(item), Some(passage.position));
+        let proposal = Proposal { action, item, base_version, quote, through_position };
+        let verdict = opinion::propose(self.context.owner, self.context.asker(), proposal).await?;
+        self.is_full |= verdict.edit.iter().any(|edit| edit.reason() == EditReason::TooMany);
+        let edits = verdict.edit.into_iter().chain(verdict.consequences);
+        self.applied.extend(edits.filter(|edit| edit.outcome() == EditOutcome::Applied));
         Ok(())
     }
 
-    /// Empty if the budget is spent, or the reply is no answer.
-    async fn ask(
-        &mut self,
-        window: &mut Window<'_>,
-        question: &Question,
-        input: String,
-    ) -> Result<String> {
-        let Some(reply) = window.ask(&question.request(input)).await? else {
-            return Ok(String::new());
-        };
-        reply.require_whole()?;
-        let answer = question.read(&Part::joined_text(&reply.message.parts));
-        self.any_readable |= answer.is_some();
-        if answer.is_none() {
-            self.unreadable += 1;
-            window.refuse(EditReason::Malformed);
-        }
-        self.require_readable(5)?;
-        Ok(answer.unwrap_or_default())
-    }
-
     /// A model that has not once answered as asked, in this many tries, has not found that there is nothing.
-    fn require_readable(&self, tries: u32) -> Result<()> {
-        if self.any_readable || self.unreadable < tries {
+    fn require_answers(&self, tries: u32) -> Result<()> {
+        if self.has_answered || self.unreadable < tries {
             return Ok(());
         }
-        let message = "the model never answered in the JSON that was asked for; use a server that supports \
-                       `response_format` with a schema, or set the model's `review_mode` to `tools`";
+        let message = "the model called no tool, and never answered in the JSON that was asked for; use a server that \
+                       supports `response_format` with a schema, or set the model's `review_mode` to `tools`";
         Err(Error::new(Reason::ModelRejected, message))
     }
 }
 
-/// Asks what a memory can do without, and gives the reply as it is. So one that is cut or unreadable is no failure.
-async fn consult(window: &mut Window<'_>, question: &Question, input: String) -> Result<String> {
-    let reply = window.ask(&question.request(input)).await?;
-    Ok(reply.map(|reply| Part::joined_text(&reply.message.parts)).unwrap_or_default())
+/// The first distinct entries of a list with commas. A small model may repeat itself until it is cut off.
+fn distinct(list: &str) -> String {
+    let mut seen = HashSet::new();
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    Vec::from_iter(entries.filter(|entry| seen.insert(entry.to_lowercase())).take(MAX_TOPICS))
+        .join(", ")
 }

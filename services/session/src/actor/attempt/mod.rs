@@ -3,6 +3,8 @@
 //! Whatever may be slow, finding a worker or searching for a quote, happens here, so that the actor
 //! is always free to take a Submit or a Cancel.
 
+mod proposals;
+
 use std::{
     sync::Arc,
     task::{Context, Poll},
@@ -13,12 +15,11 @@ use afterword_kit::{
     trace::{Cause, Span},
     transport::HEARTBEAT,
 };
-use afterword_knowledge::rules::{self, Lesson};
+use afterword_knowledge::rules::Lesson;
 use afterword_proto::{
     internal::v1::{
-        Ended, Findings, KnowledgeChange, NewMessage, Permission, Proposal, Recollection, Retrying,
-        Start, Stored, ToolSet, Verdict, attempt_request::Item as Answer, attempt_response::Item,
-        start,
+        Ended, Findings, KnowledgeChange, NewMessage, Permission, Recollection, Retrying, Start,
+        Stored, ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
     },
     v1::{Compaction, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
 };
@@ -30,10 +31,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use self::proposals::Docket;
 use super::judge::Judge;
 use crate::{
     grounding::Grounding,
-    learning,
     node::Node,
     plan::{Running, State},
     run::Life,
@@ -58,7 +59,7 @@ pub(super) enum Progress {
     Recollection(Recollection, oneshot::Sender<Stored>),
     /// Answered when the user has, with whether the call may run.
     ApprovalWanted(ToolCall, oneshot::Sender<bool>),
-    /// What a turn's proposal comes to, and the edits that its call repeats. The answer may be a lost race.
+    /// What a turn's proposal or a check comes to, and the edits that its call repeats. The answer may be a lost race.
     Learn(Box<KnowledgeChange>, Vec<String>, oneshot::Sender<Result<()>>),
     /// A review's pass has read all. The lesson counts if no other pass follows, and is answered likewise.
     PassDone(Box<Lesson>, oneshot::Sender<Result<()>>),
@@ -113,9 +114,16 @@ impl Attempt {
             Running::Review(review) => review.findings.clone(),
             _ => Findings::default(),
         };
-        let judge = Judge::new(store, grounding, state, id, findings);
+        let judge = Judge::new(store, grounding, state, id, findings, node.options.second_opinion);
         let session_id = state.session_id().clone();
-        let driver = Driver { actor, judge, kind, store: store.clone(), session_id };
+        let driver = Driver {
+            actor,
+            judge,
+            docket: Docket::default(),
+            kind,
+            store: store.clone(),
+            session_id,
+        };
         let span = cause.span(
             "attempt",
             &[
@@ -160,7 +168,7 @@ fn task(run: Running<'_>) -> (RunKind, start::Task) {
         Running::Review(review) => {
             let pass = review.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
             let (focus, after_position) = (pass.focus, pass.read_through);
-            let task = start::Review { focus, after_position, held: Vec::new() };
+            let task = start::Review { focus, after_position, ..Default::default() };
             (RunKind::Review, start::Task::Review(task))
         }
         Running::Compaction(run) => {
@@ -176,6 +184,7 @@ fn task(run: Running<'_>) -> (RunKind, start::Task) {
 struct Driver {
     actor: mpsc::Sender<Progress>,
     judge: Judge,
+    docket: Docket,
     kind: RunKind,
     store: ProfileStore,
     session_id: SessionId,
@@ -207,6 +216,7 @@ impl Driver {
     async fn drive(&mut self, node: &Node, mut start: Start) -> Result<Ended> {
         if let Some(start::Task::Review(review)) = &mut start.task {
             review.held = Box::pin(self.judge.applied()).await?;
+            review.has_second_opinion = self.judge.second_opinion;
         }
         let mut stream = node.workers.start(self.store.name(), &self.session_id, start).await?;
         let mut permissions = FuturesUnordered::new();
@@ -243,10 +253,9 @@ impl Driver {
                 Some(Item::Compaction(compaction)) => Some(Answer::Stored(
                     self.ask(|stored| Progress::Compaction(compaction, stored)).await?,
                 )),
-                Some(Item::Proposal(proposal)) => Some(Answer::Verdict(match self.kind {
-                    RunKind::Review => Box::pin(self.judge.hold(proposal)).await?,
-                    _ => Box::pin(self.learn(proposal)).await?,
-                })),
+                Some(Item::Proposal(proposal)) => Some(Box::pin(self.on_proposal(proposal)).await?),
+                Some(Item::BriefWanted(_)) => Some(Box::pin(self.next_brief()).await?),
+                Some(Item::Opinion(opinion)) => Some(Box::pin(self.on_opinion(opinion)).await?),
                 Some(Item::WindowDone(window)) => {
                     let (position, findings) = (window.position, self.judge.close_window(window));
                     Some(Answer::Stored(
@@ -261,31 +270,6 @@ impl Driver {
                 stream.answer(answer).await?;
             }
         }
-    }
-
-    /// A proposal in an ordinary turn, which is a changeset of its own. A lost race never ends the turn.
-    async fn learn(&self, proposal: Proposal) -> Result<Verdict> {
-        let candidate = self.judge.ground(proposal).await?;
-        let outcome = learning::until_committed(|| async {
-            let (verdict, change) = self.judge.decide(candidate.clone()).await?;
-            if let Some(change) = change {
-                let sources = verdict.source_edit_ids.clone();
-                self.ask(|landed| Progress::Learn(Box::new(change), sources, landed)).await??;
-            }
-            Ok(verdict)
-        });
-        match outcome.await {
-            Err(error) if error.reason == Reason::KnowledgeConflict => Ok(rules::contested()),
-            outcome => outcome,
-        }
-    }
-
-    async fn conclude(&self) -> Result<()> {
-        learning::until_committed(|| async {
-            let lesson = Box::new(self.judge.conclude().await?);
-            self.ask(|landed| Progress::PassDone(lesson, landed)).await?
-        })
-        .await
     }
 
     /// Opens an approval, unless a standing one covers the call. What it returns waits for the answer.

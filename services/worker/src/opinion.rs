@@ -1,0 +1,252 @@
+//! The second opinion: a few small questions about what a proposal's quote means, and what the proposal does to its
+//! neighbours. The owner says what is shown, and decides.
+//!
+//! A small model errs on any one question, and on different ones for different cases. So nothing is taken for a repeat
+//! or for outdated unless several agree.
+
+use afterword_kit::{Result, text::cut};
+use afterword_knowledge::{rules::MAX_CHANGE_BYTES, words::roots};
+use afterword_proto::{
+    internal::v1::{
+        Brief, Comparison, Ended, Neighbour, Proposal, Relation, SecondOpinion, Verdict,
+    },
+    v1::{EditAction, Opinion},
+};
+
+use crate::{
+    owner::{Owner, Response},
+    question::{self, Asker, Likeness, Person, Standing, Support, Time, YesOrNo},
+};
+
+/// A change to a skill is judged in pieces of this size.
+const SKILL_PIECE_BYTES: usize = 2000;
+/// A memory with more facts than this is not taken apart.
+const MAX_PARTS: usize = 6;
+/// Of a proposal's neighbours. Any further one that seems outdated is left to the user.
+const MAX_TAKEN_APART: usize = 3;
+
+/// Has the owner decide a proposal. If the model fails to give an opinion, the edit waits.
+pub(crate) async fn propose(
+    owner: &Owner,
+    asker: Asker<'_>,
+    proposal: Proposal,
+) -> Result<Verdict> {
+    let brief = match owner.propose(proposal).await? {
+        Response::Verdict(verdict) => return Ok(*verdict),
+        Response::Brief(brief) => brief,
+    };
+    let opinion =
+        Box::pin(Examiner { asker, brief: &brief }.opinion()).await.unwrap_or_else(|error| {
+            tracing::warn!(reason = %error.reason, "cannot get a second opinion");
+            SecondOpinion::default()
+        });
+    owner.opine(opinion).await
+}
+
+/// A check: the opinions on what a session's turns have left unchecked.
+pub(crate) async fn check(owner: &Owner, asker: Asker<'_>) -> Result<Ended> {
+    while let Some(brief) = owner.next_brief().await? {
+        owner.opine(Box::pin(Examiner { asker, brief: &brief }.opinion()).await?).await?;
+    }
+    Ok(Ended::default())
+}
+
+struct Examiner<'a> {
+    asker: Asker<'a>,
+    brief: &'a Brief,
+}
+
+impl Examiner<'_> {
+    async fn opinion(&self) -> Result<SecondOpinion> {
+        let Brief { claim, old, is_skill, .. } = self.brief;
+        if self.brief.action() == EditAction::Remove && !is_skill {
+            return self.on_removal().await;
+        }
+        // A memory that is only moved or pinned must be spoken of all the same.
+        let known = if old == claim { "" } else { old };
+        let opinion =
+            if *is_skill { self.on_skill().await? } else { self.support(known, claim).await? };
+        let is_stated = opinion == Opinion::Stated;
+        let old = match is_stated && !is_skill && !old.is_empty() {
+            true => Some(self.on_replaced().await?),
+            false => None,
+        };
+        let (mut neighbours, mut taken_apart) = (Vec::new(), 0);
+        // What does not follow can outdate nothing, but it may have been proposed before.
+        for neighbour in &self.brief.neighbours {
+            let comparison = match is_stated || !neighbour.may_be_outdated {
+                true => self.compare(neighbour, is_stated, &mut taken_apart).await?,
+                false => Comparison::default(),
+            };
+            neighbours.push(comparison);
+        }
+        // A fact seldom outdates more than one other, so only the nearest goes unasked.
+        let outdated = neighbours.iter_mut().filter(|found| found.relation() == Relation::Outdates);
+        outdated.skip(1).for_each(|found| found.set_relation(Relation::MayOutdate));
+        Ok(SecondOpinion { opinion: opinion.into(), old, neighbours })
+    }
+
+    async fn support(&self, known: &str, claim: &str) -> Result<Opinion> {
+        let Brief { message_before, reply_before, message, .. } = self.brief;
+        let inputs = [known, message_before, reply_before, message, claim];
+        Ok(match self.asker.ask(&question::SUPPORT, inputs).await? {
+            None => Opinion::Unclear,
+            Some(Support { person: Person::Another, .. }) => Opinion::SomeoneElse,
+            Some(Support { person: Person::Imagined, .. }) => Opinion::Imagined,
+            Some(Support { time: Time::Passing, .. }) => Opinion::Passing,
+            Some(Support { verdict: YesOrNo::No, .. }) => Opinion::DoesNotFollow,
+            Some(_) => Opinion::Stated,
+        })
+    }
+
+    async fn on_skill(&self) -> Result<Opinion> {
+        let Brief { reply_before, message, call, claim, old, .. } = self.brief;
+        if claim.len().max(old.len()) > MAX_CHANGE_BYTES {
+            return Ok(Opinion::Unclear);
+        }
+        let (mut gained, mut lost) = (&**claim, &**old);
+        loop {
+            let (gains, loses) = (cut(gained, SKILL_PIECE_BYTES), cut(lost, SKILL_PIECE_BYTES));
+            (gained, lost) = (&gained[gains.len()..], &lost[loses.len()..]);
+            let inputs = [reply_before, message, call, gains, loses];
+            match self.asker.sort(&question::SKILL, inputs).await? {
+                Some(YesOrNo::Yes) if gained.is_empty() && lost.is_empty() => {
+                    return Ok(Opinion::Stated);
+                }
+                Some(YesOrNo::Yes) => {}
+                Some(YesOrNo::No) => return Ok(Opinion::DoesNotFollow),
+                None => return Ok(Opinion::Unclear),
+            }
+        }
+    }
+
+    async fn on_removal(&self) -> Result<SecondOpinion> {
+        let opinion = match self.standing(&self.brief.old).await? {
+            Some(Standing::Forget) => Opinion::AskedToForget,
+            Some(Standing::Untrue) => Opinion::NoLongerTrue,
+            Some(Standing::Holds) => Opinion::DoesNotFollow,
+            None => Opinion::Unclear,
+        };
+        let old = match opinion {
+            Opinion::AskedToForget | Opinion::NoLongerTrue => {
+                Some(self.take_apart(&self.brief.old, Going::Removed).await?)
+            }
+            _ => None,
+        };
+        Ok(SecondOpinion { opinion: opinion.into(), old, neighbours: Vec::new() })
+    }
+
+    async fn on_replaced(&self) -> Result<Comparison> {
+        // Only its pin, its project or its `when` changes.
+        if self.brief.old == self.brief.claim {
+            return Ok(related(Relation::Outdates));
+        }
+        self.take_apart(&self.brief.old, Going::Replaced).await
+    }
+
+    async fn compare(
+        &self,
+        neighbour: &Neighbour,
+        is_stated: bool,
+        taken_apart: &mut usize,
+    ) -> Result<Comparison> {
+        let (theirs, ours) = (&*neighbour.text, &*self.brief.claim);
+        if self.brief.is_skill {
+            let is_same = self
+                .asker
+                .sort(&question::SAME_JOB, [theirs, cut(ours, SKILL_PIECE_BYTES / 4)])
+                .await?;
+            return Ok(repeats_if(is_same == Some(YesOrNo::Yes)));
+        }
+        Ok(match self.asker.sort(&question::COMPARE, [theirs, ours]).await? {
+            Some(Likeness::Same) => {
+                repeats_if(!is_stated || self.support("", theirs).await? == Opinion::Stated)
+            }
+            Some(Likeness::Changed) if neighbour.may_be_outdated => {
+                *taken_apart += 1;
+                match *taken_apart <= MAX_TAKEN_APART {
+                    true => self.take_apart(theirs, Going::Contradicted).await?,
+                    false => related(Relation::MayOutdate),
+                }
+            }
+            Some(Likeness::Changed | Likeness::Separate) | None => Comparison::default(),
+        })
+    }
+
+    /// Finds which of a memory's facts go, and which still hold.
+    async fn take_apart(&self, memory: &str, going: Going) -> Result<Comparison> {
+        let parts = self.asker.ask(&question::SPLIT, [memory]).await?.map(|parts| parts.facts);
+        let parts = match parts {
+            Some(parts) if parts.len() == 1 => vec![memory.to_owned()],
+            Some(parts) if parts.len() <= MAX_PARTS && has_every_word(&parts, memory) => parts,
+            _ => return Ok(related(Relation::MayOutdate)),
+        };
+        if parts.len() == 1 && going == Going::Removed {
+            return Ok(related(Relation::Outdates));
+        }
+        let mut kept = Vec::new();
+        for part in &parts {
+            let is_gone = match going {
+                Going::Removed => {
+                    matches!(self.standing(part).await?, Some(Standing::Untrue | Standing::Forget))
+                }
+                Going::Replaced => {
+                    self.is_untrue(part).await? || self.is_carried_over(part).await?
+                }
+                Going::Contradicted => self.is_untrue(part).await?,
+            };
+            kept.extend((!is_gone).then_some(&**part));
+        }
+        Ok(match kept.len() < parts.len() {
+            true => Comparison { remainder: kept.join(" "), ..related(Relation::Outdates) },
+            false if going == Going::Contradicted => Comparison::default(),
+            false => related(Relation::MayOutdate),
+        })
+    }
+
+    async fn standing(&self, memory: &str) -> Result<Option<Standing>> {
+        let Brief { message_before, reply_before, message, .. } = self.brief;
+        self.asker.sort(&question::STANDING, [memory, message_before, reply_before, message]).await
+    }
+
+    /// By two votes of three.
+    async fn is_untrue(&self, fact: &str) -> Result<bool> {
+        let Brief { reply_before, message, .. } = self.brief;
+        let is_answered_anew =
+            matches!(self.standing(fact).await?, Some(Standing::Untrue | Standing::Forget));
+        let is_possible =
+            self.asker.sort(&question::POSSIBLE, [fact, reply_before, message]).await?;
+        if is_answered_anew == (is_possible == Some(YesOrNo::No)) {
+            return Ok(is_answered_anew);
+        }
+        let casting = self.asker.sort(&question::OVERTAKEN, [reply_before, message, fact]).await?;
+        Ok(casting == Some(Standing::Untrue))
+    }
+
+    /// Whether the claim says this fact too.
+    async fn is_carried_over(&self, fact: &str) -> Result<bool> {
+        let likeness = self.asker.sort(&question::COMPARE, [&self.brief.claim, fact]).await?;
+        Ok(likeness == Some(Likeness::Same))
+    }
+}
+
+/// Why a memory may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Going {
+    Removed,
+    Replaced,
+    Contradicted,
+}
+
+fn related(relation: Relation) -> Comparison {
+    Comparison { relation: relation.into(), ..Comparison::default() }
+}
+
+fn repeats_if(is_repeat: bool) -> Comparison {
+    related(if is_repeat { Relation::Repeats } else { Relation::Unspecified })
+}
+
+/// A model that splits a memory may leave a fact out, which nobody would then ask about.
+fn has_every_word(parts: &[String], memory: &str) -> bool {
+    !parts.is_empty() && roots(memory).is_subset(&roots(&parts.join(" ")))
+}
