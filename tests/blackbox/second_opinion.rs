@@ -270,6 +270,21 @@ async fn one_small_word_supersedes_until_it_is_undone() {
 }
 
 #[tokio::test]
+async fn a_correction_that_is_taken_for_a_repeat_still_supersedes() {
+    let court = Court::open(|name, request| match name {
+        "compare" => verdict("same"),
+        "support" if request.input("Claim").contains('!') => {
+            Some(answer(&json!({"person": "user", "time": "lasting", "verdict": "no"})))
+        }
+        _ => marked(name, request),
+    })
+    .await;
+    court.api.put_learned("Lives in Ghent!").await;
+    court.review(&["I live in Porto"], Reply::remember("Lives in Porto.", "I live in Porto")).await;
+    assert_eq!(court.api.memory_texts().await, ["Lives in Porto."]);
+}
+
+#[tokio::test]
 async fn one_vote_of_three_outdates_nothing() {
     let court = Court::open(|name, _| match name {
         "compare" => verdict("changed"),

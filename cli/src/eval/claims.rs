@@ -123,12 +123,7 @@ async fn propose(
 /// Waits for the end of the session's check.
 async fn check(client: &Client, profile: &str) -> Result<Run> {
     let (profile, session_id) = (profile.to_owned(), SESSION.to_owned());
-    let mut watch = client.watch(WatchRequest {
-        profile,
-        session_id,
-        after_seq: Some(0),
-        ..Default::default()
-    });
+    let mut watch = client.watch(WatchRequest { profile, session_id, after_seq: Some(0) });
     while let Some(watched) = watch.try_next().await? {
         if let Watched::Item(watch_response::Item::Event(Event {
             kind: Some(event::Kind::RunEnded(run)),

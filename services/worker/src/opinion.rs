@@ -159,17 +159,20 @@ impl Examiner<'_> {
             return Ok(repeats_if(is_same == Some(YesOrNo::Yes)));
         }
         Ok(match self.asker.sort(&question::COMPARE, [theirs, ours]).await? {
-            Some(Likeness::Same) => {
-                repeats_if(!is_stated || self.support("", theirs).await? == Opinion::Stated)
+            Some(Likeness::Same)
+                if !is_stated || self.support("", theirs).await? == Opinion::Stated =>
+            {
+                related(Relation::Repeats)
             }
-            Some(Likeness::Changed) if neighbour.may_be_outdated => {
+            // What seems the same, and is not what the user says, may be an older answer to the same question.
+            Some(Likeness::Same | Likeness::Changed) if neighbour.may_be_outdated => {
                 *taken_apart += 1;
                 match *taken_apart <= MAX_TAKEN_APART {
                     true => self.take_apart(theirs, Going::Contradicted).await?,
                     false => related(Relation::MayOutdate),
                 }
             }
-            Some(Likeness::Changed | Likeness::Separate) | None => Comparison::default(),
+            Some(_) | None => Comparison::default(),
         })
     }
 
