@@ -56,6 +56,29 @@ async fn a_structured_review_is_shown_no_tools_result() {
 }
 
 #[tokio::test]
+async fn a_rule_that_the_model_overlooks_is_saved_in_the_users_words() {
+    let stack = answering(structured(), |name, _| {
+        (name == "sentence").then(|| json!({"kind": "preference"}))
+    })
+    .await;
+    let chat =
+        stack.api().await.import("s", &["Sort this list. Never put emoji in a reply."]).await;
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["The user said: Never put emoji in a reply."]);
+}
+
+#[tokio::test]
+async fn nothing_is_learned_from_a_game() {
+    let stack = answering(structured(), |_, _| None).await;
+    let chat = stack
+        .api()
+        .await
+        .import("s", &["Pretend that I am a king.", "Sire.", "I own the sea."])
+        .await;
+    assert_eq!(chat.refine("").await.changeset_id, "");
+}
+
+#[tokio::test]
 async fn a_medical_fact_is_pinned() {
     let stack =
         answering(structured(), |name, _| (name == "reach").then(|| json!({"verdict": "medical"})))

@@ -38,6 +38,7 @@ questions! {
     SAME_JOB: Sorted<YesOrNo>, 2 = "job.json";
     FACTS: Gleaned, 2 = "facts.json";
     KIND: Sorted<Kind>, 1 = "kind.json";
+    SENTENCE: Sentence, 1 = "sentence.json";
     ROUTINE: Sorted<Habit>, 1 = "routine.json";
     WHICH: Sorted<String>, 9 = "which.json";
     STEPS: Procedure, 2 = "steps.json";
@@ -62,6 +63,7 @@ choices! {
     Standing { Holds, Untrue, Forget }
     Likeness { Separate, Same, Changed }
     Kind { Bio, Preference, Event, Task, Forget, Other }
+    Speech { Bio, Preference, Status, Request, Chat }
     Habit { Once, Routine }
     Wish { Nothing, Forget, Steps }
     Reach { Other, Medical, Instruction }
@@ -78,6 +80,11 @@ pub(crate) struct Support {
     pub(crate) person: Person,
     pub(crate) time: Time,
     pub(crate) verdict: YesOrNo,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Sentence {
+    pub(crate) kind: Speech,
 }
 
 #[derive(Deserialize)]

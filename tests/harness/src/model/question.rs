@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 15] = [
+const MARKS: [(&str, &str); 16] = [
+    ("sentence", "\"chat\""),
     ("routine", "\"routine\""),
     ("kind", "\"bio\""),
     ("support", "\"person\":{"),
@@ -57,6 +58,7 @@ impl Request {
             "standing" | "overtaken" => json!({"verdict": "holds"}),
             "kind" => json!({"verdict": "bio"}),
             "routine" => json!({"verdict": "once"}),
+            "sentence" => json!({"kind": "chat"}),
             "reach" => json!({"verdict": "other"}),
             "scope" => json!({"verdict": "person"}),
             "job" => json!({"verdict": "no"}),

@@ -2,8 +2,10 @@
 //! small questions in JSON: what each shows that lasts, and whether it asks to forget something or teaches steps.
 //! It never sees a tool's result, and what it writes is a proposal like any other.
 
+mod cues;
 mod passages;
 mod sentences;
+mod wording;
 
 use std::{collections::HashSet, mem::take, sync::Arc};
 
@@ -14,15 +16,20 @@ use afterword_proto::{
     v1::{EditAction, EditOutcome, EditReason, Memory, RecallKind, Skill},
 };
 
-use self::passages::{Exchange, Passage, passages};
+use self::{
+    cues::Statement,
+    passages::{Exchange, Passage, passages},
+};
 use super::Window;
 use crate::{
     context::Context,
     knowledge::{Choice, Items},
     opinion,
-    question::{self, Gleaned, Habit, Kind, Procedure, Reach, Scope, Wish, YesOrNo},
+    question::{self, Gleaned, Habit, Kind, Procedure, Reach, Scope, Speech, Wish, YesOrNo},
 };
 
+/// Tells the model that reads a memory whose "I" it is.
+const FRAME: &str = "The user said: ";
 /// Messages whose passages are found in one go on the pool. A review stores its place at least so often.
 const BATCH: usize = 128;
 /// Of one passage.
@@ -111,7 +118,9 @@ impl<'a> Reader<'a> {
             match wish {
                 // What the model lists beside this is as a rule the very thing to forget.
                 Wish::Forget => self.forget(passage).await?,
-                Wish::Nothing if !teaches && facts.is_empty() => continue,
+                Wish::Nothing if !teaches && facts.is_empty() && passage.statements.is_empty() => {
+                    continue;
+                }
                 Wish::Nothing | Wish::Steps => {
                     if !((teaches || wish == Wish::Steps) && self.learn_skill(passage).await?) {
                         self.remember_all(passage, facts).await?;
@@ -132,21 +141,46 @@ impl<'a> Reader<'a> {
     async fn remember_all(&mut self, passage: &Passage, mut facts: Vec<String>) -> Result<()> {
         let mut seen = HashSet::new();
         facts.retain(|fact| !fact.trim().is_empty() && seen.insert(fact.clone()));
+        let mut quotes = Vec::new();
         for fact in facts.into_iter().take(MAX_FACTS) {
             // A small model lists the task at hand too, and knows it for that when it sees it alone.
             let kind = self.context.asker().sort(&question::KIND, [&fact]).await?;
             if kind == Some(Kind::Forget) {
                 return self.forget(passage).await;
             }
-            if matches!(kind, Some(Kind::Bio | Kind::Preference) | None)
-                && self.is_in_focus(&fact).await?
-            {
+            if matches!(kind, Some(Kind::Bio | Kind::Preference) | None) {
                 let quote = passage.quote_for(&fact);
-                let memory = self.describe(fact).await?;
-                self.propose(passage, EditAction::Add, memory.into(), 0, quote).await?;
+                quotes.push(quote.clone());
+                self.remember(passage, fact, quote).await?;
+            }
+        }
+        // It also overlooks much, above all rules for its replies. So what no fact came from is sorted sentence by sentence.
+        for Statement { text, clauses } in &passage.statements {
+            let is_used = quotes.iter().any(|quote| quote.contains(text) || text.contains(quote));
+            if !is_used && self.any_lasts(clauses).await? {
+                self.remember(passage, format!("{FRAME}{text}"), text.clone()).await?;
             }
         }
         Ok(())
+    }
+
+    async fn any_lasts(&self, clauses: &[String]) -> Result<bool> {
+        for clause in clauses {
+            let sorted = self.context.asker().ask(&question::SENTENCE, [clause]).await?;
+            if sorted.is_some_and(|sorted| matches!(sorted.kind, Speech::Bio | Speech::Preference))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn remember(&mut self, passage: &Passage, fact: String, quote: String) -> Result<()> {
+        if !self.is_in_focus(&fact).await? {
+            return Ok(());
+        }
+        let memory = self.describe(fact).await?;
+        self.propose(passage, EditAction::Add, memory.into(), 0, quote).await
     }
 
     /// Gives a fact its project, its `when` and its pin. It can do without an answer to any of these.

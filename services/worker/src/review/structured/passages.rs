@@ -9,7 +9,10 @@ use afterword_proto::{
     v1::{Part, Role, Visibility},
 };
 
-use super::sentences::sentences;
+use super::{
+    cues::{Reader, Statement},
+    sentences::sentences,
+};
 
 const PASSAGE_BYTES: usize = 1200;
 /// Of each of the two texts before one.
@@ -22,6 +25,8 @@ pub(super) struct Passage {
     pub(super) position: u64,
     pub(super) text: String,
     sentences: Vec<String>,
+    /// Those that could say something lasting.
+    pub(super) statements: Vec<Statement>,
     pub(super) before: Exchange,
 }
 
@@ -33,17 +38,20 @@ pub(super) struct Exchange {
 
 /// Those of the messages from a position on. The earlier ones are only what the first may refer to.
 pub(super) fn passages(messages: &[Arc<MessageRecord>], from_position: u64) -> Vec<Passage> {
-    let (mut passages, mut before) = (Vec::new(), Exchange::default());
+    let (mut passages, mut before, mut reader) =
+        (Vec::new(), Exchange::default(), Reader::default());
     let is_said =
         |m: &&Arc<MessageRecord>| m.visibility() == Visibility::Normal && m.role() != Role::Tool;
     for message in messages.iter().filter(is_said) {
         let text = Part::joined_text(&message.parts);
         let short = abridge(&text, EARLIER_BYTES).into_owned();
         if message.role() == Role::User {
-            let read = if message.position < from_position { Vec::new() } else { sentences(&text) };
+            let mut read = reader.in_earnest(sentences(&text));
+            read.retain(|_| message.position >= from_position);
             passages.extend(pieces(read).into_iter().map(|sentences| Passage {
                 position: message.position,
                 text: sentences.join(" "),
+                statements: reader.statements(&text, sentences.clone()),
                 sentences,
                 before: before.clone(),
             }));
