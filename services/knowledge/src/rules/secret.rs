@@ -69,7 +69,7 @@ pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
     let labelled = by_label.captures_iter(text).filter_map(|label| labelled_value(&label, text));
     let random =
         long_run.find_iter(text).filter(|run| !is_digest(text, run)).map(|run| run.as_str());
-    let random = random.filter(|run| looks_random(run));
+    let random = random.filter(|run| looks_random(run) || is_hex_number(run));
     let cards = digits.find_iter(text).map(|run| run.as_str()).filter(|run| passes_luhn(run));
     let named =
         formed.map(|found| found.as_str()).filter(|value| !is_no_password(value)).chain(labelled);
@@ -161,6 +161,11 @@ fn looks_random(run: &str) -> bool {
         .collect();
     let changes = kinds.windows(2).filter(|pair| pair[0] != pair[1]).count();
     kinds.iter().filter(|(is_digit, _)| *is_digit).count() >= 2 && changes * 3 >= run.len()
+}
+
+/// With so few letters, one may change to digits too seldom to look random.
+fn is_hex_number(run: &str) -> bool {
+    run.bytes().all(|byte| byte.is_ascii_hexdigit()) && run.contains(|c: char| c.is_ascii_digit())
 }
 
 fn passes_luhn(run: &str) -> bool {
