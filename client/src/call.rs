@@ -104,6 +104,7 @@ calls! {
         set_model(SetModelRequest, request_id) -> SetModelResponse;
         set_instructions(SetInstructionsRequest, request_id) -> SetInstructionsResponse;
         refine(RefineRequest, request_id) -> RefineResponse;
+        curate(CurateRequest, request_id) -> CurateResponse;
         exec(ExecRequest, request_id) -> ExecResponse;
         list_commands(ListCommandsRequest) -> ListCommandsResponse;
         list_models(ListModelsRequest) -> ListModelsResponse;

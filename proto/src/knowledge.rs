@@ -5,6 +5,9 @@ use crate::{
     v1::{EditAction, EditOutcome, EditReason, Memory, Opinion, RecalledItem, Skill},
 };
 
+/// The `source_key` of the session that has a profile's curations.
+pub const CURATION_KEY: &str = "afterword:curation";
+
 impl From<Memory> for Item {
     fn from(memory: Memory) -> Self {
         Self { kind: Some(Kind::Memory(memory)) }

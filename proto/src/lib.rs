@@ -7,7 +7,7 @@ mod knowledge;
 mod pairing;
 mod reason;
 
-pub use knowledge::handle;
+pub use knowledge::{CURATION_KEY, handle};
 pub use reason::{ERROR_DOMAIN, Reason};
 
 /// The public API.

@@ -20,6 +20,7 @@ mod client;
 mod cluster;
 mod command_line;
 mod compaction;
+mod curation;
 mod damage;
 mod dialects;
 mod doctor;

@@ -62,6 +62,7 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
         "RespondToApproval": call!(chat, respond_to_approval, RespondToApprovalRequest { approval_id: &approval.approval_id, decision: ApprovalDecision::Session }),
         "RevokeApproval": sessions.revoke_approval(request!(RevokeApprovalRequest { tool: "kit__wait" })).await,
         "Exec": chat.exec("/help").await,
+        "Curate": sessions.curate(CurateRequest::default()).await,
         "CreateSession": sessions.create_session(CreateSessionRequest::default()).await,
         "ResolveSession": sessions.resolve_session(request!(ResolveSessionRequest { source_key: "k" })).await,
         "ListSessions": sessions.list_sessions(ListSessionsRequest::default()).await,

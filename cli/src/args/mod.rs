@@ -186,6 +186,8 @@ pub(crate) enum ClientCommand {
     History(With<History>),
     /// Review a conversation, and save what is worth keeping
     Refine(With<Refine>),
+    /// Tidy the memories and skills: merge, split, and retire what is outdated
+    Curate(ClientOptions),
     /// Hide a conversation's last turns
     Undo(With<Undo>),
     /// Take back the last undo

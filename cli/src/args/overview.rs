@@ -10,7 +10,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
         "Conversations",
         &["sessions", "history", "search", "undo", "redo", "cancel", "exec", "import", "export"],
     ),
-    ("What the agent learns", &["refine", "recall", "memory", "skills", "changes"]),
+    ("What the agent learns", &["refine", "curate", "recall", "memory", "skills", "changes"]),
     ("Models and tools", &["models", "tools", "approvals", "approve", "deny"]),
     (
         "For operators",

@@ -46,6 +46,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Sessions(given) => remotely(place, given, sessions::run).await,
         ClientCommand::History(given) => remotely(place, given, sessions::history).await,
         ClientCommand::Refine(given) => remotely(place, given, refine::run).await,
+        ClientCommand::Curate(options) => refine::curate(&open(options).await?).await,
         ClientCommand::Undo(given) => remotely(place, given, undo::undo).await,
         ClientCommand::Redo(given) => remotely(place, given, undo::redo).await,
         ClientCommand::Search(given) => remotely(place, given, search::run).await,

@@ -1,4 +1,4 @@
-//! `afterword refine`, of one session or of all that need it.
+//! `afterword refine`, of one session or of all that need it; and `afterword curate`.
 
 use afterword_client::{Error, Reason, v1::*};
 use afterword_kit::text::{counted, preview};
@@ -18,7 +18,19 @@ pub(super) async fn run(remote: &Remote, args: Refine) -> Result<()> {
     let doing = if started.joined { "Joined the review of" } else { "Reviewing" };
     output::note(&format!("{doing} session {session_id}"));
 
-    let run = wait(remote, &started.run_id).await?;
+    report(remote, &started.run_id).await
+}
+
+pub(super) async fn curate(remote: &Remote) -> Result<()> {
+    let request = CurateRequest { profile: remote.profile(), ..Default::default() };
+    let started = remote.client.sessions().curate(request).await?.into_inner();
+    let doing = if started.joined { "Joined the curation of" } else { "Curating" };
+    output::note(&format!("{doing} profile {}", remote.profile));
+    report(remote, &started.run_id).await
+}
+
+async fn report(remote: &Remote, run_id: &str) -> Result<()> {
+    let run = wait(remote, run_id).await?;
     // The summary of a review that failed without saving only repeats its error.
     if remote.output.json || run.state() == RunState::Completed || !run.changeset_id.is_empty() {
         remote.output.item(&run, |run| run.text.clone())?;

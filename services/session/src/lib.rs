@@ -38,7 +38,7 @@ use afterword_kit::{Error, Result, layers::AuthLayer};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::RoutesBuilder;
 
-pub use crate::options::{AutoReview, Limits, Network, Options, Share};
+pub use crate::options::{AutoReview, Curation, Limits, Network, Options, Share};
 use crate::{actor::Actors, node::Node};
 
 /// A running session node.

@@ -18,6 +18,7 @@ pub struct Options {
     /// Whether a session without a title gets one from its model, after its first turn.
     pub auto_title: bool,
     pub auto_review: AutoReview,
+    pub curation: Curation,
     /// Whether a new session's agent may write skills.
     pub learns_skills: bool,
     /// Whether a model is asked what a proposal's quote means. Otherwise only its provenance counts.
@@ -76,7 +77,30 @@ pub struct AutoReview {
 impl AutoReview {
     /// A session whose last turn ended by this time has been quiet for long enough.
     pub(crate) fn quiet_before(self, now: i64) -> Option<i64> {
-        let quiet = i64::try_from(self.quiet.as_micros()).unwrap_or(i64::MAX);
-        (quiet > 0).then(|| now.saturating_sub(quiet))
+        (!self.quiet.is_zero()).then(|| before(now, self.quiet))
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Curation {
+    /// How many items must have changed for one to start unasked. Zero starts none.
+    pub changed_items: u32,
+    /// And for how long the profile must then have been idle.
+    pub idle: Duration,
+    /// A skill that has been neither used nor changed for so long is retired. Zero retires none.
+    pub unused: Duration,
+}
+
+impl Curation {
+    pub(crate) fn idle_before(self, now: i64) -> i64 {
+        before(now, self.idle)
+    }
+
+    pub(crate) fn unused_before(self, now: i64) -> i64 {
+        if self.unused.is_zero() { i64::MIN } else { before(now, self.unused) }
+    }
+}
+
+fn before(now: i64, by: Duration) -> i64 {
+    now.saturating_sub(i64::try_from(by.as_micros()).unwrap_or(i64::MAX))
 }

@@ -137,11 +137,11 @@ pub(crate) fn whole_run(RunEntry { session_id, run, reply }: RunEntry) -> v1::Ru
                 ..shared(turn.life, RunKind::Turn, text)
             }
         }
-        Run::Review(review) => v1::Run {
-            changeset_id: review.changeset_id,
-            automatic: review.automatic,
-            ..shared(review.life, RunKind::Review, review.summary)
-        },
+        Run::Review(review) => {
+            let (kind, changeset_id, automatic) =
+                (review.kind(), review.changeset_id, review.automatic);
+            v1::Run { changeset_id, automatic, ..shared(review.life, kind, review.summary) }
+        }
         Run::Compaction(run) => shared(run.life, RunKind::Compaction, run.report),
         Run::Side(side) => {
             v1::Run { prompt: side.prompt, ..shared(side.life, side.kind.into(), side.answer) }
@@ -234,6 +234,7 @@ fn edit(Step { edit, before }: Step, mut room: Room) -> v1::Edit {
         reason: edit.reason,
         explanation: rules::explanation(&edit),
         opinion: edit.opinion,
+        chore: edit.chore,
         diff,
         truncated: room.exceeded,
         evidence,

@@ -17,6 +17,7 @@ pub(crate) enum Route {
     SideRun,
     ReloadTools,
     Refine,
+    Curate,
     Compact,
     Append,
     Undo,
@@ -48,7 +49,7 @@ impl Route {
         use RouteClass::{Concurrent, IdleGated, TurnPath};
         match self {
             Self::Submit | Self::Cancel | Self::Respond => (TurnPath, Notice::None),
-            Self::Read | Self::Update | Self::SideRun | Self::ReloadTools => {
+            Self::Read | Self::Update | Self::SideRun | Self::ReloadTools | Self::Curate => {
                 (Concurrent, Notice::None)
             }
             Self::Close => (Concurrent, Notice::Drop),

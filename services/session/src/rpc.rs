@@ -24,7 +24,7 @@ use crate::{
     access::{self, Access, Need},
     actor::Actors,
     api::{
-        Call, admin, commands, export, history, import,
+        Call, admin, commands, curation, export, history, import,
         knowledge::{changesets, memories, recall, skills},
         list, messages, profiles, runs, sessions, tools, watch,
     },
@@ -255,6 +255,7 @@ service! {
         submit(SubmitRequest) -> SubmitResponse = runs::submit;
         cancel(CancelRequest) -> CancelResponse = runs::cancel;
         refine(RefineRequest) -> RefineResponse = runs::refine;
+        curate(CurateRequest) -> CurateResponse = curation::curate;
         resolve_session(ResolveSessionRequest) -> ResolveSessionResponse = sessions::resolve;
         update_session(UpdateSessionRequest) -> UpdateSessionResponse = sessions::update;
         delete_session(DeleteSessionRequest) -> DeleteSessionResponse = sessions::delete;

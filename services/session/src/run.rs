@@ -63,6 +63,7 @@ pub(crate) struct Draft {
     pub(crate) reasoning: String,
 }
 
+/// Of the conversation or, as a curation, of the profile's knowledge. That has no passes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Review {
     pub(crate) life: Life,
@@ -156,6 +157,10 @@ impl Review {
             summary: String::new(),
             changeset_id: String::new(),
         }
+    }
+
+    pub(crate) fn kind(&self) -> RunKind {
+        if self.passes.is_empty() { RunKind::Curation } else { RunKind::Review }
     }
 }
 

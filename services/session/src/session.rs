@@ -2,7 +2,8 @@
 
 use afterword_kit::{Head, SessionId, new_id};
 use afterword_proto::{
-    internal::v1::{Activity, LaunchPolicy, Marks, Rewind},
+    CURATION_KEY,
+    internal::v1::{Activity, Curated, LaunchPolicy, Marks, Rewind},
     v1::{RoleCounts, SessionUsage},
 };
 
@@ -18,6 +19,8 @@ pub(crate) struct Session {
     pub(crate) titled: bool,
     /// A turn has left an edit unchecked, and no check is at it.
     pub(crate) owes_check: bool,
+    /// Only of the session that has the profile's curations.
+    pub(crate) curated: Option<Curated>,
     pub(crate) pinned: bool,
     pub(crate) archived: bool,
     pub(crate) policy: LaunchPolicy,
@@ -76,6 +79,7 @@ impl Session {
             titled: !title.is_empty(),
             title,
             owes_check: false,
+            curated: None,
             pinned: false,
             archived: false,
             policy,
@@ -94,5 +98,9 @@ impl Session {
             has_open_runs: false,
             owner_alive: false,
         }
+    }
+
+    pub(crate) fn has_curations(&self) -> bool {
+        self.source_key.as_deref() == Some(CURATION_KEY)
     }
 }

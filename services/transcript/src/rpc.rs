@@ -55,6 +55,8 @@ service! {
             ListNodesResponse { nodes: store.nodes().await? };
         list_open_sessions(ListOpenSessionsRequest) -> ListOpenSessionsResponse =
             ListOpenSessionsResponse { sessions: store.open_sessions(&request).await? };
+        list_untidy_profiles(ListUntidyProfilesRequest) -> ListUntidyProfilesResponse =
+            ListUntidyProfilesResponse { profiles: store.untidy_profiles(request).await? };
 
         create_profile(CreateProfileRequest) -> CreateProfileResponse = {
             let name = ProfileName::parse(&request.profile)?;

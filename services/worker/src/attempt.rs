@@ -10,6 +10,7 @@ use afterword_proto::{
 use crate::{
     compaction::{self, Occasion},
     context::Context,
+    curation,
     history::History,
     moa,
     model::{Priority, Requester},
@@ -37,7 +38,7 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     let session = (ProfileName::parse(&start.profile)?, SessionId::parse(&start.session_id)?);
     let (task, policy) = (start.task.take(), start.policy.take().unwrap_or_default());
     let is_check = matches!(&task, Some(Task::Side(task)) if task.kind() == RunKind::Check);
-    let is_review = is_check || matches!(task, Some(Task::Review(_)));
+    let is_review = is_check || matches!(task, Some(Task::Review(_) | Task::Curation(_)));
     let scope = worker.scopes.of(&session.0);
     let name = scope.models.for_reviews().filter(|_| is_review).unwrap_or(&policy.model);
     let model = &*scope.models.get(name).await?;
@@ -45,6 +46,9 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     let requester = &Requester::new(&scope.models, &worker.store, &session, owner, priority);
     if is_check {
         return opinion::check(owner, Asker { requester, model }).await;
+    }
+    if let Some(Task::Curation(_)) = task {
+        return curation::run(owner, Asker { requester, model }).await;
     }
     let setting = Setting { worker, owner, session: &session, policy: &policy, scope, requester };
     // A review and an aside are told of tools that they cannot run, so that they share the turns' prefix.
@@ -56,7 +60,9 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
         Some(Task::Side(task)) if task.kind() == RunKind::Aside => {
             OutsideTools::frozen(&setting).await?
         }
-        Some(Task::Compact(_) | Task::Side(_)) | None => OutsideTools::default(),
+        Some(Task::Compact(_) | Task::Side(_) | Task::Curation(_)) | None => {
+            OutsideTools::default()
+        }
     };
     let agent = async || {
         let room = Room::of(&model.options, worker.limits.knowledge_bytes);
@@ -103,7 +109,7 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
             )
             .await
         }
-        None => {
+        Some(Task::Curation(_)) | None => {
             Err(Error::invalid("task", "is not one that this worker knows; upgrade the worker"))
         }
     }

@@ -11,6 +11,7 @@ mod compaction;
 mod context;
 mod conversation;
 mod cores;
+mod curation;
 mod head;
 mod history;
 mod http;

@@ -51,6 +51,12 @@ pub(crate) async fn check(owner: &Owner, asker: Asker<'_>) -> Result<Ended> {
     Ok(Ended::default())
 }
 
+/// What a newer memory leaves of an older one that it seems to contradict.
+pub(crate) async fn contradicted(asker: Asker<'_>, older: &str, newer: &str) -> Result<Comparison> {
+    let brief = &Brief { message: newer.to_owned(), ..Brief::default() };
+    Examiner { asker, brief }.take_apart(older, Going::Contradicted).await
+}
+
 struct Examiner<'a> {
     asker: Asker<'a>,
     brief: &'a Brief,
@@ -241,7 +247,7 @@ enum Going {
     Contradicted,
 }
 
-fn related(relation: Relation) -> Comparison {
+pub(crate) fn related(relation: Relation) -> Comparison {
     Comparison { relation: relation.into(), ..Comparison::default() }
 }
 

@@ -8,9 +8,9 @@ use std::{
 use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, Brief, BriefWanted, Ended, Heartbeat, MessageRecord, NewMessage, Proposal,
-        Recollection, SecondOpinion, Stored, ToolSet, Verdict, WindowDone,
-        attempt_request::Item as Answer, attempt_response::Item,
+        Assessment, AttemptRequest, Brief, BriefWanted, Ended, Heartbeat, Inspection,
+        MessageRecord, NewMessage, Proposal, Recollection, SecondOpinion, Stored, ToolSet, Verdict,
+        WindowDone, attempt_request::Item as Answer, attempt_response::Item,
     },
     v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
 };
@@ -152,6 +152,20 @@ impl Owner {
             Answer::Stored(_) => Ok(None),
             _ => Err(gone()),
         }
+    }
+
+    /// `None` once a curation has no memory left.
+    pub(crate) async fn next_inspection(&self) -> Result<Option<Inspection>> {
+        match self.ask(Item::BriefWanted(BriefWanted {})).await? {
+            Answer::Inspection(inspection) => Ok(Some(inspection)),
+            Answer::Stored(_) => Ok(None),
+            _ => Err(gone()),
+        }
+    }
+
+    /// Answers the latest inspection.
+    pub(crate) async fn assess(&self, assessment: Assessment) -> Result<()> {
+        self.stored(Item::Assessment(assessment)).await.map(drop)
     }
 
     /// Answers the latest brief.

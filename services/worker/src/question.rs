@@ -3,7 +3,7 @@
 //!
 //! An answer's fields are named so that, in alphabetical order, a model gives its reasons before its verdict.
 
-use std::{marker::PhantomData, sync::LazyLock};
+use std::{collections::HashSet, marker::PhantomData, sync::LazyLock};
 
 use afterword_kit::{Result, json::mended};
 use afterword_proto::v1::Part;
@@ -14,6 +14,8 @@ use crate::{
     conversation::Entry,
     model::{Deltas, Model, Request, Requester},
 };
+
+const MAX_TOPICS: usize = 12;
 
 macro_rules! questions {
     ($($name:ident: $answer:ty, $inputs:literal = $file:literal;)+) => {
@@ -34,6 +36,8 @@ questions! {
     OVERTAKEN: Sorted<Standing>, 3 = "overtaken.json";
     COMPARE: Sorted<Likeness>, 2 = "compare.json";
     SPLIT: Parts, 1 = "split.json";
+    ALONE: Sorted<YesOrNo>, 2 = "alone.json";
+    ENDING: Ending, 2 = "ending.json";
     SKILL: Sorted<YesOrNo>, 5 = "skill.json";
     SAME_JOB: Sorted<YesOrNo>, 2 = "job.json";
     FACTS: Gleaned, 2 = "facts.json";
@@ -68,6 +72,7 @@ choices! {
     Wish { Nothing, Forget, Steps }
     Reach { Other, Medical, Instruction }
     Scope { Person, Project }
+    Span { Lasting, Milestone, Appointment }
 }
 
 #[derive(Deserialize)]
@@ -85,6 +90,13 @@ pub(crate) struct Support {
 #[derive(Deserialize)]
 pub(crate) struct Sentence {
     pub(crate) kind: Speech,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Ending {
+    pub(crate) kind: Span,
+    #[serde(default)]
+    pub(crate) last_day: String,
 }
 
 #[derive(Deserialize)]
@@ -198,6 +210,15 @@ impl Asker<'_> {
         inputs: [&str; N],
     ) -> Result<Option<T>> {
         Ok(self.ask(question, inputs).await?.map(|answer| answer.verdict))
+    }
+
+    /// A fact's `when`: the first distinct topics, since a small model may repeat itself until it is cut off.
+    pub(crate) async fn occasions(self, fact: &str) -> Result<String> {
+        let list = self.ask(&WHEN, [fact]).await?.map(|answer| answer.topics).unwrap_or_default();
+        let mut seen = HashSet::new();
+        let topics = list.split(',').map(str::trim).filter(|topic| !topic.is_empty());
+        let distinct = topics.filter(|topic| seen.insert(topic.to_lowercase()));
+        Ok(Vec::from_iter(distinct.take(MAX_TOPICS)).join(", "))
     }
 }
 

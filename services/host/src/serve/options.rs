@@ -60,6 +60,12 @@ pub(super) fn session(
             tool_steps: learning.review_every_tool_steps,
             quiet: learning.review_after_quiet,
         },
+        curation: afterword_session::Curation {
+            // It asks what a second opinion does, so a model that cannot give one is not asked unbidden.
+            changed_items: if learning.second_opinion { learning.curate_after_changes } else { 0 },
+            idle: learning.curate_after_idle,
+            unused: learning.retire_skills_after,
+        },
         learns_skills: learning.skills,
         second_opinion: learning.second_opinion,
         worker_wait: timeouts.worker_wait,

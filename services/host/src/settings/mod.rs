@@ -143,7 +143,11 @@ impl Settings {
         } = self;
         let listen = Some(SocketAddr::from((std::net::Ipv4Addr::LOCALHOST, 0)));
         Self {
-            learning: Learning { second_opinion: learning.second_opinion, ..Learning::default() },
+            learning: Learning {
+                second_opinion: learning.second_opinion,
+                curate_after_changes: 0,
+                ..Learning::default()
+            },
             listen,
             model,
             model_url,

@@ -36,6 +36,11 @@ pub(crate) struct Learning {
     pub(crate) review_after_quiet: Duration,
     pub(crate) skills: bool,
     pub(crate) second_opinion: bool,
+    pub(crate) curate_after_changes: u32,
+    #[serde(rename = "curate_after_idle_secs", deserialize_with = "seconds")]
+    pub(crate) curate_after_idle: Duration,
+    #[serde(rename = "retire_skills_after_secs", deserialize_with = "seconds")]
+    pub(crate) retire_skills_after: Duration,
 }
 
 impl Default for Learning {
@@ -46,6 +51,9 @@ impl Default for Learning {
             review_after_quiet: Duration::from_secs(900),
             skills: true,
             second_opinion: true,
+            curate_after_changes: 25,
+            curate_after_idle: Duration::from_secs(1800),
+            retire_skills_after: Duration::from_secs(180 * 86_400),
         }
     }
 }

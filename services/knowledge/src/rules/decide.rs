@@ -5,7 +5,7 @@
 use afterword_kit::text::preview;
 use afterword_proto::{
     internal::v1::{Candidate, Citation, EditRecord, Item, Proposal, Relation},
-    v1::{EditAction, EditOutcome, EditReason, Opinion, Skill},
+    v1::{Chore, EditAction, EditOutcome, EditReason, Opinion, Skill},
 };
 
 use super::{
@@ -239,8 +239,13 @@ impl Case<'_> {
         let current = self.current?;
         // A session may correct a memory that it made itself, although its prompt has none or an older one.
         let is_its_own = self.item.as_memory().is_some() && current.session_id == self.session_id;
-        because(EditReason::Stale, "")
-            .filter(|_| self.proposal.base_version != current.version() && !is_its_own)
+        let mut newer = self.ledger.of(self.item).filter(|edit| {
+            edit.version() > self.proposal.base_version && edit.version() <= current.version()
+        });
+        // These leave its words as they were.
+        let has_changed = newer.any(|edit| !matches!(edit.chore(), Chore::Merge | Chore::When))
+            || self.proposal.base_version > current.version();
+        because(EditReason::Stale, "").filter(|_| has_changed && !is_its_own)
     }
 
     /// Whether a memory's words say something new even if an edit has them: because that is another project's, or

@@ -22,6 +22,13 @@ pub fn diff(before: Option<&Item>, after: Option<&Item>) -> String {
             files.entry(path).or_default()[side] = Some(text);
         }
     }
+    // A memory's `when` is shown only where nothing else tells the two apart.
+    if let [Some(old), Some(new)] = [before, after].map(|item| item?.as_memory())
+        && old.content == new.content
+    {
+        let line = |when: &str| (!when.is_empty()).then(|| format!("{when}\n").into());
+        files.insert("when".to_owned(), [line(&old.when), line(&new.when)]);
+    }
     let changed = files.into_iter().filter(|(_, [old, new])| old != new);
     changed
         .map(|(path, [old, new])| {

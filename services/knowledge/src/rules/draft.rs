@@ -243,31 +243,32 @@ impl Draft {
     }
 
     fn record(&mut self, mut edit: EditRecord) -> EditRecord {
-        let ChangesetRecord { changeset_id, author, session_id, created_at: now, .. } =
-            self.changeset.clone();
+        let ChangesetRecord { author, session_id, created_at: now, .. } = self.changeset.clone();
         let mut item = edit.item.take().unwrap_or_default();
-        let outcome = outcome(edit.reason());
-        let before = self.ledger.latest(&item).filter(|_| outcome != EditOutcome::Refused);
-        let old = before.filter(|before| !before.removes()).map(EditRecord::item);
+        let is_refused = outcome(edit.reason()) == EditOutcome::Refused;
+        let old = self.current(&item).filter(|_| !is_refused).map(EditRecord::item);
         if edit.leaves_a_remainder() {
             item = remainder(item, old, now);
         } else {
             stamp(&mut item, old, &edit.citations, now);
         }
+        self.enter(EditRecord { author, session_id, item: Some(item), ..edit })
+    }
+
+    /// Gives an edit its place in its item's history.
+    pub(super) fn enter(&mut self, edit: EditRecord) -> EditRecord {
+        let (outcome, ruled_at) = (outcome(edit.reason()), self.changeset.created_at);
+        let before = self.ledger.latest(edit.item()).filter(|_| outcome != EditOutcome::Refused);
         let reopened = self.reopened.as_ref().filter(|_| self.made == 0);
         let version =
-            if outcome == EditOutcome::Applied { self.ledger.next_version(&item) } else { 0 };
-        let edit = EditRecord {
+            if outcome == EditOutcome::Applied { self.ledger.next_version(edit.item()) } else { 0 };
+        self.push(EditRecord {
             edit_id: reopened.map_or_else(new_id, |edit| edit.edit_id.clone()),
-            changeset_id,
-            author,
-            session_id,
+            changeset_id: self.changeset.changeset_id.clone(),
             before_edit_id: before.map(|before| before.edit_id.clone()).unwrap_or_default(),
-            ruling: Some(Ruling { outcome: outcome.into(), version, ruled_at: now }),
-            item: Some(item),
+            ruling: Some(Ruling { outcome: outcome.into(), version, ruled_at }),
             ..edit
-        };
-        self.push(edit)
+        })
     }
 }
 
@@ -278,7 +279,7 @@ fn remainder(item: Item, old: Option<&Item>, now: i64) -> Item {
     Memory { content, updated_at, ..old.clone() }.into()
 }
 
-fn edit(action: EditAction, item: Item) -> EditRecord {
+pub(super) fn edit(action: EditAction, item: Item) -> EditRecord {
     let item = match (action, item.as_skill()) {
         (EditAction::Remove, Some(skill)) => Item::skill_named(&skill.name),
         (EditAction::Remove, None) => Item::memory_named(item.name()),

@@ -1,14 +1,14 @@
 //! What a review has proposed so far. Pure. It is kept on the run, so it has to stay small.
 
 use afterword_proto::{
-    internal::v1::{Candidate, EditRecord, Findings, KnowledgeChange},
+    internal::v1::{Candidate, Curated, EditRecord, Findings, KnowledgeChange},
     v1::{EditOutcome, EditReason},
 };
 use prost::Message;
 
 use super::{Draft, summary};
 
-const MAX_KEPT: usize = 256;
+pub(super) const MAX_KEPT: usize = 256;
 const MAX_KEPT_BYTES: usize = 2 << 20;
 /// Beyond this, refusals are only counted.
 const MAX_REFUSALS_KEPT: usize = 64;
@@ -19,12 +19,15 @@ pub struct Lesson {
     pub change: Option<KnowledgeChange>,
     pub summary: String,
     pub budget_spent: bool,
+    /// If it is a curation.
+    pub curated: Option<Curated>,
 }
 
 impl Draft {
     /// Decides a review's earlier proposals again, on this draft's knowledge.
     pub fn replay(&mut self, findings: &Findings) {
         findings.candidates.iter().for_each(|candidate| drop(self.propose(candidate.clone())));
+        findings.tidyings.iter().for_each(|tidying| _ = self.tidy(tidying));
     }
 
     /// Decides a review's next proposal, and keeps it in the findings.
@@ -60,6 +63,7 @@ impl Draft {
             summary: summary::write(&self, findings),
             change: self.into_change(),
             budget_spent: findings.budget_spent,
+            curated: findings.curated.clone(),
         }
     }
 }

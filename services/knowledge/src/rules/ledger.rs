@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use afterword_kit::micros;
 use afterword_proto::{
-    internal::v1::{Candidate, Citation, EditRecord, Item, ListEditsRequest},
+    internal::v1::{Candidate, Citation, EditRecord, Findings, Item, ListEditsRequest},
     v1::{Author, EditAction, EditOutcome},
 };
 
@@ -137,6 +137,14 @@ pub fn needs<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> ListEdi
         needs.count_pinned |= item.as_memory().is_some_and(|memory| memory.pinned);
         needs.all_skills |= item.as_skill().is_some() && proposal.action() == EditAction::Add;
     }
+    needs
+}
+
+/// The same for all that a run has found.
+pub fn needs_of(findings: &Findings) -> ListEditsRequest {
+    let mut needs = needs(&findings.candidates);
+    let tidied = findings.tidyings.iter().flat_map(|found| found.on.iter().chain(&found.by));
+    needs.item_keys.extend(tidied.map(|bearing| bearing.item_key.clone()));
     needs
 }
 

@@ -3,9 +3,12 @@
 //! A proposal's `claim` is looked up in the conversation's `concordance` (`inquiry`), which raises a doubt about its
 //! `provenance` or none. What it means is left to a second `opinion`, which is given a `brief`. It is then held against
 //! the profile's `ledger` (`decide`), and becomes an edit of a `draft`.
+//!
+//! A curation proposes nothing new. It has a model look at stored memories (`inspection`), and does the `chores` found.
 
 mod brief;
 mod check;
+mod chores;
 mod claim;
 mod concordance;
 mod decide;
@@ -14,6 +17,7 @@ mod draft;
 mod erasure;
 mod findings;
 mod inquiry;
+mod inspection;
 mod ledger;
 mod opinion;
 mod passage;
@@ -42,7 +46,8 @@ pub use self::{
     erasure::{Erasure, Reach, erase, quote_without},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
-    ledger::{Ledger, needs},
+    inspection::{Sitting, is_split},
+    ledger::{Ledger, needs, needs_of},
     opinion::heed,
     reasons::explanation,
     rulings::{Selection, no_changeset},
@@ -70,9 +75,7 @@ pub fn open(
                 String::new()
             };
             let content = if removes { "" } else { content.trim() }.to_owned();
-            let when = cut(&preview(cut(&when, 2 * MAX_WHEN_BYTES), usize::MAX), MAX_WHEN_BYTES)
-                .to_owned();
-            let when = if holds_secret(&when) { String::new() } else { when };
+            let when = fit_when(&when);
             Memory { memory_id, target, content, project, pinned, when, ..Memory::default() }.into()
         }
         Kind::Skill(skill) => as_written(skill).into(),
@@ -89,6 +92,12 @@ pub fn open(
         }),
     };
     (proposal, inquiry)
+}
+
+/// A model's `when`, on one line and within its limit. Empty if it has a secret.
+fn fit_when(when: &str) -> String {
+    let line = preview(cut(when, 2 * MAX_WHEN_BYTES), usize::MAX);
+    Some(cut(&line, MAX_WHEN_BYTES)).filter(|when| !holds_secret(when)).unwrap_or("").to_owned()
 }
 
 /// What a finished inquiry makes of its proposal.

@@ -43,7 +43,7 @@ pub fn heed(mut candidate: Candidate, brief: &Brief, answer: SecondOpinion) -> C
     candidate
 }
 
-fn bearing(item_key: &str, text: &str, mut comparison: Comparison) -> Bearing {
+pub(super) fn bearing(item_key: &str, text: &str, mut comparison: Comparison) -> Bearing {
     if !stances(&comparison.remainder).is_subset(&stances(text)) {
         comparison = Comparison { relation: Relation::MayOutdate.into(), ..Comparison::default() };
     }
@@ -52,7 +52,7 @@ fn bearing(item_key: &str, text: &str, mut comparison: Comparison) -> Bearing {
 }
 
 /// A text's roots, each with whether it is denied.
-fn stances(text: &str) -> BTreeSet<(String, bool)> {
+pub(super) fn stances(text: &str) -> BTreeSet<(String, bool)> {
     words(text).iter().map(|word| (word.root().to_owned(), word.denied)).collect()
 }
 

@@ -13,6 +13,7 @@ fn row(reason: EditReason) -> (EditOutcome, &'static str, &'static str) {
     match reason {
         ByUser => (Applied, "made by the user", ""),
         Supported => (Applied, "rests on its evidence", ""),
+        Curated => (Applied, "curated", ""),
 
         NotSaid => (
             Refused,

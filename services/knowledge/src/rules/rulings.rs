@@ -3,7 +3,7 @@
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{EditRecord, Ruling},
-    v1::{EditOutcome, Overlap},
+    v1::{Chore, EditOutcome, Overlap},
 };
 
 use super::Draft;
@@ -44,12 +44,26 @@ impl Draft {
         Ok(self.rule(&edits, EditOutcome::Rejected))
     }
 
-    /// An edit that is withdrawn for now is reverted too, so that no Redo brings it back.
+    /// An edit that is withdrawn for now is reverted too, so that no Redo brings it back. So is what a curation
+    /// made of reverted edits alone.
     pub fn revert(&mut self, selection: &Selection<'_>) -> Result<(Vec<String>, Vec<Overlap>)> {
         let is_applied =
             |edit: &EditRecord| edit.ruling.unwrap_or_default().outcome() == EditOutcome::Applied;
-        let edits = self.select(selection, Reason::NothingToRevert, "applied", is_applied)?;
+        // With the memory that it was split from erased, a part is all that is left of its fact.
+        let is_orphan = |edit: &EditRecord| {
+            edit.chore() == Chore::Split && self.sources_of(edit).any(|source| source.is_none())
+        };
+        let suits = |edit: &EditRecord| is_applied(edit) && !is_orphan(edit);
+        let edits = self.select(selection, Reason::NothingToRevert, "applied", suits)?;
         let reverted = self.rule(&edits, EditOutcome::Reverted);
+        while let Some(heir) = self.ledger.edits.iter().find(|edit| {
+            let is_reverted = |source: &EditRecord| source.outcome() == EditOutcome::Reverted;
+            is_applied(edit)
+                && !edit.source_edit_ids.is_empty()
+                && self.sources_of(edit).all(|source| source.is_some_and(is_reverted))
+        }) {
+            self.rule(&[heir.clone()], EditOutcome::Reverted);
+        }
         let overlap = |edit: &EditRecord| {
             let later = self
                 .ledger
@@ -59,6 +73,12 @@ impl Draft {
             Some(Overlap { edit_id, item, later_changeset_id: later.changeset_id.clone() })
         };
         Ok((reverted, edits.iter().filter_map(overlap).collect()))
+    }
+
+    /// `None` for one that has been erased.
+    fn sources_of(&self, edit: &EditRecord) -> impl Iterator<Item = Option<&EditRecord>> {
+        let find = |id: &String| self.ledger.edits.iter().find(|source| source.edit_id == *id);
+        edit.source_edit_ids.iter().map(find)
     }
 
     /// In the order they were made.

@@ -1,4 +1,4 @@
-//! A review's summary. Pure. It is written from the edits, so it cannot claim what did not happen.
+//! A review's or a curation's summary. Pure. It is written from the edits, so it cannot claim what did not happen.
 
 use std::collections::BTreeMap;
 
@@ -17,16 +17,28 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
     let (applied, pending) =
         (with(EditOutcome::Applied).count(), with(EditOutcome::Pending).count());
     let mut lines = Vec::new();
-    if findings.budget_spent {
+    let is_curation = findings.curated.is_some();
+    if is_curation {
+        let more = if findings.budget_spent { " More are left for the next curation." } else { "" };
+        let inspected = counted(findings.inspected, "memory", "memories");
+        lines.push(format!("Looked at {inspected}, new or changed.{more}"));
+    } else if findings.budget_spent {
         lines.push("The review stopped at its budget.".to_owned());
     }
     match applied {
+        0 if is_curation && pending > 0 => {}
+        0 if is_curation => lines.push("Nothing to tidy.".to_owned()),
         0 if findings.budget_spent || pending > 0 => lines.push("It saved nothing.".to_owned()),
         0 => lines.push("Nothing to save.".to_owned()),
         count => lines.push(format!("Made {}:", counted(count, "change", "changes"))),
     }
     for edit in with(EditOutcome::Applied) {
         lines.push(format!("- {}", describe(draft, edit, ["Added", "Changed", "Removed"])));
+        // A quote would outlive its conversation here.
+        if is_curation {
+            lines.push(format!("  Why: {}", edit.detail));
+            continue;
+        }
         lines.extend(edit.evidence().last().map(|evidence| {
             let who = if evidence.role() == Role::User { "You said" } else { "The agent ran" };
             format!("  {who}: \"{}\"", preview(&evidence.quote, LINE_CHARS))

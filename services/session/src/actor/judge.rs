@@ -3,11 +3,12 @@
 use std::{mem::take, sync::Arc};
 
 use afterword_kit::{Result, RunId, SessionId, pool};
-use afterword_knowledge::rules::{self, Draft, Lesson, Origin};
+use afterword_knowledge::rules::{self, Draft, Lesson, Origin, Sitting};
 use afterword_proto::{
     internal::v1::{
-        Brief, Candidate, EditRecord, Findings, Item, KnowledgeChange, ListEditsRequest, Proposal,
-        Verdict, WindowDone, list_edits_request::Place,
+        Assessment, Brief, Candidate, EditRecord, Findings, Item, ItemPlace, KnowledgeChange,
+        ListEditsRequest, ListItemsRequest, Proposal, Verdict, WindowDone,
+        list_edits_request::Place,
     },
     v1::{EditAction, EditOutcome, EditReason},
 };
@@ -174,6 +175,52 @@ impl Judge {
         pool::run(profile, write).await
     }
 
+    /// Moves a curation on to the next memory that is to be inspected. `None` if it has no more, or no room for more.
+    pub(super) async fn next_sitting(&mut self, max_memories: u32) -> Result<Option<Sitting>> {
+        let mut draft = self.take_held().await?;
+        let sitting = loop {
+            let through = &mut self.findings.curated.get_or_insert_default().through;
+            let touched_after = Some(through.clone().unwrap_or_default());
+            let request = ListItemsRequest { touched_after, limit: 1, ..Default::default() };
+            let Some(next) = self.store.items(request).await?.items.pop() else { break None };
+            if draft.is_full() || self.findings.inspected >= max_memories {
+                self.findings.budget_spent = true;
+                break None;
+            }
+            let item_key = next.item().key();
+            *through = Some(ItemPlace { revision: next.item_revision, item_key: item_key.clone() });
+            let project = next.item().as_memory().map_or("", |memory| &memory.project);
+            let nearest = learning::nearest(&self.store, next.item(), project).await?;
+            let mut needs = learning::only(next.item());
+            needs.item_keys.extend(nearest.iter().cloned());
+            let widened = learning::widen(&self.store, draft, needs).await?;
+            let inspect = move || (widened.inspect(&item_key, &nearest), widened);
+            let sitting;
+            (sitting, draft) = pool::run(self.store.name(), inspect).await?;
+            if sitting.is_some() {
+                break sitting;
+            }
+        };
+        self.held = Some(draft);
+        Ok(sitting)
+    }
+
+    pub(super) async fn assess(&mut self, sitting: Sitting, assessment: Assessment) -> Result<()> {
+        let (mut draft, mut findings) = (self.take_held().await?, take(&mut self.findings));
+        let assess = move || {
+            draft.assess(&mut findings, sitting, assessment);
+            (findings, Some(draft))
+        };
+        (self.findings, self.held) = pool::run(self.store.name(), assess).await?;
+        Ok(())
+    }
+
+    /// A curation's last step.
+    pub(super) async fn retire(&mut self, skills: &[EditRecord], unused_before: i64) -> Result<()> {
+        self.take_held().await?.retire(&mut self.findings, skills, unused_before);
+        Ok(())
+    }
+
     /// The edits that the review would apply so far.
     pub(super) async fn applied(&mut self) -> Result<Vec<EditRecord>> {
         if self.findings.candidates.is_empty() {
@@ -222,7 +269,7 @@ impl Judge {
     /// Decides the findings again, and has `then` make something of that.
     async fn replay<T: Send + 'static>(&self, then: fn(Draft, &Findings) -> T) -> Result<T> {
         let (profile, findings) = (self.store.name(), self.findings.clone());
-        let needs = move || (rules::needs(&findings.candidates), findings);
+        let needs = move || (rules::needs_of(&findings), findings);
         let (needs, findings) = pool::run(profile, needs).await?;
         let mut draft = self.read(needs).await?;
         let replay = move || {

@@ -35,21 +35,24 @@ impl Actor {
                     fallback_model,
                 }));
             }
-            (Progress::Lost(cause), RunKind::Review) => {
+            (Progress::Lost(cause), RunKind::Review | RunKind::Curation) => {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
             }
-            (Progress::Ended(ended), RunKind::Review) => {
+            (Progress::Ended(ended), RunKind::Review | RunKind::Curation) => {
                 if let Some(error) = ended.error {
                     self.apply(|change| change.fail_review(error)).await?;
                 }
             }
-            (Progress::PassDone(lesson, landed), RunKind::Review) => {
+            (Progress::PassDone(lesson, landed), RunKind::Review | RunKind::Curation) => {
                 match self.state.is_last_pass() {
                     true => self.learn(|change| change.finish_review(*lesson), landed).await?,
                     false => self.apply(Change::finish_pass).await?,
                 }
             }
-            (Progress::WindowDone(position, findings, stored), RunKind::Review) => {
+            (
+                Progress::WindowDone(position, findings, stored),
+                RunKind::Review | RunKind::Curation,
+            ) => {
                 self.apply(|change| change.finish_window(position, findings)).await?;
                 let _ = stored.send(self.stored(Vec::new()));
             }

@@ -87,6 +87,7 @@ async fn follow(
             Pending::Sessions(session_ids) => {
                 for session_id in session_ids {
                     send(match call.store.session(&session_id).await {
+                        Ok(session) if session.has_curations() => continue,
                         Err(error) if error.reason == Reason::SessionNotFound => {
                             Item::RemovedSessionId(session_id.into())
                         }

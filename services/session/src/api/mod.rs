@@ -4,6 +4,7 @@
 pub(crate) mod admin;
 mod attachments;
 pub(crate) mod commands;
+pub(crate) mod curation;
 pub(crate) mod export;
 pub(crate) mod history;
 pub(crate) mod import;

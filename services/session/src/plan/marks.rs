@@ -9,7 +9,11 @@ impl Change {
     /// Queues a review of what is new, if the session has nothing else to do and one is due.
     pub(crate) fn review_if_due(&mut self, triggers: AutoReview) {
         let state = &mut self.state;
-        if self.commit.erase || state.is_busy() || !state.queue.is_empty() || state.review.is_some()
+        if self.commit.erase
+            || state.session.has_curations()
+            || state.is_busy()
+            || !state.queue.is_empty()
+            || state.review.is_some()
         {
             return;
         }

@@ -29,7 +29,7 @@ use afterword_proto::{
 pub(crate) use self::{
     approval::{is_granted, is_open, run_of},
     import::Transcript,
-    policy::{Catalog, launch_policy},
+    policy::{Catalog, choose_model, launch_policy},
     runs::Ending,
     state::{Running, State},
     tail::{Reach, Survey, Tail},

@@ -22,7 +22,7 @@ pub(crate) fn launch_policy(
     learns_skills: bool,
     catalog: &Catalog,
 ) -> Result<LaunchPolicy> {
-    let model = match choose(model, catalog) {
+    let model = match choose_model(model, catalog) {
         Err(_) if model.is_empty() => String::new(),
         chosen => chosen?,
     };
@@ -36,7 +36,7 @@ pub(crate) fn launch_policy(
 
 impl Change {
     pub(crate) fn set_model(&mut self, name: &str, catalog: &Catalog) -> Result<()> {
-        self.state.session.policy.model = choose(name, catalog)?;
+        self.state.session.policy.model = choose_model(name, catalog)?;
         self.policy_changed();
         Ok(())
     }
@@ -107,13 +107,13 @@ impl Change {
         let policy = &mut self.state.session.policy;
         // A worker that is away now may be back before the run gives up on it.
         if catalog.is_ok() || policy.model.is_empty() {
-            policy.model = choose(&policy.model, catalog)?;
+            policy.model = choose_model(&policy.model, catalog)?;
         }
         Ok(())
     }
 }
 
-fn choose(name: &str, catalog: &Catalog) -> Result<String> {
+pub(crate) fn choose_model(name: &str, catalog: &Catalog) -> Result<String> {
     let models = catalog.as_ref().map_err(Error::clone)?;
     let wanted =
         |model: &&Model| if name.is_empty() { model.is_default } else { model.name == name };

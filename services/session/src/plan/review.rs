@@ -2,15 +2,16 @@
 //! go on from its last finished window.
 //!
 //! The open run is the only guard against a second review, and it goes when the run ends, however it ends.
+//! A curation is a review too, of the profile's knowledge, in a session that has nothing else.
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_knowledge::{rules, rules::Lesson};
 use afterword_proto::{
     internal::v1::{Findings, Pass, event_record::Kind as Event},
-    v1::{RefineResponse, RunError, RunKind, RunQueued, RunState},
+    v1::{CurateResponse, RefineResponse, RunError, RunKind, RunQueued, RunState},
 };
 
-use super::Change;
+use super::{Catalog, Change};
 use crate::run::{Review, Run};
 
 const MAX_PASSES: usize = 8;
@@ -23,6 +24,9 @@ impl Change {
             let message =
                 "the stored conversation is empty; send a message or import some, then refine";
             return Err(Error::new(Reason::NothingToRefine, message));
+        }
+        if self.state.session.has_curations() {
+            return Err(Error::invalid("session_id", "has the curations, and is not for refining"));
         }
         let joined = self.state.review.is_some();
         let mut run = self.state.review.clone().unwrap_or_else(|| Review::new(self.new_life()));
@@ -40,6 +44,26 @@ impl Change {
         Ok(RefineResponse { run_id, joined })
     }
 
+    /// Queues a curation on the default model, or joins the open one.
+    pub(crate) fn curate(&mut self, automatic: bool, catalog: &Catalog) -> Result<CurateResponse> {
+        let joined = self.state.review.is_some();
+        let mut run = self.state.review.clone().unwrap_or_else(|| {
+            let curated = Some(self.state.session.curated.clone().unwrap_or_default());
+            let findings = Findings { curated, ..Findings::default() };
+            Review { automatic, findings, ..Review::new(self.new_life()) }
+        });
+        if !joined {
+            self.state.session.policy.model.clear();
+            self.require_model(catalog)?;
+        }
+        run.automatic &= automatic;
+        // Changes are counted from the snapshot, so one that fails waits for the next occasion.
+        self.commit.refresh_knowledge = true;
+        let (run_id, session_id) = (run.life.id.to_string(), self.state.session_id().into());
+        self.keep_review(run);
+        Ok(CurateResponse { run_id, session_id, joined })
+    }
+
     pub(super) fn queue_automatic_review(&mut self, after: u64) {
         let passes = vec![Pass { after, read_through: after, ..Pass::default() }];
         self.state.review =
@@ -55,7 +79,8 @@ impl Change {
 
     pub(super) fn start_review(&mut self) {
         if let Some(mut run) = self.take_review(RunState::Queued) {
-            self.start_attempt(&mut run.life, RunKind::Review);
+            let kind = run.kind();
+            self.start_attempt(&mut run.life, kind);
             self.keep_review(run);
         }
     }
@@ -87,6 +112,9 @@ impl Change {
             if std::mem::replace(&mut pass.read_through, position) < position {
                 run.attempts_lost = 0;
             }
+        }
+        if findings.inspected > run.findings.inspected {
+            run.attempts_lost = 0;
         }
         run.findings = findings;
         self.keep_review(run);
@@ -130,6 +158,10 @@ impl Change {
         run.changeset_id =
             changeset.map(|changeset| changeset.changeset_id.clone()).unwrap_or_default();
         self.commit.knowledge = lesson.change;
+        if lesson.curated.is_some() {
+            (self.state.session.curated, self.commit.refresh_knowledge) = (lesson.curated, true);
+            return self.end_review(run, lesson.summary, None);
+        }
         // Unasked, it must not cost the conversation its provider's cache.
         self.commit.refresh_knowledge |= !run.automatic;
         let error = lesson.budget_spent.then(|| {
@@ -142,7 +174,8 @@ impl Change {
 
     pub(crate) fn fail_review(&mut self, error: RunError) {
         if let Some(run) = self.state.review.take() {
-            let summary = format!("The review failed and saved nothing: {}", error.message);
+            let what = if run.kind() == RunKind::Curation { "curation" } else { "review" };
+            let summary = format!("The {what} failed and saved nothing: {}", error.message);
             self.end_review(run, summary, Some(error));
         }
     }
@@ -170,7 +203,7 @@ impl Change {
 
     fn requeue(&mut self, mut run: Review) {
         run.life.state = RunState::Queued;
-        let (run_id, kind) = (run.life.id.to_string(), RunKind::Review.into());
+        let (run_id, kind) = (run.life.id.to_string(), run.kind().into());
         self.emit(Event::RunQueued(RunQueued { run_id, kind, preview: String::new() }));
         self.keep_review(run);
     }

@@ -42,7 +42,7 @@ impl TryFrom<RunRecord> for Run {
                 approvals: record.approvals,
                 reply_position: record.reply_position,
             }),
-            RunKind::Review => Self::Review(Review {
+            RunKind::Review | RunKind::Curation => Self::Review(Review {
                 life,
                 automatic: record.automatic,
                 passes: record.passes,
@@ -92,15 +92,18 @@ impl From<Run> for RunRecord {
                 reply_position: turn.reply_position,
                 ..shared(turn.life, RunKind::Turn)
             },
-            Run::Review(review) => Self {
-                automatic: review.automatic,
-                passes: review.passes,
-                findings: Some(review.findings),
-                attempts_lost: review.attempts_lost,
-                summary: review.summary,
-                changeset_id: review.changeset_id,
-                ..shared(review.life, RunKind::Review)
-            },
+            Run::Review(review) => {
+                let kind = review.kind();
+                Self {
+                    automatic: review.automatic,
+                    passes: review.passes,
+                    findings: Some(review.findings),
+                    attempts_lost: review.attempts_lost,
+                    summary: review.summary,
+                    changeset_id: review.changeset_id,
+                    ..shared(review.life, kind)
+                }
+            }
             Run::Compaction(Compaction { life, focus, report }) => {
                 Self { focus, summary: report, ..shared(life, RunKind::Compaction) }
             }

@@ -10,7 +10,7 @@ use crate::{run::Run, session::Session};
 prop_compose! {
     /// With a value in each field that its kind has.
     fn run_records()(
-        kind in 1..=6,
+        kind in 1..=8,
         state in 1..=6,
         [run_id, a, b, c, d, e, f] in prop::array::uniform("[a-z]{1,8}"),
         (number, attempt, attempts_lost, requests, reply_position) in any::<(u64, u32, u32, u64, Option<u64>)>(),
@@ -35,6 +35,11 @@ prop_compose! {
                 automatic: yes, attempts_lost, summary: a, changeset_id: b,
                 passes: vec![Pass { focus: c, ..Pass::default() }],
                 findings: Some(Findings { budget_spent: no, ..Findings::default() }),
+                ..shared
+            },
+            RunKind::Curation => RunRecord {
+                automatic: yes, attempts_lost, summary: a, changeset_id: b,
+                findings: Some(Findings { inspected: attempt, ..Findings::default() }),
                 ..shared
             },
             RunKind::Compaction => RunRecord { focus: a, summary: b, ..shared },

@@ -149,3 +149,14 @@ CREATE INDEX forgotten_by_edit ON forgotten_turns (edit_id);
 ALTER TABLE citations ADD COLUMN referent BIGINT;
 
 CREATE INDEX citations_by_referent ON citations (referent) WHERE referent IS NOT NULL;
+
+-- The edits that a curation's edit rests on.
+CREATE TABLE edit_sources (
+  edit_id     TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+  source_id   TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
+  -- The one's item has a fact of the other's, so an erasure follows this.
+  shares_text BIGINT NOT NULL,
+  PRIMARY KEY (edit_id, source_id)
+);
+
+CREATE INDEX edits_by_source ON edit_sources (source_id);

@@ -1,16 +1,43 @@
-//! Operations on one profile's knowledge.
+//! Operations on profiles' knowledge.
 
 use afterword_proto::internal::v1::{list_edits_request::Cursor, *};
 
-use super::Profile;
+use super::{Intent, Profile, Scan, Store};
 use crate::{
     db::write,
     error::Result,
     tables::{
-        knowledge::{self, Revision, changesets, citations, edits, items, keys, stamp},
+        knowledge::{self, Revision, changesets, citations, edits, items, keys, stamp, untidiness},
         receipts,
     },
 };
+
+impl Store {
+    /// One that cannot be read is looked at again after its next commit.
+    pub(crate) async fn untidy_profiles(
+        &self,
+        request: ListUntidyProfilesRequest,
+    ) -> Result<Vec<String>> {
+        let (ListUntidyProfilesRequest { changed_items, idle_before }, mut untidy) =
+            (request, Vec::new());
+        for name in self.profile_names().await? {
+            if !self.quiet.begin(Scan::Untidiness, &name, idle_before) {
+                continue;
+            }
+            let look = move |profile: Profile| async move {
+                let mut db = profile.db.reader().await?;
+                untidiness::idle_since(&mut db, &profile.name, changed_items).await
+            };
+            match self.scan(&name, Intent::Lookup, look).await {
+                Ok(Some(since)) if since <= idle_before => untidy.push(name.to_string()),
+                Ok(Some(since)) => self.quiet.repeat(Scan::Untidiness, &name, since),
+                Ok(None) => {}
+                Err(error) => tracing::debug!(profile = %name, %error, "cannot count changes"),
+            }
+        }
+        Ok(untidy)
+    }
+}
 
 impl Profile {
     pub(crate) async fn stamp(&self) -> Result<KnowledgeStamp> {

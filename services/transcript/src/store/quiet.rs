@@ -15,6 +15,7 @@ pub(super) enum Scan {
     OpenRuns,
     Index,
     Vectors,
+    Untidiness,
 }
 
 /// The time from which each scan is due again without a commit, if there is one.
@@ -55,7 +56,7 @@ impl Quiet {
     pub(super) fn disturb(&self, profile: &ProfileName) {
         self.disturbed.notify_one();
         let Some(mut skipped) = self.skipped() else { return };
-        for scan in [Scan::OpenRuns, Scan::Index, Scan::Vectors] {
+        for scan in [Scan::OpenRuns, Scan::Index, Scan::Vectors, Scan::Untidiness] {
             skipped.remove(&(scan, profile.clone()));
         }
     }

@@ -87,14 +87,17 @@ pub(crate) async fn list(
 ) -> Result<Page<SessionRecord>> {
     let sql = "SELECT * FROM sessions
                WHERE profile = $1 AND (updated_at, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
-                   AND archived <= $5 AND pinned >= $6
-               ORDER BY updated_at DESC, session_id DESC LIMIT $7";
+                   AND archived <= $5 AND pinned >= $6 AND COALESCE(source_key, '') <> $7
+               ORDER BY updated_at DESC, session_id DESC LIMIT $8";
     let (updated_at, id) = match &request.after {
         Some(cursor) => (cursor.updated_at, cursor.session_id.as_str()),
         None => (i64::MAX, ""),
     };
     let sql = Sql::new(sql).bind(profile).bind(updated_at).bind(id).bind(&request.source);
-    let sql = sql.bind(request.include_archived).bind(request.pinned_only);
+    let sql = sql
+        .bind(request.include_archived)
+        .bind(request.pinned_only)
+        .bind(afterword_proto::CURATION_KEY);
     sql.page(db, request.limit, |row| record(row, living)).await
 }
 

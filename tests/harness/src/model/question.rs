@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 16] = [
+const MARKS: [(&str, &str); 18] = [
+    ("ending", "\"milestone\""),
+    ("alone", "\"needs\":{"),
     ("sentence", "\"chat\""),
     ("routine", "\"routine\""),
     ("kind", "\"bio\""),
@@ -53,6 +55,7 @@ impl Request {
             }
             "support" => json!({"person": "user", "time": "lasting", "verdict": "yes"}),
             "split" => json!({"facts": [self.input("Note")]}),
+            "ending" => json!({"kind": "lasting"}),
             "when" => json!({"topics": ""}),
             "compare" => json!({"verdict": "separate"}),
             "standing" | "overtaken" => json!({"verdict": "holds"}),

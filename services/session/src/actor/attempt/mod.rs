@@ -3,6 +3,7 @@
 //! Whatever may be slow, finding a worker or searching for a quote, happens here, so that the actor
 //! is always free to take a Submit or a Cancel.
 
+mod curation;
 mod proposals;
 
 use std::{
@@ -31,7 +32,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use self::proposals::Docket;
+use self::{curation::Round, proposals::Docket};
 use super::judge::Judge;
 use crate::{
     grounding::Grounding,
@@ -120,6 +121,7 @@ impl Attempt {
             actor,
             judge,
             docket: Docket::default(),
+            round: Round::new(run, node.options.curation),
             kind,
             store: store.clone(),
             session_id,
@@ -165,6 +167,9 @@ impl Attempt {
 fn task(run: Running<'_>) -> (RunKind, start::Task) {
     match run {
         Running::Turn(turn) => (RunKind::Turn, start::Task::Turn(start::Turn { moa: turn.moa })),
+        Running::Review(review) if review.kind() == RunKind::Curation => {
+            (RunKind::Curation, start::Task::Curation(start::Curation {}))
+        }
         Running::Review(review) => {
             let pass = review.passes.iter().find(|pass| !pass.done).cloned().unwrap_or_default();
             let (focus, after_position) = (pass.focus, pass.read_through);
@@ -185,6 +190,7 @@ struct Driver {
     actor: mpsc::Sender<Progress>,
     judge: Judge,
     docket: Docket,
+    round: Round,
     kind: RunKind,
     store: ProfileStore,
     session_id: SessionId,
@@ -193,7 +199,9 @@ struct Driver {
 impl Driver {
     async fn run(mut self, node: Arc<Node>, start: Start) {
         let last = match self.drive(&node, start).await {
-            Ok(Ended { error: None, .. }) if self.kind == RunKind::Review => {
+            Ok(Ended { error: None, .. })
+                if matches!(self.kind, RunKind::Review | RunKind::Curation) =>
+            {
                 match Box::pin(self.conclude()).await {
                     Ok(()) => return,
                     Err(error) => Progress::Lost(error.into()),
@@ -254,6 +262,10 @@ impl Driver {
                     self.ask(|stored| Progress::Compaction(compaction, stored)).await?,
                 )),
                 Some(Item::Proposal(proposal)) => Some(Box::pin(self.on_proposal(proposal)).await?),
+                Some(Item::BriefWanted(_)) if self.kind == RunKind::Curation => {
+                    Some(Box::pin(self.next_inspection()).await?)
+                }
+                Some(Item::Assessment(found)) => Some(Box::pin(self.on_assessment(found)).await?),
                 Some(Item::BriefWanted(_)) => Some(Box::pin(self.next_brief()).await?),
                 Some(Item::Opinion(opinion)) => Some(Box::pin(self.on_opinion(opinion)).await?),
                 Some(Item::WindowDone(window)) => {

@@ -7,7 +7,7 @@ use afterword_proto::internal::v1::{
     EditRecord, Item, ListEditsRequest, Ruling, list_edits_request::Place,
 };
 
-use super::{REFUSED, citations, conflict, items, keys, skills};
+use super::{REFUSED, citations, conflict, items, keys, skills, sources};
 use crate::{
     db::{Connection, Page, Row, Sql},
     error::Result,
@@ -40,6 +40,9 @@ pub(super) async fn insert(
     let sql = sql.bind(ruling.outcome).bind(ruling.version).bind(ruling.ruled_at).bind(revision);
     sql.bind_record(&stored(&edit)).execute(db).await?;
     index(db, profile, &edit).await?;
+    if !edit.source_edit_ids.is_empty() {
+        return sources::inherit(db, profile, &edit).await;
+    }
     for citation in edit.citations {
         citations::insert(db, session, &edit.edit_id, citation).await?;
     }
@@ -167,9 +170,8 @@ async fn named(
     if !request.changeset_id.is_empty() {
         let sql =
             Sql::new("SELECT item_key FROM edits WHERE changeset_id = $1 AND profile || '' = $2");
-        item_keys.extend(
-            sql.bind(&request.changeset_id).bind(profile).column::<String>(db, "item_key").await?,
-        );
+        let own = sql.bind(&request.changeset_id).bind(profile).column(db, "item_key").await?;
+        item_keys.extend(sources::with_kin(db, profile, own).await?);
     }
     if let Some(Place { session_id, position }) = &request.cited {
         let session = sessions::locate(db, profile, session_id).await?.key;

@@ -1,21 +1,25 @@
 //! Erasing edits, and with them each place that repeats their text. Every such place is found by a link, so the
 //! work grows with what is erased and not with the profile.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use afterword_knowledge::index::likeness;
 use afterword_knowledge::rules::{self, Erasure, Reach};
 use afterword_proto::internal::v1::{EditRecord, Quoted};
 use tokio::task::spawn_blocking;
 
-use super::{REFUSED, Revision, changesets, citations, edits, items, keys, skills};
+use super::{
+    REFUSED, Revision, changesets, citations, edits, items, keys, skills,
+    sources::{self, Links},
+};
 use crate::{
     db::{Connection, Sql},
     error::Result,
     tables::{mentions, recall::forgotten, receipts, runs, sessions::SessionKey},
 };
 
-/// With any memory of the same words that does not stand: one that waits, or was turned down or deleted.
+/// With any memory that does not stand and has the same words, or that a curation merged with it, split it from or split
+/// it into.
 pub(super) async fn of_item(
     db: &mut Connection,
     revision: &mut Revision<'_>,
@@ -23,17 +27,17 @@ pub(super) async fn of_item(
 ) -> Result<()> {
     let profile = revision.profile;
     let history = edits::of_item(db, profile, item_key).await?;
-    let mut alike = BTreeSet::new();
+    let mut twins = sources::kin(db, profile, item_key, Links::SharedText).await?;
     for edit in history.iter().filter(|edit| !edit.removes()) {
-        let likeness = likeness(edit.item());
-        alike.extend(keys::items_like(db, profile, likeness).await?);
-        keys::unlearn(db, profile, likeness).await?;
+        twins.extend(keys::items_like(db, profile, likeness(edit.item())).await?);
+        keys::unlearn(db, profile, likeness(edit.item())).await?;
     }
-    let mut histories = vec![(item_key.to_owned(), history)];
-    for twin in alike.into_iter().filter(|twin| twin != item_key) {
-        if !items::stands(db, profile, &twin).await? {
+    let mut histories = BTreeMap::from([(item_key.to_owned(), history)]);
+    while let Some(twin) = twins.pop() {
+        if !histories.contains_key(&twin) && !items::stands(db, profile, &twin).await? {
+            twins.extend(sources::kin(db, profile, &twin, Links::SharedText).await?);
             let history = edits::of_item(db, profile, &twin).await?;
-            histories.push((twin, history));
+            histories.insert(twin, history);
         }
     }
     for (item_key, history) in histories {

@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use afterword_kit::{ProfileName, timestamp};
 
 use afterword_proto::{
-    internal::v1::{EditRecord, Item, ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse},
+    internal::v1::{
+        EditRecord, Item, ItemPlace, ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse,
+    },
     v1::{Author, Memory},
 };
 
@@ -149,6 +151,9 @@ pub(crate) async fn list(
     profile: &ProfileName,
     request: &ListItemsRequest,
 ) -> Result<Page<EditRecord>> {
+    if let Some(place) = &request.touched_after {
+        return touched_after(db, profile, place, request.limit).await;
+    }
     let sql = Sql::new(format!(
         "SELECT e.*, 0 AS withdrawn, COALESCE(u.uses, 0) AS uses, COALESCE(u.used_at, 0) AS used_at
          FROM items i CROSS JOIN edits e
@@ -179,6 +184,24 @@ pub(crate) async fn list(
         skills::load_all_files(db, profile, &mut page.items).await?;
     }
     Ok(page)
+}
+
+async fn touched_after(
+    db: &mut Connection,
+    profile: &ProfileName,
+    place: &ItemPlace,
+    limit: u32,
+) -> Result<Page<EditRecord>> {
+    let sql = Sql::new(format!(
+        "SELECT e.*, 0 AS withdrawn, i.revision AS item_revision FROM items i {} CROSS JOIN edits e
+         WHERE i.profile = $1 AND (i.revision, i.item_key) > ($2, $3) AND {MEMORIES} AND e.edit_id = i.edit_id
+         ORDER BY i.revision, i.item_key LIMIT $4",
+        db.by_index("items_by_revision")
+    ));
+    let read = |row: &Row| {
+        Ok(EditRecord { item_revision: row.get("item_revision")?, ..record(row, true)? })
+    };
+    sql.bind(profile).bind(place.revision).bind(&place.item_key).page(db, limit, read).await
 }
 
 /// The pinned first, then the user's own, and each from the newest. The same snapshot always gives the same ones.

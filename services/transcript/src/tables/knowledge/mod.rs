@@ -11,7 +11,9 @@ pub(crate) mod items;
 pub(crate) mod keys;
 mod revision;
 pub(crate) mod skills;
+mod sources;
 pub(crate) mod stamp;
+pub(crate) mod untidiness;
 
 use afterword_kit::Reason;
 use afterword_proto::{internal::v1::KnowledgeChange, v1::EditOutcome};

@@ -34,7 +34,6 @@ const FRAME: &str = "The user said: ";
 const BATCH: usize = 128;
 /// Of one passage.
 const MAX_FACTS: usize = 6;
-const MAX_TOPICS: usize = 12;
 /// Of the stored memories and of the review's own, how many a wish to forget is held against.
 const FORGETTABLE: usize = 3;
 /// A model that has not once answered as asked, in this many tries, will not.
@@ -188,13 +187,13 @@ impl<'a> Reader<'a> {
         let (asker, own) = (self.context.asker(), &self.context.policy.project);
         let is_local = !own.is_empty()
             && asker.sort(&question::SCOPE, [&content]).await? == Some(Scope::Project);
-        let when = asker.ask(&question::WHEN, [&content]).await?;
+        let when = asker.occasions(&content).await?;
         // Asked outright whether a fact must always hold, a small model says so of most.
         let reach = asker.sort(&question::REACH, [&content]).await?;
         Ok(Memory {
             content,
             project: if is_local { own.clone() } else { String::new() },
-            when: when.map(|when| distinct(&when.topics)).unwrap_or_default(),
+            when,
             pinned: matches!(reach, Some(Reach::Medical | Reach::Instruction)),
             ..Memory::default()
         })
@@ -327,12 +326,4 @@ impl<'a> Reader<'a> {
                        supports `response_format` with a schema, or set the model's `review_mode` to `tools`";
         Err(Error::new(Reason::ModelRejected, message))
     }
-}
-
-/// The first distinct entries of a list with commas. A small model may repeat itself until it is cut off.
-fn distinct(list: &str) -> String {
-    let mut seen = HashSet::new();
-    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-    Vec::from_iter(entries.filter(|entry| seen.insert(entry.to_lowercase())).take(MAX_TOPICS))
-        .join(", ")
 }

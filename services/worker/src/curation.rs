@@ -1,0 +1,80 @@
+//! A curation: small questions about each memory that the owner shows. The owner decides what follows from the answers.
+
+use afterword_kit::Result;
+use afterword_knowledge::rules::is_split;
+use afterword_proto::{
+    internal::v1::{Assessment, Comparison, Ended, Inspection, Relation, inspection::Pair},
+    v1::Memory,
+};
+
+use crate::{
+    opinion::{self, related},
+    owner::Owner,
+    question::{self, Asker, Ending, Likeness, Span},
+};
+
+pub(crate) async fn run(owner: &Owner, asker: Asker<'_>) -> Result<Ended> {
+    while let Some(inspection) = owner.next_inspection().await? {
+        owner.assess(Box::pin(assess(asker, inspection)).await?).await?;
+    }
+    Ok(Ended::default())
+}
+
+async fn assess(asker: Asker<'_>, inspection: Inspection) -> Result<Assessment> {
+    let Inspection { text, said_on, wants_when, pairs } = inspection;
+    let mut assessment = Assessment::default();
+    for content in facts_of(asker, &text).await? {
+        let when = asker.occasions(&content).await?;
+        assessment.parts.push(Memory { content, when, ..Memory::default() });
+    }
+    if !assessment.parts.is_empty() {
+        return Ok(assessment);
+    }
+    if let Some(Ending { kind: Span::Appointment, last_day }) =
+        asker.ask(&question::ENDING, [&said_on, &text]).await?
+    {
+        assessment.last_day = last_day;
+    }
+    for pair in &pairs {
+        assessment.pairs.push(compare(asker, pair).await?);
+    }
+    if wants_when {
+        assessment.when = asker.occasions(&text).await?;
+    }
+    Ok(assessment)
+}
+
+/// None unless it has several, each of which is still true when it stands alone.
+async fn facts_of(asker: Asker<'_>, text: &str) -> Result<Vec<String>> {
+    let Some(parts) = asker.ask(&question::SPLIT, [text]).await? else { return Ok(Vec::new()) };
+    if !is_split(text, &parts.facts) {
+        return Ok(Vec::new());
+    }
+    for part in &parts.facts {
+        if asker.sort(&question::ALONE, [text, part]).await? != Some(question::YesOrNo::Yes) {
+            return Ok(Vec::new());
+        }
+    }
+    Ok(parts.facts)
+}
+
+async fn compare(
+    asker: Asker<'_>,
+    Pair { older, newer, may_outdate }: &Pair,
+) -> Result<Comparison> {
+    if older == newer {
+        return Ok(related(Relation::Repeats));
+    }
+    Ok(match asker.sort(&question::COMPARE, [older, newer]).await? {
+        // Either may be the one that goes, so each must have all of the other.
+        Some(Likeness::Same)
+            if asker.sort(&question::COMPARE, [newer, older]).await? == Some(Likeness::Same) =>
+        {
+            related(Relation::Repeats)
+        }
+        Some(Likeness::Changed) if *may_outdate => {
+            Box::pin(opinion::contradicted(asker, older, newer)).await?
+        }
+        _ => Comparison::default(),
+    })
+}

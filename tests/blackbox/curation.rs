@@ -1,0 +1,315 @@
+//! Curation: what it makes of each thing that the model may find, and that every way back still works afterwards.
+
+use afterword_harness::model::Request;
+
+use crate::prelude::*;
+
+/// Notes on bees say the same, Porto outdates Ghent, `; ` parts facts, and the dentist is seen once.
+fn judge(request: &Request) -> Reply {
+    let note = ["Note", "Before", "Old"].map(|input| request.input(input)).concat();
+    let (new, is_outdated) = (request.input("New"), note.contains("Ghent"));
+    let answer = match request.question().unwrap_or_default() {
+        "split" => json!({"facts": Vec::from_iter(note.split("; "))}),
+        "compare" if note.contains("bees") && new.contains("bees") => json!({"verdict": "same"}),
+        "compare" if is_outdated && new.contains("Porto") => json!({"verdict": "changed"}),
+        "standing" | "overtaken" if is_outdated => json!({"verdict": "untrue"}),
+        "possible" if is_outdated => json!({"verdict": "no"}),
+        "ending" if note.contains("dentist") => {
+            json!({"kind": "appointment", "last_day": note.rsplit(' ').next()})
+        }
+        "when" if request.input("Sentence").contains("asthma") => {
+            json!({"topics": "running, pets"})
+        }
+        _ => return Reply::agreeable(request),
+    };
+    Reply::text(&answer.to_string())
+}
+
+async fn open(setup: Setup) -> (Stack, Api) {
+    let stack = setup.start().await;
+    stack.model.always(judge);
+    let api = stack.api().await;
+    (stack, api)
+}
+
+async fn begin(api: &Api) -> (Chat, CurateResponse) {
+    let request = request!(CurateRequest { profile: &api.profile });
+    let started = api.client.sessions().curate(request).await.unwrap().into_inner();
+    (api.session(&started.session_id), started)
+}
+
+async fn curate(api: &Api) -> Run {
+    let (curations, started) = begin(api).await;
+    curations.finish(&started.run_id).await
+}
+
+async fn texts(api: &Api) -> Vec<String> {
+    let mut texts = api.memory_texts().await;
+    texts.sort();
+    texts
+}
+
+async fn taught_on_4_march_2025(stack: &Stack, session_id: &str, words: &str) {
+    let (chat, day) =
+        (stack.api().await.session(session_id), prost_types::Timestamp::date(2025, 3, 4).unwrap());
+    let said = request!(Message { role: Role::User, text: words, created_at: day });
+    chat.try_import(vec![said], false).await.unwrap();
+    review(stack, &chat, [Reply::remember(words, words)]).await;
+}
+
+#[tokio::test]
+async fn a_merged_memory_stands_until_all_of_its_evidence_is_undone() {
+    let (stack, api) = open(setup()).await;
+    let (first, _) = taught(&stack, "first", "I keep bees").await;
+    let (second, _) = taught(&stack, "second", "I have bees").await;
+    let (third, _) = taught(&stack, "third", "I own bees").await;
+    curate(&api).await;
+    let merged = api.memories().await;
+    assert_eq!((merged.len(), merged[0].evidence.len()), (1, 3));
+
+    first.undo(1).await;
+    third.undo(1).await;
+    assert_eq!(texts(&api).await, ["I keep bees"]);
+    second.undo(1).await;
+    assert!(api.memories().await.is_empty());
+    call!(third, redo, RedoRequest {}).unwrap();
+    assert_eq!(api.memories().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_memory_merged_with_one_that_needs_no_evidence_needs_none() {
+    let (stack, api) = open(setup()).await;
+    let (chat, _) = taught(&stack, "s", "I keep bees").await;
+    api.put_learned("Has bees").await;
+    curate(&api).await;
+    assert_eq!(texts(&api).await, ["Has bees"]);
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    assert_eq!(texts(&api).await, ["Has bees"]);
+    assert!(!stack.stores("I keep").await);
+}
+
+#[tokio::test]
+async fn the_parts_of_a_memory_have_its_evidence_and_its_date() {
+    let (stack, api) = open(setup()).await;
+    let (chat, _) = taught(&stack, "s", "I have asthma; I play cello").await;
+    let whole = api.memories().await.remove(0);
+    curate(&api).await;
+    let parts = api.memories().await;
+    let shown = Vec::from_iter(parts.iter().map(|part| (&*part.content, &*part.when)));
+    assert_eq!(shown, [("I have asthma", "running, pets"), ("I play cello", "")]);
+    assert!(
+        parts.iter().all(|part| (&part.evidence, part.said_at) == (&whole.evidence, whole.said_at))
+    );
+    chat.undo(1).await;
+    assert!(api.memories().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_split_that_makes_up_a_word_is_not_made() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("Sings; paints").await;
+    stack.model.always(|request| match request.question() {
+        Some("split") => Reply::text(r#"{"facts": ["Sings", "Paints forgeries"]}"#),
+        _ => judge(request),
+    });
+    assert_eq!(curate(&api).await.changeset_id, "");
+}
+
+#[tokio::test]
+async fn undoing_the_newer_memory_brings_back_the_one_that_it_outdated() {
+    let (stack, api) = open(setup()).await;
+    let (newer, _) = taught(&stack, "newer", "I live in Porto").await;
+    taught_on_4_march_2025(&stack, "older", "I live in Ghent").await;
+    curate(&api).await;
+    assert_eq!(texts(&api).await, ["I live in Porto"]);
+    newer.undo(1).await;
+    assert_eq!(texts(&api).await, ["I live in Ghent"]);
+}
+
+#[tokio::test]
+async fn only_what_was_still_to_come_and_has_passed_is_retired() {
+    let (stack, api) = open(setup()).await;
+    for day in ["2025-02-01", "2025-03-10", "2999-01-01"] {
+        taught_on_4_march_2025(&stack, day, &format!("I see the dentist on {day}")).await;
+    }
+    let run = curate(&api).await;
+    assert!(
+        run.text.contains("Removed: I see the dentist on 2025-03-10\n  Why: its day has passed")
+    );
+    assert_eq!(api.memories().await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_unused_skill_is_retired_unless_it_is_the_users() {
+    let (_stack, api) = open(setup().set("learning.retire_skills_after_secs", 0.001)).await;
+    api.put_skill("learned", "Steps.", Author::Agent).await;
+    api.put_skill("written", "Other steps.", Author::User).await;
+    let run = curate(&api).await;
+    assert_eq!(
+        api.outcomes(&run.changeset_id).await,
+        [(EditOutcome::Applied, EditReason::Curated), (EditOutcome::Pending, EditReason::UsersOwn)]
+    );
+    assert_eq!(api.skills().await[0].name, "written");
+    assert_eq!(curate(&api).await.changeset_id, "");
+}
+
+#[tokio::test]
+async fn what_the_user_wrote_or_pinned_only_gets_a_pending_diff() {
+    let (stack, api) = open(setup()).await;
+    api.put_memory("Has asthma").await;
+    api.put_memory("Sings; paints").await;
+    let pinned =
+        request!(PutMemoryRequest { content: "Has bees", pinned: true, author: Author::Agent });
+    api.client.knowledge().put_memory(pinned).await.unwrap();
+    api.put_learned("Keeps bees").await;
+    let before = api.memories().await;
+    let curation = curate(&api).await;
+    assert_eq!(api.memories().await, before);
+    let edits = api.edits(&curation.changeset_id).await;
+    assert!(edits.iter().all(|edit| edit.reason() == EditReason::UsersOwn));
+    assert!(edits[0].diff.contains("+running, pets"), "{}", edits[0].diff);
+    assert_eq!(curate(&api).await.changeset_id, "");
+
+    run(&stack, &["changes", "approve", &curation.changeset_id]).await;
+    assert_eq!(texts(&api).await, ["Has asthma", "Has bees", "Sings", "paints"]);
+    let own = api.memories().await.into_iter().filter(|memory| memory.author() == Author::User);
+    assert_eq!(own.count(), 3);
+}
+
+#[tokio::test]
+async fn a_reverted_curation_is_not_made_again() {
+    let (stack, api) = open(setup()).await;
+    for text in ["Has asthma", "Sings; paints", "Has bees", "Keeps bees", "In Ghent", "In Porto"] {
+        api.put_learned(text).await;
+    }
+    let before = api.memories().await;
+    let curation = curate(&api).await;
+    assert_eq!(texts(&api).await, ["Has asthma", "Has bees", "In Porto", "Sings", "paints"]);
+    run(&stack, &["changes", "revert", &curation.changeset_id]).await;
+    assert_eq!(api.memories().await, before);
+    assert_eq!(curate(&api).await.changeset_id, "");
+}
+
+#[tokio::test]
+async fn reverting_a_review_takes_back_what_curations_made_of_it() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("In Ghent").await;
+    let (_, review) = taught(&stack, "s", "I have asthma; I live in Porto").await;
+    curate(&api).await;
+    curate(&api).await;
+    assert_eq!(texts(&api).await, ["I have asthma", "I live in Porto"]);
+    run(&stack, &["changes", "revert", &review]).await;
+    assert_eq!(texts(&api).await, ["In Ghent"]);
+}
+
+#[tokio::test]
+async fn erasing_a_memory_erases_those_that_it_was_made_from() {
+    let (stack, api) = open(setup()).await;
+    for text in ["Plays qwertzu; paints", "Has zyxwvu bees", "Keeps zyxwvu bees too"] {
+        api.put_learned(text).await;
+    }
+    let curation = curate(&api).await;
+    for memory in api.memories().await.iter().filter(|memory| memory.content != "paints") {
+        run(&stack, &["memory", "delete", "--erase", &memory.memory_id]).await;
+    }
+    assert_eq!(stack.stores_any(&["qwertzu", "zyxwvu"]).await, None);
+    fail(&stack, &["changes", "revert", &curation.changeset_id]).await;
+    assert_eq!(texts(&api).await, ["paints"]);
+}
+
+#[tokio::test]
+async fn forgetting_a_session_erases_what_a_curation_made_of_it() {
+    let (stack, api) = open(setup()).await;
+    let (chat, _) = taught(&stack, "s", "I have qwertzu asthma; I play zyxwvu").await;
+    taught(&stack, "other", "I have mild asthma").await;
+    curate(&api).await;
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    assert_eq!(texts(&api).await, ["I have mild asthma"]);
+    assert_eq!(stack.stores_any(&["qwertzu", "zyxwvu"]).await, None);
+}
+
+#[tokio::test]
+async fn a_when_does_not_make_the_agents_next_change_stale() {
+    let (stack, api) = open(setup()).await;
+    let id = api.put_learned("Has asthma").await.memory_id;
+    let chat = api.create("s").await;
+    curate(&api).await;
+    let remove = json!({"action": "remove", "id": id, "evidence": "Forget my asthma"});
+    stack.model.script([Reply::call("memory", &remove), Reply::text("Done.")]);
+    chat.say("Forget my asthma").await;
+    assert!(api.memories().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_curation_goes_on_after_a_crash_from_the_memory_that_it_was_at() {
+    let ((mut stack, api), gate) = (open(setup()).await, Gate::default());
+    api.put_learned("Sings; paints").await;
+    api.put_learned("Has asthma").await;
+    let held = gate.clone();
+    stack.model.always(move |request| match &*request.input("Note") {
+        "Has asthma" => Reply::default().wait(&held),
+        _ => judge(request),
+    });
+    let (_, started) = begin(&api).await;
+    gate.reached().await;
+    assert_eq!(begin(&api).await.1, CurateResponse { joined: true, ..started.clone() });
+    stack.model.always(|request| match &*request.input("Note") {
+        "Sings; paints" => Reply::status(400, "asked twice"),
+        _ => judge(request),
+    });
+    stack.crash_and_restart().await;
+    let api = stack.api().await;
+    let run = api.session(&started.session_id).finish(&started.run_id).await;
+    assert_eq!((run.kind(), api.edits(&run.changeset_id).await.len()), (RunKind::Curation, 4));
+}
+
+#[tokio::test]
+async fn a_memory_that_changes_during_a_curation_is_left_as_it_has_become() {
+    let ((stack, api), gate) = (open(setup()).await, Gate::default());
+    let id = api.put_learned("Sings; paints").await.memory_id;
+    api.put_learned("Rows").await;
+    let held = gate.clone();
+    stack.model.always(move |request| match &*request.input("Note") {
+        "Rows" => Reply::default().wait(&held).and_text("{}"),
+        _ => judge(request),
+    });
+    let (curations, started) = begin(&api).await;
+    gate.reached().await;
+    run(&stack, &["memory", "edit", &id, "Dances"]).await;
+    gate.open();
+    assert_eq!(curations.finish(&started.run_id).await.changeset_id, "");
+    assert_eq!(texts(&api).await, ["Dances", "Rows"]);
+}
+
+#[tokio::test]
+async fn a_failed_curation_changes_nothing_and_loses_no_place() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("Sings; paints").await;
+    stack.model.always(|_| Reply::status(400, "no schemas here"));
+    assert!(fail(&stack, &["curate"]).await.contains("no schemas here"));
+    stack.model.always(judge);
+    assert!(run(&stack, &["curate"]).await.contains("Added: paints"));
+}
+
+#[tokio::test]
+async fn only_a_profile_that_has_changed_enough_is_curated_unasked() {
+    let setup =
+        setup().set("learning.second_opinion", true).set("learning.curate_after_changes", 2);
+    let (_stack, api) = open(setup.set("learning.curate_after_idle_secs", 0.2)).await;
+    let other = api.create_profile("another").await;
+    other.put_learned("Sings; paints").await;
+    api.put_learned("Has bees").await;
+    api.put_learned("Keeps bees").await;
+    eventually("the merge", async || (api.memories().await.len() == 1).then_some(())).await;
+    let made = api.changesets().await.remove(0);
+    assert!(api.session(&made.session_id).run(&made.run_id).await.automatic);
+    assert_eq!(texts(&other).await, ["Sings; paints"]);
+}
+
+#[tokio::test]
+async fn the_session_of_the_curations_is_not_listed() {
+    let (stack, api) = open(setup()).await;
+    api.import("talk", &["Hello there"]).await;
+    curate(&api).await;
+    assert!(run(&stack, &["history"]).await.contains("Hello there"));
+}
