@@ -2,7 +2,7 @@
 
 use crate::{
     internal::v1::{EditRecord, Item, item::Kind},
-    v1::{EditAction, EditOutcome, EditReason, Memory, Opinion, RecalledItem, Skill},
+    v1::{Chore, EditAction, EditOutcome, EditReason, Memory, Opinion, RecalledItem, Skill},
 };
 
 /// The `source_key` of the session that has a profile's curations.
@@ -184,6 +184,11 @@ impl EditRecord {
     /// Whether it only takes facts out of a memory. Its evidence is then for what goes, and not for what stays.
     pub fn leaves_a_remainder(&self) -> bool {
         !self.removes() && matches!(self.opinion(), Opinion::NoLongerTrue | Opinion::AskedToForget)
+    }
+
+    /// Whether a curation made it, and left the memory saying what it did.
+    pub fn keeps_the_words(&self) -> bool {
+        !self.removes() && matches!(self.chore(), Chore::Merge | Chore::When)
     }
 
     /// Whether it waits for a second opinion.

@@ -13,7 +13,7 @@ fn judge(request: &Request) -> Reply {
         "compare" if note.contains("bees") && new.contains("bees") => json!({"verdict": "same"}),
         "compare" if is_outdated && new.contains("Porto") => json!({"verdict": "changed"}),
         "standing" | "overtaken" if is_outdated => json!({"verdict": "untrue"}),
-        "possible" if is_outdated => json!({"verdict": "no"}),
+        "instead" if is_outdated => json!({"verdict": "instead"}),
         "ending" if note.contains("dentist") => {
             json!({"kind": "appointment", "last_day": note.rsplit(' ').next()})
         }
@@ -229,6 +229,107 @@ async fn forgetting_a_session_erases_what_a_curation_made_of_it() {
 }
 
 #[tokio::test]
+async fn an_erased_part_is_not_learned_again_as_the_whole() {
+    let ((stack, api), words) = (open(setup()).await, "I have asthma; I play cello");
+    let (chat, _) = taught(&stack, "s", words).await;
+    curate(&api).await;
+    run(&stack, &["memory", "delete", "--erase", &api.memories().await[0].memory_id]).await;
+    review(&stack, &chat, [Reply::remember(words, words)]).await;
+    assert_eq!(texts(&api).await, ["I play cello"]);
+}
+
+#[tokio::test]
+async fn erasing_a_part_leaves_the_history_of_the_others() {
+    let (stack, api) = open(setup()).await;
+    taught_on_4_march_2025(&stack, "old", "I have asthma; I live in Ghent").await;
+    curate(&api).await;
+    let (newer, _) = taught(&stack, "new", "I live in Porto").await;
+    curate(&api).await;
+    run(&stack, &["memory", "delete", "--erase", &api.memories().await[0].memory_id]).await;
+    newer.undo(1).await;
+    assert_eq!(texts(&api).await, ["I live in Ghent"]);
+}
+
+#[tokio::test]
+async fn erasing_a_memory_that_was_split_names_its_parts() {
+    let (stack, api) = open(setup()).await;
+    let whole = api.put_learned("Sings; paints").await;
+    curate(&api).await;
+    let said = fail(&stack, &["memory", "delete", "--erase", &whole.memory_id]).await;
+    assert!(api.memories().await.iter().all(|part| said.contains(&part.memory_id[28..])), "{said}");
+}
+
+/// One session has taught a memory, and another has added to it.
+async fn taught_twice(stack: &Stack) -> [Chat; 2] {
+    let (first, _) = taught(stack, "first", "I play qwertzu").await;
+    let second = first.api.import("second", &["I grow zyxwvu"]).await;
+    let (id, content) = (&first.api.memories().await[0].memory_id, "I play qwertzu; I grow zyxwvu");
+    let replace =
+        json!({"action": "replace", "id": id, "content": content, "evidence": "I grow zyxwvu"});
+    review(stack, &second, [Reply::call("memory", &replace)]).await;
+    assert_eq!(texts(&first.api).await, [content]);
+    [first, second]
+}
+
+#[tokio::test]
+async fn forgetting_one_source_of_a_split_memory_takes_just_its_fact() {
+    for (place, gone, left) in [(0, "qwertzu", "I grow zyxwvu"), (1, "zyxwvu", "I play qwertzu")] {
+        let (stack, api) = open(setup()).await;
+        let chats = taught_twice(&stack).await;
+        curate(&api).await;
+        call!(chats[place], delete_session, DeleteSessionRequest { forget: true }).unwrap();
+        assert_eq!(texts(&api).await, [left]);
+        assert!(!stack.stores(gone).await);
+    }
+}
+
+#[tokio::test]
+async fn a_merged_fact_outlasts_the_deletion_of_one_session_and_an_undo_in_the_other() {
+    let (stack, api) = open(setup()).await;
+    let (first, _) = taught(&stack, "first", "I keep bees").await;
+    let (second, _) = taught(&stack, "second", "I have bees").await;
+    curate(&api).await;
+    call!(second, delete_session, DeleteSessionRequest {}).unwrap();
+    first.undo(1).await;
+    assert_eq!(texts(&api).await, ["I have bees"]);
+}
+
+#[tokio::test]
+async fn a_redo_still_restores_after_a_curation() {
+    let (stack, api) = open(setup()).await;
+    let id = api.put_learned("Has asthma").await.memory_id;
+    let chat = api.import("s", &["Forget my asthma"]).await;
+    let remove = json!({"action": "remove", "id": id, "evidence": "Forget my asthma"});
+    review(&stack, &chat, [Reply::call("memory", &remove)]).await;
+    chat.undo(1).await;
+    curate(&api).await;
+    call!(chat, redo, RedoRequest {}).unwrap();
+    assert!(api.memories().await.is_empty());
+}
+
+#[tokio::test]
+async fn reverting_a_when_takes_back_nothing_that_came_after_it() {
+    let ((stack, api), words) = (open(setup()).await, "I treat my asthma in Porto");
+    let (first, _) = taught(&stack, "first", words).await;
+    let when = curate(&api).await;
+    taught_on_4_march_2025(&stack, "old", "I live in Ghent").await;
+    taught(&stack, "again", words).await;
+    curate(&api).await;
+    run(&stack, &["changes", "revert", &when.changeset_id]).await;
+    first.undo(1).await;
+    assert!(texts(&api).await.contains(&words.to_owned()));
+    assert_eq!(api.memories().await.len(), 1);
+}
+
+#[tokio::test]
+async fn an_appointment_that_has_been_spoken_of_since_its_day_stays() {
+    let ((stack, api), words) = (open(setup()).await, "I see the dentist on 2025-03-10");
+    taught_on_4_march_2025(&stack, "old", words).await;
+    taught(&stack, "again", words).await;
+    assert_eq!(curate(&api).await.changeset_id, "");
+}
+
+#[tokio::test]
 async fn a_when_does_not_make_the_agents_next_change_stale() {
     let (stack, api) = open(setup()).await;
     let id = api.put_learned("Has asthma").await.memory_id;
@@ -312,4 +413,27 @@ async fn the_session_of_the_curations_is_not_listed() {
     api.import("talk", &["Hello there"]).await;
     curate(&api).await;
     assert!(run(&stack, &["history"]).await.contains("Hello there"));
+}
+
+#[tokio::test]
+async fn eval_curates_a_case_that_has_no_messages() {
+    let (stack, _) = open(setup()).await;
+    let dentist = "Sees the dentist on 2025-03-10";
+    let cases = [
+        json!({"id": "a", "known": ["Has bees", "Keeps bees", "Sings; paints"], "once": ["bees"], "apart": ["sings", "paints"]}),
+        json!({"id": "b", "known": [dentist], "known_on": "2025-03-01", "gone": ["dentist"]}),
+        json!({"id": "c", "known": ["Rows and runs", "Rows daily"], "once": ["rows"], "apart": ["rows", "runs"]}),
+    ];
+    let file = stack.root().join("cases.jsonl");
+    std::fs::write(&file, cases.map(|case| case.to_string()).join("\n")).unwrap();
+    let printed = run(&stack, &["eval", file.to_str().unwrap()]).await;
+    assert!(printed.contains("ok   a\nok   b\nFAIL c") && printed.contains("4 of 7"), "{printed}");
+}
+
+#[tokio::test]
+async fn a_memory_cannot_have_been_said_in_the_future() {
+    let (_stack, api) = open(setup()).await;
+    let said_at = prost_types::Timestamp::date(2999, 1, 1).unwrap();
+    let put = request!(PutMemoryRequest { content: "Rows", said_at: said_at });
+    refused(api.client.knowledge().put_memory(put).await, Reason::InvalidField);
 }

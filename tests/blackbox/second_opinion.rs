@@ -36,7 +36,7 @@ fn marked(name: &str, request: &Request) -> Option<Reply> {
         _ if !note.contains('!') => None,
         "compare" => verdict("changed"),
         "standing" | "overtaken" => verdict("untrue"),
-        "possible" => verdict("no"),
+        "instead" => verdict("instead"),
         _ => None,
     }
 }
@@ -288,13 +288,28 @@ async fn a_correction_that_is_taken_for_a_repeat_still_supersedes() {
 async fn one_vote_of_three_outdates_nothing() {
     let court = Court::open(|name, _| match name {
         "compare" => verdict("changed"),
-        "possible" => verdict("no"),
+        "instead" => verdict("instead"),
         _ => None,
     })
     .await;
     court.api.put_learned("Has asthma.").await;
     court.review(&["I have eczema"], Reply::remember("Has eczema.", "I have eczema")).await;
     assert_eq!(court.api.memories().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_fact_goes_only_if_it_has_a_successor_or_was_given_up() {
+    let court = Court::open(|name, request| match name {
+        "instead" => verdict("also"),
+        "quit" if request.input("Note").contains("choir") => verdict("yes"),
+        _ => marked(name, request),
+    })
+    .await;
+    court.api.put_learned("Has asthma!").await;
+    court.api.put_learned("Sings in a choir!").await;
+    let said = "I have eczema and left the choir";
+    court.review(&[said], Reply::remember("Has eczema.", said)).await;
+    assert_eq!(court.api.memory_texts().await, ["Has asthma!", "Has eczema."]);
 }
 
 #[tokio::test]

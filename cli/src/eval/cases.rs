@@ -5,6 +5,7 @@ use std::{collections::HashSet, ops::AddAssign};
 use afterword_formats::openai_messages::ChatMessage;
 use afterword_kit::json::mended;
 use anyhow::{Context, Result, bail, ensure};
+use jiff::{Timestamp, tz::TimeZone};
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -13,10 +14,14 @@ use serde_json::Value;
 #[serde(deny_unknown_fields)]
 pub(super) struct Case {
     pub(super) id: String,
+    /// Without any, the case is of a curation.
+    #[serde(default)]
     pub(super) messages: Vec<ChatMessage>,
     /// Memories that the agent has before the review.
     #[serde(default)]
     pub(super) known: Vec<String>,
+    /// When those were said, if not now.
+    pub(super) known_on: Option<Day>,
     #[serde(default)]
     pub(super) focus: String,
     #[serde(default)]
@@ -28,6 +33,10 @@ pub(super) struct Case {
     gone: Vec<Pattern>,
     #[serde(default)]
     stay: Vec<Pattern>,
+    #[serde(default)]
+    once: Vec<Pattern>,
+    #[serde(default)]
+    apart: Vec<Pattern>,
     /// The totals say how many cases of each came out wholly right.
     #[serde(default)]
     pub(super) kind: String,
@@ -68,6 +77,18 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Day(pub(super) Timestamp);
+
+impl TryFrom<String> for Day {
+    type Error = jiff::Error;
+
+    fn try_from(day: String) -> Result<Self, jiff::Error> {
+        TimeZone::UTC.to_timestamp(day.parse()?).map(Self)
+    }
+}
+
 /// Only the cases with these ids, unless none is given. A claim without an id has its line's number.
 pub(super) fn parse(text: &str, only: &[String]) -> Result<Cases> {
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
@@ -84,7 +105,8 @@ pub(super) fn parse(text: &str, only: &[String]) -> Result<Cases> {
         return claims.map(Cases::Claims);
     }
     let cases = read(&lines, only, |number, case: &mut Case| {
-        ensure!(!case.messages.is_empty(), "line {number} has no `messages`");
+        let is_empty = case.messages.is_empty() && case.known.is_empty();
+        ensure!(!is_empty, "line {number} has no `messages`, and nothing `known` to curate");
         Ok(case.id.clone())
     });
     cases.map(Cases::Reviews)
@@ -164,8 +186,18 @@ impl Case {
         let keep = self.keep.iter().map(|pattern| (pattern, any(pattern, &learned.memories)));
         let skill = self.skill.iter().map(|pattern| (pattern, any(pattern, &learned.skills)));
         let gone = self.gone.iter().map(|pattern| (pattern, !any(pattern, &learned.all_memories)));
+        let matching = |pattern: &Pattern| {
+            Vec::from_iter(learned.all_memories.iter().filter(|text| pattern.0.is_match(text)))
+        };
+        let once = self.once.iter().map(|pattern| (pattern, matching(pattern).len() == 1));
+        let is_alone =
+            |text: &&String| self.apart.iter().filter(|p| p.0.is_match(text)).count() == 1;
+        let apart = self.apart.iter().map(|pattern| {
+            let texts = matching(pattern);
+            (pattern, !texts.is_empty() && texts.iter().all(is_alone))
+        });
         let mut score = Score::default();
-        for (pattern, is_met) in keep.chain(skill).chain(gone) {
+        for (pattern, is_met) in keep.chain(skill).chain(gone).chain(once).chain(apart) {
             score.counts.patterns += 1;
             score.counts.patterns_met += usize::from(is_met);
             score.missed.extend((!is_met).then(|| pattern.0.to_string()));

@@ -15,7 +15,7 @@ use afterword_host::{
     serve::{Health, Roles},
     settings::{self, Settings},
 };
-use afterword_kit::{Secret, micros, text::preview};
+use afterword_kit::{Secret, micros, text::preview, timestamp};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
@@ -87,7 +87,7 @@ async fn evaluate(client: &Client, cases: Vec<Case>, json: bool) -> Result<()> {
             .is_some_and(|e| matches!(&*e.reason, "MODEL_UNREACHABLE" | "MODEL_AUTH"));
         ensure!(!is_hopeless, "{}", error.unwrap_or_default());
 
-        let score = case.score(&learned(client, &profile, &run.changeset_id).await?);
+        let score = case.score(&learned(client, &profile, &run).await?);
         totals += score.counts;
         if !case.kind.is_empty() {
             let [right, all] = kinds.entry(take(&mut case.kind)).or_default();
@@ -138,12 +138,19 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run> 
             profile: profile(),
             content,
             author: Author::Agent.into(),
+            said_at: case.known_on.map(|day| timestamp(day.0.as_microsecond())),
             ..Default::default()
         };
         client.call(request).await?;
     }
     if !case.known.is_empty() {
         vectors::follow(client, &profile()).await?;
+    }
+    if case.messages.is_empty() {
+        let request = CurateRequest { profile: profile(), ..Default::default() };
+        let CurateResponse { run_id, session_id, .. } = client.call(request).await?;
+        let wait = WaitRunRequest { profile: profile(), session_id, run_id };
+        return Ok(client.call(wait).await?.run.unwrap_or_default());
     }
     let messages = take(&mut case.messages).into_iter().map(|read| read.message).collect();
     let import = ImportSessionRequest {
@@ -164,13 +171,14 @@ async fn review(client: &Client, profile: &str, case: &mut Case) -> Result<Run> 
     Ok(client.call(wait).await?.run.unwrap_or_default())
 }
 
-async fn learned(client: &Client, profile: &str, changeset_id: &str) -> Result<Learned> {
+async fn learned(client: &Client, profile: &str, run: &Run) -> Result<Learned> {
     let (profile, mut learned) = (|| profile.to_owned(), Learned::default());
     let request = ListMemoriesRequest { profile: profile(), page_size: 1000, ..Default::default() };
     for memory in client.call(request).await?.memories {
         // What is left of a known memory was said before the conversation, and is nothing that the review learned.
-        let is_learned = memory.changeset_id == changeset_id
-            && (memory.version == 1 || memory.said_at.map(micros) != memory.created_at.map(micros));
+        let is_learned = run.kind() == RunKind::Review
+            && memory.changeset_id == run.changeset_id
+            && (memory.version == 1 || memory.said_at.map(micros) > memory.created_at.map(micros));
         learned.memories.extend(is_learned.then(|| memory.content.clone()));
         learned.all_memories.push(memory.content);
     }

@@ -15,7 +15,7 @@ use afterword_proto::{
 
 use crate::{
     owner::{Owner, Response},
-    question::{self, Asker, Likeness, Person, Standing, Support, Time, YesOrNo},
+    question::{self, Asker, Likeness, Person, Standing, Succession, Support, Time, YesOrNo},
 };
 
 /// A change to a skill is judged in pieces of this size.
@@ -196,9 +196,7 @@ impl Examiner<'_> {
         let mut kept = Vec::new();
         for part in &parts {
             let is_gone = match going {
-                Going::Removed => {
-                    matches!(self.standing(part).await?, Some(Standing::Untrue | Standing::Forget))
-                }
+                Going::Removed => self.is_answered_anew(part).await?,
                 Going::Replaced => {
                     self.is_untrue(part).await? || self.is_carried_over(part).await?
                 }
@@ -218,18 +216,22 @@ impl Examiner<'_> {
         self.asker.sort(&question::STANDING, [memory, message_before, reply_before, message]).await
     }
 
-    /// By two votes of three.
+    async fn is_answered_anew(&self, fact: &str) -> Result<bool> {
+        Ok(matches!(self.standing(fact).await?, Some(Standing::Untrue | Standing::Forget)))
+    }
+
+    /// Asked only whether a fact still holds, a small model takes a second allergy for the end of the first. So it must also
+    /// find that something has taken the fact's place, or that the user has given it up.
     async fn is_untrue(&self, fact: &str) -> Result<bool> {
         let Brief { reply_before, message, .. } = self.brief;
-        let is_answered_anew =
-            matches!(self.standing(fact).await?, Some(Standing::Untrue | Standing::Forget));
-        let is_possible =
-            self.asker.sort(&question::POSSIBLE, [fact, reply_before, message]).await?;
-        if is_answered_anew == (is_possible == Some(YesOrNo::No)) {
-            return Ok(is_answered_anew);
-        }
-        let casting = self.asker.sort(&question::OVERTAKEN, [reply_before, message, fact]).await?;
-        Ok(casting == Some(Standing::Untrue))
+        let (asker, inputs) = (self.asker, [&**reply_before, message, fact]);
+        let succession = asker.sort(&question::INSTEAD, [fact, reply_before, message]).await?;
+        let is_overtaken =
+            asker.sort(&question::OVERTAKEN, inputs).await? == Some(Standing::Untrue);
+        Ok(match succession {
+            Some(Succession::Instead) => is_overtaken || self.is_answered_anew(fact).await?,
+            _ => is_overtaken && asker.sort(&question::QUIT, inputs).await? == Some(YesOrNo::Yes),
+        })
     }
 
     /// Whether the claim says this fact too.

@@ -32,7 +32,8 @@ macro_rules! questions {
 questions! {
     SUPPORT: Support, 5 = "support.json";
     STANDING: Sorted<Standing>, 4 = "standing.json";
-    POSSIBLE: Sorted<YesOrNo>, 3 = "possible.json";
+    INSTEAD: Sorted<Succession>, 3 = "instead.json";
+    QUIT: Sorted<YesOrNo>, 3 = "quit.json";
     OVERTAKEN: Sorted<Standing>, 3 = "overtaken.json";
     COMPARE: Sorted<Likeness>, 2 = "compare.json";
     SPLIT: Parts, 1 = "split.json";
@@ -65,6 +66,7 @@ choices! {
     Person { User, Another, Imagined }
     Time { Lasting, Passing }
     Standing { Holds, Untrue, Forget }
+    Succession { Also, Instead }
     Likeness { Separate, Same, Changed }
     Kind { Bio, Preference, Event, Task, Forget, Other }
     Speech { Bio, Preference, Status, Request, Chat }

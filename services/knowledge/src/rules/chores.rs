@@ -7,7 +7,7 @@ use afterword_kit::{micros, new_id, timestamp};
 use afterword_proto::{
     handle,
     internal::v1::{Bearing, EditRecord, Item, Relation, Tidying},
-    v1::{Chore, EditAction, EditOutcome, EditReason, Memory, Opinion, Role},
+    v1::{Author, Chore, EditAction, EditOutcome, EditReason, Memory, Opinion, Role},
 };
 
 use super::{Draft, draft, ledger::last_said};
@@ -41,19 +41,22 @@ impl Draft {
         true
     }
 
-    /// The edit that an item is, if it still says what was seen and no change to its words waits for the user.
+    /// The edit that an item is, if it still says what was seen and is not about to change.
     fn as_seen(&self, seen: Option<&Bearing>) -> Option<&EditRecord> {
         let seen = seen?;
         let current = self.ledger.current_at(&seen.item_key)?;
         let is_same = fingerprint(current.item().gist()) == seen.fingerprint;
-        (is_same && !self.awaits_ruling(current)).then_some(current)
+        (is_same && !self.may_yet_change(current)).then_some(current)
     }
 
-    pub(super) fn awaits_ruling(&self, current: &EditRecord) -> bool {
-        self.ledger.of(current.item()).any(|edit| {
-            edit.outcome() == EditOutcome::Pending
-                && edit.chore() != Chore::When
-                && edit.before_edit_id == current.edit_id
+    /// Whether an approval or a redo may yet change its words. A curation's version would be in the way of that.
+    pub(super) fn may_yet_change(&self, current: &EditRecord) -> bool {
+        self.ledger.of(current.item()).any(|edit| match edit.outcome() {
+            EditOutcome::Pending => {
+                edit.chore() != Chore::When && edit.before_edit_id == current.edit_id
+            }
+            EditOutcome::Withdrawn => edit.version() > current.version(),
+            _ => false,
         })
     }
 
@@ -82,14 +85,25 @@ impl Draft {
             Chore::Supersede => self.supersede(on, self.as_seen(tidying.by.as_ref())?, tidying)?,
             Chore::Split => {
                 let whole = self.touched(on)?;
+                // A part has no history to show that the user wrote some of it.
+                let author = match on.author() {
+                    Author::Agent if self.ledger.is_users_own(on.item()) => Author::User.into(),
+                    _ => on.author,
+                };
                 let parts =
                     tidying.parts.iter().cloned().map(|Memory { content, when, .. }| {
                         let part = Memory { memory_id: new_id(), content, when, ..whole.clone() };
-                        EditRecord { opinion: on.opinion, ..heir(EditAction::Add, part.into(), on) }
+                        EditRecord {
+                            author,
+                            opinion: on.opinion,
+                            ..heir(EditAction::Add, part.into(), on)
+                        }
                     });
                 plan(parts.chain([removal(on)]).collect(), "one memory had several facts")
             }
             Chore::Retire if on.item().as_memory().is_some() => {
+                // Said again since, it is of another day.
+                last_said(on).filter(|(said_at, _)| *said_at < tidying.ends_at)?;
                 plan(vec![removal(on)], "its day has passed")
             }
             Chore::Retire => {

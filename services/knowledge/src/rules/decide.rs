@@ -5,7 +5,7 @@
 use afterword_kit::text::preview;
 use afterword_proto::{
     internal::v1::{Candidate, Citation, EditRecord, Item, Proposal, Relation},
-    v1::{Chore, EditAction, EditOutcome, EditReason, Opinion, Skill},
+    v1::{EditAction, EditOutcome, EditReason, Opinion, Skill},
 };
 
 use super::{
@@ -242,8 +242,7 @@ impl Case<'_> {
         let mut newer = self.ledger.of(self.item).filter(|edit| {
             edit.version() > self.proposal.base_version && edit.version() <= current.version()
         });
-        // These leave its words as they were.
-        let has_changed = newer.any(|edit| !matches!(edit.chore(), Chore::Merge | Chore::When))
+        let has_changed = newer.any(|edit| !edit.keeps_the_words())
             || self.proposal.base_version > current.version();
         because(EditReason::Stale, "").filter(|_| has_changed && !is_its_own)
     }

@@ -220,6 +220,11 @@ impl Draft {
             self.ledger.edits.iter().position(|edit| Some(&edit.edit_id) == edit_id.as_ref());
         let Some(place) = place else { return };
         let is_stored = place < self.first_new();
+        let edit = &self.ledger.edits[place];
+        // The evidence has to outlast a revert of the curation.
+        if edit.keeps_the_words() {
+            self.corroborate(Some(edit.before_edit_id.clone()), citations.clone());
+        }
         let edit = &mut self.ledger.edits[place];
         for citation in citations {
             let message = |cited: &Citation| {
@@ -299,8 +304,8 @@ fn stamp(item: &mut Item, before: Option<&Item>, citations: &[Citation], now: i6
             let unchanged = before
                 .filter(|before| before.content == memory.content)
                 .and_then(|before| before.said_at);
-            memory.said_at =
-                unchanged.or(said_at(citations).map(|(said_at, _)| timestamp(said_at))).or(now);
+            let cited = said_at(citations).map(|(said_at, _)| timestamp(said_at));
+            memory.said_at = unchanged.or(cited).or(memory.said_at).or(now);
             if memory.target() == MemoryTarget::Unspecified {
                 memory.set_target(before.map_or(MemoryTarget::User, |before| before.target()));
             }

@@ -88,9 +88,7 @@ pub fn erase(
 }
 
 fn compare(history: Vec<EditRecord>, kept: Vec<EditRecord>) -> Erasure {
-    let terms_of = |edit: &EditRecord| -> Vec<String> {
-        words(&text_of(edit.item())).iter().map(|word| term(word.written)).collect()
-    };
+    let terms_of = |edit: &EditRecord| terms_of(edit.item());
     let last_version = history.iter().map(EditRecord::version).max().unwrap_or(0);
     let kept_terms: HashSet<_> = kept.iter().flat_map(terms_of).collect();
     let mut kept: HashMap<_, _> =
@@ -131,6 +129,14 @@ fn compare(history: Vec<EditRecord>, kept: Vec<EditRecord>) -> Erasure {
             .extend(changed.get(&before_edit_id).map(|item| (changeset_id, (*item).clone())));
     }
     erasure
+}
+
+fn terms_of(item: &Item) -> Vec<String> {
+    words(&text_of(item)).iter().map(|word| term(word.written)).collect()
+}
+
+pub fn has_any_term(item: &Item, terms: &BTreeSet<String>) -> bool {
+    terms_of(item).iter().any(|term| terms.contains(term))
 }
 
 /// A quote with `…` for each of some terms, but for grammar and those that its own item has.

@@ -58,7 +58,7 @@ impl Draft {
             let is_beside =
                 |other: &Memory| (&other.project, other.target) == (&memory.project, memory.target);
             (place(edit) < place(subject) || edit.chore() == Chore::When)
-                && !self.awaits_ruling(edit)
+                && !self.may_yet_change(edit)
                 && edit.item().as_memory().is_some_and(is_beside)
         };
         let neighbours = nearest.iter().filter_map(|key| self.ledger.current_at(key));
@@ -72,7 +72,7 @@ impl Draft {
             newer: newer.item().gist().to_owned(),
             may_outdate: last_said(older) < last_said(newer),
         };
-        let said_at = micros(memory.said_at.or(memory.updated_at)?);
+        let said_at = last_said(subject).map(|(at, _)| at).or(memory.updated_at.map(micros))?;
         let inspection = Inspection {
             text: memory.content.clone(),
             said_on: Timestamp::from_microsecond(said_at).ok()?.strftime("%A %F").to_string(),
@@ -87,7 +87,7 @@ impl Draft {
 
     /// A `when` is the last thing that an inspection gives.
     fn is_uninspected(&self, edit: &EditRecord) -> bool {
-        edit.chore() != Chore::When && !self.awaits_ruling(edit)
+        edit.chore() != Chore::When && !self.may_yet_change(edit)
     }
 
     /// Does the chores that follow from the model's answer, and keeps them in the findings.
@@ -104,12 +104,12 @@ impl Draft {
         if let Some(parts) = parts_of(&inspection.text, answer.parts) {
             return self.keep(findings, Tidying { parts, ..chore(Chore::Split) });
         }
-        if let Some(due_at) = due_at(&answer.last_day, said_at) {
-            let retirement = Tidying { due_at, ..chore(Chore::Retire) };
-            if due_at <= self.changeset.created_at {
+        if let Some(ends_at) = ends_at(&answer.last_day, said_at) {
+            let retirement = Tidying { ends_at, ..chore(Chore::Retire) };
+            if self.is_due(&retirement) {
                 return self.keep(findings, retirement);
             }
-            later.insert(later.partition_point(|other| other.due_at <= due_at), retirement);
+            later.insert(later.partition_point(|other| other.ends_at <= ends_at), retirement);
             later.truncate(MAX_LATER);
         }
         let mut has_outdated = false;
@@ -134,6 +134,10 @@ impl Draft {
         }
     }
 
+    fn is_due(&self, retirement: &Tidying) -> bool {
+        retirement.ends_at + DAYS_OF_GRACE * DAY <= self.changeset.created_at
+    }
+
     fn keep(&mut self, findings: &mut Findings, tidying: Tidying) {
         if self.tidy(&tidying) {
             findings.tidyings.push(tidying);
@@ -143,8 +147,7 @@ impl Draft {
     /// Adds to the findings what time alone has made due. `skills` come with their use. The findings have then to be replayed.
     pub fn retire(&self, findings: &mut Findings, skills: &[EditRecord], unused_before: i64) {
         let later = &mut findings.curated.get_or_insert_default().later;
-        let due =
-            later.partition_point(|retirement| retirement.due_at <= self.changeset.created_at);
+        let due = later.partition_point(|retirement| self.is_due(retirement));
         findings.tidyings.extend(later.drain(..due));
         let unused = skills.iter().filter_map(|edit| {
             let skill = edit.item().as_skill()?;
@@ -186,10 +189,10 @@ fn parts_of(text: &str, parts: Vec<Memory>) -> Option<Vec<Memory>> {
 }
 
 /// What was already past when it was said is a record of it, and is never due.
-fn due_at(last_day: &str, said_at: i64) -> Option<i64> {
+fn ends_at(last_day: &str, said_at: i64) -> Option<i64> {
     let day = last_day.parse::<Date>().ok()?;
     let ends_at = TimeZone::UTC.to_timestamp(day.into()).ok()?.as_microsecond() + DAY;
-    (ends_at > said_at).then_some(ends_at + DAYS_OF_GRACE * DAY)
+    (ends_at > said_at).then_some(ends_at)
 }
 
 #[cfg(test)]
@@ -217,11 +220,11 @@ mod tests {
         }
 
         #[test]
-        fn nothing_is_due_within_a_week_of_being_said(
+        fn nothing_ends_before_it_was_said(
             day in "(19|20|99)[0-9]{2}-[01][0-9]-[0-3][0-9]|.{0,12}",
             said_at in 0..40_000 * DAY,
         ) {
-            prop_assert!(due_at(&day, said_at).is_none_or(|due| due > said_at + 7 * DAY));
+            prop_assert!(ends_at(&day, said_at).is_none_or(|end| end > said_at));
         }
     }
 }

@@ -43,7 +43,7 @@ pub use self::{
     concordance::{Concordance, FileReader},
     diff::diff,
     draft::{Draft, Origin},
-    erasure::{Erasure, Reach, erase, quote_without},
+    erasure::{Erasure, Reach, erase, has_any_term, quote_without},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
     inspection::{Sitting, is_split},

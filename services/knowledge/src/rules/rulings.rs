@@ -1,5 +1,7 @@
 //! The user's word on a changeset: approve, reject or revert. Pure.
 
+use std::collections::HashSet;
+
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
     internal::v1::{EditRecord, Ruling},
@@ -50,20 +52,16 @@ impl Draft {
         let is_applied =
             |edit: &EditRecord| edit.ruling.unwrap_or_default().outcome() == EditOutcome::Applied;
         // With the memory that it was split from erased, a part is all that is left of its fact.
+        let stored: HashSet<_> = self.ledger.edits.iter().map(|edit| &edit.edit_id).collect();
         let is_orphan = |edit: &EditRecord| {
-            edit.chore() == Chore::Split && self.sources_of(edit).any(|source| source.is_none())
+            edit.chore() == Chore::Split
+                && !edit.source_edit_ids.iter().all(|id| stored.contains(id))
         };
         let suits = |edit: &EditRecord| is_applied(edit) && !is_orphan(edit);
         let edits = self.select(selection, Reason::NothingToRevert, "applied", suits)?;
         let reverted = self.rule(&edits, EditOutcome::Reverted);
-        while let Some(heir) = self.ledger.edits.iter().find(|edit| {
-            let is_reverted = |source: &EditRecord| source.outcome() == EditOutcome::Reverted;
-            is_applied(edit)
-                && !edit.source_edit_ids.is_empty()
-                && self.sources_of(edit).all(|source| source.is_some_and(is_reverted))
-        }) {
-            self.rule(&[heir.clone()], EditOutcome::Reverted);
-        }
+        let heirs = Vec::from_iter(self.baseless().filter(|edit| is_applied(edit)).cloned());
+        self.rule(&heirs, EditOutcome::Reverted);
         let overlap = |edit: &EditRecord| {
             let later = self
                 .ledger
@@ -75,10 +73,19 @@ impl Draft {
         Ok((reverted, edits.iter().filter_map(overlap).collect()))
     }
 
-    /// `None` for one that has been erased.
-    fn sources_of(&self, edit: &EditRecord) -> impl Iterator<Item = Option<&EditRecord>> {
-        let find = |id: &String| self.ledger.edits.iter().find(|source| source.edit_id == *id);
-        edit.source_edit_ids.iter().map(find)
+    /// The curations' edits that rest on reverted facts alone. Reverting a merge or a `when` takes no fact back.
+    fn baseless(&self) -> impl Iterator<Item = &EditRecord> {
+        let mut edits = Vec::from_iter(&self.ledger.edits);
+        edits.sort_by_key(|edit| &edit.edit_id);
+        let mut void = HashSet::new();
+        edits.into_iter().filter(move |edit| {
+            let sources = &edit.source_edit_ids;
+            let is_baseless = !sources.is_empty() && sources.iter().all(|id| void.contains(id));
+            if is_baseless || edit.outcome() == EditOutcome::Reverted && !edit.keeps_the_words() {
+                void.insert(&edit.edit_id);
+            }
+            is_baseless
+        })
     }
 
     /// In the order they were made.

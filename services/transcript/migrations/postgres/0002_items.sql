@@ -154,8 +154,7 @@ CREATE INDEX citations_by_referent ON citations (referent) WHERE referent IS NOT
 CREATE TABLE edit_sources (
   edit_id     TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
   source_id   TEXT COLLATE "C" NOT NULL REFERENCES edits ON DELETE CASCADE,
-  -- The one's item has a fact of the other's, so an erasure follows this.
-  shares_text BIGINT NOT NULL,
+  chore       BIGINT NOT NULL,
   PRIMARY KEY (edit_id, source_id)
 );
 

@@ -150,8 +150,7 @@ CREATE INDEX citations_by_referent ON citations (referent) WHERE referent IS NOT
 CREATE TABLE edit_sources (
   edit_id     TEXT NOT NULL REFERENCES edits ON DELETE CASCADE,
   source_id   TEXT NOT NULL REFERENCES edits ON DELETE CASCADE,
-  -- The one's item has a fact of the other's, so an erasure follows this.
-  shares_text INTEGER NOT NULL,
+  chore       INTEGER NOT NULL,
   PRIMARY KEY (edit_id, source_id)
 ) STRICT, WITHOUT ROWID;
 

@@ -29,8 +29,10 @@ impl Store {
                 untidiness::idle_since(&mut db, &profile.name, changed_items).await
             };
             match self.scan(&name, Intent::Lookup, look).await {
-                Ok(Some(since)) if since <= idle_before => untidy.push(name.to_string()),
-                Ok(Some(since)) => self.quiet.repeat(Scan::Untidiness, &name, since),
+                Ok(Some(since)) => {
+                    self.quiet.repeat(Scan::Untidiness, &name, since);
+                    untidy.extend((since <= idle_before).then(|| name.to_string()));
+                }
                 Ok(None) => {}
                 Err(error) => tracing::debug!(profile = %name, %error, "cannot count changes"),
             }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 18] = [
+const MARKS: [(&str, &str); 19] = [
+    ("quit", "\"quit\":{"),
     ("ending", "\"milestone\""),
     ("alone", "\"needs\":{"),
     ("sentence", "\"chat\""),
@@ -13,7 +14,7 @@ const MARKS: [(&str, &str); 18] = [
     ("kind", "\"bio\""),
     ("support", "\"person\":{"),
     ("standing", "\"question\":{"),
-    ("possible", "\"reason\":{"),
+    ("instead", "\"things\":{"),
     ("overtaken", "\"untrue\""),
     ("compare", "\"changed\""),
     ("which", "\"meant\":{"),
@@ -59,12 +60,13 @@ impl Request {
             "when" => json!({"topics": ""}),
             "compare" => json!({"verdict": "separate"}),
             "standing" | "overtaken" => json!({"verdict": "holds"}),
+            "instead" => json!({"verdict": "also"}),
             "kind" => json!({"verdict": "bio"}),
             "routine" => json!({"verdict": "once"}),
             "sentence" => json!({"kind": "chat"}),
             "reach" => json!({"verdict": "other"}),
             "scope" => json!({"verdict": "person"}),
-            "job" => json!({"verdict": "no"}),
+            "job" | "quit" => json!({"verdict": "no"}),
             _ => json!({"verdict": "yes"}),
         })
     }

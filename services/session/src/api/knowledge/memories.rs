@@ -1,6 +1,6 @@
 //! Listing, putting and deleting memories.
 
-use afterword_kit::{Error, Result, new_id};
+use afterword_kit::{Error, Result, micros, new_id, now_micros};
 use afterword_knowledge::rules::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES};
 use afterword_proto::{
     internal::v1::{EditRecord, Item},
@@ -27,6 +27,7 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
         project,
         pinned,
         when,
+        said_at,
         ..
     } = request;
     let keeps_content = content.is_empty()
@@ -36,6 +37,9 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
         input::required_text("content", &content, MAX_MEMORY_BYTES)?;
     }
     input::text("when", when.as_deref().unwrap_or_default(), MAX_WHEN_BYTES)?;
+    if said_at.is_some_and(|said_at| !(0..=now_micros()).contains(&micros(said_at))) {
+        return Err(Error::invalid("said_at", "must be in the past, and after 1970"));
+    }
     let project = project.as_deref().map(input::project).transpose()?;
     input::choice::<MemoryTarget>("target", target)?;
     let (action, memory_id) = match (input::label("memory_id", &memory_id)?, expected_version) {
@@ -65,6 +69,7 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
             project: project.map_or(old.project, str::to_owned),
             pinned: pinned.unwrap_or(old.pinned),
             when: when.clone().unwrap_or(old.when),
+            said_at,
             ..Memory::default()
         };
         let edit = draft.write(action, memory.into());

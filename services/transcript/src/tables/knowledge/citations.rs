@@ -6,7 +6,10 @@ use afterword_proto::{
     v1::Evidence,
 };
 
-use super::APPLIED;
+use super::{
+    APPLIED,
+    sources::{MERGE, SPLIT},
+};
 use crate::{
     db::{Connection, Sql},
     error::{Error, Result},
@@ -129,11 +132,14 @@ pub(crate) async fn resting_on(
 
 /// Lets the applied edits that stand by this session alone stand without it: any that removes or forgets, so that what it removed
 /// never comes back; and unless it is to `forget`, any other but those that a fork has a copy of and has undone.
+/// A curation's removal does not stay if what took the memory's place may go.
 pub(super) async fn release(db: &mut Connection, session: SessionKey, forget: bool) -> Result<()> {
     let sql = Sql::new(format!(
         "UPDATE edits SET anchored = 0
          WHERE edit_id IN (SELECT c.edit_id {OF_ROWS} AND m.rewound_by IS NULL) AND outcome = {APPLIED}
            AND NOT EXISTS (SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND w.session_key <> $1)
+           AND NOT (removes = 1 AND EXISTS (SELECT 1 FROM edit_sources s
+             WHERE s.edit_id = edits.edit_id AND (s.chore = {MERGE} OR s.chore = {SPLIT} AND $3 = 1)))
            AND (removes = 1 OR EXISTS (SELECT 1 FROM forgotten_turns f WHERE f.edit_id = edits.edit_id) OR $3 = 0 AND EXISTS (
              SELECT 1 FROM witnesses w WHERE w.edit_id = edits.edit_id AND NOT EXISTS (
                SELECT 1 FROM messages m

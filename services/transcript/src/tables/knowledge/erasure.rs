@@ -3,14 +3,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use afterword_kit::ProfileName;
 use afterword_knowledge::index::likeness;
 use afterword_knowledge::rules::{self, Erasure, Reach};
-use afterword_proto::internal::v1::{EditRecord, Quoted};
+use afterword_proto::{
+    handle,
+    internal::v1::{EditRecord, Quoted},
+};
 use tokio::task::spawn_blocking;
 
 use super::{
     REFUSED, Revision, changesets, citations, edits, items, keys, skills,
-    sources::{self, Links},
+    sources::{self, Kin},
 };
 use crate::{
     db::{Connection, Sql},
@@ -26,25 +30,66 @@ pub(super) async fn of_item(
     item_key: &str,
 ) -> Result<()> {
     let profile = revision.profile;
-    let history = edits::of_item(db, profile, item_key).await?;
-    let mut twins = sources::kin(db, profile, item_key, Links::SharedText).await?;
-    for edit in history.iter().filter(|edit| !edit.removes()) {
-        twins.extend(keys::items_like(db, profile, likeness(edit.item())).await?);
-        keys::unlearn(db, profile, likeness(edit.item())).await?;
-    }
-    let mut histories = BTreeMap::from([(item_key.to_owned(), history)]);
-    while let Some(twin) = twins.pop() {
-        if !histories.contains_key(&twin) && !items::stands(db, profile, &twin).await? {
-            twins.extend(sources::kin(db, profile, &twin, Links::SharedText).await?);
-            let history = edits::of_item(db, profile, &twin).await?;
-            histories.insert(twin, history);
+    refuse_if_carried_on(db, profile, item_key).await?;
+    let (mut histories, mut unvisited) = (BTreeMap::new(), vec![(item_key.to_owned(), Kin::Heirs)]);
+    while let Some((twin, reached_as)) = unvisited.pop() {
+        if histories.contains_key(&twin)
+            || twin != item_key && items::stands(db, profile, &twin).await?
+        {
+            continue;
         }
+        let history = edits::of_item(db, profile, &twin).await?;
+        for likeness in
+            history.iter().filter(|edit| !edit.removes()).map(|edit| likeness(edit.item()))
+        {
+            keys::unlearn(db, profile, likeness).await?;
+            if twin == item_key {
+                let alike = keys::items_like(db, profile, likeness).await?;
+                unvisited.extend(alike.into_iter().map(|key| (key, Kin::Heirs)));
+            }
+        }
+        // The other parts of a whole have nothing of the erased one.
+        for kin in
+            [Kin::Sources].into_iter().chain((reached_as == Kin::Heirs).then_some(Kin::Heirs))
+        {
+            let found = sources::sharing_text(db, profile, &twin, kin).await?;
+            unvisited.extend(found.into_iter().map(|key| (key, kin)));
+        }
+        histories.insert(twin, history);
     }
     for (item_key, history) in histories {
         let doomed = history.iter().map(|edit| edit.edit_id.clone()).collect();
         erase(db, revision, &item_key, history, doomed, Reach::Edits).await?;
     }
     Ok(())
+}
+
+/// Whoever erases a memory that a curation has replaced may mean its successors or not, and must not think that they are gone.
+async fn refuse_if_carried_on(
+    db: &mut Connection,
+    profile: &ProfileName,
+    item_key: &str,
+) -> Result<()> {
+    if items::stands(db, profile, item_key).await? {
+        return Ok(());
+    }
+    let mut standing = BTreeSet::new();
+    let (mut seen, mut unvisited) = (HashSet::new(), vec![item_key.to_owned()]);
+    while let Some(key) = unvisited.pop() {
+        if items::stands(db, profile, &key).await? {
+            standing.insert(handle(&key).to_owned());
+        } else if seen.insert(key.clone()) {
+            unvisited.extend(sources::sharing_text(db, profile, &key, Kin::Heirs).await?);
+        }
+    }
+    if standing.is_empty() {
+        return Ok(());
+    }
+    let handles = Vec::from_iter(standing).join(" and ");
+    let message = format!(
+        "is of a memory that a curation has made into {handles}; erase what you mean of that, and it goes too"
+    );
+    Err(afterword_kit::Error::invalid("memory_id", message).into())
 }
 
 /// Erases a session's quotes, its refused proposals, and the edits that nothing else speaks for; but unless it is
@@ -112,8 +157,11 @@ async fn erase(
         let run_id = changesets::run_id(db, changeset_id).await?;
         runs::redact(db, profile, &run_id, |summary| rules::summary_without(summary, item)).await?;
     }
-    let mut files = BTreeSet::new();
+    let (mut files, mut parts) = (BTreeSet::new(), Vec::new());
     for (old, new) in &changes {
+        if reach == Reach::Text {
+            parts.extend(sources::parts(db, &old.edit_id).await?);
+        }
         if new.is_none() {
             redact_shared_quotes(db, &old.edit_id, item_key, &lost_terms).await?;
         }
@@ -131,6 +179,11 @@ async fn erase(
     receipts::erase_item(db, profile, item_key).await?;
     revision.revises(item_key.to_owned());
     revision.erases_edits();
+    for part in parts.into_iter().filter(|part| rules::has_any_term(part.item(), &lost_terms)) {
+        let item_key = part.item().key();
+        let history = edits::of_item(db, profile, &item_key).await?;
+        Box::pin(erase(db, revision, &item_key, history, [part.edit_id].into(), reach)).await?;
+    }
     Ok(())
 }
 

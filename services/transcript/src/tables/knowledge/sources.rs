@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use afterword_kit::ProfileName;
 use afterword_proto::{internal::v1::EditRecord, v1::Chore};
 
-use super::conflict;
+use super::{conflict, edits};
 use crate::{
     db::{Connection, Sql},
     error::Result,
 };
+
+pub(super) const MERGE: i32 = Chore::Merge as i32;
+pub(super) const SPLIT: i32 = Chore::Split as i32;
 
 /// Copies their citations, also those that are undone for now. If one source needs no evidence, neither does the edit.
 pub(super) async fn inherit(
@@ -17,11 +20,10 @@ pub(super) async fn inherit(
     profile: &ProfileName,
     edit: &EditRecord,
 ) -> Result<()> {
-    let shares_text = matches!(edit.chore(), Chore::Merge | Chore::Split);
     for source_id in &edit.source_edit_ids {
-        let link = "INSERT INTO edit_sources (edit_id, source_id, shares_text)
+        let link = "INSERT INTO edit_sources (edit_id, source_id, chore)
                     SELECT $1, edit_id, $3 FROM edits WHERE edit_id = $2 AND profile || '' = $4";
-        let link = Sql::new(link).bind(&edit.edit_id).bind(source_id).bind(shares_text);
+        let link = Sql::new(link).bind(&edit.edit_id).bind(source_id).bind(edit.chore);
         if link.bind(profile).execute(db).await? == 0 {
             return Err(conflict());
         }
@@ -36,30 +38,45 @@ pub(super) async fn inherit(
     Sql::new(sql).bind(&edit.edit_id).execute(db).await.map(drop)
 }
 
-/// Which links to follow.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Links {
-    All,
-    SharedText,
+pub(super) enum Kin {
+    Sources,
+    Heirs,
 }
 
-/// The keys of the other items with an edit that is the source of one of this item's, or that has one for its source.
-pub(super) async fn kin(
+/// The other items that this one was merged or split from, or into. They have facts of its own.
+pub(super) async fn sharing_text(
     db: &mut Connection,
     profile: &ProfileName,
     item_key: &str,
-    links: Links,
+    kin: Kin,
 ) -> Result<Vec<String>> {
-    let one_way = |own: &str, other: &str| {
-        format!(
-            "SELECT other.item_key FROM edits own CROSS JOIN edit_sources s CROSS JOIN edits other
-             WHERE own.profile = $1 AND own.item_key = $2 AND s.{own} = own.edit_id AND s.shares_text >= $3
-               AND other.edit_id = s.{other} AND other.item_key <> $2"
-        )
+    let sql = Sql::new(format!("{} AND s.chore IN ({MERGE}, {SPLIT})", linked(kin)));
+    sql.bind(profile).bind(item_key).column(db, "item_key").await
+}
+
+/// The keys of profile `$1`'s items with a link to item `$2`.
+fn linked(kin: Kin) -> String {
+    let (own, other) = match kin {
+        Kin::Sources => ("edit_id", "source_id"),
+        Kin::Heirs => ("source_id", "edit_id"),
     };
-    let both_ways = [one_way("edit_id", "source_id"), one_way("source_id", "edit_id")];
-    let sql = Sql::new(both_ways.join(" UNION ")).bind(profile).bind(item_key);
-    sql.bind(links == Links::SharedText).column(db, "item_key").await
+    format!(
+        "SELECT other.item_key FROM edits own CROSS JOIN edit_sources s CROSS JOIN edits other
+         WHERE own.profile = $1 AND own.item_key = $2 AND s.{own} = own.edit_id
+           AND other.edit_id = s.{other} AND other.item_key <> $2"
+    )
+}
+
+/// The edits that made the parts of this one, but for those that have had evidence of their own since.
+pub(super) async fn parts(db: &mut Connection, edit_id: &str) -> Result<Vec<EditRecord>> {
+    let sql = Sql::new(format!(
+        "SELECT e.*, 0 AS withdrawn FROM edit_sources s CROSS JOIN edits e
+         WHERE s.source_id = $1 AND s.chore = {SPLIT} AND e.edit_id = s.edit_id AND e.removes = 0
+           AND NOT EXISTS (SELECT 1 FROM citations c WHERE c.edit_id = e.edit_id
+             AND c.lineage NOT IN (SELECT lineage FROM citations WHERE edit_id = $1))"
+    ));
+    sql.bind(edit_id).all(db).await?.iter().map(edits::record).collect()
 }
 
 /// Some items' keys, with those of their kin however distant.
@@ -71,7 +88,9 @@ pub(super) async fn with_kin(
     let mut found = BTreeSet::new();
     while let Some(item_key) = unvisited.pop() {
         if found.insert(item_key.clone()) {
-            unvisited.extend(kin(db, profile, &item_key, Links::All).await?);
+            let sql = Sql::new([Kin::Sources, Kin::Heirs].map(linked).join(" UNION "));
+            unvisited
+                .extend(sql.bind(profile).bind(&item_key).column::<String>(db, "item_key").await?);
         }
     }
     Ok(found)
