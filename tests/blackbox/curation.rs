@@ -61,8 +61,8 @@ async fn taught_on_4_march_2025(stack: &Stack, session_id: &str, words: &str) {
 async fn a_merged_memory_stands_until_all_of_its_evidence_is_undone() {
     let (stack, api) = open(setup()).await;
     let (first, _) = taught(&stack, "first", "I keep bees").await;
-    let (second, _) = taught(&stack, "second", "I have bees").await;
-    let (third, _) = taught(&stack, "third", "I own bees").await;
+    let (second, _) = taught(&stack, "second", "My hobby is bees").await;
+    let (third, _) = taught(&stack, "third", "Those bees are mine").await;
     curate(&api).await;
     let merged = api.memories().await;
     assert_eq!((merged.len(), merged[0].evidence.len()), (1, 3));
@@ -86,6 +86,23 @@ async fn a_memory_merged_with_one_that_needs_no_evidence_needs_none() {
     call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
     assert_eq!(texts(&api).await, ["Has bees"]);
     assert!(!stack.stores("I keep").await);
+}
+
+#[tokio::test]
+async fn a_merge_of_memories_that_differ_in_one_word_waits() {
+    let (_stack, api) = open(setup()).await;
+    for (profile, pair) in [
+        ("word", ["Elder sister has bees.", "Younger sister has bees"]),
+        ("symbol", ["Counts bees in C", "Counts bees in C++"]),
+        ("unspaced", ["姐姐养bees。", "妹妹养bees。"]),
+    ] {
+        let api = api.create_profile(profile).await;
+        for text in pair {
+            api.put_learned(text).await;
+        }
+        let outcomes = api.outcomes(&curate(&api).await.changeset_id).await;
+        assert_eq!(outcomes, [(EditOutcome::Pending, EditReason::Shrinks); 2], "{profile}");
+    }
 }
 
 #[tokio::test]
@@ -161,7 +178,7 @@ async fn what_the_user_wrote_or_pinned_only_gets_a_pending_diff() {
     let pinned =
         request!(PutMemoryRequest { content: "Has bees", pinned: true, author: Author::Agent });
     api.client.knowledge().put_memory(pinned).await.unwrap();
-    api.put_learned("Keeps bees").await;
+    api.put_learned("Is fond of bees").await;
     let before = api.memories().await;
     let curation = curate(&api).await;
     assert_eq!(api.memories().await, before);
@@ -179,7 +196,9 @@ async fn what_the_user_wrote_or_pinned_only_gets_a_pending_diff() {
 #[tokio::test]
 async fn a_reverted_curation_is_not_made_again() {
     let (stack, api) = open(setup()).await;
-    for text in ["Has asthma", "Sings; paints", "Has bees", "Keeps bees", "In Ghent", "In Porto"] {
+    for text in
+        ["Has asthma", "Sings; paints", "Has bees", "Is fond of bees", "In Ghent", "In Porto"]
+    {
         api.put_learned(text).await;
     }
     let before = api.memories().await;
@@ -287,11 +306,11 @@ async fn forgetting_one_source_of_a_split_memory_takes_just_its_fact() {
 async fn a_merged_fact_outlasts_the_deletion_of_one_session_and_an_undo_in_the_other() {
     let (stack, api) = open(setup()).await;
     let (first, _) = taught(&stack, "first", "I keep bees").await;
-    let (second, _) = taught(&stack, "second", "I have bees").await;
+    let (second, _) = taught(&stack, "second", "My hobby is bees").await;
     curate(&api).await;
     call!(second, delete_session, DeleteSessionRequest {}).unwrap();
     first.undo(1).await;
-    assert_eq!(texts(&api).await, ["I have bees"]);
+    assert_eq!(texts(&api).await, ["My hobby is bees"]);
 }
 
 #[tokio::test]
@@ -400,7 +419,7 @@ async fn only_a_profile_that_has_changed_enough_is_curated_unasked() {
     let other = api.create_profile("another").await;
     other.put_learned("Sings; paints").await;
     api.put_learned("Has bees").await;
-    api.put_learned("Keeps bees").await;
+    api.put_learned("Is fond of bees").await;
     eventually("the merge", async || (api.memories().await.len() == 1).then_some(())).await;
     let made = api.changesets().await.remove(0);
     assert!(api.session(&made.session_id).run(&made.run_id).await.automatic);
@@ -420,7 +439,7 @@ async fn eval_curates_a_case_that_has_no_messages() {
     let (stack, _) = open(setup()).await;
     let dentist = "Sees the dentist on 2025-03-10";
     let cases = [
-        json!({"id": "a", "known": ["Has bees", "Keeps bees", "Sings; paints"], "once": ["bees"], "apart": ["sings", "paints"]}),
+        json!({"id": "a", "known": ["Has bees", "Is fond of bees", "Sings; paints"], "once": ["bees"], "apart": ["sings", "paints"]}),
         json!({"id": "b", "known": [dentist], "known_on": "2025-03-01", "gone": ["dentist"]}),
         json!({"id": "c", "known": ["Rows and runs", "Rows daily"], "once": ["rows"], "apart": ["rows", "runs"]}),
     ];

@@ -10,8 +10,11 @@ use afterword_proto::{
     v1::{Author, Chore, EditAction, EditOutcome, EditReason, Memory, Opinion, Role},
 };
 
-use super::{Draft, draft, ledger::last_said};
+use super::{Draft, draft, ledger::last_said, quote::same_words};
 use crate::index::fingerprint;
+
+/// In a script without spaces, a longer difference is more than a word.
+const WORD_BYTES: usize = 18;
 
 struct Plan<'a> {
     /// The items that it changes, as they are.
@@ -144,7 +147,8 @@ impl Draft {
             why: format!(
                 "memories {one} and {another} say the same, and the first has the evidence of both"
             ),
-            doubt: None,
+            doubt: differ_in_one_word(kept.item().gist(), gone.item().gist())
+                .then_some(EditReason::Shrinks),
         })
     }
 
@@ -181,6 +185,21 @@ impl Draft {
         let updated_at = Some(timestamp(self.changeset.created_at));
         Some(Memory { updated_at, ..edit.item().as_memory()?.clone() })
     }
+}
+
+/// Whether one word or symbol is all that tells two texts apart. A small model overlooks that, and it is often the point.
+fn differ_in_one_word(one: &str, other: &str) -> bool {
+    fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
+        pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    }
+    let start = shared(one.chars().zip(other.chars()));
+    let [a, b] = [one, other].map(|text| text[start..].trim_end_matches(['.', '。']));
+    let end = shared(a.chars().rev().zip(b.chars().rev()));
+    let is_word = |rest: &str| {
+        let middle = rest[..rest.len() - end].trim();
+        middle.len() <= WORD_BYTES && !middle.contains(' ')
+    };
+    is_word(a) && is_word(b) && !same_words(one, other)
 }
 
 /// An edit that rests on another, and is as much the user's own.
