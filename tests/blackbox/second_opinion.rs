@@ -313,6 +313,15 @@ async fn a_fact_goes_only_if_it_has_a_successor_or_was_given_up() {
 }
 
 #[tokio::test]
+async fn one_fact_that_seems_to_end_several_parts_of_a_memory_leaves_that_to_the_user() {
+    let court = Court::open(marked).await;
+    court.api.put_learned("Is a baker!; Has a dog!").await;
+    court.review(&["I drive a tram"], Reply::remember("Drives a tram.", "I drive a tram")).await;
+    assert_eq!(court.latest().await[1].outcome(), EditOutcome::Pending);
+    assert_eq!(court.api.memories().await.len(), 2);
+}
+
+#[tokio::test]
 async fn an_older_statement_that_is_reviewed_later_supersedes_nothing() {
     let court = Court::open(marked).await;
     let older = court.api.import("older", &["I drink coffee"]).await;

@@ -53,7 +53,7 @@ pub(crate) async fn check(owner: &Owner, asker: Asker<'_>) -> Result<Ended> {
 
 /// What a newer memory leaves of an older one that it seems to contradict.
 pub(crate) async fn contradicted(asker: Asker<'_>, older: &str, newer: &str) -> Result<Comparison> {
-    let brief = &Brief { message: newer.to_owned(), ..Brief::default() };
+    let brief = &Brief { claim: newer.to_owned(), message: newer.to_owned(), ..Brief::default() };
     Examiner { asker, brief }.take_apart(older, Going::Contradicted).await
 }
 
@@ -164,7 +164,7 @@ impl Examiner<'_> {
                 .await?;
             return Ok(repeats_if(is_same == Some(YesOrNo::Yes)));
         }
-        Ok(match self.asker.sort(&question::COMPARE, [theirs, ours]).await? {
+        Ok(match self.likeness(theirs).await? {
             Some(Likeness::Same)
                 if !is_stated || self.support("", theirs).await? == Opinion::Stated =>
             {
@@ -193,19 +193,23 @@ impl Examiner<'_> {
         if parts.len() == 1 && going == Going::Removed {
             return Ok(related(Relation::Outdates));
         }
-        let mut kept = Vec::new();
+        let (mut kept, mut untrue) = (Vec::new(), 0);
         for part in &parts {
+            let is_untrue = going != Going::Removed
+                && (parts.len() == 1 || self.likeness(part).await? != Some(Likeness::Separate))
+                && self.is_untrue(part).await?;
+            untrue += usize::from(is_untrue);
             let is_gone = match going {
                 Going::Removed => self.is_answered_anew(part).await?,
-                Going::Replaced => {
-                    self.is_untrue(part).await? || self.is_carried_over(part).await?
-                }
-                Going::Contradicted => self.is_untrue(part).await?,
+                Going::Replaced => is_untrue || self.is_carried_over(part).await?,
+                Going::Contradicted => is_untrue,
             };
             kept.extend((!is_gone).then_some(&**part));
         }
+        // A small model that has found one change may find it in every part.
+        let relation = if untrue > 1 { Relation::MayOutdate } else { Relation::Outdates };
         Ok(match kept.len() < parts.len() {
-            true => Comparison { remainder: kept.join(" "), ..related(Relation::Outdates) },
+            true => Comparison { remainder: kept.join(" "), ..related(relation) },
             false if going == Going::Contradicted => Comparison::default(),
             false => related(Relation::MayOutdate),
         })
@@ -214,6 +218,11 @@ impl Examiner<'_> {
     async fn standing(&self, memory: &str) -> Result<Option<Standing>> {
         let Brief { message_before, reply_before, message, .. } = self.brief;
         self.asker.sort(&question::STANDING, [memory, message_before, reply_before, message]).await
+    }
+
+    /// What the claim is to a fact.
+    async fn likeness(&self, fact: &str) -> Result<Option<Likeness>> {
+        self.asker.sort(&question::COMPARE, [fact, &self.brief.claim]).await
     }
 
     async fn is_answered_anew(&self, fact: &str) -> Result<bool> {
