@@ -68,6 +68,20 @@ async fn a_rule_that_the_model_overlooks_is_saved_in_the_users_words() {
 }
 
 #[tokio::test]
+async fn an_event_is_learned_only_if_it_changes_what_is_known() {
+    let stack = answering(structured(), |name, request| match name {
+        "kind" => Some(json!({"verdict": "event"})),
+        "compare" if request.input("New").contains("sold") => Some(json!({"verdict": "changed"})),
+        _ => None,
+    })
+    .await;
+    let api = stack.api().await;
+    api.put_learned("Drives a van.").await;
+    api.import("s", &["I washed the van. I sold the van."]).await.refine("").await;
+    assert_eq!(api.memory_texts().await, ["Drives a van.", "I sold the van."]);
+}
+
+#[tokio::test]
 async fn nothing_is_learned_from_a_game() {
     let stack = answering(structured(), |_, _| None).await;
     let chat = stack

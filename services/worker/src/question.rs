@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, marker::PhantomData, sync::LazyLock};
 
-use afterword_kit::{Result, json::mended};
+use afterword_kit::{Error, Reason, Result, json::mended};
 use afterword_proto::v1::Part;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json, value::RawValue};
@@ -184,6 +184,34 @@ impl<A: DeserializeOwned, const N: usize> Question<A, N> {
             given.len() == N && Self::read(answer.get()).is_some()
         };
         inputs.len() == N && !examples.is_empty() && examples.iter().all(is_whole)
+    }
+}
+
+/// Whether a model takes part. One that has not once answered as asked has not found that there is nothing.
+#[derive(Default)]
+pub(crate) struct Attendance {
+    has_answered: bool,
+    unreadable: u32,
+}
+
+impl Attendance {
+    /// A model that has not answered in this many tries will not.
+    const PATIENCE: u32 = 5;
+
+    pub(crate) fn note(&mut self, has_answered: bool) -> Result<()> {
+        self.has_answered |= has_answered;
+        self.unreadable += u32::from(!has_answered);
+        if self.unreadable < Self::PATIENCE { Ok(()) } else { self.require() }
+    }
+
+    /// At the end of the work.
+    pub(crate) fn require(&self) -> Result<()> {
+        if self.has_answered || self.unreadable == 0 {
+            return Ok(());
+        }
+        let message = "the model never answered in the JSON that was asked for; use a server that supports \
+                       `response_format` with a schema or, for a review, set the model's `review_mode` to `tools`";
+        Err(Error::new(Reason::ModelRejected, message))
     }
 }
 

@@ -9,7 +9,7 @@ mod wording;
 
 use std::{collections::HashSet, mem::take, sync::Arc};
 
-use afterword_kit::{Error, Reason, Result, pool, text::preview};
+use afterword_kit::{Result, pool, text::preview};
 use afterword_knowledge::{rules::Scene, words::roots};
 use afterword_proto::{
     internal::v1::{EditRecord, Item, MessageRecord, Proposal},
@@ -25,7 +25,10 @@ use crate::{
     context::Context,
     knowledge::{Choice, Items},
     opinion,
-    question::{self, Gleaned, Habit, Kind, Procedure, Reach, Scope, Speech, Wish, YesOrNo},
+    question::{
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Wish,
+        YesOrNo,
+    },
 };
 
 /// Tells the model that reads a memory whose "I" it is.
@@ -36,8 +39,6 @@ const BATCH: usize = 128;
 const MAX_FACTS: usize = 6;
 /// Of the stored memories and of the review's own, how many a wish to forget is held against.
 const FORGETTABLE: usize = 3;
-/// A model that has not once answered as asked, in this many tries, will not.
-const PATIENCE: u32 = 5;
 
 pub(super) struct Reader<'a> {
     context: &'a Context<'a>,
@@ -48,8 +49,7 @@ pub(super) struct Reader<'a> {
     applied: Vec<EditRecord>,
     /// The owner takes no more proposals.
     is_full: bool,
-    has_answered: bool,
-    unreadable: u32,
+    attendance: Attendance,
 }
 
 impl<'a> Reader<'a> {
@@ -65,8 +65,7 @@ impl<'a> Reader<'a> {
             transcript,
             applied,
             is_full: false,
-            has_answered: false,
-            unreadable: 0,
+            attendance: Attendance::default(),
         }
     }
 
@@ -83,7 +82,7 @@ impl<'a> Reader<'a> {
             }
         }
         *held = take(&mut self.applied);
-        self.require_answers(1)?;
+        self.attendance.require()?;
         Ok(!self.is_full)
     }
 
@@ -98,15 +97,12 @@ impl<'a> Reader<'a> {
         let mut window = Window::open(self.context);
         for (number, passage) in (1..).zip(&passages) {
             let inputs = [passage.reply_before(), &passage.text];
-            let Some(Gleaned { facts, wish }) =
-                self.context.asker().ask(&question::FACTS, inputs).await?
-            else {
-                self.unreadable += 1;
+            let gleaned = self.context.asker().ask(&question::FACTS, inputs).await?;
+            self.attendance.note(gleaned.is_some())?;
+            let Some(Gleaned { facts, wish }) = gleaned else {
                 window.refuse(EditReason::Malformed);
-                self.require_answers(PATIENCE)?;
                 continue;
             };
-            self.has_answered = true;
             // Among its other work, a small model often overlooks a routine.
             let may_teach = wish == Wish::Nothing
                 && passage.has_parts()
@@ -147,7 +143,9 @@ impl<'a> Reader<'a> {
             if kind == Some(Kind::Forget) {
                 return self.forget(passage).await;
             }
-            if matches!(kind, Some(Kind::Bio | Kind::Preference) | None) {
+            if matches!(kind, Some(Kind::Bio | Kind::Preference) | None)
+                || self.is_a_change(&fact).await?
+            {
                 let quote = passage.quote_for(&fact);
                 quotes.push(quote.clone());
                 self.remember(passage, fact, quote).await?;
@@ -161,6 +159,15 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(())
+    }
+
+    /// "Has sold the van" is one thing that happened, and matters all the same where the van is known.
+    async fn is_a_change(&self, fact: &str) -> Result<bool> {
+        let nearest =
+            self.context.knowledge().nearest(&[RecallKind::Memory], fact, Choice::best(1));
+        let Some(known) = nearest.await?.pop() else { return Ok(false) };
+        let likeness = self.context.asker().sort(&question::COMPARE, [known.item().gist(), fact]);
+        Ok(likeness.await? == Some(Likeness::Changed))
     }
 
     async fn any_lasts(&self, clauses: &[String]) -> Result<bool> {
@@ -315,15 +322,5 @@ impl<'a> Reader<'a> {
         let edits = verdict.edit.into_iter().chain(verdict.consequences);
         self.applied.extend(edits.filter(|edit| edit.outcome() == EditOutcome::Applied));
         Ok(())
-    }
-
-    /// A model that has not once answered as asked, in this many tries, has not found that there is nothing.
-    fn require_answers(&self, tries: u32) -> Result<()> {
-        if self.has_answered || self.unreadable < tries {
-            return Ok(());
-        }
-        let message = "the model called no tool, and never answered in the JSON that was asked for; use a server that \
-                       supports `response_format` with a schema, or set the model's `review_mode` to `tools`";
-        Err(Error::new(Reason::ModelRejected, message))
     }
 }
