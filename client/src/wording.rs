@@ -25,7 +25,9 @@ pub fn word(name: &str) -> String {
 }
 
 pub fn changeset(changeset: &Changeset) -> Vec<(Tone, String)> {
+    let is_curation = changeset.edits.iter().any(|edit| edit.chore() != Chore::Unspecified);
     let by = match changeset.session_id.as_str() {
+        _ if is_curation => "made by a curation".to_owned(),
         "" => made_by(changeset.author()).to_owned(),
         session_id => format!("learned in session {session_id}"),
     };

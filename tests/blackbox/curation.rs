@@ -184,7 +184,7 @@ async fn what_the_user_wrote_or_pinned_only_gets_a_pending_diff() {
     assert_eq!(api.memories().await, before);
     let edits = api.edits(&curation.changeset_id).await;
     assert!(edits.iter().all(|edit| edit.reason() == EditReason::UsersOwn));
-    assert!(edits[0].diff.contains("+running, pets"), "{}", edits[0].diff);
+    assert!(edits[0].diff.contains(" Has asthma\n+when: running, pets"), "{}", edits[0].diff);
     assert_eq!(curate(&api).await.changeset_id, "");
 
     run(&stack, &["changes", "approve", &curation.changeset_id]).await;
@@ -210,6 +210,84 @@ async fn a_reverted_curation_is_not_made_again() {
 }
 
 #[tokio::test]
+async fn a_ruling_on_one_edit_of_a_split_or_a_merge_is_on_all_of_them() {
+    let (_stack, api) = open(setup()).await;
+    for (profile, before, after) in [
+        ("split", &["Sings; paints"][..], &["Sings", "paints"][..]),
+        ("merge", &["Has bees", "Is fond of bees"], &["Has bees"]),
+    ] {
+        let api = api.create_profile(profile).await;
+        for text in before {
+            api.put_memory(text).await;
+        }
+        let changeset_id = &curate(&api).await.changeset_id;
+        let edits = api.edits(changeset_id).await;
+        let [first, last] = [0, edits.len() - 1].map(|place| vec![edits[place].edit_id.clone()]);
+        let approve = request!(ApproveChangesetRequest {
+            profile: profile,
+            changeset_id: changeset_id,
+            edit_ids: last
+        });
+        api.client.knowledge().approve_changeset(approve).await.unwrap();
+        assert_eq!(texts(&api).await, after);
+        let revert = request!(RevertChangesetRequest {
+            profile: profile,
+            changeset_id: changeset_id,
+            edit_ids: first
+        });
+        api.client.knowledge().revert_changeset(revert).await.unwrap();
+        assert_eq!(texts(&api).await, before);
+    }
+}
+
+#[tokio::test]
+async fn a_merge_keeps_the_when_that_was_approved_before_it() {
+    let (stack, api) = open(setup()).await;
+    api.put_memory("Has asthma from bees").await;
+    api.put_memory("Those bees make them wheeze").await;
+    let curation = curate(&api).await;
+    assert!(curation.text.contains("  When: running, pets"), "{}", curation.text);
+    let edit_ids = vec![api.edits(&curation.changeset_id).await.remove(0).edit_id];
+    let approve = request!(ApproveChangesetRequest {
+        changeset_id: &curation.changeset_id,
+        edit_ids: edit_ids
+    });
+    api.client.knowledge().approve_changeset(approve).await.unwrap();
+    run(&stack, &["changes", "approve", &curation.changeset_id]).await;
+    let [merged] = &api.memories().await[..] else { panic!() };
+    assert_eq!(merged.when, "running, pets");
+}
+
+#[tokio::test]
+async fn a_memory_that_is_wanted_whole_can_still_be_outdated() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("Sings; lives in Ghent").await;
+    let split = curate(&api).await;
+    api.put_learned("Lives in Porto").await;
+    curate(&api).await;
+    run(&stack, &["changes", "revert", &split.changeset_id]).await;
+    curate(&api).await;
+    assert_eq!(texts(&api).await, ["Lives in Porto", "Sings"]);
+}
+
+#[tokio::test]
+async fn a_curation_fails_if_its_model_answers_no_question() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("Sings; paints").await;
+    stack.model.always(|_| Reply::text("Lovely weather."));
+    assert!(fail(&stack, &["curate"]).await.contains("never answered"));
+    stack.model.always(judge);
+    assert!(run(&stack, &["curate"]).await.contains("Added: paints"));
+}
+
+#[tokio::test]
+async fn the_session_of_the_curations_takes_no_prompt() {
+    let (stack, api) = open(setup()).await;
+    let said = fail(&stack, &["ask", "--session", &begin(&api).await.1.session_id, "Hi"]).await;
+    assert!(said.contains("has the curations"), "{said}");
+}
+
+#[tokio::test]
 async fn reverting_a_review_takes_back_what_curations_made_of_it() {
     let (stack, api) = open(setup()).await;
     api.put_learned("In Ghent").await;
@@ -232,7 +310,8 @@ async fn erasing_a_memory_erases_those_that_it_was_made_from() {
         run(&stack, &["memory", "delete", "--erase", &memory.memory_id]).await;
     }
     assert_eq!(stack.stores_any(&["qwertzu", "zyxwvu"]).await, None);
-    fail(&stack, &["changes", "revert", &curation.changeset_id]).await;
+    let said = fail(&stack, &["changes", "revert", &curation.changeset_id]).await;
+    assert!(said.contains("has been erased"), "{said}");
     assert_eq!(texts(&api).await, ["paints"]);
 }
 

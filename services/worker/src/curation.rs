@@ -10,29 +10,35 @@ use afterword_proto::{
 use crate::{
     opinion::{self, related},
     owner::Owner,
-    question::{self, Asker, Ending, Likeness, Span},
+    question::{self, Asker, Attendance, Ending, Likeness, Span},
 };
 
 pub(crate) async fn run(owner: &Owner, asker: Asker<'_>) -> Result<Ended> {
+    let mut attendance = Attendance::default();
     while let Some(inspection) = owner.next_inspection().await? {
-        owner.assess(Box::pin(assess(asker, inspection)).await?).await?;
+        owner.assess(Box::pin(assess(asker, inspection, &mut attendance)).await?).await?;
     }
-    Ok(Ended::default())
+    attendance.require().map(|()| Ended::default())
 }
 
-async fn assess(asker: Asker<'_>, inspection: Inspection) -> Result<Assessment> {
-    let Inspection { text, said_on, wants_when, pairs } = inspection;
+async fn assess(
+    asker: Asker<'_>,
+    inspection: Inspection,
+    attendance: &mut Attendance,
+) -> Result<Assessment> {
+    let Inspection { text, said_on, may_split, wants_when, pairs } = inspection;
     let mut assessment = Assessment::default();
-    for content in facts_of(asker, &text).await? {
+    let facts = if may_split { facts_of(asker, &text).await? } else { Vec::new() };
+    for content in facts {
         let when = asker.occasions(&content).await?;
         assessment.parts.push(Memory { content, when, ..Memory::default() });
     }
     if !assessment.parts.is_empty() {
-        return Ok(assessment);
+        return attendance.note(true).map(|()| assessment);
     }
-    if let Some(Ending { kind: Span::Appointment, last_day }) =
-        asker.ask(&question::ENDING, [&said_on, &text]).await?
-    {
+    let ending = asker.ask(&question::ENDING, [&said_on, &text]).await?;
+    attendance.note(ending.is_some())?;
+    if let Some(Ending { kind: Span::Appointment, last_day }) = ending {
         assessment.last_day = last_day;
     }
     for pair in &pairs {

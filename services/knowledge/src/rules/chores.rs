@@ -70,6 +70,8 @@ impl Draft {
             EditOutcome::Applied | EditOutcome::Withdrawn => false,
             _ if chore == Chore::When => earlier.chore() == Chore::When,
             EditOutcome::Pending => false,
+            // To want a memory whole, or beside its like, is not to say that it is still true.
+            _ if matches!(earlier.chore(), Chore::Split | Chore::Merge) => earlier.chore() == chore,
             _ => takes_away(edit) && takes_away(earlier),
         })
     }
@@ -135,6 +137,9 @@ impl Draft {
             if claim(newer) > claim(older) { (newer, older) } else { (older, newer) };
         let (mut memory, other) = (self.touched(kept)?, gone.item().as_memory()?);
         memory.pinned |= other.pinned;
+        if memory.when.is_empty() {
+            memory.when = self.when_that_waits(kept).unwrap_or(&other.when).to_owned();
+        }
         memory.said_at =
             memory.said_at.into_iter().chain(other.said_at).max_by_key(|at| micros(*at));
         let mut merged = revision(kept, memory);
@@ -150,6 +155,13 @@ impl Draft {
             doubt: differ_in_one_word(kept.item().gist(), gone.item().gist())
                 .then_some(EditReason::Shrinks),
         })
+    }
+
+    fn when_that_waits(&self, current: &EditRecord) -> Option<&str> {
+        let waits = |edit: &&EditRecord| {
+            (edit.chore(), edit.outcome()) == (Chore::When, EditOutcome::Pending)
+        };
+        Some(&self.ledger.of(current.item()).find(waits)?.item().as_memory()?.when)
     }
 
     /// It rests on the newer memory, so that undoing that brings the older back.
@@ -213,7 +225,7 @@ fn heir(action: EditAction, item: Item, source: &EditRecord) -> EditRecord {
     }
 }
 
-fn removal(current: &EditRecord) -> EditRecord {
+pub(super) fn removal(current: &EditRecord) -> EditRecord {
     heir(EditAction::Remove, current.item().clone(), current)
 }
 

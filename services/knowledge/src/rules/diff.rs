@@ -24,10 +24,14 @@ pub fn diff(before: Option<&Item>, after: Option<&Item>) -> String {
     }
     // A memory's `when` is shown only where nothing else tells the two apart.
     if let [Some(old), Some(new)] = [before, after].map(|item| item?.as_memory())
-        && old.content == new.content
+        && (&old.content, old.target) == (&new.content, new.target)
+        && old.when != new.when
     {
-        let line = |when: &str| (!when.is_empty()).then(|| format!("{when}\n").into());
-        files.insert("when".to_owned(), [line(&old.when), line(&new.when)]);
+        for (text, memory) in files.values_mut().flatten().zip([old, new]) {
+            if let Some(text) = text.as_mut().filter(|_| !memory.when.is_empty()) {
+                *text = format!("{text}when: {}\n", memory.when).into();
+            }
+        }
     }
     let changed = files.into_iter().filter(|(_, [old, new])| old != new);
     changed

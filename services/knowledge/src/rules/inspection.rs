@@ -14,6 +14,7 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
 use super::{
     Draft,
+    chores::removal,
     claim::check_form,
     findings::MAX_KEPT,
     fit_when,
@@ -76,6 +77,7 @@ impl Draft {
         let inspection = Inspection {
             text: memory.content.clone(),
             said_on: Timestamp::from_microsecond(said_at).ok()?.strftime("%A %F").to_string(),
+            may_split: !self.was_asked(&removal(subject), Chore::Split),
             wants_when: memory.when.is_empty()
                 && !memory.pinned
                 && !self.was_asked(subject, Chore::When),

@@ -39,7 +39,7 @@ fn row(reason: EditReason) -> (EditOutcome, &'static str, &'static str) {
             (Pending, "has words from a tool's result or a file that the user never used", "")
         }
         Unsupported => (Pending, "its quote does not bear it out", ""),
-        UsersOwn => (Pending, "changes what the user wrote", ""),
+        UsersOwn => (Pending, "changes what the user wrote or pinned", ""),
         Shrinks => (Pending, "removes much of an item", ""),
         Stale => (Pending, "the item has changed since the model saw it", ""),
         ApprovalRequired => (Pending, "this profile asks for approval", ""),

@@ -10,7 +10,7 @@ use afterword_proto::{
 
 use super::Draft;
 
-/// Some of a changeset's edits: those named, or else all that the ruling suits.
+/// Some of a changeset's edits: those named with the rest of their chores, or else all that the ruling suits.
 pub struct Selection<'a> {
     pub changeset_id: &'a str,
     pub edit_ids: &'a [String],
@@ -26,7 +26,12 @@ impl Draft {
             outcome => outcome == EditOutcome::Pending,
         })?;
         let has_moved = |edit: &&EditRecord| {
-            let latest = self.ledger.latest(edit.item()).map_or("", |latest| &latest.edit_id);
+            let latest = self.ledger.latest(edit.item());
+            // The same curation's `when` has left it saying what it did.
+            let latest = latest.map_or("", |latest| match latest.chore() {
+                Chore::When if latest.changeset_id == edit.changeset_id => &latest.before_edit_id,
+                _ => &latest.edit_id,
+            });
             latest != edit.before_edit_id
                 && !edits.iter().any(|other| other.edit_id == edit.before_edit_id)
         };
@@ -57,8 +62,12 @@ impl Draft {
             edit.chore() == Chore::Split
                 && !edit.source_edit_ids.iter().all(|id| stored.contains(id))
         };
-        let suits = |edit: &EditRecord| is_applied(edit) && !is_orphan(edit);
-        let edits = self.select(selection, Reason::NothingToRevert, "applied", suits)?;
+        let mut edits = self.select(selection, Reason::NothingToRevert, "applied", is_applied)?;
+        edits.retain(|edit| !is_orphan(edit));
+        if edits.is_empty() {
+            let message = "the memory that was split has been erased, so it cannot come back; delete the parts that you do not want";
+            return Err(Error::new(Reason::NothingToRevert, message));
+        }
         let reverted = self.rule(&edits, EditOutcome::Reverted);
         let heirs = Vec::from_iter(self.baseless().filter(|edit| is_applied(edit)).cloned());
         self.rule(&heirs, EditOutcome::Reverted);
@@ -101,10 +110,13 @@ impl Draft {
         if all.is_empty() {
             return Err(no_changeset(changeset_id));
         }
-        let is_named =
-            |edit: &EditRecord| edit_ids.is_empty() || edit_ids.iter().any(|id| names(id, edit));
+        let named: Vec<_> =
+            all.iter().filter(|edit| edit_ids.iter().any(|id| names(id, edit))).collect();
+        let is_meant = |edit: &EditRecord| {
+            edit_ids.is_empty() || named.iter().any(|named| go_together(named, edit))
+        };
         let mut edits: Vec<_> =
-            all.into_iter().filter(|edit| is_named(edit) && suits(edit)).cloned().collect();
+            all.iter().copied().filter(|edit| is_meant(edit) && suits(edit)).cloned().collect();
         edits.sort_by(|one, other| one.edit_id.cmp(&other.edit_id));
         let advice = "look at the changeset again";
         match edit_ids.iter().find(|id| !edits.iter().any(|edit| names(id, edit))) {
@@ -137,6 +149,14 @@ impl Draft {
         }
         edits.iter().map(|edit| edit.edit_id.clone()).collect()
     }
+}
+
+/// Half of a split or of a merge would lose a fact, or hold it twice.
+fn go_together(one: &EditRecord, other: &EditRecord) -> bool {
+    one.edit_id == other.edit_id
+        || matches!(one.chore(), Chore::Split | Chore::Merge)
+            && one.chore == other.chore
+            && one.source_edit_ids.iter().any(|id| other.source_edit_ids.contains(id))
 }
 
 fn names(id: &str, edit: &EditRecord) -> bool {

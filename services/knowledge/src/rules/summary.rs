@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use afterword_kit::text::{counted, preview};
 use afterword_proto::{
     internal::v1::{EditRecord, Findings, Item},
-    v1::{EditAction, EditOutcome, EditReason, Role},
+    v1::{Chore, EditAction, EditOutcome, EditReason, Role},
 };
 
 use super::{Draft, reasons};
@@ -36,6 +36,7 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
         lines.push(format!("- {}", describe(draft, edit, ["Added", "Changed", "Removed"])));
         // A quote would outlive its conversation here.
         if is_curation {
+            lines.extend(new_when(edit));
             lines.push(format!("  Why: {}", edit.detail));
             continue;
         }
@@ -53,6 +54,7 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
     }
     for edit in with(EditOutcome::Pending) {
         lines.push(format!("- {}", describe(draft, edit, ["Add", "Change", "Remove"])));
+        lines.extend(new_when(edit));
         lines.push(format!("  Why it waits: {}", reasons::explanation(edit)));
     }
 
@@ -85,6 +87,11 @@ fn describe(draft: &Draft, edit: &EditRecord, [add, replace, remove]: [&str; 3])
         EditAction::Add | EditAction::Unspecified => (add, edit),
     };
     format!("{verb}{}", label(shown.item()))
+}
+
+fn new_when(edit: &EditRecord) -> Option<String> {
+    let memory = edit.item().as_memory().filter(|_| edit.chore() == Chore::When)?;
+    Some(format!("  When: {}", preview(&memory.when, LINE_CHARS)))
 }
 
 fn label(item: &Item) -> String {

@@ -25,9 +25,7 @@ impl Change {
                 "the stored conversation is empty; send a message or import some, then refine";
             return Err(Error::new(Reason::NothingToRefine, message));
         }
-        if self.state.session.has_curations() {
-            return Err(Error::invalid("session_id", "has the curations, and is not for refining"));
-        }
+        self.require_conversation()?;
         let joined = self.state.review.is_some();
         let mut run = self.state.review.clone().unwrap_or_else(|| Review::new(self.new_life()));
         if !run.passes.iter().any(|pass| (&pass.focus, pass.after) == (&focus, 0)) {
@@ -42,6 +40,13 @@ impl Change {
         let run_id = run.life.id.to_string();
         self.keep_review(run);
         Ok(RefineResponse { run_id, joined })
+    }
+
+    pub(super) fn require_conversation(&self) -> Result<()> {
+        if self.state.session.has_curations() {
+            return Err(Error::invalid("session_id", "has the curations, and no conversation"));
+        }
+        Ok(())
     }
 
     /// Queues a curation on the default model, or joins the open one.

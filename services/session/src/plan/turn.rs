@@ -33,6 +33,7 @@ impl Change {
         moa: bool,
         max_queued: usize,
     ) -> Result<RunId> {
+        self.require_conversation()?;
         self.keep_attachments(&mut prompt);
         let mut turn = Turn { moa, ..Turn::new(self.new_life(), prompt) };
         match when_busy {
