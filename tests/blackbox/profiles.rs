@@ -70,6 +70,7 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         chat.try_import(Vec::new(), true).await,
         chat.try_submit("hi").await,
         chat.try_refine("").await,
+        client.sessions().curate(request!(CurateRequest { profile: profile })).await,
         chat.exec("/help").await,
         client.sessions().list_sessions(request!(ListSessionsRequest { profile: profile })).await,
         client.sessions().list_models(request!(ListModelsRequest { profile: profile })).await,
