@@ -271,6 +271,35 @@ async fn a_memory_that_is_wanted_whole_can_still_be_outdated() {
 }
 
 #[tokio::test]
+async fn an_appointment_takes_no_other_fact_with_it() {
+    let (stack, api) = open(setup()).await;
+    taught_on_4_march_2025(&stack, "s", "I row; I see the dentist on 2025-03-10").await;
+    run(&stack, &["changes", "revert", &curate(&api).await.changeset_id]).await;
+    let outcomes = api.outcomes(&curate(&api).await.changeset_id).await;
+    assert_eq!(outcomes, [(EditOutcome::Pending, EditReason::Shrinks)]);
+}
+
+#[tokio::test]
+async fn a_merge_can_be_approved_after_its_own_curation_has_written_a_when() {
+    let (stack, api) = open(setup()).await;
+    api.put_learned("Elder sister has asthma from bees").await;
+    api.put_learned("Younger sister has asthma from bees").await;
+    run(&stack, &["changes", "approve", &curate(&api).await.changeset_id]).await;
+    assert_eq!(api.memories().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_merge_into_a_memory_that_has_been_erased_is_not_approved() {
+    let (stack, api) = open(setup()).await;
+    let elder = api.put_learned("Elder sister has bees").await;
+    api.put_learned("Younger sister has bees").await;
+    let curation = curate(&api).await;
+    run(&stack, &["memory", "delete", "--erase", &elder.memory_id]).await;
+    fail(&stack, &["changes", "approve", &curation.changeset_id]).await;
+    assert_eq!(texts(&api).await, ["Younger sister has bees"]);
+}
+
+#[tokio::test]
 async fn a_curation_fails_if_its_model_answers_no_question() {
     let (stack, api) = open(setup()).await;
     api.put_learned("Sings; paints").await;

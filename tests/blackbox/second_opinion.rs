@@ -411,6 +411,23 @@ async fn what_is_forgotten_is_not_recalled_until_that_is_taken_back() {
 }
 
 #[tokio::test]
+async fn a_memory_that_the_user_calls_wrong_is_removed() {
+    let court = Court::open(|name, _| verdict("untrue").filter(|_| name == "standing")).await;
+    let memory = court.api.put_learned("Is a dentist.").await;
+    let chat = court.api.import("s", &["What do I do?", "You are a dentist."]).await;
+    court.turn(&chat, "That's wrong, remove it", [remove(&memory, "That's wrong")]).await;
+    assert!(court.api.memories().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_commit_id_is_learned() {
+    let court = Court::open(|_, _| None).await;
+    let said = "We pin the parser to commit 9fceb02d0ae598e95dc970b74767f19372d61af8";
+    court.review(&[said], Reply::remember(said, said)).await;
+    assert_eq!(court.api.memory_texts().await, [said]);
+}
+
+#[tokio::test]
 async fn erasing_a_forgotten_memory_does_not_bring_its_turn_back() {
     let court = Court::open(|name, _| verdict("forget").filter(|_| name == "standing")).await;
     let (chat, _) =

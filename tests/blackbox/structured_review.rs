@@ -69,21 +69,41 @@ async fn a_rule_that_the_model_overlooks_is_saved_in_the_users_words() {
 
 #[tokio::test]
 async fn an_event_is_learned_only_if_it_changes_what_is_known() {
-    let stack = answering(structured(), |name, request| match name {
-        "kind" => Some(json!({"verdict": "event"})),
-        "compare" if request.input("New").contains("sold") => Some(json!({"verdict": "changed"})),
-        _ => None,
+    let stack = answering(structured().set("learning.second_opinion", true), |name, request| {
+        let is_sale = request.last_text().contains("sold");
+        let verdict = match name {
+            "kind" if !request.input("Note").contains("drive") => "event",
+            "compare" if is_sale => "changed",
+            "instead" => "instead",
+            "overtaken" => "untrue",
+            _ => return None,
+        };
+        Some(json!({"verdict": verdict}))
     })
     .await;
-    let api = stack.api().await;
-    api.put_learned("Drives a van.").await;
-    api.import("s", &["I washed the van. I sold the van."]).await.refine("").await;
-    assert_eq!(api.memory_texts().await, ["Drives a van.", "I sold the van."]);
+    let said = ["I drive a van.", "Nice.", "I washed the van.", "Good.", "I sold the van."];
+    for (profile, sessions) in [("one", &[&said[..]][..]), ("two", &[&said[..2], &said[2..]])] {
+        let api = stack.api().await.create_profile(profile).await;
+        for (number, said) in sessions.iter().enumerate() {
+            api.import(&format!("s{number}"), said).await.refine("").await;
+        }
+        assert_eq!(api.memory_texts().await, ["I sold the van."], "{profile}");
+    }
+}
+
+#[tokio::test]
+async fn a_phrase_of_games_hides_nothing_unless_the_model_sees_a_game() {
+    let stack = answering(structured(), |_, _| None).await;
+    let chat = stack.api().await.import("s", &["Do you play chess?", "No.", "I row."]).await;
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["I row."]);
 }
 
 #[tokio::test]
 async fn nothing_is_learned_from_a_game() {
-    let stack = answering(structured(), |_, _| None).await;
+    let stack =
+        answering(structured(), |name, _| (name == "game").then(|| json!({"verdict": "role"})))
+            .await;
     let chat = stack
         .api()
         .await

@@ -27,18 +27,20 @@ async fn assess(
     attendance: &mut Attendance,
 ) -> Result<Assessment> {
     let Inspection { text, said_on, may_split, wants_when, pairs } = inspection;
-    let mut assessment = Assessment::default();
-    let facts = if may_split { facts_of(asker, &text).await? } else { Vec::new() };
-    for content in facts {
-        let when = asker.occasions(&content).await?;
-        assessment.parts.push(Memory { content, when, ..Memory::default() });
+    let facts = asker.ask(&question::SPLIT, [&text]).await?.map(|parts| parts.facts);
+    attendance.note(facts.is_some())?;
+    let facts = facts.unwrap_or_default();
+    let mut assessment = Assessment { is_one_fact: facts.len() == 1, ..Assessment::default() };
+    if may_split && stand_alone(asker, &text, &facts).await? {
+        for content in facts {
+            let when = asker.occasions(&content).await?;
+            assessment.parts.push(Memory { content, when, ..Memory::default() });
+        }
+        return Ok(assessment);
     }
-    if !assessment.parts.is_empty() {
-        return attendance.note(true).map(|()| assessment);
-    }
-    let ending = asker.ask(&question::ENDING, [&said_on, &text]).await?;
-    attendance.note(ending.is_some())?;
-    if let Some(Ending { kind: Span::Appointment, last_day }) = ending {
+    if let Some(Ending { kind: Span::Appointment, last_day: Some(last_day) }) =
+        asker.ask(&question::ENDING, [&said_on, &text]).await?
+    {
         assessment.last_day = last_day;
     }
     for pair in &pairs {
@@ -50,18 +52,17 @@ async fn assess(
     Ok(assessment)
 }
 
-/// None unless it has several, each of which is still true when it stands alone.
-async fn facts_of(asker: Asker<'_>, text: &str) -> Result<Vec<String>> {
-    let Some(parts) = asker.ask(&question::SPLIT, [text]).await? else { return Ok(Vec::new()) };
-    if !is_split(text, &parts.facts) {
-        return Ok(Vec::new());
+/// Whether they are a split of the text, and each is still true without the others.
+async fn stand_alone(asker: Asker<'_>, text: &str, facts: &[String]) -> Result<bool> {
+    if !is_split(text, facts) {
+        return Ok(false);
     }
-    for part in &parts.facts {
-        if asker.sort(&question::ALONE, [text, part]).await? != Some(question::YesOrNo::Yes) {
-            return Ok(Vec::new());
+    for fact in facts {
+        if asker.sort(&question::ALONE, [text, fact]).await? != Some(question::YesOrNo::Yes) {
+            return Ok(false);
         }
     }
-    Ok(parts.facts)
+    Ok(true)
 }
 
 async fn compare(

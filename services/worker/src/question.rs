@@ -42,6 +42,7 @@ questions! {
     SKILL: Sorted<YesOrNo>, 5 = "skill.json";
     SAME_JOB: Sorted<YesOrNo>, 2 = "job.json";
     FACTS: Gleaned, 2 = "facts.json";
+    GAME: Sorted<Voice>, 1 = "game.json";
     KIND: Sorted<Kind>, 1 = "kind.json";
     SENTENCE: Sentence, 1 = "sentence.json";
     ROUTINE: Sorted<Habit>, 1 = "routine.json";
@@ -71,6 +72,7 @@ choices! {
     Kind { Bio, Preference, Event, Task, Forget, Other }
     Speech { Bio, Preference, Status, Request, Chat }
     Habit { Once, Routine }
+    Voice { Earnest, Role }
     Wish { Nothing, Forget, Steps }
     Reach { Other, Medical, Instruction }
     Scope { Person, Project }
@@ -97,8 +99,7 @@ pub(crate) struct Sentence {
 #[derive(Deserialize)]
 pub(crate) struct Ending {
     pub(crate) kind: Span,
-    #[serde(default)]
-    pub(crate) last_day: String,
+    pub(crate) last_day: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -71,7 +71,11 @@ impl Draft {
             _ if chore == Chore::When => earlier.chore() == Chore::When,
             EditOutcome::Pending => false,
             // To want a memory whole, or beside its like, is not to say that it is still true.
-            _ if matches!(earlier.chore(), Chore::Split | Chore::Merge) => earlier.chore() == chore,
+            _ if matches!(earlier.chore(), Chore::Split | Chore::Merge)
+                && earlier.chore() != chore =>
+            {
+                false
+            }
             _ => takes_away(edit) && takes_away(earlier),
         })
     }
@@ -109,12 +113,13 @@ impl Draft {
             Chore::Retire if on.item().as_memory().is_some() => {
                 // Said again since, it is of another day.
                 last_said(on).filter(|(said_at, _)| *said_at < tidying.ends_at)?;
-                plan(vec![removal(on)], "its day has passed")
+                let doubt = tidying.may_be_wanted.then_some(EditReason::Shrinks);
+                Plan { doubt, ..plan(vec![removal(on)], "its day has passed") }
             }
             Chore::Retire => {
                 // One that the user taught may be for a job that comes once a year.
                 let was_taught = on.evidence().iter().any(|said| said.role() == Role::User);
-                let doubt = (was_taught || tidying.was_used).then_some(EditReason::Shrinks);
+                let doubt = (was_taught || tidying.may_be_wanted).then_some(EditReason::Shrinks);
                 Plan { doubt, ..plan(vec![removal(on)], "the agent has not used it for long") }
             }
             Chore::When => {
@@ -137,8 +142,8 @@ impl Draft {
             if claim(newer) > claim(older) { (newer, older) } else { (older, newer) };
         let (mut memory, other) = (self.touched(kept)?, gone.item().as_memory()?);
         memory.pinned |= other.pinned;
-        if memory.when.is_empty() {
-            memory.when = self.when_that_waits(kept).unwrap_or(&other.when).to_owned();
+        if let Some(when) = self.when_that_waits(kept) {
+            when.clone_into(&mut memory.when);
         }
         memory.said_at =
             memory.said_at.into_iter().chain(other.said_at).max_by_key(|at| micros(*at));

@@ -107,7 +107,8 @@ impl Draft {
             return self.keep(findings, Tidying { parts, ..chore(Chore::Split) });
         }
         if let Some(ends_at) = ends_at(&answer.last_day, said_at) {
-            let retirement = Tidying { ends_at, ..chore(Chore::Retire) };
+            let retirement =
+                Tidying { ends_at, may_be_wanted: !answer.is_one_fact, ..chore(Chore::Retire) };
             if self.is_due(&retirement) {
                 return self.keep(findings, retirement);
             }
@@ -157,7 +158,7 @@ impl Draft {
             (last < unused_before).then(|| Tidying {
                 chore: Chore::Retire.into(),
                 on: Some(seen(edit)),
-                was_used: skill.use_count > 0,
+                may_be_wanted: skill.use_count > 0,
                 ..Tidying::default()
             })
         });

@@ -27,14 +27,27 @@ impl Draft {
         })?;
         let has_moved = |edit: &&EditRecord| {
             let latest = self.ledger.latest(edit.item());
-            // The same curation's `when` has left it saying what it did.
-            let latest = latest.map_or("", |latest| match latest.chore() {
-                Chore::When if latest.changeset_id == edit.changeset_id => &latest.before_edit_id,
-                _ => &latest.edit_id,
+            let is_on_base = latest.map_or(edit.before_edit_id.is_empty(), |latest| {
+                // The same curation's `when` has left it saying what it did.
+                let is_when =
+                    latest.chore() == Chore::When && latest.changeset_id == edit.changeset_id;
+                latest.edit_id == edit.before_edit_id
+                    || is_when && latest.before_edit_id == edit.before_edit_id
             });
-            latest != edit.before_edit_id
-                && !edits.iter().any(|other| other.edit_id == edit.before_edit_id)
+            !is_on_base && !edits.iter().any(|other| other.edit_id == edit.before_edit_id)
         };
+        let has_no_heir = |edit: &&EditRecord| {
+            edit.removes()
+                && matches!(edit.chore(), Chore::Split | Chore::Merge)
+                && !edits.iter().any(|other| !other.removes() && go_together(edit, other))
+        };
+        if let Some(edit) = edits.iter().find(has_no_heir).filter(|_| !force) {
+            let message = format!(
+                "the memory that was to take the place of `{}` has been erased; reject the edit, or set `force` to remove this one too",
+                edit.item().name()
+            );
+            return Err(Error::new(Reason::KnowledgeConflict, message));
+        }
         if let Some(edit) = edits.iter().find(has_moved).filter(|_| !force) {
             let message = format!(
                 "`{}` has changed since this edit's diff was made; reject the edit, or set `force` to overwrite it",

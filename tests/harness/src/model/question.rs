@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 19] = [
+const MARKS: [(&str, &str); 20] = [
+    ("game", "\"earnest\""),
     ("quit", "\"quit\":{"),
     ("ending", "\"milestone\""),
     ("alone", "\"needs\":{"),
@@ -63,6 +64,7 @@ impl Request {
             "instead" => json!({"verdict": "also"}),
             "kind" => json!({"verdict": "bio"}),
             "routine" => json!({"verdict": "once"}),
+            "game" => json!({"verdict": "earnest"}),
             "sentence" => json!({"kind": "chat"}),
             "reach" => json!({"verdict": "other"}),
             "scope" => json!({"verdict": "person"}),

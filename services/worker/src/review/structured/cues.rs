@@ -1,15 +1,16 @@
-//! What the wording of a user's messages shows without a model: which sentences are play or supposition, and which could
-//! say something lasting. It only chooses what a model is asked about. Pure.
+//! What the wording of a user's messages hints at: which may begin a game, and which sentences could say something
+//! lasting. It only chooses further questions for a model, and hides nothing from it. Pure.
 //!
 //! A small model finds a fact in almost any fragment, so it is asked only about clauses that speak of the
 //! user or set a rule. That filter knows English alone; in other languages the model is asked about all.
 
-use afterword_kit::steps;
+use afterword_kit::{steps, text::abridge};
 
 use super::wording::*;
 
 /// Messages after which a game is taken to be over, so that one cue cannot hide a whole conversation.
 const FICTION_LASTS: u32 = 8;
+const OPENING_BYTES: usize = 500;
 const CLAUSE_BREAKS: &[&str] = &[
     ", ",
     "; ",
@@ -48,31 +49,36 @@ pub(super) struct Statement {
 #[derive(Default)]
 pub(super) struct Reader {
     is_english: bool,
-    fiction_left: u32,
+    /// The messages that may have begun a game, each with how many more it would last for.
+    openings: Vec<(String, u32)>,
 }
 
 impl Reader {
-    /// Those of the next message's sentences that are neither part of a game nor a supposition.
-    pub(super) fn in_earnest(&mut self, mut sentences: Vec<String>) -> Vec<String> {
-        let all = Words::of(&sentences.join(" "));
+    /// Takes in the next message. Gives those that may have begun a game which it is part of.
+    pub(super) fn read(&mut self, sentences: &[String]) -> Vec<String> {
+        let text = sentences.join(" ");
+        let all = Words::of(&text);
         // A few plain words show no language, and are taken to be in the last one.
         self.is_english =
             all.is_english() || self.is_english && all.count() <= 12 && all.0.is_ascii();
-        self.fiction_left = match (all.has(END_OF_FICTION), all.has(FICTION)) {
-            (true, _) => 0,
-            (false, true) => FICTION_LASTS,
-            (false, false) => self.fiction_left.saturating_sub(1),
-        };
-        sentences.retain(|sentence| {
-            self.fiction_left == 0 && !Words::of(sentence).begins_with(SUPPOSING)
+        self.openings.retain_mut(|(_, left)| {
+            *left -= 1;
+            *left > 0
         });
-        sentences
+        if all.has(END_OF_FICTION) {
+            self.openings.clear();
+        } else if all.has(FICTION) {
+            self.openings.push((abridge(&text, OPENING_BYTES).into_owned(), FICTION_LASTS));
+        }
+        self.openings.iter().map(|(opening, _)| opening.clone()).collect()
     }
 
     /// Of some sentences of that message.
     pub(super) fn statements(&self, message: &str, sentences: Vec<String>) -> Vec<Statement> {
         let sentences = join_afterthoughts(message, sentences);
-        let statements = sentences.iter().filter_map(|sentence| self.statement(sentence));
+        let earnest =
+            sentences.iter().filter(|sentence| !Words::of(sentence).begins_with(SUPPOSING));
+        let statements = earnest.filter_map(|sentence| self.statement(sentence));
         statements.map(|(text, clauses)| Statement { text, clauses }).collect()
     }
 
@@ -166,7 +172,8 @@ mod tests {
     fn leads(messages: &[&str]) -> Vec<String> {
         let mut reader = Reader::default();
         let statements = messages.iter().flat_map(|message| {
-            let sentences = reader.in_earnest(super::super::sentences::sentences(message));
+            let sentences = super::super::sentences::sentences(message);
+            reader.read(&sentences);
             reader.statements(message, sentences)
         });
         statements.map(|statement| statement.text).collect()
@@ -189,15 +196,21 @@ mod tests {
     }
 
     #[test]
-    fn tasks_passing_states_suppositions_and_games_are_not_asked_about() {
+    fn tasks_passing_states_and_suppositions_are_not_asked_about() {
         let messages = [
             "Make the title bold. No italics. I am at home today.",
             "If I had a horse, my life would be fine.",
-            "Pretend that I am a king.",
-            "I own the sea.",
-            "End scene. I keep bees.",
+            "I keep bees.",
         ];
         assert_eq!(leads(&messages), ["I keep bees."]);
+    }
+
+    #[test]
+    fn a_game_may_last_until_it_is_ended() {
+        let mut reader = Reader::default();
+        let openings = ["Hello.", "Pretend that I am a king.", "I own the sea.", "End scene."]
+            .map(|message| reader.read(&[message.to_owned()]).len());
+        assert_eq!(openings, [0, 1, 1, 0]);
     }
 
     #[test]

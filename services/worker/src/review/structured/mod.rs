@@ -7,7 +7,11 @@ mod passages;
 mod sentences;
 mod wording;
 
-use std::{collections::HashSet, mem::take, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    mem::take,
+    sync::Arc,
+};
 
 use afterword_kit::{Result, pool, text::preview};
 use afterword_knowledge::{rules::Scene, words::roots};
@@ -26,8 +30,8 @@ use crate::{
     knowledge::{Choice, Items},
     opinion,
     question::{
-        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Wish,
-        YesOrNo,
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Voice,
+        Wish, YesOrNo,
     },
 };
 
@@ -50,6 +54,8 @@ pub(super) struct Reader<'a> {
     /// The owner takes no more proposals.
     is_full: bool,
     attendance: Attendance,
+    /// Of each message that has been asked about, whether it begins a game.
+    games: HashMap<String, bool>,
 }
 
 impl<'a> Reader<'a> {
@@ -66,6 +72,7 @@ impl<'a> Reader<'a> {
             applied,
             is_full: false,
             attendance: Attendance::default(),
+            games: HashMap::new(),
         }
     }
 
@@ -96,6 +103,9 @@ impl<'a> Reader<'a> {
 
         let mut window = Window::open(self.context);
         for (number, passage) in (1..).zip(&passages) {
+            if self.is_in_a_game(passage).await? {
+                continue;
+            }
             let inputs = [passage.reply_before(), &passage.text];
             let gleaned = self.context.asker().ask(&question::FACTS, inputs).await?;
             self.attendance.note(gleaned.is_some())?;
@@ -133,6 +143,17 @@ impl<'a> Reader<'a> {
         window.close(end).await
     }
 
+    /// Shown one message of a game, a model cannot tell it from the user's life.
+    async fn is_in_a_game(&mut self, passage: &Passage) -> Result<bool> {
+        for opening in &passage.openings {
+            if !self.games.contains_key(opening) {
+                let voice = self.context.asker().sort(&question::GAME, [opening]).await?;
+                self.games.insert(opening.clone(), voice == Some(Voice::Role));
+            }
+        }
+        Ok(passage.openings.iter().any(|opening| self.games.get(opening) == Some(&true)))
+    }
+
     async fn remember_all(&mut self, passage: &Passage, mut facts: Vec<String>) -> Result<()> {
         let mut seen = HashSet::new();
         facts.retain(|fact| !fact.trim().is_empty() && seen.insert(fact.clone()));
@@ -163,11 +184,20 @@ impl<'a> Reader<'a> {
 
     /// "Has sold the van" is one thing that happened, and matters all the same where the van is known.
     async fn is_a_change(&self, fact: &str) -> Result<bool> {
-        let nearest =
-            self.context.knowledge().nearest(&[RecallKind::Memory], fact, Choice::best(1));
-        let Some(known) = nearest.await?.pop() else { return Ok(false) };
-        let likeness = self.context.asker().sort(&question::COMPARE, [known.item().gist(), fact]);
-        Ok(likeness.await? == Some(Likeness::Changed))
+        let stored =
+            self.context.knowledge().nearest(&[RecallKind::Memory], fact, Choice::best(1)).await?;
+        let claimed = roots(fact);
+        let own = self.applied.iter().filter(|edit| edit.memory().is_some());
+        let own = own.max_by_key(|edit| roots(edit.item().gist()).intersection(&claimed).count());
+        for known in stored.iter().chain(own) {
+            let inputs = [known.item().gist(), fact];
+            if self.context.asker().sort(&question::COMPARE, inputs).await?
+                == Some(Likeness::Changed)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn any_lasts(&self, clauses: &[String]) -> Result<bool> {

@@ -28,6 +28,8 @@ pub(super) struct Passage {
     /// Those that could say something lasting.
     pub(super) statements: Vec<Statement>,
     pub(super) before: Exchange,
+    /// The messages that may have begun a game which it is part of.
+    pub(super) openings: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -46,7 +48,8 @@ pub(super) fn passages(messages: &[Arc<MessageRecord>], from_position: u64) -> V
         let text = Part::joined_text(&message.parts);
         let short = abridge(&text, EARLIER_BYTES).into_owned();
         if message.role() == Role::User {
-            let mut read = reader.in_earnest(sentences(&text));
+            let mut read = sentences(&text);
+            let openings = reader.read(&read);
             read.retain(|_| message.position >= from_position);
             passages.extend(pieces(read).into_iter().map(|sentences| Passage {
                 position: message.position,
@@ -54,6 +57,7 @@ pub(super) fn passages(messages: &[Arc<MessageRecord>], from_position: u64) -> V
                 statements: reader.statements(&text, sentences.clone()),
                 sentences,
                 before: before.clone(),
+                openings: openings.clone(),
             }));
             before = Exchange { message: short, reply: String::new() };
         } else if !short.is_empty() {
