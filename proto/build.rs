@@ -6,10 +6,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=afterword");
     let out = PathBuf::from(env::var("OUT_DIR")?);
 
-    let public = compile("afterword/v1")?;
-    let internal = compile("afterword/internal/v1")?;
+    let public = compile("afterword/v1", true)?;
+    let internal = compile("afterword/internal/v1", true)?;
     fs::write(out.join("public.binpb"), public.encode_file_descriptor_set())?;
-    fs::write(out.join("internal.binpb"), internal.encode_file_descriptor_set())?;
+    for (file, folder) in
+        [("bare.binpb", "afterword/v1"), ("internal.binpb", "afterword/internal/v1")]
+    {
+        fs::write(out.join(file), compile(folder, false)?.encode_file_descriptor_set())?;
+    }
 
     let mut files = public.file_descriptor_set();
     for file in internal.file_descriptor_set().file {
@@ -23,8 +27,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Compiles one package's folder, with comments, which reflection shows to operators.
-fn compile(folder: &str) -> Result<protox::Compiler, Box<dyn Error>> {
+/// Compiles one package's folder. Comments are most of what it takes to decode the result, which a server does as it starts.
+fn compile(folder: &str, with_comments: bool) -> Result<protox::Compiler, Box<dyn Error>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         files.push(entry?.path());
@@ -33,6 +37,6 @@ fn compile(folder: &str) -> Result<protox::Compiler, Box<dyn Error>> {
     files.sort();
 
     let mut compiler = protox::Compiler::new(["."])?;
-    compiler.include_imports(true).include_source_info(true).open_files(files)?;
+    compiler.include_imports(true).include_source_info(with_comments).open_files(files)?;
     Ok(compiler)
 }

@@ -82,7 +82,7 @@ pub(crate) fn aside(text: &str) {
 
 pub(crate) fn descriptor<M: Name>() -> Result<MessageDescriptor> {
     static POOL: LazyLock<Option<DescriptorPool>> =
-        LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::FILE_DESCRIPTOR_SET).ok());
+        LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::BARE_DESCRIPTOR_SET).ok());
     let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&M::full_name()));
     descriptor.context("not a message of the public API")
 }

@@ -18,6 +18,9 @@ pub mod v1 {
     /// The encoded descriptors of this package and its imports.
     pub const FILE_DESCRIPTOR_SET: &[u8] =
         include_bytes!(concat!(env!("OUT_DIR"), "/public.binpb"));
+
+    /// The same without comments, which is quicker to decode.
+    pub const BARE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bare.binpb"));
 }
 
 /// The API between the services. Not for clients.
@@ -26,7 +29,7 @@ pub mod internal {
     pub mod v1 {
         tonic::include_proto!("afterword.internal.v1");
 
-        /// The encoded descriptors of this package and its imports.
+        /// The encoded descriptors of this package and its imports, without comments.
         pub const FILE_DESCRIPTOR_SET: &[u8] =
             include_bytes!(concat!(env!("OUT_DIR"), "/internal.binpb"));
     }

@@ -83,15 +83,16 @@ impl Port {
         let is_public = matches!(audience, Audience::Clients { .. });
         let (descriptors, max_calls, web, entries) = match audience {
             Audience::Clients { max_calls, max_request_bytes, web } => {
-                let entries = EntryLayer::new(v1::FILE_DESCRIPTOR_SET, max_request_bytes)?;
-                (v1::FILE_DESCRIPTOR_SET, max_calls, web.map(|web| *web), Some(entries))
+                let entries = EntryLayer::new(v1::BARE_DESCRIPTOR_SET, max_request_bytes)?;
+                (v1::BARE_DESCRIPTOR_SET, max_calls, web.map(|web| *web), Some(entries))
             }
             // Load is refused at the public port. Refusing an owner's commit here would only cost a run.
             Audience::Services => (internal::v1::FILE_DESCRIPTOR_SET, usize::MAX, None, None),
         };
+        let shown = if is_public { v1::FILE_DESCRIPTOR_SET } else { descriptors };
         let reflection = || {
             let described = tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(descriptors)
+                .register_encoded_file_descriptor_set(shown)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 // Without these, grpcurl cannot print an error's details.
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
