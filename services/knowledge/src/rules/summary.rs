@@ -44,7 +44,7 @@ pub(super) fn write(draft: &Draft, findings: &Findings) -> String {
             let who = if evidence.role() == Role::User { "You said" } else { "The agent ran" };
             format!("  {who}: \"{}\"", preview(&evidence.quote, LINE_CHARS))
         }));
-        if edit.forgets && edit.removes() {
+        if edit.forgets {
             lines.push(format!("  {}", reasons::how_to_erase(edit)));
         }
     }

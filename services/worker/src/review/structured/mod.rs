@@ -30,7 +30,7 @@ use crate::{
     knowledge::{Choice, Items},
     opinion,
     question::{
-        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Voice,
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Standing, Voice,
         Wish, YesOrNo,
     },
 };
@@ -129,6 +129,7 @@ impl<'a> Reader<'a> {
                 Wish::Nothing | Wish::Steps => {
                     if !((teaches || wish == Wish::Steps) && self.learn_skill(passage).await?) {
                         self.remember_all(passage, facts).await?;
+                        self.drop_what_has_ended(passage).await?;
                     }
                 }
             }
@@ -200,6 +201,30 @@ impl<'a> Reader<'a> {
         Ok(false)
     }
 
+    /// "I have left the choir" leaves no fact to keep, so nothing new would be held against the memory of the choir.
+    async fn drop_what_has_ended(&mut self, passage: &Passage) -> Result<()> {
+        let nearest =
+            self.context.knowledge().nearest(&[RecallKind::Memory], &passage.text, Choice::best(1));
+        let Some(stored) = nearest.await?.pop() else { return Ok(()) };
+        let is_changed = self.applied.iter().any(|edit| edit.item().is_same(stored.item()));
+        let Some(memory) = stored.memory().filter(|_| !is_changed) else { return Ok(()) };
+        let (asker, inputs) =
+            (self.context.asker(), [passage.reply_before(), &passage.text, &memory.content]);
+        if asker.sort(&question::QUIT, inputs).await? != Some(YesOrNo::Yes)
+            || asker.sort(&question::OVERTAKEN, inputs).await? != Some(Standing::Untrue)
+            || !self.is_in_focus(&memory.content).await?
+        {
+            return Ok(());
+        }
+        self.remove(passage, &memory).await
+    }
+
+    async fn remove(&mut self, passage: &Passage, memory: &Memory) -> Result<()> {
+        let (item, quote) =
+            (Item::memory_named(&memory.memory_id), passage.quote_for(&memory.content));
+        self.propose(passage, EditAction::Remove, item, memory.version, quote).await
+    }
+
     async fn any_lasts(&self, clauses: &[String]) -> Result<bool> {
         for clause in clauses {
             let sorted = self.context.asker().ask(&question::SENTENCE, [clause]).await?;
@@ -267,9 +292,7 @@ impl<'a> Reader<'a> {
         let Some(memory) = place.and_then(|place| offered.get(place)).or_else(spoken_of) else {
             return Ok(());
         };
-        let (item, quote) =
-            (Item::memory_named(&memory.memory_id), passage.quote_for(&memory.content));
-        self.propose(passage, EditAction::Remove, item, memory.version, quote).await
+        self.remove(passage, memory).await
     }
 
     /// A skill for the same job gets the steps added, and loses none. Gives whether there were any.
