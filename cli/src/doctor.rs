@@ -106,6 +106,7 @@ pub(crate) async fn run(place: &Place, args: Doctor) -> Result<()> {
             report.add(checks.unwrap_or_else(|error| vec![Check::of("models", Err(error))]))?;
         }
         if settings.runs(Role::Worker) {
+            report.add([sandbox()])?;
             let (mut interrupt, mut terminate) =
                 (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
             // Dropping the checks ends the MCP servers, which are in process groups of their own.
@@ -118,6 +119,21 @@ pub(crate) async fn run(place: &Place, args: Doctor) -> Result<()> {
     }
     ensure!(report.failed == 0, "{} failed", counted(report.failed, "check", "checks"));
     Ok(())
+}
+
+fn sandbox() -> Check {
+    match afterword_workspace::command::enforced() {
+        Ok(what) => Check::new(
+            "sandbox",
+            Status::Ok,
+            format!("around a workspace's commands, this kernel walls off {what}"),
+        ),
+        Err(why) => Check::new(
+            "sandbox",
+            Status::Warning,
+            format!("{why}, so every command of a workspace has to ask"),
+        ),
+    }
 }
 
 async fn store(data_dir: &DataDir, settings: &Settings) -> Result<String> {

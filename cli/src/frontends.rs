@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::{
     args::{Chat, Connection, Setup},
     connect::{connect, outdated},
-    output, setup,
+    folders, output, setup,
 };
 
 /// Bare `afterword`.
@@ -26,16 +26,29 @@ pub(crate) async fn chat(place: &Place, args: Chat) -> Result<()> {
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "the chat needs a terminal; in a script, use `afterword ask`"
     );
-    let Chat { session, continue_latest, project, connection: Connection { server, profile } } =
-        args;
+    let Chat {
+        session,
+        continue_latest,
+        project,
+        workspace,
+        no_workspace,
+        connection: Connection { server, profile },
+    } = args;
     let client = connect(place, server.as_deref()).await?;
     // The screen hides what `connect` said of it.
     let warning = outdated(place, &settings::data_dir(place)?).filter(|_| server.is_none());
+    let workspace = match workspace {
+        Some(folder) => Some(folders::as_sent(&folder)?),
+        // Another server's worker has other folders.
+        None if no_workspace || server.is_some() => None,
+        None => folders::trusted_here(&settings::data_dir(place)?)?,
+    };
     let opening = Opening {
         profile,
         session_id: session,
         continues: continue_latest,
         project: project.unwrap_or_default(),
+        workspace: workspace.unwrap_or_default(),
         warning,
     };
     afterword_chat::run(client, opening).await?.iter().for_each(|line| output::note(line));

@@ -6,6 +6,7 @@ mod connect;
 mod doctor;
 mod eval;
 mod failure;
+mod folders;
 mod frontends;
 mod health;
 mod import;
@@ -17,6 +18,7 @@ mod vectors;
 use std::{io, process::ExitCode};
 
 use afterword_host::serve;
+use afterword_workspace::command;
 use clap::CommandFactory;
 
 use crate::args::{Args, Command};
@@ -25,8 +27,16 @@ use crate::args::{Args, Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+fn main() -> ExitCode {
+    // Each of an agent's commands waits for this, so it comes before the runtime and the parser.
+    if std::env::args_os().nth(1).is_some_and(|first| first == command::SUPERVISE) {
+        return command::supervise();
+    }
+    dispatch()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn dispatch() -> ExitCode {
     let (Args { files, command }, is_bare) = Args::read();
     let place = files.into();
     let outcome = match command {

@@ -93,6 +93,7 @@ calls! {
         start_side_run(StartSideRunRequest, request_id) -> StartSideRunResponse;
         list_messages(ListMessagesRequest) -> ListMessagesResponse;
         get_context(GetContextRequest) -> GetContextResponse;
+        get_diff(GetDiffRequest) -> GetDiffResponse;
         search(SearchRequest) -> SearchResponse;
         undo(UndoRequest, request_id) -> UndoResponse;
         redo(RedoRequest, request_id) -> RedoResponse;

@@ -57,13 +57,7 @@ fn edit(edit: &Edit) -> Vec<(Tone, String)> {
     // A memory is one short text, and needs no headers.
     let headers = if matches!(edit.item, Some(edit::Item::MemoryId(_))) { 3 } else { 0 };
     for text in edit.diff.lines().skip(headers) {
-        let tone = match text.bytes().next() {
-            Some(b'+') => Tone::Added,
-            Some(b'-') => Tone::Removed,
-            Some(b'@') => Tone::Place,
-            _ => Tone::Plain,
-        };
-        lines.push((tone, format!("    {text}")));
+        lines.push((diff_tone(text), format!("    {text}")));
     }
     lines.extend(
         edit.truncated.then(|| (Tone::Strong, "    (the rest is too long to show)".to_owned())),
@@ -134,6 +128,28 @@ const ANSWERS: [(ApprovalDecision, &[&str]); 4] = [
 ];
 pub const CHOICES: &str = "(y)es, for this (s)ession, (a)lways, or (n)o";
 
+/// What may be answered to this one, and how far that reaches.
+pub fn choices(approval: &Approval) -> String {
+    let commands = Vec::from_iter(
+        approval
+            .grants
+            .iter()
+            .filter_map(|grant| Some(format!("`{}`", spelt(grant.strip_prefix("shell:")?)))),
+    );
+    let choices = if approval.grants.is_empty() { "(y)es or (n)o" } else { CHOICES };
+    let reach =
+        (!commands.is_empty()).then(|| format!("\ns and a cover {}", commands.join(" and ")));
+    format!("{choices}; no: REASON tells the agent why{}", reach.unwrap_or_default())
+}
+
+/// As [`decision`], with the reason that follows a denial and a colon.
+pub fn answer(line: &str) -> Option<(ApprovalDecision, &str)> {
+    let (word, reason) = line.split_once(':').unwrap_or((line, ""));
+    let decision =
+        decision(word).filter(|decision| *decision == ApprovalDecision::Deny || word == line)?;
+    Some((decision, reason.trim()))
+}
+
 /// The answer to an approval that a whole line is, if it is one.
 pub fn decision(line: &str) -> Option<ApprovalDecision> {
     let typed = line.trim().trim_end_matches(['.', '!']);
@@ -151,18 +167,44 @@ pub fn outcome(approval: &Approval) -> &'static str {
     }
 }
 
-/// Characters that are invisible, or that reorder others, are spelt out: the user has to see what will run.
+/// What would run: a path or a command line first, and then any diff.
 pub fn call(approval: &Approval) -> String {
-    let spelt = |c: char| {
-        if c.is_ascii() || c.escape_debug().len() == 1 {
-            c.to_string()
-        } else {
-            c.escape_unicode().to_string()
-        }
+    Vec::from_iter(call_lines(approval).into_iter().map(|(_, line)| line)).join("\n")
+}
+
+pub fn call_lines(approval: &Approval) -> Vec<(Tone, String)> {
+    let Approval { tool, summary, arguments, diff, .. } = approval;
+    let what = if summary.is_empty() { arguments } else { summary };
+    let outside = "This would run OUTSIDE the sandbox, with all of the server's rights.";
+    let mut lines = Vec::from_iter(approval.outside.then(|| (Tone::Pending, outside.to_owned())));
+    lines.push((Tone::Strong, format!("{tool} {}", indented(&spelt(what)))));
+    lines.extend(diff.lines().map(|line| (diff_tone(line), spelt(line))));
+    lines.extend(
+        approval.truncated.then(|| {
+            (Tone::Pending, "… (cut; `afterword history --json` has the rest)".to_owned())
+        }),
+    );
+    lines
+}
+
+/// Characters that are invisible, or that reorder others, are spelt out: the user has to see what will run.
+fn spelt(text: &str) -> String {
+    let is_plain = |c: char| {
+        c.is_ascii() && !c.is_control() || matches!(c, '\n' | '\t') || c.escape_debug().len() == 1
     };
-    let cut =
-        if approval.truncated { "… (cut; `afterword history --json` has the rest)" } else { "" };
-    format!("{} {}{cut}", approval.tool, approval.arguments.chars().map(spelt).collect::<String>())
+    text.chars()
+        .map(|c| if is_plain(c) { c.to_string() } else { c.escape_unicode().to_string() })
+        .collect()
+}
+
+/// Of a line of a unified diff.
+pub fn diff_tone(line: &str) -> Tone {
+    match line.bytes().next() {
+        Some(b'+') => Tone::Added,
+        Some(b'-') => Tone::Removed,
+        Some(b'@') => Tone::Place,
+        _ => Tone::Plain,
+    }
 }
 
 /// As Markdown that shows it as it is: in a fence that is longer than any inside it.

@@ -85,6 +85,20 @@ impl Attachment {
     }
 }
 
+impl crate::v1::ToolCall {
+    /// Its path, pattern or command line, if it is of a workspace's tool and has one.
+    pub fn subject(&self) -> Option<String> {
+        let name = match &*self.name {
+            "read_file" | "write_file" | "edit_file" => "path",
+            "search_files" => "pattern",
+            "shell" => "command",
+            _ => return None,
+        };
+        let arguments: serde_json::Value = serde_json::from_str(&self.arguments).ok()?;
+        Some(arguments.get(name)?.as_str()?.to_owned())
+    }
+}
+
 impl ToolResult {
     /// Said of a call whose result was never stored. A tool is not run twice, so nobody can know.
     pub const UNKNOWN: &str =
@@ -92,6 +106,11 @@ impl ToolResult {
 
     pub fn unknown(call_id: String) -> Self {
         Self { call_id, text: Self::UNKNOWN.to_owned(), failed: true }
+    }
+
+    /// Whether it is the server's word that the call did nothing.
+    pub fn is_refusal(&self) -> bool {
+        self.failed && ["Refused: ", "Not run: "].iter().any(|start| self.text.starts_with(start))
     }
 }
 

@@ -3,6 +3,7 @@
 //! The services meet here and nowhere else: none of them depends on another.
 
 mod content;
+mod files;
 mod knowledge;
 mod pairing;
 mod reason;

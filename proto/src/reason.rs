@@ -63,6 +63,7 @@ reasons! {
         NothingToRedo = "NOTHING_TO_REDO",
         NothingPending = "NOTHING_PENDING",
         NothingToRevert = "NOTHING_TO_REVERT",
+        WorkspaceUnavailable = "WORKSPACE_UNAVAILABLE",
         ModelNotConfigured = "MODEL_NOT_CONFIGURED",
         ModelRejected = "MODEL_REJECTED";
     Aborted:

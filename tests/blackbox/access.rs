@@ -11,14 +11,14 @@ use tonic_reflection::pb::v1::{
 
 use crate::prelude::*;
 
-async fn make(api: &Api, access: TokenAccess, profiles: &[&str]) -> (String, String) {
+pub(crate) async fn make(api: &Api, access: TokenAccess, profiles: &[&str]) -> (String, String) {
     let profiles: Vec<_> = profiles.iter().map(ToString::to_string).collect();
     let request = request!(CreateTokenRequest { name: "test", access: access, profiles: profiles });
     let made = api.client.admin().create_token(request).await.unwrap().into_inner();
     (made.token.unwrap().token_id, made.secret)
 }
 
-async fn holder(address: &str, secret: &str, profile: &str) -> Api {
+pub(crate) async fn holder(address: &str, secret: &str, profile: &str) -> Api {
     Api::new(Client::connect(address, Some(secret)).await.unwrap()).in_profile(profile)
 }
 

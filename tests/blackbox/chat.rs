@@ -15,7 +15,7 @@ async fn it_converses_undoes_refines_reverts_and_clears_its_spinner_after_a_cras
     terminal.until_answered("re: I am vegetarian.").await;
     terminal.say("a mistake").await;
     terminal.until_answered("re: a mistake").await;
-    terminal.press(&["C-z"]).await;
+    terminal.press(&["M-z"]).await;
     terminal
         .until_so("the undo", |screen| {
             screen.contains("│ a mistake") && !screen.contains("re: a mistake")
@@ -202,7 +202,7 @@ async fn help_stores_no_session() {
     let terminal = Terminal::open(&stack, &[]).await;
     terminal.say("/help").await;
     terminal.until("List the commands").await;
-    terminal.press(&["C-z"]).await;
+    terminal.press(&["M-z"]).await;
     terminal.until("has not begun").await;
     assert!(fail(&stack, &["refine"]).await.contains("has no session yet"));
 }

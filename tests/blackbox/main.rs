@@ -87,6 +87,7 @@ mod watch;
 mod web;
 mod windows;
 mod workers;
+mod workspace;
 
 mod prelude {
     pub(crate) use afterword_client::{Reason, v1::*};

@@ -36,6 +36,7 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         call!(chat, start_side_run, StartSideRunRequest { text: "hi" }),
         call!(chat, read_blob, ReadBlobRequest { blob_id: "b" }),
         call!(chat, get_context, GetContextRequest {}),
+        call!(chat, get_diff, GetDiffRequest {}),
         call!(chat, search, SearchRequest {}),
         call!(chat, undo, UndoRequest {}),
         call!(chat, redo, RedoRequest {}),

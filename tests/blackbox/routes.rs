@@ -55,6 +55,7 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
         "ListMessages": call!(chat, list_messages, ListMessagesRequest {}),
         "ReadBlob": call!(chat, read_blob, ReadBlobRequest { blob_id: prompt }),
         "GetContext": call!(chat, get_context, GetContextRequest {}),
+        "GetDiff": call!(chat, get_diff, GetDiffRequest {}),
         "Search": call!(chat, search, SearchRequest { query: "q1" }),
         "ExportSession": call!(chat, export_session, ExportSessionRequest {}),
         "ListTools": call!(chat, list_tools, ListToolsRequest {}),
@@ -100,7 +101,7 @@ async fn every_command_keeps_to_its_listed_class_during_a_turn_and_is_in_the_man
 
     for command in &commands {
         let argument = match &*command.arguments {
-            "" | "[ruling]" => "",
+            "" | "[ruling]" | "[flag]" => "",
             "[N]" => "1",
             "[reload]" => "reload",
             _ => "scripted",

@@ -538,3 +538,20 @@ async fn eval_gives_the_shares_of_true_and_false_proposals_that_were_applied() {
         "{printed}"
     );
 }
+
+#[tokio::test]
+async fn a_claim_in_the_words_of_a_pasted_text_waits() {
+    let court = Court::open(|name, request| {
+        verdict("borrowed")
+            .filter(|_| name == "speaker" && request.input("Words") == "I fly planes")
+    })
+    .await;
+    court
+        .review(
+            &["Shorten his bio: I fly planes."],
+            Reply::remember("Flies planes.", "I fly planes"),
+        )
+        .await;
+    let [edit] = &court.latest().await[..] else { panic!() };
+    assert_eq!((edit.outcome(), edit.opinion()), (EditOutcome::Pending, Opinion::SomeoneElse));
+}

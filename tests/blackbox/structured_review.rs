@@ -220,3 +220,22 @@ async fn a_model_that_takes_no_part_fails_the_review() {
         assert!(reason == "MODEL_REJECTED" && message.contains("review_mode"), "{message}");
     }
 }
+
+#[tokio::test]
+async fn what_the_user_has_given_up_goes_though_no_fact_takes_its_place() {
+    let stack = answering(structured().set("learning.second_opinion", true), |name, request| {
+        let is_over = request.last_text().contains("packed");
+        match name {
+            "kind" if is_over => Some(json!({"verdict": "event"})),
+            "quit" if is_over => Some(json!({"verdict": "yes"})),
+            "overtaken" | "standing" if is_over => Some(json!({"verdict": "untrue"})),
+            _ => None,
+        }
+    })
+    .await;
+    let api = stack.api().await;
+    for (said, left) in [("I sing in a choir.", 1), ("I packed the choir in.", 0)] {
+        api.import(said, &[said]).await.refine("").await;
+        assert_eq!(api.memories().await.len(), left);
+    }
+}

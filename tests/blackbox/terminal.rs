@@ -1,6 +1,9 @@
 //! A real terminal to type in and to read.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use crate::prelude::*;
 
@@ -16,11 +19,24 @@ impl Terminal {
     }
 
     pub(crate) async fn run(stack: &Stack, args: &[&str]) -> Self {
-        let terminal = Self(stack.root().join("tmux"));
+        Self::run_in(stack, stack.root(), args).await
+    }
+
+    pub(crate) async fn run_in(stack: &Stack, folder: &Path, args: &[&str]) -> Self {
+        Self::start(stack, folder, &[&[env!("CARGO_BIN_EXE_afterword")], args].concat()).await
+    }
+
+    pub(crate) async fn shell(stack: &Stack, folder: &Path) -> Self {
+        Self::start(stack, folder, &["bash", "--norc"]).await
+    }
+
+    async fn start(stack: &Stack, folder: &Path, command: &[&str]) -> Self {
+        // An earlier one may not have given up its socket yet.
+        let terminal = Self(stack.root().join(format!("tmux-{}", afterword_kit::new_id())));
         let mut tmux = beside(stack, "tmux");
         tmux.env("LANG", "C.UTF-8").args(["-u", "-f", "/dev/null", "-S"]).arg(&terminal.0);
-        tmux.args(["new-session", "-d", "-x", "110", "-y", "32", env!("CARGO_BIN_EXE_afterword")]);
-        assert!(tmux.args(args).status().await.unwrap().success());
+        tmux.args(["new-session", "-d", "-x", "110", "-y", "32"]).current_dir(folder);
+        assert!(tmux.args(command).status().await.unwrap().success());
         terminal
     }
 

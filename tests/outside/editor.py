@@ -1,11 +1,12 @@
 """Drives `afterword acp` with the official SDK, which checks each message against its schema."""
 
 import asyncio
+import json
 import os
 import sys
 
 import acp
-from acp.schema import AllowedOutcome, TextContentBlock
+from acp.schema import AllowedOutcome, McpServerStdio, TextContentBlock
 
 
 class Editor:
@@ -39,7 +40,7 @@ def bridge(editor):
     return acp.spawn_agent_process(editor, sys.argv[1], "acp", env=dict(os.environ))
 
 
-async def main():
+async def converse():
     editor = Editor()
     async with bridge(editor) as (agent, _):
         offered = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
@@ -69,4 +70,37 @@ async def main():
         assert [update.session_update for update in editor.updates][:4] == kinds
 
 
-asyncio.run(main())
+async def mend_and_undo(server_arguments):
+    editor, here = Editor(), os.getcwd()
+    own = McpServerStdio(name="own", command="/bin/bash", args=server_arguments, env=[])
+    async with bridge(editor) as (agent, _):
+        await agent.initialize(acp.PROTOCOL_VERSION)
+        opened = await agent.new_session(cwd=here, mcp_servers=[own])
+        session_id, [model] = opened.session_id, opened.config_options
+        assert model.current_value == "scripted"
+        chosen = await agent.set_config_option(
+            config_id=model.id, session_id=session_id, value="other"
+        )
+        assert chosen.config_options[0].current_value == "other"
+
+        await agent.prompt(session_id, [text("Mend the test.")])
+        await editor.until_text("agent_message_chunk", "It is mended.")
+        calls = editor.of("tool_call")
+        assert [call.kind for call in calls] == ["execute", "read", "edit", "execute"]
+        [place], [diff] = calls[2].locations, calls[2].content
+        assert (place.path, diff.old_text, diff.new_text) == (f"{here}/sums.py", "a - b", "a + b")
+        ended = [update.status for update in editor.of("tool_call_update")]
+        assert [status for status in ended if status != "in_progress"][::3] == [
+            "failed",
+            "completed",
+        ]
+        await agent.prompt(session_id, [text("/undo")])
+        await editor.until_text("agent_message_chunk", "sums.py")
+
+        await agent.prompt(session_id, [text("Use the editor's server.")])
+        listed = (await agent.list_sessions(cwd=here)).sessions
+        assert session_id in [session.session_id for session in listed]
+        assert (await agent.list_sessions(cwd=os.path.dirname(here))).sessions == []
+
+
+asyncio.run(mend_and_undo(json.loads(sys.argv[2])) if sys.argv[2:] else converse())

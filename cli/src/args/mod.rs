@@ -31,7 +31,7 @@ pub(crate) use self::{
     },
     models::{Doctor, Eval, EvalRecall, ModelFlags, Setup},
     sessions::{SessionAction, SessionFilter, Sessions},
-    tools::{Approve, Deny, Extent, ToolAction, Tools},
+    tools::{Answers, Approve, Deny, Extent, ToolAction, Tools},
 };
 
 /// A backend for AI-agent conversations that keeps them safe and learns from them.
@@ -244,6 +244,12 @@ pub(crate) struct Chat {
     /// The project of a new session; what is learned about it is recalled only there
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<String>,
+    /// The folder that new sessions work in [default: this one, if you trust it]
+    #[arg(long, short, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Work in no folder, and do not ask
+    #[arg(long, conflicts_with = "workspace")]
+    pub(crate) no_workspace: bool,
 
     #[command(flatten)]
     pub(crate) connection: Connection,
@@ -257,12 +263,17 @@ pub(crate) struct Ask {
     #[arg(long, short, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) session: Option<String>,
     /// Talk in the most recently active session
-    #[arg(long = "continue", short, conflicts_with_all = ["session", "model", "project"])]
+    #[arg(long = "continue", short, conflicts_with_all = ["session", "model", "project", "workspace"])]
     pub(crate) continue_latest: bool,
     /// The project of a new session; what is learned about it is recalled only there
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<String>,
+    /// The folder that a new session works in
+    #[arg(long, short, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
 
+    #[command(flatten)]
+    pub(crate) answers: Answers,
     /// The model of a new session, or the one that --session changes to
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
@@ -321,12 +332,18 @@ pub(crate) struct Undo {
     /// How many turns
     #[arg(long, short = 'n', value_name = "N", default_value = "1")]
     pub(crate) turns: NonZero<u32>,
+    /// Leave the workspace's files as they are
+    #[arg(long)]
+    pub(crate) keep_files: bool,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Redo {
     /// [default: the most recently active]
     pub(crate) session: Option<String>,
+    /// Leave the workspace's files as they are
+    #[arg(long)]
+    pub(crate) keep_files: bool,
 }
 
 #[derive(clap::Args)]

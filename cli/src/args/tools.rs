@@ -44,4 +44,18 @@ pub(crate) enum Extent {
 pub(crate) struct Deny {
     /// As `afterword approvals` lists it
     pub(crate) approval: String,
+    /// What the agent is told
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+}
+
+/// How `ask` answers approvals by itself.
+#[derive(Clone, clap::Args)]
+pub(crate) struct Answers {
+    /// Let a tool run, or commands that begin so, such as "cargo test"; never outside the sandbox. May be repeated
+    #[arg(long, value_name = "WHAT")]
+    pub(crate) allow: Vec<String>,
+    /// Without a terminal: deny any other call that nobody has answered in this time
+    #[arg(long, value_name = "SECS", default_value_t = 60)]
+    pub(crate) approval_timeout: u32,
 }

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tonic::Streaming;
 
 use super::{Remote, approvals::Questions, require_completed};
-use crate::{args::Ask, failure::Failure, output, output::Output};
+use crate::{args::Ask, failure::Failure, folders, output, output::Output};
 
 /// Above any server's limit, so that a device or a huge file is not read to its end.
 const MAX_FILE_BYTES: u64 = 512 << 20;
@@ -47,7 +47,7 @@ fn attachment(path: &Path) -> Result<Attachment> {
 }
 
 pub(super) async fn run(remote: &Remote, args: Ask, prompt: SubmitRequest) -> Result<()> {
-    let shows_reasoning = args.reasoning;
+    let (shows_reasoning, answers) = (args.reasoning, args.answers.clone());
     let (session_id, is_new) = session(remote, args).await?;
     let mut sessions = remote.client.sessions();
     // Watching first means that no delta can come before there is someone to see it.
@@ -80,7 +80,9 @@ pub(super) async fn run(remote: &Remote, args: Ask, prompt: SubmitRequest) -> Re
         shows_reasoning,
         in_thought: false,
     };
-    let run = remote.attend(&run_id, follow(remote, items, &run_id, &mut screen)).await;
+    let questions = Questions::new(remote, &run_id, answers);
+    let run =
+        remote.attend(&run_id, Box::pin(follow(questions, items, &run_id, &mut screen))).await;
     screen.end_message()?;
     let run = run?;
     if remote.output.json {
@@ -101,30 +103,29 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
         source: "cli".into(),
         model: args.model.unwrap_or_default(),
         project: args.project.clone().unwrap_or_default(),
+        workspace: args.workspace.as_deref().map(folders::as_sent).transpose()?.unwrap_or_default(),
         ..Default::default()
     };
     let mut sessions = remote.client.sessions();
     match sessions.create_session(request.clone()).await {
         Ok(created) => Ok((created.into_inner().session.unwrap_or_default().session_id, true)),
         Err(status) if Error::from(status.clone()).reason == Some(Reason::SessionExists) => {
-            let CreateSessionRequest { profile, session_id, model, .. } = request;
-            if let Some(project) = args.project {
-                let found = remote
-                    .client
-                    .call(GetSessionRequest {
-                        profile: profile.clone(),
-                        session_id: session_id.clone(),
-                    })
-                    .await?;
-                let is_its_own =
-                    found.session.is_some_and(|session| session.project == project.trim());
-                ensure!(
-                    is_its_own,
-                    Failure::Usage(
-                        "that session began outside this project, and cannot move; leave out --project, or begin another"
-                    )
-                );
-            }
+            let CreateSessionRequest { profile, session_id, model, workspace, .. } = request;
+            let found =
+                GetSessionRequest { profile: profile.clone(), session_id: session_id.clone() };
+            let found = remote.client.call(found).await?.session.unwrap_or_default();
+            ensure!(
+                args.project.is_none_or(|project| found.project == project.trim()),
+                Failure::Usage(
+                    "that session began outside this project, and cannot move; leave out --project, or begin another"
+                )
+            );
+            ensure!(
+                workspace.is_empty() || workspace == found.workspace,
+                Failure::Usage(
+                    "that session began outside this workspace, and cannot move; leave out --workspace, or begin another"
+                )
+            );
             if !model.is_empty() {
                 sessions
                     .set_model(SetModelRequest {
@@ -142,17 +143,16 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
 }
 
 async fn follow(
-    remote: &Remote,
+    mut questions: Questions<'_>,
     mut items: Streaming<WatchResponse>,
     run_id: &str,
     screen: &mut Screen,
 ) -> Result<Run> {
-    let mut questions = Questions::new(remote);
     loop {
         let next = tokio::select! {
             next = items.message() => next,
-            Some(line) = questions.typed() => {
-                questions.answer(&line).await?;
+            line = questions.next_answer() => {
+                questions.answer(line).await?;
                 continue;
             }
         };
@@ -164,7 +164,9 @@ async fn follow(
         match item {
             // Those of a turn that this one is queued behind hold it up too.
             Some(Item::Snapshot(snapshot)) => {
-                snapshot.approvals.into_iter().for_each(|open| questions.requested(open))
+                for open in snapshot.approvals {
+                    questions.requested(open).await?;
+                }
             }
             Some(Item::ReasoningDelta(delta)) if delta.run_id == run_id => {
                 screen.think(&delta.text)
@@ -190,7 +192,13 @@ async fn follow(
                     screen.show(0, &message.text)?;
                     screen.end_message()?;
                     for call in message.parts.iter().filter_map(Part::as_tool_call) {
-                        output::note(&format!("[calls {}]", call.name));
+                        let subject =
+                            call.subject().map(|subject| format!(" {}", preview(&subject, 200)));
+                        output::note(&format!(
+                            "[calls {}{}]",
+                            call.name,
+                            subject.unwrap_or_default()
+                        ));
                     }
                 }
                 Kind::MessageAdded(message) if message.turn_id == run_id => {
@@ -200,7 +208,7 @@ async fn follow(
                         output::note(&format!("[{}]", preview(&result.text, 600)));
                     }
                 }
-                Kind::ApprovalRequested(approval) => questions.requested(approval),
+                Kind::ApprovalRequested(approval) => questions.requested(approval).await?,
                 Kind::ApprovalResolved(approval) => questions.resolved(&approval),
                 Kind::RunEnded(run) if run.run_id == run_id => return Ok(run),
                 _ => {}

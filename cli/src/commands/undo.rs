@@ -16,6 +16,7 @@ pub(super) async fn undo(remote: &Remote, args: Undo) -> Result<()> {
         profile: remote.profile(),
         session_id: session_id.clone(),
         turns: args.turns.get(),
+        keep_files: args.keep_files,
         ..Default::default()
     };
     let undone = remote.client.sessions().undo(request).await?.into_inner();
@@ -29,6 +30,7 @@ pub(super) async fn undo(remote: &Remote, args: Undo) -> Result<()> {
             .withdrawn_changeset_ids
             .iter()
             .fold(text, |text, id| format!("{text}\nWithdrew what changeset {id} learned there."))
+            + &undone.about_files()
     })
 }
 
@@ -37,13 +39,15 @@ pub(super) async fn redo(remote: &Remote, args: Redo) -> Result<()> {
     let request = RedoRequest {
         profile: remote.profile(),
         session_id: session_id.clone(),
+        keep_files: args.keep_files,
         ..Default::default()
     };
     let redone = remote.client.sessions().redo(request).await?.into_inner();
     remote.output.item(&redone, |redone| {
         format!(
-            "Restored {} in session {session_id}.",
-            counted(redone.turns_restored, "turn", "turns")
+            "Restored {} in session {session_id}.{}",
+            counted(redone.turns_restored, "turn", "turns"),
+            redone.about_files()
         )
     })
 }

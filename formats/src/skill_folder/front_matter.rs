@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::yaml;
 
 /// What the specification has no field for goes into `metadata`, under keys joined by dots.
-pub(super) fn parse(text: &str, folder_name: &str, notes: &mut Vec<String>) -> Result<Skill> {
+pub fn parse(text: &str, folder_name: &str, notes: &mut Vec<String>) -> Result<Skill> {
     let skill = parse_as_written(text, folder_name, notes)?;
     // The author's form is kept only if an export would use it, and would otherwise differ.
     let plain = Skill { front_matter: String::new(), ..skill.clone() };

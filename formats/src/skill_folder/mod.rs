@@ -16,6 +16,7 @@ use afterword_knowledge::skill::MAIN_FILE;
 use anyhow::{Context, Result};
 
 pub use self::{
+    front_matter::parse,
     read::read,
     search::{find, search},
     write::write,

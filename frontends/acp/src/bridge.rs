@@ -1,8 +1,11 @@
 //! The editor's requests about sessions, as calls to the server.
 
-use std::io::Write;
+use std::{
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
-use afterword_client::{Client, v1::*};
+use afterword_client::{Client, Reason, v1::*};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,10 +14,14 @@ use crate::{
     wire::{Editor, Fault},
 };
 
+const MODEL_OPTION: &str = "model";
+
 pub(super) struct Bridge {
     pub(super) client: Client,
     pub(super) profile: String,
     pub(super) editor: Editor,
+    /// The sessions that have the editor's MCP servers.
+    pub(super) hosts: Mutex<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -22,64 +29,215 @@ pub(super) struct Bridge {
 pub(super) struct Params {
     pub(super) session_id: String,
     pub(super) prompt: Vec<content::Block>,
-    mcp_servers: Vec<Value>,
+    mcp_servers: Vec<Server>,
     cwd: Option<String>,
     cursor: Option<String>,
+    config_id: String,
+    value: Value,
+}
+
+/// One without a `command` is reached over HTTP, which is not offered.
+#[derive(Deserialize)]
+struct Server {
+    name: String,
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: Vec<Variable>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    value: String,
+}
+
+/// A session that the editor has opened, and what its user has to be told of that.
+pub(super) struct Opened {
+    pub(super) session: Session,
+    pub(super) notes: Vec<String>,
 }
 
 impl Bridge {
-    pub(super) async fn create(&self, params: &Params) -> Result<String, Fault> {
-        if !params.mcp_servers.is_empty() {
-            let note = "The editor's MCP servers are not used; a profile's are set on the server.";
-            let _ = writeln!(std::io::stderr(), "{note}");
-        }
-        let request = CreateSessionRequest {
-            profile: self.profile.clone(),
-            source: "acp".into(),
-            ..Default::default()
+    pub(super) async fn create(&self, params: Params) -> Result<Opened, Fault> {
+        let create = |workspace| {
+            self.client.call(CreateSessionRequest {
+                profile: self.profile.clone(),
+                source: "acp".into(),
+                workspace,
+                ..Default::default()
+            })
         };
-        Ok(self.client.call(request).await?.session.unwrap_or_default().session_id)
+        let (created, notes) = match create(params.cwd.unwrap_or_default()).await {
+            // The server may be on another machine, and a conversation needs no folder.
+            Err(error)
+                if matches!(
+                    error.reason,
+                    Some(Reason::WorkspaceUnavailable | Reason::TokenScope)
+                ) =>
+            {
+                (
+                    create(String::new()).await?,
+                    vec![format!("The agent cannot work in this folder: {}", error.message)],
+                )
+            }
+            created => (created?, Vec::new()),
+        };
+        Ok(self
+            .equip(
+                Opened { session: created.session.unwrap_or_default(), notes },
+                params.mcp_servers,
+            )
+            .await)
     }
 
-    pub(super) async fn load(&self, Params { session_id, .. }: Params) -> Result<String, Fault> {
-        let mut request = ListMessagesRequest {
-            profile: self.profile.clone(),
-            session_id,
-            page_size: 1000,
-            ..Default::default()
-        };
+    pub(super) async fn load(&self, params: Params) -> Result<Opened, Fault> {
+        let (profile, session_id) = (self.profile.clone(), params.session_id);
+        let found = self
+            .client
+            .call(GetSessionRequest { profile: profile.clone(), session_id: session_id.clone() })
+            .await?;
+        let session = found.session.unwrap_or_default();
+        let mut request =
+            ListMessagesRequest { profile, session_id, page_size: 1000, ..Default::default() };
         loop {
             let page = self.client.call(request.clone()).await?;
-            for update in page.messages.iter().flat_map(content::replay) {
+            for update in page
+                .messages
+                .iter()
+                .flat_map(|message| content::replay(message, &session.workspace))
+            {
                 self.editor.update(&request.session_id, update).await;
             }
             request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
-                return Ok(request.session_id);
+                return Ok(self
+                    .equip(Opened { session, notes: Vec::new() }, params.mcp_servers)
+                    .await);
             }
         }
     }
 
-    /// A session belongs to no folder, so each is listed in whichever one is asked about.
+    /// Gives a session the editor's MCP servers.
+    async fn equip(&self, mut opened: Opened, servers: Vec<Server>) -> Opened {
+        let mut mcp_servers = Vec::new();
+        for Server { name, command, args, env } in servers {
+            let env = env.into_iter().map(|Variable { name, value }| (name, value)).collect();
+            match command {
+                Some(command) => mcp_servers.push(McpServer { name, command, args, env }),
+                None => opened.notes.push(format!(
+                    "The MCP server `{name}` is not used: only those with a command are."
+                )),
+            }
+        }
+        if mcp_servers.is_empty() {
+            return opened;
+        }
+        let (profile, session_id) = (self.profile.clone(), opened.session.session_id.clone());
+        self.hosts.lock().unwrap_or_else(PoisonError::into_inner).push(session_id.clone());
+        match self
+            .client
+            .call(ReloadToolsRequest { profile, session_id, mcp_servers, ..Default::default() })
+            .await
+        {
+            Ok(found) => {
+                opened.notes.extend(found.failures.into_iter().map(|failure| failure.message))
+            }
+            Err(error) => opened
+                .notes
+                .push(format!("The editor's MCP servers are not used: {}", error.message)),
+        }
+        opened
+    }
+
+    /// Ends the editor's MCP servers, once no turn is using them.
+    pub(super) async fn close(&self) {
+        let hosts = std::mem::take(&mut *self.hosts.lock().unwrap_or_else(PoisonError::into_inner));
+        for session_id in hosts {
+            let _ = self
+                .client
+                .call(CloseSessionRequest {
+                    profile: self.profile.clone(),
+                    session_id,
+                    ..Default::default()
+                })
+                .await;
+        }
+    }
+
+    /// The choice of a model, unless there is none to choose from.
+    pub(super) async fn options(&self, session: &Session) -> Value {
+        let listed = self.client.call(ListModelsRequest { profile: self.profile.clone() }).await;
+        let models = listed.map(|listed| listed.models).unwrap_or_default();
+        let current = models
+            .iter()
+            .find(|model| model.name == session.model)
+            .or(models.iter().find(|model| model.is_default));
+        let choices = Vec::from_iter(
+            models.iter().map(|model| json!({"value": model.name, "name": model.name})),
+        );
+        let option = |current: &Model| json!({"id": MODEL_OPTION, "name": "Model", "category": "model", "type": "select", "currentValue": current.name, "options": choices});
+        current.map(option).into_iter().collect()
+    }
+
+    pub(super) async fn set_option(
+        &self,
+        Params { session_id, config_id, value, .. }: Params,
+    ) -> Result<Value, Fault> {
+        let model = value.as_str().filter(|_| config_id == MODEL_OPTION);
+        let model = model
+            .ok_or_else(|| {
+                Fault::new(
+                    Fault::INVALID_PARAMS,
+                    "the only option is `model`, and its value is a name",
+                )
+            })?
+            .to_owned();
+        let done = self
+            .client
+            .call(SetModelRequest {
+                profile: self.profile.clone(),
+                session_id,
+                model,
+                ..Default::default()
+            })
+            .await?;
+        Ok(json!({"configOptions": self.options(&done.session.unwrap_or_default()).await}))
+    }
+
+    /// With a `cwd`, only the sessions that work there. The protocol wants a folder for each, so one without has the root.
     pub(super) async fn list(&self, Params { cwd, cursor, .. }: Params) -> Result<Value, Fault> {
-        let request = ListSessionsRequest {
+        let real =
+            cwd.as_deref().map(|cwd| Path::new(cwd).canonicalize().unwrap_or_else(|_| cwd.into()));
+        let mut request = ListSessionsRequest {
             profile: self.profile.clone(),
             page_token: cursor.unwrap_or_default(),
             ..Default::default()
         };
-        let page = self.client.call(request).await?;
-        let cwd = cwd.unwrap_or_else(|| {
-            std::env::current_dir().unwrap_or_else(|_| "/".into()).display().to_string()
-        });
+        let sessions = loop {
+            let mut page = self.client.call(request.clone()).await?;
+            page.sessions.retain(|session| {
+                real.as_ref().is_none_or(|real| real == Path::new(&session.workspace))
+            });
+            request.page_token = page.next_page_token;
+            if !page.sessions.is_empty() || request.page_token.is_empty() {
+                break page.sessions;
+            }
+        };
         let describe = |session: &Session| {
             let title =
                 [&session.title, &session.preview].into_iter().find(|text| !text.is_empty());
+            let cwd = cwd
+                .as_deref()
+                .or(Some(&*session.workspace).filter(|own| !own.is_empty()))
+                .unwrap_or("/");
             let updated_at = session.updated_at.map(|time| time.to_string());
             json!({"sessionId": session.session_id, "cwd": cwd, "title": title, "updatedAt": updated_at})
         };
-        let next = Some(&page.next_page_token).filter(|token| !token.is_empty());
+        let next = Some(&request.page_token).filter(|token| !token.is_empty());
         Ok(
-            json!({"sessions": page.sessions.iter().map(describe).collect::<Vec<_>>(), "nextCursor": next}),
+            json!({"sessions": sessions.iter().map(describe).collect::<Vec<_>>(), "nextCursor": next}),
         )
     }
 }

@@ -79,45 +79,72 @@ pub(super) fn report(text: &str) -> Value {
 }
 
 /// A stored message, as the updates that show it.
-pub(super) fn replay(message: &Message) -> Vec<Value> {
+pub(super) fn replay(message: &Message, workspace: &str) -> Vec<Value> {
     if message.role() == Role::User {
         return vec![chunk("user_message_chunk", &Part::labelled_text(&message.parts))];
     }
     let show = |part: &Part| match part.kind.as_ref()? {
         Kind::Text(text) => Some(said(text)),
         Kind::Reasoning(text) => Some(thought(text)),
-        _ => tool(part),
+        _ => tool(part, workspace),
     };
     message.parts.iter().filter_map(show).collect()
 }
 
 /// For a call or a result.
-pub(super) fn tool(part: &Part) -> Option<Value> {
+pub(super) fn tool(part: &Part, workspace: &str) -> Option<Value> {
     Some(match part.kind.as_ref()? {
-        Kind::ToolCall(call) => json!({
-            "sessionUpdate": "tool_call",
-            "toolCallId": call.call_id,
-            "title": call.name,
-            "kind": match call.name.as_str() {
-                "session_search" => "search",
-                "skill_view" => "read",
-                _ => "other",
-            },
-            "status": "pending",
-            "rawInput": arguments(&call.arguments),
-        }),
-        Kind::ToolResult(result) => json!({
-            "sessionUpdate": "tool_call_update",
-            "toolCallId": result.call_id,
-            "status": if result.failed { "failed" } else { "completed" },
-            "content": [plain(&abridge(&result.text, RESULT_BYTES))],
-        }),
+        Kind::ToolCall(call) => {
+            let mut update = described(call, workspace);
+            (update["sessionUpdate"], update["status"]) = ("tool_call".into(), "pending".into());
+            update
+        }
+        Kind::ToolResult(result) => {
+            let status = if result.failed { "failed" } else { "completed" };
+            let mut update = json!({"sessionUpdate": "tool_call_update", "toolCallId": result.call_id, "status": status});
+            // Content replaces the call's, and the editor shows that diff better than this text.
+            let is_a_write = !result.failed
+                && ["Changed ", "Created "].iter().any(|start| result.text.starts_with(start));
+            let key = if is_a_write && !workspace.is_empty() { "rawOutput" } else { "content" };
+            let text = abridge(&result.text, RESULT_BYTES);
+            update[key] = if key == "content" { json!([plain(&text)]) } else { json!(text) };
+            update
+        }
         Kind::Text(_) | Kind::Reasoning(_) | Kind::Attachment(_) => return None,
     })
 }
 
+fn described(call: &ToolCall, workspace: &str) -> Value {
+    let kind = match call.name.as_str() {
+        "session_search" | "search_files" => "search",
+        "skill_view" | "read_file" => "read",
+        "write_file" | "edit_file" => "edit",
+        "shell" => "execute",
+        _ => "other",
+    };
+    let (subject, given) = (call.subject(), arguments(&call.arguments));
+    let title = subject
+        .as_ref()
+        .map_or(call.name.clone(), |subject| format!("{} {}", call.name, preview(subject, 200)));
+    let mut described = json!({"toolCallId": call.call_id, "title": title, "kind": kind});
+    if let Some(path) = subject.filter(|_| matches!(kind, "read" | "edit") && !workspace.is_empty())
+    {
+        let path = std::path::Path::new(workspace).join(path);
+        described["locations"] = json!([{"path": path, "line": given["offset"].as_u64()}]);
+        if let Some(new) = given["new_text"].as_str().or(given["content"].as_str()) {
+            described["content"] = json!([{"type": "diff", "path": path, "oldText": given["old_text"].as_str(), "newText": new}]);
+        }
+    }
+    described["rawInput"] = given;
+    described
+}
+
 pub(super) fn progress(progress: &ToolProgress) -> Value {
-    json!({"sessionUpdate": "tool_call_update", "toolCallId": progress.call_id, "status": "in_progress"})
+    let mut update = json!({"sessionUpdate": "tool_call_update", "toolCallId": progress.call_id, "status": "in_progress"});
+    if !progress.output.is_empty() {
+        update["content"] = json!([plain(&progress.output)]);
+    }
+    update
 }
 
 const CHOICES: [(&str, &str, &str, ApprovalDecision); 4] = [
@@ -127,17 +154,20 @@ const CHOICES: [(&str, &str, &str, ApprovalDecision); 4] = [
     ("deny", "Deny", "reject_once", ApprovalDecision::Deny),
 ];
 
-pub(super) fn question(session_id: &str, approval: &Approval) -> Value {
-    json!({
-        "sessionId": session_id,
-        "toolCall": {
-            "toolCallId": approval.call_id,
-            "title": approval.tool,
-            "rawInput": arguments(&approval.arguments),
-            "content": [plain(&afterword_client::wording::call(approval))],
-        },
-        "options": CHOICES.map(|(id, name, kind, _)| json!({"optionId": id, "name": name, "kind": kind})),
-    })
+pub(super) fn question(session_id: &str, approval: &Approval, workspace: &str) -> Value {
+    let Approval { call_id, tool, arguments, grants, .. } = approval.clone();
+    let mut call = described(&ToolCall { call_id, name: tool, arguments }, workspace);
+    call["content"] = json!([plain(&afterword_client::wording::call(approval))]);
+    let commands =
+        Vec::from_iter(grants.iter().filter_map(|grant| grant.strip_prefix("shell:"))).join(", ");
+    let option = |(id, name, kind, _): (_, &str, _, _)| match kind {
+        "allow_always" if grants.is_empty() => None,
+        "allow_always" if !commands.is_empty() => {
+            Some(json!({"optionId": id, "name": format!("{name}: {commands}"), "kind": kind}))
+        }
+        _ => Some(json!({"optionId": id, "name": name, "kind": kind})),
+    };
+    json!({"sessionId": session_id, "toolCall": call, "options": Vec::from_iter(CHOICES.into_iter().filter_map(option))})
 }
 
 /// Anything but a choice that allows the call denies it.

@@ -22,13 +22,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    bridge::{Bridge, Params},
+    bridge::{Bridge, Opened, Params},
     wire::{Editor, Fault},
 };
 
 /// Serves until the editor closes the input. Runs that are open then go on at the server.
 pub async fn run(client: Client, profile: String) -> Result<()> {
-    let bridge = Arc::new(Bridge { client, profile, editor: Editor::new() });
+    let bridge =
+        Arc::new(Bridge { client, profile, editor: Editor::new(), hosts: Default::default() });
     // What cancels each session's prompts.
     let mut cancels = HashMap::<String, CancellationToken>::new();
     let (mut lines, mut requests) =
@@ -69,6 +70,7 @@ pub async fn run(client: Client, profile: String) -> Result<()> {
     }
     // A script may have sent its last request just before it closed the input.
     let _ = tokio::time::timeout(std::time::Duration::from_secs(1), requests.join_all()).await;
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(1), bridge.close()).await;
     Ok(())
 }
 
@@ -84,13 +86,18 @@ async fn answer(
         match method.as_str() {
             "initialize" => Ok(capabilities()),
             "session/new" => {
-                let session_id = opened.insert(bridge.create(&parse(params)?).await?);
-                Ok(json!({"sessionId": session_id}))
+                let Opened { session, .. } =
+                    opened.insert(Box::pin(bridge.create(parse(params)?)).await?);
+                Ok(
+                    json!({"sessionId": session.session_id, "configOptions": bridge.options(session).await}),
+                )
             }
             "session/load" => {
-                opened = Some(bridge.load(parse(params)?).await?);
-                Ok(json!({}))
+                let Opened { session, .. } =
+                    opened.insert(Box::pin(bridge.load(parse(params)?)).await?);
+                Ok(json!({"configOptions": bridge.options(session).await}))
             }
+            "session/set_config_option" => bridge.set_option(parse(params)?).await,
             "session/list" => bridge.list(parse(params)?).await,
             "session/prompt" => {
                 let Params { session_id, prompt, .. } = parse(params)?;
@@ -102,11 +109,12 @@ async fn answer(
     let outcome = outcome.await;
     bridge.editor.respond(id, outcome).await;
     // Only now does the editor know the session.
-    if let Some(session_id) = opened
-        && let Ok(listed) =
-            bridge.client.call(ListCommandsRequest { profile: bridge.profile.clone() }).await
+    let Some(Opened { session, notes }) = opened else { return };
+    let listed = bridge.client.call(ListCommandsRequest { profile: bridge.profile.clone() }).await;
+    for update in
+        notes.iter().map(|note| content::report(note)).chain(listed.iter().map(content::commands))
     {
-        bridge.editor.update(&session_id, content::commands(&listed)).await;
+        bridge.editor.update(&session.session_id, update).await;
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) async fn run(
     let mut watch = client.watch(WatchRequest {
         profile: profile(),
         session_id: id(),
-        after_seq: session.map(|row| row.event_seq),
+        after_seq: session.as_ref().map(|row| row.event_seq),
     });
     // Once the snapshot has come, no delta can be missed.
     let first = watch.next().await;
@@ -68,6 +68,7 @@ pub(super) async fn run(
     let mut turn = Turn {
         bridge,
         session_id,
+        workspace: session.as_ref().map_or("", |row| &row.workspace),
         run_id: &run_id,
         has_started: false,
         text: Shown::default(),
@@ -113,6 +114,7 @@ pub(super) async fn run(
 struct Turn<'a> {
     bridge: &'a Bridge,
     session_id: &'a str,
+    workspace: &'a str,
     run_id: &'a str,
     /// From then on, whatever the session says is this run's.
     has_started: bool,
@@ -175,7 +177,7 @@ impl Turn<'_> {
                 let answer = editor
                     .ask(
                         "session/request_permission",
-                        content::question(self.session_id, &approval),
+                        content::question(self.session_id, &approval, self.workspace),
                     )
                     .await;
                 answers.push(async move { (approval.approval_id, answer.await) });
@@ -211,7 +213,11 @@ impl Turn<'_> {
                     rest = self.text.advance(0, &message.text).map(content::said);
                     (self.text, self.reasoning) = Default::default();
                 }
-                rest.into_iter().chain(message.parts.iter().filter_map(content::tool)).collect()
+                rest.into_iter()
+                    .chain(
+                        message.parts.iter().filter_map(|part| content::tool(part, self.workspace)),
+                    )
+                    .collect()
             }
             _ => Vec::new(),
         }

@@ -1,5 +1,7 @@
 //! The app's state: what the user can do with it, and where each piece of news goes.
 
+use std::path::PathBuf;
+
 use afterword_client::{
     Error, Reason, Watched,
     state::{Input, SessionList},
@@ -11,12 +13,14 @@ use ratatui::layout::Rect;
 use crate::{
     choices::{Choice, Purpose},
     composer::Composer,
+    folder,
     learned::Learned,
     news::{Contact, News, SessionNews},
     outbox::{Letter, Outbox},
     picker::Picker,
     scroll::Scroll,
     server::{Server, Task},
+    terminal::Leave,
     visit::Visit,
 };
 
@@ -35,6 +39,10 @@ pub(super) struct App {
     /// Where the sidebar last drew each session.
     pub(super) targets: Vec<(Rect, String)>,
     commands_call: Task,
+    prompts_call: Task,
+    /// With the folder and the revision that the files were listed at.
+    files_call: Option<((PathBuf, u64), Task)>,
+    pub(super) leave: Option<Leave>,
 }
 
 pub(super) enum Overlay {
@@ -48,6 +56,9 @@ impl App {
         let mut app = Self {
             list_watch: server.watch_list(),
             commands_call: server.list_commands(),
+            prompts_call: server.earlier_prompts(),
+            files_call: None,
+            leave: None,
             server,
             list: SessionList::default(),
             visit: Visit::default(),
@@ -74,7 +85,35 @@ impl App {
         (self.list, self.list_watch) = (SessionList::default(), self.server.watch_list());
         self.commands_call = self.server.list_commands();
         self.composer.forget_history();
+        self.prompts_call = self.server.earlier_prompts();
         self.open(None);
+    }
+
+    /// Of the session on the screen, or of the one that its first prompt will begin.
+    pub(super) fn workspace(&self) -> Option<PathBuf> {
+        let path = if self.visit.is_stored() {
+            &self.visit.state.session().workspace
+        } else {
+            &self.server.workspace
+        };
+        (!path.is_empty()).then(|| path.into())
+    }
+
+    /// Once an `@` is typed, and again if the agent may have made more since.
+    pub(super) fn list_files_if_needed(&mut self) {
+        let Some(folder) = self.workspace() else { return self.composer.files.clear() };
+        let basis = (folder.clone(), self.visit.state.session().revision);
+        let is_listed = |(at, _): &(_, Task)| *at == basis || !self.composer.text().contains('@');
+        if !self.files_call.as_ref().is_some_and(is_listed) {
+            let files = async {
+                News::Files(
+                    tokio::task::spawn_blocking(move || folder::files(&folder))
+                        .await
+                        .unwrap_or_default(),
+                )
+            };
+            self.files_call = Some((basis, self.server.await_news(files)));
+        }
     }
 
     /// Those in the sidebar.
@@ -100,7 +139,9 @@ impl App {
             row.status() == SessionStatus::Running || !row.active_review_id.is_empty()
         };
         let is_moving = self.visit.state.is_busy() || self.sessions().take(100).any(is_active);
-        (self.trouble().is_none() && is_moving) || self.visit.retry_at.is_some()
+        (self.trouble().is_none() && is_moving)
+            || self.visit.retry_at.is_some()
+            || self.visit.command.is_some()
     }
 
     /// Why what is on the screen may no longer hold.
@@ -122,22 +163,33 @@ impl App {
                 self.outbox.take_back(&self.server.profile, &self.visit.session_id)
         {
             self.composer.replace(&letter.text);
+            self.visit.printed.extend(
+                letter.attachments.into_iter().filter(|attached| attached.sha256.is_empty()),
+            );
             self.visit.editing = letter.editing;
         }
     }
 
     pub(super) fn send(&mut self) {
-        let answer =
-            wording::decision(&self.composer.text()).filter(|_| self.visit.editing.is_none());
-        if let (Some(decision), Some(approval_id)) = (answer, self.visit.question.take()) {
+        let typed = self.composer.whole_text();
+        let answer = wording::answer(&typed).filter(|_| self.visit.editing.is_none());
+        if let (Some((decision, reason)), Some(approval_id)) = (answer, self.visit.question.take())
+        {
             self.composer.replace("");
-            return self.server.answer(approval_id, decision);
+            return self.server.answer(approval_id, decision, reason);
         }
         let Some(text) = self.composer.take() else { return };
         self.visit.notes.clear();
         self.visit.scroll = Scroll::default();
         match self.visit.editing.take() {
             None if is_command(&text) => self.command(text),
+            None if let Some((line, folder)) = text.strip_prefix('!').zip(self.workspace()) => {
+                let (visit, line) = (self.visit.number, line.trim().to_owned());
+                let ran = async move {
+                    News::Session(visit, SessionNews::Ran(folder::run(folder, line).await))
+                };
+                self.visit.command = Some(self.server.await_news(ran));
+            }
             editing => self.prompt(text, editing),
         }
     }
@@ -152,6 +204,7 @@ impl App {
             "/profile" => self.pick(Purpose::Profile, argument),
             "/edit" => self.pick(Purpose::Edit, argument),
             "/learned" => self.show_learned(),
+            "/editor" => self.leave = Some(Leave::Edit),
             "/keys" => self.overlay = Some(Overlay::Help),
             "/quit" | "/exit" => self.is_done = true,
             _ => {
@@ -165,7 +218,12 @@ impl App {
         if !self.visit.is_stored() {
             self.server.create_session(self.visit.number, &self.visit.session_id);
         }
-        let letter = self.letter(text.clone(), editing);
+        let mentioned = self
+            .workspace()
+            .map(|folder| folder::attachments(&folder, &self.composer.files, &text));
+        let attachments = [mentioned.unwrap_or_default(), self.visit.printed.clone()].concat();
+        let letter = Letter { attachments, ..self.letter(text.clone(), editing) };
+        self.visit.printed.clear();
         let request_id = self.outbox.send(letter.clone());
         self.visit.state.apply(Input::Sending { request_id: request_id.clone(), text });
         self.server.prompt(request_id, letter);
@@ -173,11 +231,14 @@ impl App {
 
     fn letter(&self, text: String, editing: Option<(String, u64)>) -> Letter {
         let (profile, session_id) = (self.server.profile(), self.visit.session_id.clone());
-        Letter { profile, session_id, text, editing }
+        Letter { profile, session_id, text, editing, attachments: Vec::new() }
     }
 
     /// Returns whether there was anything to cancel.
     pub(super) fn cancel(&mut self) -> bool {
+        if self.visit.command.take().is_some() {
+            return true;
+        }
         let row = self.visit.state.session();
         let Some(run_id) =
             [&row.active_run_id, &row.active_review_id].into_iter().find(|id| !id.is_empty())
@@ -243,6 +304,10 @@ impl App {
             (News::Executed(visit, request_id, outcome), _) => {
                 self.on_executed(visit, &request_id, outcome)
             }
+            (News::Prompts(profile, prompts), _) if profile == self.server.profile => {
+                self.composer.recall_too(prompts)
+            }
+            (News::Files(files), _) => self.composer.files = files,
             (News::Commands(Ok(listed)), _) => self.composer.offer(listed),
             (News::Entries(purpose, query, entries), Some(Overlay::Picker(picker))) => {
                 picker.take(purpose, &query, entries)
@@ -260,7 +325,7 @@ impl App {
             }
             // Whatever asked for it has left the screen.
             (News::List(..) | News::Session(..) | News::Entries(..) | News::Changesets(..), _) => {}
-            (News::Done(Ok(())), _) => {}
+            (News::Done(Ok(())) | News::Prompts(..), _) => {}
         }
     }
 
@@ -280,9 +345,12 @@ impl App {
         }
     }
 
-    fn on_sent(&mut self, request_id: String, outcome: Result<String, Error>) {
+    fn on_sent(&mut self, request_id: String, outcome: Result<(String, String), Error>) {
         match outcome {
-            Ok(run_id) => {
+            Ok((about_files, run_id)) => {
+                if !about_files.is_empty() {
+                    self.visit.note(about_files.trim_start(), false);
+                }
                 self.outbox.settle(&request_id);
                 self.visit.state.apply(Input::Sent { request_id, run_id });
             }
@@ -310,8 +378,8 @@ impl App {
             // An earlier try of this command created it, or someone else did.
             self.visit.on_news(&self.server, SessionNews::Created(Ok(())));
         }
-        // The status line shows a run that has started.
-        if run_id.is_empty() {
+        // The status line shows a run that has started, but not what became of its files.
+        if run_id.is_empty() || output.contains('\n') {
             self.visit.note(output, false);
         }
         self.composer.give_back(&prefill);

@@ -8,13 +8,28 @@ use crossterm::event::KeyEvent;
 use ratatui::style::{Color, Style};
 use ratatui_textarea::{TextArea, WrapMode};
 
+use crate::folder;
+
+/// A longer paste stands in the box as a label.
+const MAX_PASTED_LINES: usize = 10;
+const MAX_PASTED_BYTES: usize = 1500;
+const MAX_FILE_COMPLETIONS: usize = 50;
+
+/// What the word that is being typed may become.
+pub(super) struct Completion {
+    pub(super) word: String,
+    pub(super) arguments: String,
+    pub(super) help: String,
+}
+
 /// The app's own commands, with their arguments and their help.
-const OWN: [(&str, &str, &str); 7] = [
+const OWN: [(&str, &str, &str); 8] = [
     ("new", "", "Start a new session"),
     ("sessions", "[words]", "Go to another session"),
     ("edit", "[words]", "Change an earlier prompt, and answer it again"),
     ("learned", "", "See, approve and revert what was learned"),
     ("profile", "[name]", "Go to another profile"),
+    ("editor", "", "Write the prompt in $EDITOR"),
     ("keys", "", "List the keys"),
     ("quit", "", "Leave; runs go on at the server"),
 ];
@@ -35,10 +50,16 @@ pub(super) struct Composer {
     pub(super) selected: usize,
     /// What was sent, oldest first.
     history: Vec<String>,
+    /// How many at its start.
+    of_earlier_sittings: usize,
     /// The place in the history that is on show, and what had been typed before.
     recall: Option<(usize, String)>,
     /// What had been typed before an edit took the box.
     aside: String,
+    /// Each long one, by its label.
+    pastes: Vec<(String, String)>,
+    /// The workspace's, in order.
+    pub(super) files: Vec<String>,
 }
 
 impl Composer {
@@ -53,8 +74,11 @@ impl Composer {
             commands: own_commands().into(),
             selected: 0,
             history: Vec::new(),
+            of_earlier_sittings: 0,
             recall: None,
             aside: String::new(),
+            pastes: Vec::new(),
+            files: Vec::new(),
         }
     }
 
@@ -76,9 +100,28 @@ impl Composer {
         }
     }
 
-    /// Terminals paste line ends as carriage returns.
+    /// With each paste in the place of its label.
+    pub(super) fn whole_text(&self) -> String {
+        self.pastes
+            .iter()
+            .rev()
+            .fold(self.text(), |text, (label, pasted)| text.replace(label, pasted))
+    }
+
     pub(super) fn insert(&mut self, text: &str) {
-        self.area.insert_str(harmless(&text.replace("\r\n", "\n").replace('\r', "\n")));
+        self.area.insert_str(plain(text));
+    }
+
+    pub(super) fn paste(&mut self, text: &str) {
+        let (text, number) = (plain(text), self.pastes.len() + 1);
+        let lines = text.lines().count();
+        if lines <= MAX_PASTED_LINES && text.len() <= MAX_PASTED_BYTES {
+            return self.insert(&text);
+        }
+        let label =
+            format!("[paste {number}: {}]", afterword_kit::text::counted(lines, "line", "lines"));
+        self.insert(&label);
+        self.pastes.push((label, text));
     }
 
     pub(super) fn replace(&mut self, text: &str) {
@@ -107,7 +150,7 @@ impl Composer {
 
     /// Empties the box into the history, and returns its text unless that is blank.
     pub(super) fn take(&mut self) -> Option<String> {
-        let text = self.text();
+        let text = self.whole_text();
         self.replace("");
         self.recall = None;
         if text.trim().is_empty() {
@@ -118,12 +161,22 @@ impl Composer {
         Some(text)
     }
 
+    /// Puts prompts before those in the history.
+    pub(super) fn recall_too(&mut self, mut prompts: Vec<String>) {
+        let mut seen: std::collections::HashSet<_> = self.history.iter().cloned().collect();
+        prompts.reverse();
+        prompts.retain(|prompt| !prompt.is_empty() && seen.insert(prompt.clone()));
+        self.recall.iter_mut().for_each(|(place, _)| *place += prompts.len());
+        self.of_earlier_sittings += prompts.len();
+        self.history.splice(..0, prompts.into_iter().rev());
+    }
+
     pub(super) fn forget_history(&mut self) {
-        (self.history, self.recall) = Default::default();
+        (self.history, self.of_earlier_sittings, self.recall) = Default::default();
     }
 
     /// Moves the cursor a row, and from the first or the last row through the history. `prompts` are the
-    /// session's, which come before those of this sitting.
+    /// session's, which come between those of earlier sittings and those of this one.
     pub(super) fn move_row<'a>(
         &mut self,
         key: KeyEvent,
@@ -136,11 +189,14 @@ impl Composer {
             return;
         }
         if self.recall.is_none() {
-            let earlier: Vec<_> = prompts
-                .filter(|prompt| !self.history.iter().any(|own| own == prompt))
+            let own = self.history.split_off(self.of_earlier_sittings.min(self.history.len()));
+            let of_session: Vec<_> = prompts
+                .filter(|prompt| !own.iter().any(|own| own == prompt))
                 .map(str::to_owned)
                 .collect();
-            self.history.splice(..0, earlier);
+            self.history.retain(|earlier| !of_session.contains(earlier));
+            self.of_earlier_sittings = self.history.len();
+            self.history.extend(of_session.into_iter().chain(own));
         }
         let (place, typed) =
             self.recall.take().unwrap_or_else(|| (self.history.len(), self.text()));
@@ -149,28 +205,72 @@ impl Composer {
         self.recall = (place < self.history.len()).then_some((place, typed));
     }
 
-    /// The commands whose name is being typed. One that is typed in full comes first.
-    pub(super) fn completions(&self) -> Vec<&Command> {
-        let typed = match (self.area.lines(), &self.recall) {
-            ([line], None) => line.strip_prefix('/'),
-            _ => None,
-        };
-        let Some(typed) = typed else { return Vec::new() };
-        let mut matches: Vec<_> =
-            self.commands.iter().filter(|command| command.name.starts_with(typed)).collect();
-        matches.sort_by_key(|command| command.name != typed);
-        matches
+    /// What has been typed after an `@`, up to the cursor.
+    pub(super) fn mention(&self) -> Option<String> {
+        let cursor = self.area.cursor();
+        let before: String = self.area.lines().get(cursor.0)?.chars().take(cursor.1).collect();
+        Some(before.rsplit(char::is_whitespace).next()?.strip_prefix('@')?.to_owned())
     }
 
-    /// Returns whether the command is ready to be run: it was typed in full.
+    /// Of the command's name or the path that is being typed. One that is typed in full comes first.
+    pub(super) fn completions(&self) -> Vec<Completion> {
+        match (self.area.lines(), self.mention()) {
+            _ if self.recall.is_some() => Vec::new(),
+            (_, Some(typed)) => {
+                let sought = typed.to_lowercase();
+                let mut paths: Vec<_> = self
+                    .files
+                    .iter()
+                    .filter(|path| path.to_lowercase().contains(&sought))
+                    .collect();
+                paths.sort_by_key(|path| (**path != typed, path.len()));
+                let completion = |path: &String| Completion {
+                    word: folder::mention(path),
+                    arguments: String::new(),
+                    help: String::new(),
+                };
+                paths.into_iter().take(MAX_FILE_COMPLETIONS).map(completion).collect()
+            }
+            ([line], None) if let Some(typed) = line.strip_prefix('/') => {
+                let mut matches: Vec<_> = self
+                    .commands
+                    .iter()
+                    .filter(|command| command.name.starts_with(typed))
+                    .cloned()
+                    .collect();
+                matches.sort_by_key(|command| command.name != typed);
+                matches
+                    .into_iter()
+                    .map(|Command { name, arguments, help, .. }| Completion {
+                        word: format!("/{name}"),
+                        arguments,
+                        help,
+                    })
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Returns whether the input is ready to be sent: the word was typed in full.
     pub(super) fn complete(&mut self) -> bool {
-        let Some(name) =
-            self.completions().get(self.selected).map(|command| format!("/{}", command.name))
+        let Some(Completion { word, .. }) = self.completions().into_iter().nth(self.selected)
         else {
             return true;
         };
-        let was_whole = self.text() == name;
-        self.replace(&format!("{name} "));
-        was_whole
+        let Some(typed) = self.mention().map(|path| format!("@{path}")) else {
+            let was_whole = self.text() == word;
+            self.replace(&format!("{word} "));
+            return was_whole;
+        };
+        typed.chars().for_each(|_| _ = self.area.delete_char());
+        self.insert(&format!("{word} "));
+        self.selected = 0;
+        typed == word
     }
+}
+
+/// Terminals paste line ends as carriage returns.
+fn plain(text: &str) -> String {
+    harmless(&text.replace("\r\n", "\n").replace('\r', "\n"))
 }

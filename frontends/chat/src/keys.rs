@@ -11,17 +11,20 @@ use crate::{
     choices::Purpose,
     learned::Ruling,
     scroll::Scroll,
+    terminal::Leave,
 };
 
 pub(super) const HELP: &[(&str, &str)] = &[
     ("Enter", "Send. During a turn, the prompt is queued"),
     ("Alt+Enter, Ctrl+J", "New line"),
     ("Up, Down", "Earlier prompts"),
-    ("Tab", "Complete a command"),
+    ("Tab", "Complete a /command or an @file"),
+    ("!COMMAND", "Run it yourself, in the workspace"),
+    ("Ctrl+G", "Write the prompt in $EDITOR"),
     ("Esc", "Close, stop editing, or cancel the run"),
     ("PgUp, PgDn, wheel", "Scroll; Ctrl+End goes to the end"),
     ("Ctrl+O", "Unfold reasoning, tool calls and Markdown"),
-    ("Ctrl+Z", "Undo the last turn, back into the input"),
+    ("Alt+Z", "Undo the last turn, back into the input"),
     ("Ctrl+R", "Edit an earlier prompt"),
     ("Ctrl+F", "Search"),
     ("Ctrl+L", "What was learned"),
@@ -30,6 +33,7 @@ pub(super) const HELP: &[(&str, &str)] = &[
     ("Ctrl+P", "Go to a profile"),
     ("F2", "Show or hide the sidebar"),
     ("Ctrl+C", "Clear the input, cancel the run, or leave"),
+    ("Ctrl+Z", "Suspend"),
     ("Ctrl+D", "Leave; runs go on at the server"),
 ];
 
@@ -42,7 +46,7 @@ pub(super) fn on_event(app: &mut App, event: Event) {
         (Event::Key(key), _) if key.kind == KeyEventKind::Release => {}
         (Event::Key(key), None) => on_key(app, key),
         (Event::Key(key), Some(_)) => on_overlay_key(app, key),
-        (Event::Paste(text), None) => app.composer.insert(&text),
+        (Event::Paste(text), None) => app.composer.paste(&text),
         (Event::Paste(text), Some(Overlay::Picker(picker))) => {
             picker.change_query(&app.server, |query| query.push_str(&preview(&text, 200)))
         }
@@ -80,13 +84,20 @@ fn on_key(app: &mut App, key: KeyEvent) {
         (_, KeyCode::PageUp) => app.visit.scroll.by_pages(1),
         (_, KeyCode::PageDown) => app.visit.scroll.by_pages(-1),
         (CONTROL, KeyCode::End) => app.visit.scroll = Scroll::default(),
+        (_, KeyCode::Esc) if app.composer.mention().is_some() && completions > 0 => {
+            app.composer.insert(" ")
+        }
         (_, KeyCode::Esc) if completions > 0 || app.visit.editing.is_some() => clear_input(app),
         (_, KeyCode::Esc) if app.cancel() => {}
-        (_, KeyCode::Esc) => (app.visit.scroll, app.visit.notes) = Default::default(),
+        (_, KeyCode::Esc) => {
+            (app.visit.scroll, app.visit.notes, app.visit.printed) = Default::default()
+        }
         (CONTROL, KeyCode::Char('c')) if !is_empty => clear_input(app),
         (CONTROL, KeyCode::Char('c')) => app.is_done = !app.cancel(),
         (CONTROL, KeyCode::Char('d')) if is_empty => app.is_done = true,
-        (CONTROL, KeyCode::Char('z')) => {
+        (CONTROL, KeyCode::Char('z')) => app.leave = Some(Leave::Suspend),
+        (CONTROL, KeyCode::Char('g')) => app.leave = Some(Leave::Edit),
+        (ALT, KeyCode::Char('z')) => {
             app.visit.notes.clear();
             app.command("/undo".into());
         }

@@ -8,6 +8,7 @@
 mod app;
 mod choices;
 mod composer;
+mod folder;
 mod keys;
 mod learned;
 mod news;
@@ -15,23 +16,19 @@ mod outbox;
 mod picker;
 mod scroll;
 mod server;
+mod terminal;
 mod view;
 mod visit;
 
-use std::io;
-
 use afterword_client::{Client, v1::ListSessionsRequest};
 use anyhow::Result;
-use crossterm::event::{
-    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
-    EventStream,
-};
 use futures::{StreamExt, future::poll_immediate};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
     app::App,
     server::Server,
+    terminal::{Leave, Screen},
     view::{FRAME, Layouts},
 };
 
@@ -47,30 +44,44 @@ pub struct Opening {
     pub continues: bool,
     /// Of the sessions that begin here.
     pub project: String,
+    /// Likewise. Empty for none.
+    pub workspace: String,
     pub warning: Option<String>,
 }
 
 /// Takes over the terminal until the user leaves, and returns what to tell them then.
 pub async fn run(client: Client, opening: Opening) -> Result<Vec<String>> {
-    let Opening { profile, session_id, continues, project, warning } = opening;
+    let Opening { profile, session_id, continues, project, workspace, warning } = opening;
     // A wrong token or profile is better told before the screen is taken over.
     let request =
         ListSessionsRequest { profile: profile.clone(), page_size: 1, ..Default::default() };
     let latest = client.call(request).await?.sessions.pop().filter(|_| continues);
-    let (server, mut news) = Server::new(client, profile, project);
+    let (server, mut news) = Server::new(client, profile, project, workspace);
     let mut app = App::new(server, session_id.or(latest.map(|session| session.session_id)));
     warning.into_iter().for_each(|text| app.visit.note(text, true));
 
     let (mut terminate, mut hang_up) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let (mut screen, mut events) = (Screen::take()?, EventStream::new());
+    let mut screen = Screen::take()?;
     let mut layouts = Layouts::default();
     while !app.is_done {
+        if let Some(leave) = app.leave.take() {
+            drop(screen);
+            let done = match leave {
+                Leave::Suspend => terminal::suspend(),
+                Leave::Edit => terminal::edit(&app.composer.whole_text())
+                    .await
+                    .map(|text| app.composer.replace(&text)),
+            };
+            done.unwrap_or_else(|error| app.visit.note(error.to_string(), true));
+            screen = Screen::take()?;
+        }
         app.return_unsent();
-        screen.0.draw(|frame| view::draw(frame, &mut app, &mut layouts))?;
+        app.list_files_if_needed();
+        screen.terminal.draw(|frame| view::draw(frame, &mut app, &mut layouts))?;
         app.visit.fetch_what_is_needed(&app.server);
         tokio::select! {
-            event = events.next() => match event {
+            event = screen.events.next() => match event {
                 Some(event) => keys::on_event(&mut app, event?),
                 None => break,
             },
@@ -83,28 +94,10 @@ pub async fn run(client: Client, opening: Opening) -> Result<Vec<String>> {
             .take(BATCH)
             .for_each(|piece| app.on_news(piece));
         for _ in 0..BATCH {
-            let Some(Some(event)) = poll_immediate(events.next()).await else { break };
+            let Some(Some(event)) = poll_immediate(screen.events.next()).await else { break };
             keys::on_event(&mut app, event?);
         }
     }
     drop(screen);
     Ok(app.farewell())
-}
-
-/// The terminal, which is given back however the app ends.
-struct Screen(ratatui::DefaultTerminal);
-
-impl Screen {
-    fn take() -> Result<Self> {
-        let screen = Self(ratatui::try_init()?);
-        crossterm::execute!(io::stdout(), EnableBracketedPaste, EnableMouseCapture)?;
-        Ok(screen)
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        let _ = crossterm::execute!(io::stdout(), DisableMouseCapture, DisableBracketedPaste);
-        let _ = ratatui::try_restore();
-    }
 }

@@ -13,8 +13,12 @@ pub(super) enum News {
     List(String, Result<Watched<watch_sessions_response::Item>, Error>),
     /// With the number of the visit that asked.
     Session(u64, SessionNews),
-    /// The request's id, and the run's.
-    Sent(String, Result<String, Error>),
+    /// The request's id; and what became of the files, with the run's id.
+    Sent(String, Result<(String, String), Error>),
+    /// A profile's earlier ones, oldest first.
+    Prompts(String, Vec<String>),
+    /// Those of the workspace.
+    Files(Vec<String>),
     /// With the visit's number and the request's id.
     Executed(u64, String, Result<ExecResponse, Error>),
     Commands(Result<ListCommandsResponse, Error>),
@@ -33,6 +37,9 @@ pub(super) enum SessionNews {
     /// With the token that it was asked by.
     Page(String, Result<ListMessagesResponse, Error>),
     Created(Result<(), Error>),
+    Context(GetContextResponse),
+    /// What came of the user's own command.
+    Ran(String),
 }
 
 impl SessionNews {

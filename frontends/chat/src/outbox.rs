@@ -1,6 +1,6 @@
 //! What the user has sent and the server has not acknowledged. Nothing in it is lost, or sent twice. Pure.
 
-use afterword_client::new_request_id;
+use afterword_client::{new_request_id, v1::Attachment};
 
 /// A prompt, an edit or a command, with where it is going.
 #[derive(Clone, PartialEq, Eq)]
@@ -8,6 +8,7 @@ pub(super) struct Letter {
     pub(super) profile: String,
     pub(super) session_id: String,
     pub(super) text: String,
+    pub(super) attachments: Vec<Attachment>,
     /// The prompt that it replaces, and the revision at which that was chosen.
     pub(super) editing: Option<(String, u64)>,
 }
@@ -81,6 +82,7 @@ mod tests {
             session_id: "s".into(),
             text: text.into(),
             editing: None,
+            attachments: Vec::new(),
         };
         let mut outbox = Outbox::default();
         let ids = ["lost", "refused", "taken"].map(|text| outbox.send(letter(text)));

@@ -13,6 +13,7 @@ use crate::{
 /// Of the sessions that begin here.
 const SOURCE: &str = "chat";
 const PAGE: i32 = 200;
+const RECALLED_SESSIONS: i32 = 5;
 const MAILBOX: usize = 256;
 
 /// Dropping it ends the call or the watch.
@@ -22,6 +23,8 @@ pub(super) struct Server {
     client: Client,
     pub(super) profile: String,
     project: String,
+    /// Of the sessions that begin here.
+    pub(super) workspace: String,
     news: mpsc::Sender<News>,
     errands: mpsc::UnboundedSender<BoxFuture<'static, News>>,
 }
@@ -31,6 +34,7 @@ impl Server {
         client: Client,
         profile: String,
         project: String,
+        workspace: String,
     ) -> (Self, mpsc::Receiver<News>) {
         let ((news, heard), (errands, mut waiting)) =
             (mpsc::channel(MAILBOX), mpsc::unbounded_channel::<BoxFuture<'static, News>>());
@@ -40,7 +44,7 @@ impl Server {
                 let _ = teller.send(errand.await).await;
             }
         });
-        (Self { client, profile, project, news, errands }, heard)
+        (Self { client, profile, project, workspace, news, errands }, heard)
     }
 
     pub(super) fn profile(&self) -> String {
@@ -53,11 +57,55 @@ impl Server {
         request: C,
         tell: impl FnOnce(Result<C::Response, Error>) -> News + Send + 'static,
     ) -> Task {
-        let (client, news) = (self.client.clone(), self.news.clone());
+        let client = self.client.clone();
+        self.await_news(async move { tell(client.call(request).await) })
+    }
+
+    pub(super) fn await_news(&self, work: impl Future<Output = News> + Send + 'static) -> Task {
+        let news = self.news.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
-            let piece = tell(client.call(request).await);
+            let piece = work.await;
             let _ = news.send(piece).await;
         }))
+    }
+
+    /// The prompts of the latest sessions that began in a chat. They are kept nowhere else, so they go with their sessions.
+    pub(super) fn earlier_prompts(&self) -> Task {
+        let (client, profile) = (self.client.clone(), self.profile());
+        self.await_news(async move {
+            let latest = ListSessionsRequest {
+                profile: profile.clone(),
+                source: SOURCE.into(),
+                page_size: RECALLED_SESSIONS,
+                ..Default::default()
+            };
+            let mut prompts = Vec::new();
+            for Session { session_id, .. } in client.call(latest).await.unwrap_or_default().sessions
+            {
+                let newest = ListMessagesRequest {
+                    profile: profile.clone(),
+                    session_id,
+                    page_size: PAGE,
+                    newest_first: true,
+                    ..Default::default()
+                };
+                let messages = client.call(newest).await.unwrap_or_default().messages.into_iter();
+                prompts.extend(
+                    messages
+                        .filter(|said| said.role() == Role::User && !said.truncated)
+                        .map(|said| said.text),
+                );
+            }
+            prompts.reverse();
+            News::Prompts(profile, prompts)
+        })
+    }
+
+    pub(super) fn context(&self, visit: u64, session_id: &str) -> Task {
+        let request = GetContextRequest { profile: self.profile(), session_id: session_id.into() };
+        self.ask(request, move |context| {
+            News::Session(visit, SessionNews::Context(context.unwrap_or_default()))
+        })
     }
 
     /// A mutation. They are made one by one, so that they arrive as they were typed even if they are repeated.
@@ -76,13 +124,15 @@ impl Server {
             session_id: session_id.into(),
             source: SOURCE.into(),
             project: self.project.clone(),
+            workspace: self.workspace.clone(),
             ..Default::default()
         };
         self.order(request, move |done| News::Session(visit, SessionNews::Created(done.map(drop))));
     }
 
     pub(super) fn prompt(&self, request_id: String, letter: Letter) {
-        let (Letter { profile, session_id, text, editing }, sent) = (letter, request_id.clone());
+        let (Letter { profile, session_id, text, editing, attachments }, sent) =
+            (letter, request_id.clone());
         if let Some((message_id, revision)) = editing {
             let request = EditTurnRequest {
                 profile,
@@ -90,14 +140,25 @@ impl Server {
                 request_id,
                 text,
                 message_id,
+                attachments,
                 expected_revision: Some(revision),
                 ..Default::default()
             };
-            self.order(request, |done| News::Sent(sent, done.map(|done| done.run_id)));
+            self.order(request, |done| {
+                News::Sent(sent, done.map(|done| (done.about_files(), done.run_id)))
+            });
         } else {
-            let request =
-                SubmitRequest { profile, session_id, request_id, text, ..Default::default() };
-            self.order(request, |done| News::Sent(sent, done.map(|done| done.run_id)));
+            let request = SubmitRequest {
+                profile,
+                session_id,
+                request_id,
+                text,
+                attachments,
+                ..Default::default()
+            };
+            self.order(request, |done| {
+                News::Sent(sent, done.map(|done| (String::new(), done.run_id)))
+            });
         }
     }
 
@@ -110,6 +171,7 @@ impl Server {
             command: text,
             source: SOURCE.into(),
             project: self.project.clone(),
+            workspace: self.workspace.clone(),
         };
         self.order(request, move |done| News::Executed(visit, sent, done));
     }
@@ -119,10 +181,15 @@ impl Server {
         self.order(request, |done| News::Done(done.map(drop)));
     }
 
-    pub(super) fn answer(&self, approval_id: String, decision: ApprovalDecision) {
-        let (profile, decision) = (self.profile(), decision.into());
-        let request =
-            RespondToApprovalRequest { profile, approval_id, decision, ..Default::default() };
+    pub(super) fn answer(&self, approval_id: String, decision: ApprovalDecision, reason: &str) {
+        let (profile, decision, reason) = (self.profile(), decision.into(), reason.to_owned());
+        let request = RespondToApprovalRequest {
+            profile,
+            approval_id,
+            decision,
+            reason,
+            ..Default::default()
+        };
         self.order(request, |done| News::Done(done.map(drop)));
     }
 

@@ -15,6 +15,8 @@ use crate::{
     server::{Server, Task},
 };
 
+const MAX_PRINTED: usize = 4;
+
 #[derive(Default)]
 pub(super) struct Visit {
     /// Tells its news from that of earlier visits.
@@ -34,6 +36,14 @@ pub(super) struct Visit {
     pub(super) notes: Vec<Note>,
     /// The prompt that the input will replace, and the revision at which it was chosen.
     pub(super) editing: Option<(String, u64)>,
+    /// In per cent of the model's window, as of the last turn.
+    pub(super) context_use: Option<u64>,
+    /// With the revision that it was asked at.
+    context_call: Option<(u64, Task)>,
+    /// The user's own command, while it runs.
+    pub(super) command: Option<Task>,
+    /// What those printed, until a prompt has taken it along.
+    pub(super) printed: Vec<Attachment>,
 }
 
 pub(super) struct Note {
@@ -63,6 +73,11 @@ impl Visit {
     pub(super) fn fetch_what_is_needed(&mut self, server: &Server) {
         if self.watch.is_none() || !self.is_stored() {
             return;
+        }
+        let revision = self.state.session().revision;
+        if !self.state.is_busy() && self.context_call.as_ref().is_none_or(|(at, _)| *at != revision)
+        {
+            self.context_call = Some((revision, server.context(self.number, &self.session_id)));
         }
         self.retry_at.take_if(|time| *time <= Instant::now());
         let older = self.state.older_page_token().filter(|_| self.scroll.wants_older);
@@ -108,6 +123,24 @@ impl Visit {
                 // From the start, since its first run may be over before the watch begins.
                 self.watch =
                     Some(server.watch(self.number, &self.session_id, done.ok().map(|()| 0)));
+            }
+            SessionNews::Context(GetContextResponse { tokens_used, context_window, .. }) => {
+                self.context_use = (100 * tokens_used)
+                    .checked_div(context_window.into())
+                    .filter(|_| tokens_used > 0);
+            }
+            SessionNews::Ran(printed) => {
+                self.command = None;
+                self.note(
+                    format!("{printed}\nThis goes along with your next message; Esc drops it."),
+                    false,
+                );
+                self.printed.push(Attachment {
+                    name: "command output".into(),
+                    data: printed.into(),
+                    ..Attachment::default()
+                });
+                self.printed.drain(..self.printed.len().saturating_sub(MAX_PRINTED));
             }
             SessionNews::Created(_) => {}
             SessionNews::Watched(Err(error)) => self.note(error.message, true),

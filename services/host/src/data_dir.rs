@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inputs::Inputs;
 
+const FOLDERS: &str = "folders.json";
 const ADDRESS: &str = "address";
 const ORIGIN: &str = "origin.json";
 const TOKEN: &str = "token";
@@ -137,6 +138,26 @@ impl DataDir {
     pub fn origin(&self, running: &Announcement) -> Option<Origin> {
         let origin: Origin = serde_json::from_str(&self.read(ORIGIN).ok()??).ok()?;
         (origin.process_id == running.process_id).then_some(origin)
+    }
+
+    /// By path, what the user answered when the chat asked whether to trust a folder.
+    pub fn trusted_folders(&self) -> Result<std::collections::BTreeMap<String, bool>> {
+        let answers = self
+            .read(FOLDERS)?
+            .map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')))
+            .transpose();
+        Ok(answers
+            .with_context(|| {
+                format!("{} is damaged; mend or delete it", self.0.join(FOLDERS).display())
+            })?
+            .unwrap_or_default())
+    }
+
+    pub fn put_trusted_folders(
+        &self,
+        answers: &std::collections::BTreeMap<String, bool>,
+    ) -> Result<()> {
+        self.write(FOLDERS, &serde_json::to_string_pretty(answers)?)
     }
 
     pub fn token(&self) -> Result<Option<Secret>> {

@@ -56,6 +56,16 @@ impl From<Error> for RunError {
     }
 }
 
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        // A newer worker may know more reasons.
+        Self::new(
+            Reason::from_name(&error.reason).unwrap_or(Reason::WorkerUnavailable),
+            error.message,
+        )
+    }
+}
+
 /// An error's innermost cause, which for network errors is the part that a person can act on.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |error| error.source()).last();

@@ -52,6 +52,7 @@ pub(crate) fn session(session: Session) -> v1::Session {
         source_key: session.source_key.unwrap_or_default(),
         origin_session_id: session.origin_session_id,
         project: session.policy.project,
+        workspace: session.policy.workspace.map(|workspace| workspace.path).unwrap_or_default(),
         unreviewed: standing.reviewable_count > 0 && marks.reviewed_through < marks.last_active,
     };
     // An open turn whose owner is dead is not running, whether or not anyone has noticed yet.

@@ -26,7 +26,7 @@ use crate::{
     api::{
         Call, admin, commands, curation, export, history, import,
         knowledge::{changesets, memories, recall, skills},
-        list, messages, profiles, runs, sessions, tools, watch,
+        list, messages, profiles, runs, sessions, tools, watch, workspace,
     },
     node::Node,
     options::Limits,
@@ -242,6 +242,7 @@ service! {
         get_run(GetRunRequest) -> GetRunResponse = runs::get;
         list_runs(ListRunsRequest) -> ListRunsResponse = runs::list;
         get_context(GetContextRequest) -> GetContextResponse = messages::context;
+        get_diff(GetDiffRequest) -> GetDiffResponse = workspace::diff;
         search(SearchRequest) -> SearchResponse = messages::search;
         list_commands(ListCommandsRequest) -> ListCommandsResponse = commands::list;
         list_tools(ListToolsRequest) -> ListToolsResponse = tools::list;

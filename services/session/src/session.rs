@@ -66,6 +66,8 @@ pub(crate) struct Undone {
     pub(crate) before: Standing,
     pub(crate) turns: u32,
     pub(crate) rows: u32,
+    /// The number under which it put files back, or 0.
+    pub(crate) restoration: u32,
 }
 
 impl Session {

@@ -50,15 +50,28 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     if let Some(Task::Curation(_)) = task {
         return curation::run(owner, Asker { requester, model }).await;
     }
-    let setting = Setting { worker, owner, session: &session, policy: &policy, scope, requester };
+    let instance_id = &Head::from(start.head.clone()).instance_id;
+    let servers = &worker.scopes.servers_of(&session, instance_id);
+    let setting = Setting {
+        worker,
+        owner,
+        session: &session,
+        instance_id,
+        policy: &policy,
+        scope,
+        servers,
+        requester,
+    };
     // A review and an aside are told of tools that they cannot run, so that they share the turns' prefix.
     let outside_tools = &match &task {
         Some(Task::Turn(_)) if policy.tool_set.is_none() && model.options.tools => {
             OutsideTools::freeze(&setting).await?
         }
-        Some(Task::Turn(_) | Task::Review(_)) => OutsideTools::frozen(&setting).await?,
+        Some(Task::Turn(_) | Task::Review(_)) => {
+            OutsideTools::frozen(worker, &session, &policy).await?
+        }
         Some(Task::Side(task)) if task.kind() == RunKind::Aside => {
-            OutsideTools::frozen(&setting).await?
+            OutsideTools::frozen(worker, &session, &policy).await?
         }
         Some(Task::Compact(_) | Task::Side(_) | Task::Curation(_)) | None => {
             OutsideTools::default()
@@ -78,6 +91,7 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
     match task {
         Some(Task::Turn(task)) => {
             let (context, mut history) = agent().await?;
+            Box::pin(turn::settle_files(&context)).await?;
             turn::recollect(&context, &mut history).await?;
             match task.moa {
                 true => moa::run(context, history).await,

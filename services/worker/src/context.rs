@@ -17,6 +17,9 @@ use crate::{
     tools::{self, OutsideTools, Toolbox, Use},
 };
 
+/// As many as OpenAI takes.
+const MAX_TOOLS: usize = 128;
+
 pub(crate) struct Context<'a> {
     setting: Setting<'a>,
     pub(crate) outside_tools: &'a OutsideTools,
@@ -148,7 +151,9 @@ impl<'a> Context<'a> {
         let mut tools: Vec<_> =
             tools::offered(self.policy, model).map(|tool| &tool.definition).collect();
         let built_in = tools.len();
-        tools.extend(self.outside_tools.definitions().filter(|_| model.tools));
+        tools.extend(
+            self.outside_tools.definitions().filter(|_| model.tools).take(MAX_TOOLS - built_in),
+        );
         Request {
             system: &self.system,
             entries,

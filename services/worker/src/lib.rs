@@ -36,6 +36,7 @@ mod tool_name;
 mod tools;
 mod turn;
 mod worker;
+mod workspace;
 
 use std::{
     sync::{Arc, PoisonError},
@@ -55,6 +56,7 @@ pub use crate::{
         Served,
     },
     options::{Limits, Options, ProfileOptions},
+    workspace::{WORKSPACE_TOOLS, WorkspaceOptions, WorkspaceRules},
 };
 
 /// A running worker.
@@ -71,8 +73,12 @@ impl ReviewWorker {
         routes.add_service(service.max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES));
     }
 
-    /// Fails unless the store is healthy. It also brings the worker's gauges up to date.
+    /// Fails unless the store is healthy. It also brings the worker's gauges up to date, and now and then tidies its checkpoints.
     pub async fn check_health(&self) -> afterword_kit::Result<()> {
+        if self.0.workspaces.is_sweep_due() {
+            let worker = Arc::clone(&self.0);
+            tokio::task::spawn_blocking(move || worker.workspaces.sweep());
+        }
         let status = self.0.status();
         metrics::gauge!("afterword_attempts").set(status.attempt_count);
         metrics::gauge!("afterword_live_agents").set(status.live_agent_count);
@@ -87,6 +93,8 @@ impl ReviewWorker {
         let _ = tokio::time::timeout(grace, self.0.attempts.wait()).await;
         self.0.abandon.cancel();
         self.0.attempts.wait().await;
+        self.0.workspaces.commands.close();
+        self.0.workspaces.commands.wait().await;
         self.0.scopes.stop_servers().await;
     }
 }

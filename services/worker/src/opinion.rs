@@ -15,7 +15,9 @@ use afterword_proto::{
 
 use crate::{
     owner::{Owner, Response},
-    question::{self, Asker, Likeness, Person, Speaker, Standing, Succession, Support, Time, YesOrNo},
+    question::{
+        self, Asker, Likeness, Person, Speaker, Standing, Succession, Support, Time, YesOrNo,
+    },
 };
 
 /// A change to a skill is judged in pieces of this size.

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use afterword_kit::ProfileName;
 
-use crate::{mcp::McpOptions, model::Catalog};
+use crate::{
+    mcp::McpOptions,
+    model::Catalog,
+    workspace::{WorkspaceOptions, WorkspaceRules},
+};
 
 pub struct Options {
     /// The models of every profile that is not in `profiles`.
@@ -14,12 +18,14 @@ pub struct Options {
     pub max_agents: usize,
     pub max_agent_bytes: usize,
     pub limits: Limits,
+    pub workspaces: WorkspaceOptions,
 }
 
 pub struct ProfileOptions {
     /// All of its models, any shared ones included.
     pub catalog: Catalog,
     pub mcp: McpOptions,
+    pub workspace: WorkspaceRules,
 }
 
 #[derive(Clone, Copy)]

@@ -9,10 +9,10 @@ use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
         Assessment, AttemptRequest, Brief, BriefWanted, Ended, Heartbeat, Inspection,
-        MessageRecord, NewMessage, Proposal, Recollection, SecondOpinion, Stored, ToolSet, Verdict,
-        WindowDone, attempt_request::Item as Answer, attempt_response::Item,
+        MessageRecord, NewMessage, Permission, Proposal, Recollection, SecondOpinion, Stored,
+        ToolSet, Verdict, WindowDone, attempt_request::Item as Answer, attempt_response::Item,
     },
-    v1::{Compaction, ToolCall, ToolProgress, Warning, WarningKind},
+    v1::{Approval, Compaction, ToolProgress, Warning, WarningKind},
 };
 use futures::Stream;
 use tokio::{
@@ -33,7 +33,7 @@ pub(crate) struct Owner {
 }
 
 /// The calls that wait for the user, by id. Those answers come in any order, and between any others.
-type Permissions = Arc<Mutex<HashMap<String, oneshot::Sender<bool>>>>;
+type Permissions = Arc<Mutex<HashMap<String, oneshot::Sender<Permission>>>>;
 
 /// To a proposal.
 pub(crate) enum Response {
@@ -43,12 +43,15 @@ pub(crate) enum Response {
 }
 
 /// The user's, on a call that they were asked about.
-pub(crate) struct Decision(oneshot::Receiver<bool>);
+pub(crate) struct Decision(oneshot::Receiver<Permission>);
 
 impl Decision {
-    /// Waits for as long as the user takes.
-    pub(crate) async fn granted(self) -> Result<bool> {
-        self.0.await.map_err(|_| gone())
+    /// Waits for as long as the user takes. Gives what the model is told if the call may not run.
+    pub(crate) async fn refusal(self) -> Result<Option<String>> {
+        let Permission { granted, reason, .. } = self.0.await.map_err(|_| gone())?;
+        let reason =
+            if reason.is_empty() { reason } else { format!(" The reason given: {reason}") };
+        Ok((!granted).then(|| format!("the user denied this call. Nothing was run.{reason}")))
     }
 }
 
@@ -98,13 +101,13 @@ impl Owner {
         let _ = self.items.try_send(Item::ToolProgress(progress));
     }
 
-    pub(crate) async fn seek_permission(&self, call: ToolCall) -> Result<Decision> {
+    pub(crate) async fn seek_permission(&self, wanted: Approval) -> Result<Decision> {
         let (reply, answer) = oneshot::channel();
         self.permissions
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(call.call_id.clone(), reply);
-        self.send(Item::ApprovalWanted(call)).await?;
+            .insert(wanted.call_id.clone(), reply);
+        self.send(Item::ApprovalWanted(wanted)).await?;
         Ok(Decision(answer))
     }
 
@@ -197,7 +200,7 @@ async fn listen(
         match item {
             Some(Answer::Permission(permission)) => {
                 if let Some(call) = waiting().remove(&permission.call_id) {
-                    let _ = call.send(permission.granted);
+                    let _ = call.send(permission);
                 }
             }
             Some(answer) => drop(answers.send(answer).await),

@@ -13,7 +13,7 @@ use afterword_proto::{
     v1::{Author, Memory, RecalledItem, Skill},
 };
 
-use crate::{calendar::Calendar, model::ModelOptions, offer::Offer};
+use crate::{calendar::Calendar, model::ModelOptions, offer::Offer, workspace::briefing};
 
 const OPENING: &str = include_str!("../prompts/system.md");
 const MEMORY_TOOLS: &str = include_str!("../prompts/memory_tools.md");
@@ -49,6 +49,9 @@ pub(crate) fn system(
     if !policy.project.is_empty() {
         opening
             .push_str(&format!("\n\nThis conversation belongs to the project: {}", policy.project));
+    }
+    if let Some(workspace) = &policy.workspace {
+        opening = format!("{opening}\n\n{}", briefing(workspace, model.window_bytes()));
     }
     let servers = server_lines(servers, model);
     let skills_heading = if model.tools { SKILLS_BY_NAME } else { SKILLS };

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use afterword_kit::{Error, ProfileName, Reason, SessionId, trace::Cause};
+use afterword_kit::{Error, ProfileName, Reason, SessionId, pool, trace::Cause};
 use afterword_proto::{
     internal::v1::{review_worker_service_server::ReviewWorkerService, *},
     v1,
@@ -14,7 +14,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-use crate::{attempt, check::check_model, owner::Owner, worker::Worker};
+use crate::{attempt, check::check_model, owner::Owner, tools, worker::Worker, workspace};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -71,11 +71,30 @@ impl ReviewWorkerService for Service {
     }
 
     async fn drop_agents(&self, request: Request<DropAgentsRequest>) -> Reply<DropAgentsResponse> {
-        let DropAgentsRequest { profile, session_id, is_erased } = request.into_inner();
+        let DropAgentsRequest { profile, session_id, is_erased, erased_instance_id } =
+            request.into_inner();
         let session_id = SessionId::parse_optional(&session_id)?;
         let (profile, worker) = (ProfileName::parse(&profile)?, Arc::clone(&self.0));
 
-        worker.agents.forget(profile.clone(), session_id);
+        worker.agents.forget(profile.clone(), session_id.clone());
+        worker.scopes.dismiss(|(of, id), instance_id| {
+            *of == profile
+                && (is_erased
+                    || Some(id) == session_id.as_ref()
+                    || instance_id == erased_instance_id)
+        });
+        if session_id.is_none() {
+            let (profile, worker) = (profile.clone(), Arc::clone(&worker));
+            let forget = move || match &*erased_instance_id {
+                _ if is_erased => worker.workspaces.forget_profile(&profile),
+                "" => worker.workspaces.forget_skills(&profile),
+                session => {
+                    worker.workspaces.forget_skills(&profile);
+                    worker.workspaces.forget_session(&profile, session);
+                }
+            };
+            let _ = tokio::task::spawn_blocking(forget).await;
+        }
         if is_erased {
             // A new profile of that name must not meet what a server remembers of this one.
             let _ =
@@ -108,7 +127,69 @@ impl ReviewWorkerService for Service {
     }
 
     async fn list_tools(&self, request: Request<ListToolsRequest>) -> Reply<ListToolsResponse> {
-        let scope = self.0.scopes.of(&ProfileName::parse(&request.get_ref().profile)?);
-        Ok(scope.servers.list(Duration::ZERO).await.into())
+        let ListToolsRequest { profile, session_id, instance_id, workspace, mcp_servers } =
+            request.into_inner();
+        let (profile, scopes) = (ProfileName::parse(&profile)?, &self.0.scopes);
+        let scope = scopes.of(&profile);
+        let Some(session_id) = SessionId::parse_optional(&session_id)? else {
+            return Ok(scope.servers.list(Duration::ZERO).await.into());
+        };
+        let session = (profile, session_id);
+        if !mcp_servers.is_empty() {
+            let folder = workspace.as_ref().map_or("/", |workspace| &workspace.path);
+            scopes.host(session.clone(), instance_id.clone(), mcp_servers, folder.as_ref());
+        }
+        let mut found = scopes.servers_of(&session, &instance_id).list(Duration::ZERO).await;
+        let own = workspace::WORKSPACE_TOOLS
+            .into_iter()
+            .filter(|_| workspace.is_some())
+            .filter_map(tools::named);
+        found.tools.extend(own.map(|tool| v1::Tool {
+            name: tool.definition.name.clone(),
+            description: tool.definition.description.clone(),
+            policy: v1::ToolPolicy::from(scope.workspace.policy(&tool.definition.name)).into(),
+            ..v1::Tool::default()
+        }));
+        Ok(found.into())
+    }
+
+    async fn open_workspace(
+        &self,
+        request: Request<OpenWorkspaceRequest>,
+    ) -> Reply<OpenWorkspaceResponse> {
+        let OpenWorkspaceRequest { profile, path, by_admin } = request.into_inner();
+        let profile = ProfileName::parse(&profile)?;
+        let (rules, private) = (
+            self.0.scopes.of(&profile).workspace.clone(),
+            self.0.workspaces.options.private.clone(),
+        );
+        let opened =
+            pool::run(&profile, move || workspace::open(&path, by_admin, &rules, &private)).await?;
+        Ok(opened
+            .unwrap_or_else(|error| OpenWorkspaceResponse {
+                error: Some(error.into()),
+                ..Default::default()
+            })
+            .into())
+    }
+
+    async fn restore_files(
+        &self,
+        request: Request<RestoreFilesRequest>,
+    ) -> Reply<RestoreFilesResponse> {
+        let restored = Box::pin(workspace::restore(&self.0, request.into_inner())).await;
+        Ok(restored
+            .unwrap_or_else(|error| RestoreFilesResponse {
+                error: Some(error.into()),
+                ..Default::default()
+            })
+            .into())
+    }
+
+    async fn diff_files(&self, request: Request<DiffFilesRequest>) -> Reply<DiffFilesResponse> {
+        Ok(Response::new(match workspace::diff(&self.0, request.into_inner()).await {
+            Ok(files) => DiffFilesResponse { error: None, files },
+            Err(error) => DiffFilesResponse { error: Some(error.into()), files: Vec::new() },
+        }))
     }
 }

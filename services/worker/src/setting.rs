@@ -1,10 +1,11 @@
 //! What stays the same throughout an attempt.
 
+use afterword_kit::{Error, Result};
 use afterword_proto::internal::v1::LaunchPolicy;
 
 use crate::{
-    history::SessionKey, knowledge::Knowledge, model::Requester, owner::Owner, scope::Scope,
-    worker::Worker,
+    history::SessionKey, knowledge::Knowledge, mcp::Servers, model::Requester, owner::Owner,
+    scope::Scope, worker::Worker, workspace::Desk,
 };
 
 #[derive(Clone, Copy)]
@@ -12,8 +13,11 @@ pub(crate) struct Setting<'a> {
     pub(crate) worker: &'a Worker,
     pub(crate) owner: &'a Owner,
     pub(crate) session: &'a SessionKey,
+    pub(crate) instance_id: &'a str,
     pub(crate) policy: &'a LaunchPolicy,
     pub(crate) scope: &'a Scope,
+    /// The profile's, and any of the session's own.
+    pub(crate) servers: &'a Servers,
     pub(crate) requester: &'a Requester<'a>,
 }
 
@@ -25,5 +29,14 @@ impl<'a> Setting<'a> {
             profile: &self.session.0,
             project: &self.policy.project,
         }
+    }
+
+    pub(crate) async fn desk(&self) -> Result<Desk> {
+        let workspace = self
+            .policy
+            .workspace
+            .as_ref()
+            .ok_or_else(|| Error::invalid("policy", "has no workspace"))?;
+        self.worker.workspaces.desk(&self.session.0, self.instance_id, workspace).await
     }
 }

@@ -72,6 +72,28 @@ pub(crate) async fn run<'a>(
     Err(out_of_steps(&turn.context))
 }
 
+/// Makes the workspace's files those of the conversation again, if an undo or a redo was cut short.
+pub(crate) async fn settle_files(context: &Context<'_>) -> Result<()> {
+    if context
+        .policy
+        .workspace
+        .as_ref()
+        .is_none_or(|workspace| workspace.latest == workspace.committed)
+    {
+        return Ok(());
+    }
+    // If the folder cannot be used, each tool says so.
+    let Ok(desk) = context.desk().await else { return Ok(()) };
+    let turnstile = desk.turnstile().await;
+    let files = desk.work(move |desk| desk.settle(&turnstile)).await?.unwrap_or_default();
+    let Some(first) = files.first() else { return Ok(()) };
+    let count = afterword_kit::text::counted(files.len(), "file", "files");
+    let message = format!(
+        "An undo or a redo did not finish, so what it had done to {count}, such as {first:?}, has been taken back."
+    );
+    context.owner.warn(WarningKind::FilesSettled, message).await
+}
+
 /// Gives a prompt at the end of the history its items. They are on disk before any model sees them.
 pub(crate) async fn recollect(context: &Context<'_>, history: &mut History) -> Result<()> {
     let Some(prompt) = history.messages.last().filter(|last| last.role() == Role::User) else {

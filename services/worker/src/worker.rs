@@ -11,6 +11,7 @@ use crate::{
     cores::Cores,
     options::{Limits, Options},
     scope::Scopes,
+    workspace::Workspaces,
 };
 
 pub(crate) struct Worker {
@@ -18,6 +19,7 @@ pub(crate) struct Worker {
     pub(crate) agents: Agents,
     pub(crate) cores: Cores,
     pub(crate) scopes: Scopes,
+    pub(crate) workspaces: Workspaces,
     pub(crate) limits: Limits,
     /// Closed once no new attempt is taken.
     pub(crate) attempts: TaskTracker,
@@ -33,6 +35,7 @@ impl Worker {
             cores: Cores::new(store.clone()),
             store,
             scopes: Scopes::new(options.catalog, options.profiles),
+            workspaces: Workspaces::new(options.workspaces),
             limits: options.limits,
             attempts: TaskTracker::new(),
             abandon: CancellationToken::new(),

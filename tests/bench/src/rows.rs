@@ -28,6 +28,7 @@ pub(crate) enum Scenario {
     BusyIndexer,
     Neighbour,
     Erasure,
+    Workspace,
     Soak,
 }
 
@@ -173,6 +174,9 @@ pub(crate) const ROWS: &[Row] = rows! {
     Scale BusyIndexer "recall-turn" Ratio AtMost(1.1) "A turn while the embedder is busy, over one without an embedder";
     Scale Neighbour "wall-scans" Milliseconds AtMost(100.0) "Another profile's slowest call during the costliest checks on text";
     Scale Erasure "wall-erasure" Milliseconds AtMost(100.0) "A profile's slowest write while it deletes a session, at 400,000 messages";
+    Scale Workspace "files-checkpoint" Ratio AtMost(2.0) "A checkpoint of 50,000 unchanged files, over `git status`";
+    Scale Workspace "files-search" Ratio AtMost(1.5) "`search_files` in those, over ripgrep";
+    Scale Workspace "files-sandbox" Milliseconds AtMost(5.0) "What the supervisor and its walls add to a command";
     Soak Soak "soak-rate" PerSecond None "Turns a second, paced";
     Soak Soak "soak-memory" Ratio AtMost(1.1) "Resident memory, last quarter's peak over the second's";
     Soak Soak "soak-descriptors" Ratio AtMost(1.1) "Descriptors, last quarter's peak over the second's";

@@ -5,6 +5,7 @@ use std::{collections::HashMap, rc::Rc};
 use afterword_client::{
     state::SessionState,
     v1::{part::Kind, *},
+    wording::diff_tone,
 };
 use afterword_kit::text::{abridge, counted};
 use ratatui::{
@@ -16,7 +17,7 @@ use ratatui::{
 };
 
 use super::{
-    ACCENT, BAD, FAINT, GOOD, markdown,
+    ACCENT, BAD, FAINT, GOOD, markdown, style,
     text::{fit, marked, wrap},
 };
 use crate::{app::App, scroll::Blocks, visit::Visit};
@@ -26,6 +27,10 @@ const MAX_LAYOUTS: usize = 2000;
 const MAX_BYTES: usize = 256 << 10;
 /// Of a reply in progress, which is laid out at every drawing.
 const MAX_DRAFT_BYTES: usize = 32 << 10;
+
+/// Of a diff, and of a command's output, while they are folded.
+const DIFF_LINES: usize = 24;
+const OUTPUT_LINES: usize = 6;
 
 type Lines = Vec<Line<'static>>;
 
@@ -81,7 +86,10 @@ impl<'a> Conversation<'a> {
             _ => {
                 let pieces = Message::paired(shown.iter().cloned());
                 let lines: Rc<Lines> = Rc::new(
-                    pieces.iter().flat_map(|piece| message(piece, &running, *look)).collect(),
+                    pieces
+                        .iter()
+                        .flat_map(|piece| message(piece, first, &running, *look))
+                        .collect(),
                 );
                 let layout = Layout { messages: shown.len(), running, lines: Rc::clone(&lines) };
                 layouts.insert(first.message_id.clone(), layout);
@@ -141,7 +149,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, layouts: &m
     frame.render_widget(Paragraph::new(lines), area);
 }
 
-fn message(message: &Message, running: &[ToolProgress], look: Look) -> Lines {
+/// `calling` has the calls that any results are of.
+fn message(message: &Message, calling: &Message, running: &[ToolProgress], look: Look) -> Lines {
     if message.role() == Role::User {
         return prompt(&Part::labelled_text(&message.parts), Style::new().bold(), look);
     }
@@ -152,21 +161,24 @@ fn message(message: &Message, running: &[ToolProgress], look: Look) -> Lines {
             Kind::Text(text) => lines.extend(reply(&abridge(text, MAX_BYTES), look)),
             Kind::Reasoning(text) => lines.extend(reasoning(text, "thought", look)),
             Kind::ToolCall(call) => {
+                let subject = call.subject().filter(|_| !look.is_unfolded);
                 lines.push(Line::default());
                 lines.extend(card(
                     Span::styled("  ● ", ACCENT),
                     &format!("{} ", call.name),
-                    &call.arguments,
+                    subject.as_ref().unwrap_or(&call.arguments),
                     look,
                 ));
                 let own = running.iter().filter(|tool| tool.call_id == call.call_id);
                 lines.extend(own.flat_map(|tool| progress(tool, look)));
             }
-            Kind::ToolResult(result) if result.failed => {
-                lines.extend(card(Span::styled("    ✗ ", BAD), "", &result.text, look))
-            }
             Kind::ToolResult(result) => {
-                lines.extend(card(Span::styled("    ✓ ", GOOD), "", &result.text, look))
+                let call = calling
+                    .parts
+                    .iter()
+                    .filter_map(Part::as_tool_call)
+                    .find(|call| call.call_id == result.call_id);
+                lines.extend(outcome(call.map_or("", |call| &call.name), result, look));
             }
             Kind::Attachment(attachment) => {
                 lines.extend(marked("      ".into(), &attachment.label(), FAINT, look.width))
@@ -226,7 +238,61 @@ fn progress(tool: &ToolProgress, look: Look) -> Lines {
         .filter(|total| *total > 0.0)
         .map(|total| format!("{:.0}% ", 100.0 * tool.progress / total));
     let text = format!("{}{}", share.unwrap_or_default(), tool.message);
-    card(Span::styled("    … ", ACCENT), "running ", &text, look)
+    [card(Span::styled("    … ", ACCENT), "running ", &text, look), output(&tool.output, look)]
+        .concat()
+}
+
+fn outcome(tool: &str, result: &ToolResult, look: Look) -> Lines {
+    let mark =
+        if result.failed { Span::styled("    ✗ ", BAD) } else { Span::styled("    ✓ ", GOOD) };
+    let (first, rest) = result.text.split_once('\n').unwrap_or((&result.text, ""));
+    let rest = match tool {
+        "shell" => output(rest, look),
+        "edit_file" | "write_file" if !result.failed => {
+            let limit = if look.is_unfolded { usize::MAX } else { DIFF_LINES };
+            let more = rest
+                .lines()
+                .nth(limit)
+                .map(|_| Line::styled("      … Ctrl+O unfolds the rest", FAINT));
+            rest.lines()
+                .take(limit)
+                .flat_map(|line| marked("      ".into(), line, style(diff_tone(line)), look.width))
+                .chain(more)
+                .collect()
+        }
+        _ => return card(mark, "", &result.text, look),
+    };
+    [card(mark, "", first, look), rest].concat()
+}
+
+/// Its end, while it is folded.
+fn output(text: &str, look: Look) -> Lines {
+    if look.is_unfolded && !text.is_empty() {
+        return marked("      ".into(), &abridge(text, MAX_DRAFT_BYTES), FAINT, look.width);
+    }
+    // A progress bar redraws its line.
+    let shown = |line: &str| {
+        Line::styled(
+            format!(
+                "      {}",
+                fit(line.rsplit('\r').next().unwrap_or(line), look.width.saturating_sub(6))
+            ),
+            FAINT,
+        )
+    };
+    let mut lines: Lines = text.trim_end().lines().rev().take(OUTPUT_LINES).map(shown).collect();
+    lines.reverse();
+    lines
+}
+
+/// Only `/diff` begins so.
+fn diffs(text: &str, look: Look) -> Lines {
+    let line = |line: &str| {
+        let tone =
+            if line.starts_with("--- ") { Style::new().bold() } else { style(diff_tone(line)) };
+        marked("  ".into(), line, tone, look.width)
+    };
+    abridge(text, MAX_DRAFT_BYTES).lines().flat_map(line).collect()
 }
 
 /// One line while it is folded.
@@ -247,6 +313,10 @@ fn tail(Visit { state, notes, .. }: &Visit, look: Look) -> Lines {
         let (mark, style) =
             if note.is_error { ("  ! ", BAD) } else { ("  · ", Style::new().fg(Color::Blue)) };
         lines.push(Line::default());
+        if note.text.starts_with("--- ") {
+            lines.extend(diffs(&note.text, look));
+            continue;
+        }
         lines.extend(marked(
             Span::styled(mark, style),
             &abridge(&note.text, MAX_DRAFT_BYTES),

@@ -1,18 +1,26 @@
 //! Markdown as lines of a terminal. Pure. It takes any text, also one that stops in mid-construct.
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::{
     style::Style,
     text::{Line, Span},
 };
 
-use super::{ACCENT, CODE, FAINT, text::wrap};
+use super::{ACCENT, CODE, FAINT, code::highlight, text::wrap};
 
 pub(super) fn render(markdown: &str, width: usize) -> Vec<Line<'static>> {
     let mut page = Page { width, ..Page::default() };
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    Parser::new_ext(markdown, options).for_each(|event| page.take(event));
+    for (event, place) in Parser::new_ext(markdown, options).into_offset_iter() {
+        // A block that is still growing would be parsed anew for each piece.
+        if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = &event
+            && markdown[place].trim_end().ends_with(['`', '~'])
+        {
+            page.language = language.to_string();
+        }
+        page.take(event);
+    }
     page.flush();
     page.lines
 }
@@ -29,6 +37,8 @@ struct Page {
     /// For each open list, the number of its next item.
     lists: Vec<Option<u64>>,
     links: Vec<String>,
+    /// Of the open block of code, if it is to be highlighted.
+    language: String,
     table: Vec<Vec<Vec<Span<'static>>>>,
     /// A block has ended, and an empty line has to come before the next.
     wants_gap: bool,
@@ -100,6 +110,10 @@ impl Page {
         match tag {
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock => self.end_block(),
             TagEnd::BlockQuote(_) | TagEnd::CodeBlock => {
+                let code: String = self.spans.iter().map(|span| &*span.content).collect();
+                if let Some(spans) = highlight(&std::mem::take(&mut self.language), &code) {
+                    self.spans = spans;
+                }
                 self.end_block();
                 self.margins.pop();
             }

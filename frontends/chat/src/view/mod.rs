@@ -1,13 +1,19 @@
 //! Draws the app. It uses only the terminal's own sixteen colours, so it suits any theme.
 
+mod code;
 mod conversation;
 mod markdown;
 mod overlays;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use afterword_client::{v1::SessionStatus, wording};
+use afterword_client::{
+    v1::SessionStatus,
+    wording::{self, Tone},
+};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Margin, Rect},
@@ -62,7 +68,15 @@ pub(super) fn draw(frame: &mut Frame<'_>, app: &mut App, layouts: &mut Layouts) 
 
     draw_sidebar(frame, sidebar, app);
     let row = app.visit.state.session();
-    let model = Span::styled(fit(&row.model, inner_width / 3), FAINT);
+    let folder = app.workspace().and_then(|path| Some(format!("{}/", path.file_name()?.display())));
+    let context = app.visit.context_use.map(|percent| format!("{percent}% of context"));
+    let about = Vec::from_iter(
+        [folder, Some(row.model.clone()), context]
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty()),
+    );
+    let model = Span::styled(fit(&about.join(" · "), inner_width * 2 / 3), FAINT);
     let name = fit(title(row), inner_width.saturating_sub(model.width()));
     frame.render_widget(spread(vec![name.bold()], vec![model], heading.width.into()), heading);
     conversation::draw(frame, conversation, app, layouts);
@@ -149,6 +163,9 @@ fn status_line(app: &App, width: usize) -> Line<'static> {
             ),
             PENDING,
         ),
+        None if app.visit.command.is_some() => {
+            (format!("{spinner} Running your command · Esc ends it"), ACCENT)
+        }
         None if state.is_busy() => (format!("{spinner} Working · Esc cancels"), ACCENT),
         None if !row.active_review_id.is_empty() => (format!("{spinner} Reviewing"), CODE),
         None => (String::new(), FAINT),
@@ -163,13 +180,15 @@ fn status_line(app: &App, width: usize) -> Line<'static> {
 /// The oldest open approval.
 fn question(app: &App, width: usize, height: usize) -> Vec<Line<'static>> {
     let Some(approval) = app.visit.state.approvals().next() else { return Vec::new() };
-    let mut lines = marked("".into(), &wording::call(approval), Style::new(), width);
-    let room = height.saturating_sub(4).max(1);
+    let toned = |(tone, line): (Tone, String)| marked("".into(), &line, style(tone), width);
+    let mut lines: Vec<_> = wording::call_lines(approval).into_iter().flat_map(toned).collect();
+    let choices = marked("".into(), &wording::choices(approval), PENDING, width);
+    let room = height.saturating_sub(3 + choices.len()).max(1);
     if lines.len() > room {
         lines.truncate(room);
         lines.push(Line::styled("… there is more: Ctrl+O unfolds the call above", PENDING));
     }
-    lines.extend(marked("".into(), wording::CHOICES, PENDING, width));
+    lines.extend(choices);
     lines
 }
 
@@ -181,7 +200,9 @@ fn draw_completions(frame: &mut Frame<'_>, input: Rect, app: &App) {
     }
     let area = Rect { y: input.y - height, height, ..input };
     let lines = completions.iter().map(|command| {
-        let usage = format!("{:22}", fit(&format!("/{} {}", command.name, command.arguments), 21));
+        let room =
+            if command.help.is_empty() { usize::from(area.width).saturating_sub(4) } else { 21 };
+        let usage = format!("{:22}", fit(&format!("{} {}", command.word, command.arguments), room));
         Line::from(vec![
             Span::styled(usage, ACCENT),
             fit(&command.help, usize::from(area.width).saturating_sub(26)).into(),
@@ -194,6 +215,18 @@ fn draw_completions(frame: &mut Frame<'_>, input: Rect, app: &App) {
         area,
         &mut ListState::default().with_selected(Some(app.composer.selected)),
     );
+}
+
+fn style(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Strong => Style::new().bold(),
+        Tone::Faint => FAINT,
+        Tone::Pending => PENDING,
+        Tone::Added => GOOD,
+        Tone::Removed => BAD,
+        Tone::Place => ACCENT,
+    }
 }
 
 fn boxed(style: Style) -> Block<'static> {

@@ -8,7 +8,7 @@ use afterword_client::{
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
-    style::{Color, Style, Stylize},
+    style::{Style, Stylize},
     text::{Line, Span},
     widgets::{Block, Borders, Clear, List, ListState, Paragraph},
 };
@@ -146,17 +146,8 @@ fn draw_learned(frame: &mut Frame<'_>, pane: &mut Learned) {
     );
 
     let line = |(tone, text): (Tone, String)| {
-        let style = match tone {
-            Tone::Plain => Style::new(),
-            Tone::Strong => Style::new().bold(),
-            Tone::Faint => FAINT,
-            Tone::Pending => PENDING,
-            Tone::Added => GOOD,
-            Tone::Removed => BAD,
-            Tone::Place => Style::new().fg(Color::Cyan),
-        };
         let indent = " ".repeat(text.len() - text.trim_start_matches(' ').len());
-        marked(indent.into(), text.trim_start_matches(' '), style, width)
+        marked(indent.into(), text.trim_start_matches(' '), super::style(tone), width)
     };
     let lines: Vec<_> = wording::changeset(selected).into_iter().flat_map(line).collect();
     pane.scrolled = pane.scrolled.min((lines.len() + 1).saturating_sub(details.height.into()));

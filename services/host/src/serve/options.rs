@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::{data_dir::DataDir, settings::Settings};
 
-pub(super) fn worker(settings: &Settings) -> Result<afterword_worker::Options> {
+pub(super) fn worker(settings: &Settings, data_dir: &DataDir) -> Result<afterword_worker::Options> {
     let catalog = settings.catalog()?;
     let profiles = settings.profiles(&catalog)?;
     if catalog.models.is_empty()
@@ -25,6 +25,20 @@ pub(super) fn worker(settings: &Settings) -> Result<afterword_worker::Options> {
             review_steps: settings.limits.review_steps,
             review_tokens: settings.limits.review_tokens.into(),
             knowledge_bytes: settings.limits.knowledge_prompt_bytes,
+        },
+        workspaces: afterword_worker::WorkspaceOptions {
+            directory: data_dir.path().join("workspaces"),
+            private: settings.private_paths(),
+            // On Linux this is the program that is running, also after an upgrade has replaced its file.
+            supervisor: if cfg!(target_os = "linux") {
+                "/proc/self/exe".into()
+            } else {
+                std::env::current_exe()?
+            },
+            bounds: afterword_workspace::Bounds {
+                bytes: settings.limits.checkpoint_bytes,
+                age: settings.retention.checkpoints,
+            },
         },
     })
 }

@@ -78,8 +78,10 @@ impl Roles {
         };
         let (mut services, worker_dialer) = (Services::default(), credentials.worker_dialer());
         if settings.runs(Role::Worker) {
-            services.worker =
-                Some(ReviewWorker::new(options::worker(&settings)?, store_client(&worker_dialer)?));
+            services.worker = Some(ReviewWorker::new(
+                options::worker(&settings, &data_dir)?,
+                store_client(&worker_dialer)?,
+            ));
         }
 
         let (mut server_lock, mut store_lock) = (None, None);

@@ -98,6 +98,9 @@ pub struct Settings {
     directory: PathBuf,
     #[serde(skip)]
     data_directory: PathBuf,
+    /// The settings file, if it is not the data directory's.
+    #[serde(skip)]
+    file: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -114,7 +117,7 @@ impl Settings {
     }
 
     pub fn store_options(&self, data_dir: &DataDir) -> (Location, afterword_transcript::Retention) {
-        let Retention { events, receipts } = self.retention;
+        let Retention { events, receipts, .. } = self.retention;
         let files = || Location::Sqlite(data_dir.path().to_owned());
         (
             self.database_url.clone().map_or_else(files, Location::Postgres),

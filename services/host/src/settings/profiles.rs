@@ -6,7 +6,9 @@ use std::{
 };
 
 use afterword_kit::ProfileName;
-use afterword_worker::{Catalog, McpOptions, ProfileOptions, ToolPolicy};
+use afterword_worker::{
+    Catalog, McpOptions, ProfileOptions, ToolPolicy, WORKSPACE_TOOLS, WorkspaceRules,
+};
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
@@ -28,6 +30,12 @@ pub(super) struct Profile {
     #[serde(deserialize_with = "super::list")]
     mcp_inherit_env: Vec<String>,
     tool_policy: BTreeMap<String, ToolPolicy>,
+    #[serde(deserialize_with = "super::list")]
+    workspace_roots: Vec<PathBuf>,
+    #[serde(deserialize_with = "super::list")]
+    shell_readable: Vec<PathBuf>,
+    #[serde(deserialize_with = "super::list")]
+    shell_inherit_env: Vec<String>,
 }
 
 impl Default for Profile {
@@ -43,6 +51,9 @@ impl Default for Profile {
             // Without these, `npx` and `uvx` find neither their interpreters nor their caches.
             mcp_inherit_env: vec!["PATH".into(), "HOME".into()],
             tool_policy: BTreeMap::new(),
+            workspace_roots: Vec::new(),
+            shell_readable: Vec::new(),
+            shell_inherit_env: Vec::new(),
         }
     }
 }
@@ -53,11 +64,21 @@ impl Settings {
             let resolved = || {
                 let name = ProfileName::parse(name)?;
                 let (catalog, mcp) = (profile.catalog(shared)?, profile.mcp(&name, self)?);
-                Ok((name, ProfileOptions { catalog, mcp }))
+                Ok((name, ProfileOptions { catalog, mcp, workspace: profile.workspace(self) }))
             };
             resolved().map_err(|why: anyhow::Error| anyhow!("[profiles.{name}]: {why:#}"))
         };
         self.profiles.iter().map(resolve).collect()
+    }
+
+    /// What may hold the server's keys or data, and is therefore no part of any workspace.
+    pub(crate) fn private_paths(&self) -> Vec<PathBuf> {
+        let keys =
+            self.tls.iter().map(|tls| &tls.key).chain(self.cluster_tls.iter().map(|tls| &tls.key));
+        keys.map(|key| self.path(key))
+            .chain([self.data_directory.clone()])
+            .chain(self.file.clone())
+            .collect()
     }
 
     /// Those that have a table.
@@ -98,6 +119,16 @@ impl Profile {
         models::checked(catalog)
     }
 
+    fn workspace(&self, settings: &Settings) -> WorkspaceRules {
+        let paths = |given: &[PathBuf]| given.iter().map(|path| settings.path(path)).collect();
+        WorkspaceRules {
+            roots: paths(&self.workspace_roots),
+            readable: paths(&self.shell_readable),
+            variables: self.shell_inherit_env.clone(),
+            policies: self.tool_policy.clone(),
+        }
+    }
+
     fn mcp(&self, name: &ProfileName, settings: &Settings) -> Result<McpOptions> {
         let file = self.mcp_config.as_deref().map(|path| settings.path(path));
         let host = mcp::Host::new(name, &settings.data_directory, &self.mcp_inherit_env);
@@ -113,9 +144,13 @@ impl Profile {
             };
             servers.keys().filter_map(rest).any(|rest| rest.is_empty() || rest.starts_with("__"))
         };
-        if let Some(key) = self.tool_policy.keys().find(|key| !is_known(key)) {
+        if let Some(key) = self
+            .tool_policy
+            .keys()
+            .find(|key| !is_known(key) && !WORKSPACE_TOOLS.contains(&key.as_str()))
+        {
             return Err(anyhow!(
-                "`tool_policy` names `{key}`, which is neither an MCP server nor a tool's full name, such as `time__get_current_time`"
+                "`tool_policy` names `{key}`, which is neither an MCP server nor a tool's full name, such as `shell` or `time__get_current_time`"
             ));
         }
         let enabled = servers.into_iter().filter_map(|(name, options)| Some((name, options?)));

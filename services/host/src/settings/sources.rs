@@ -80,6 +80,7 @@ pub fn load(place: &Place, flags: &impl Serialize) -> Result<(DataDir, Settings)
     }
     let mut settings: Settings = all.extract_lossy().map_err(|error| explain(&error))?;
     settings.data_directory = data_dir.path().to_owned();
+    settings.file = place.config.as_deref().map(std::path::absolute).transpose()?;
     settings.directory = match &place.config {
         Some(path) => std::path::absolute(path)?.with_file_name(""),
         None => data_dir.path().to_owned(),

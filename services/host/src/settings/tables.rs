@@ -79,6 +79,7 @@ pub(crate) struct Limits {
     pub(crate) live_sessions_per_profile: usize,
     pub(crate) live_agents: usize,
     pub(crate) live_agent_bytes: usize,
+    pub(crate) checkpoint_bytes: u64,
 }
 
 impl Default for Limits {
@@ -102,6 +103,7 @@ impl Default for Limits {
             live_sessions_per_profile: 32_768,
             live_agents: 4096,
             live_agent_bytes: 256 << 20,
+            checkpoint_bytes: 2 << 30,
         }
     }
 }
@@ -164,10 +166,12 @@ pub(crate) struct Retention {
     pub(crate) events: Duration,
     #[serde(rename = "receipt_days", deserialize_with = "days")]
     pub(crate) receipts: Duration,
+    #[serde(rename = "checkpoint_days", deserialize_with = "days")]
+    pub(crate) checkpoints: Duration,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { events: 30 * DAY, receipts: 7 * DAY }
+        Self { events: 30 * DAY, receipts: 7 * DAY, checkpoints: 14 * DAY }
     }
 }

@@ -18,7 +18,10 @@ use std::{
 };
 
 use afterword_kit::{Error, Head, Reason, Result, RunId, SessionId, now_micros, trace::Cause};
-use afterword_proto::{internal::v1::Cut, v1::watch_response::Item};
+use afterword_proto::{
+    internal::v1::{Cut, Permission},
+    v1::watch_response::Item,
+};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
@@ -100,7 +103,7 @@ struct Actor {
     runs: Held,
     _place: Held,
     /// The calls that wait for an approval, by id.
-    permissions: Vec<(String, oneshot::Sender<bool>)>,
+    permissions: Vec<(String, oneshot::Sender<Permission>)>,
     /// Set while some of the draft is not on disk.
     checkpoint_at: Option<Instant>,
     /// Set once the node is shutting down. From then on nothing new starts.

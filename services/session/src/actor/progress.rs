@@ -3,7 +3,7 @@
 use afterword_kit::{Reason, Result, RunId, text::cut};
 
 use afterword_proto::{
-    internal::v1::{MessageRecord, Retrying, Stored},
+    internal::v1::{MessageRecord, Permission, Retrying, Stored},
     v1::{Delta, RetryWait, RunKind, ToolProgress, watch_response::Item},
 };
 use tokio::{sync::oneshot, time::Instant};
@@ -93,9 +93,9 @@ impl Actor {
                 }
                 let _ = stored.send(self.stored(Vec::new()));
             }
-            (Progress::ApprovalWanted(call, permission), RunKind::Turn) => {
-                self.permissions.push((call.call_id.clone(), permission));
-                self.apply(|change| change.request_approval(call)).await?;
+            (Progress::ApprovalWanted(wanted, permission), RunKind::Turn) => {
+                self.permissions.push((wanted.call_id.clone(), permission));
+                self.apply(|change| change.request_approval(*wanted)).await?;
                 self.pass_on_answers();
             }
             (Progress::Tool(progress), RunKind::Turn) => {
@@ -128,7 +128,15 @@ impl Actor {
                 Some(approval) if plan::is_open(approval) => {
                     self.permissions.push((call_id, permission))
                 }
-                approval => drop(permission.send(approval.is_some_and(plan::is_granted))),
+                approval => {
+                    let reason =
+                        approval.map(|approval| approval.reason.clone()).unwrap_or_default();
+                    let _ = permission.send(Permission {
+                        call_id,
+                        granted: approval.is_some_and(plan::is_granted),
+                        reason,
+                    });
+                }
             }
         }
     }

@@ -115,7 +115,9 @@ impl SessionHandle {
                 tokio::spawn(Cause::current().scope(tell.in_current_span()));
             }
             Notice::Drop => self.actors.node.workers.drop_agent(&self.key.0, &self.key.1).await,
-            Notice::DropAll => self.actors.node.workers.drop_agents(&self.key.0).await,
+            Notice::DropAll => {
+                self.actors.node.workers.drop_session(&self.key.0, head.instance_id).await
+            }
         }
         receipt::decode(&response)
     }

@@ -11,10 +11,15 @@ use afterword_proto::{
 };
 use prost::Message as _;
 
-use super::{Call, attachments, input, runs::MAX_FOCUS_BYTES, sessions::MAX_TITLE_BYTES};
+use super::{
+    Call, attachments, input,
+    runs::MAX_FOCUS_BYTES,
+    sessions::MAX_TITLE_BYTES,
+    workspace::{Reversal, Rewrite},
+};
 use crate::{
     learning,
-    plan::{Change, Reach, Survey, Tail, Transcript},
+    plan::{Change, Files, Reach, Survey, Tail, Transcript},
     route::Route,
     session::Session,
 };
@@ -36,35 +41,76 @@ impl<T> Read<T> {
     }
 }
 
+impl Read<Tail> {
+    fn rewrite(
+        &self,
+        call: Call,
+        session_id: SessionId,
+        route: Route,
+        keep_files: bool,
+    ) -> Rewrite {
+        let calls = self.found.as_ref().map(|tail| tail.calls.clone()).unwrap_or_default();
+        Rewrite { call, session_id, route, reversal: Reversal::Calls(calls), keep_files }
+    }
+}
+
+/// A response, with what became of the files.
+macro_rules! with_files {
+    ($response:ident, $rest:expr, $files:expr) => {{
+        let (rest, Files { restored_files, conflicts, irreversible_calls }) = ($rest, $files);
+        Ok($response { restored_files, conflicts, irreversible_calls, ..rest })
+    }};
+}
+
 pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoResponse> {
     let reach = match (request.turns, MessageId::parse_optional(&request.message_id)?) {
         (turns, None) => Reach::Turns(turns),
         (0, Some(message_id)) => Reach::Message(message_id),
         _ => return Err(Error::invalid("turns", "cannot go with `message_id`; give one of them")),
     };
-    let session_id = &SessionId::parse(&request.session_id)?;
+    let session_id = SessionId::parse(&request.session_id)?;
     let expected_revision = request.expected_revision;
-    let read = survey(&call, session_id, reach).await?;
-    learning::until_committed(|| async {
-        let tail = read.clone();
-        let from = tail.found.as_ref().map_or(u64::MAX, |tail| tail.prompt.position);
-        let withdrawn = call.store.preview_rewind(session_id, from).await?;
-        call.mutate(session_id, Route::Undo, move |change| {
-            let tail = tail.verify(change, expected_revision)?;
-            Ok(change.undo(&tail, withdrawn))
+    let read = survey(&call, &session_id, reach).await?;
+    let (rewrite, rehearsed) =
+        (read.rewrite(call, session_id, Route::Undo, request.keep_files), read.clone());
+    let commit = move |call: Call, session_id, restoration: Option<_>| async move {
+        learning::until_committed(|| async {
+            let (tail, restoration) = (read.clone(), restoration.clone());
+            let from = tail.found.as_ref().map_or(u64::MAX, |tail| tail.prompt.position);
+            let withdrawn = call.store.preview_rewind(&session_id, from).await?;
+            call.mutate(&session_id, Route::Undo, move |change| {
+                let tail = tail.verify(change, expected_revision)?;
+                with_files!(
+                    UndoResponse,
+                    change.undo(&tail, withdrawn),
+                    change.commit_restoration(restoration)?
+                )
+            })
+            .await
         })
         .await
-    })
-    .await
+    };
+    rewrite.run(move |change| rehearsed.verify(change, expected_revision), commit).await
 }
 
 pub(crate) async fn redo(call: Call, request: RedoRequest) -> Result<RedoResponse> {
-    let session_id = SessionId::parse(&request.session_id)?;
-    call.mutate(&session_id, Route::Redo, move |change| {
-        change.require_revision(request.expected_revision)?;
+    let RedoRequest { session_id, expected_revision, keep_files, .. } = request;
+    let session_id = SessionId::parse(&session_id)?;
+    let number =
+        call.store.session(&session_id).await?.undone.last().map_or(0, |undone| undone.restoration);
+    let plan = move |change: &mut Change| {
+        change.require_revision(expected_revision)?;
+        change.require_last_restoration(number)?;
         change.redo()
-    })
-    .await
+    };
+    let commit = move |call: Call, session_id, restoration| async move {
+        let plan = move |change: &mut Change| {
+            with_files!(RedoResponse, plan(change)?, change.commit_restoration(restoration)?)
+        };
+        call.mutate(&session_id, Route::Redo, plan).await
+    };
+    let reversal = Reversal::Restoration(number);
+    Rewrite { call, session_id, route: Route::Redo, reversal, keep_files }.run(plan, commit).await
 }
 
 pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTurnResponse> {
@@ -76,6 +122,7 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
         expected_ordinal,
         attachments: added,
         drop_attachments,
+        keep_files,
         ..
     } = request;
     let (session_id, message_id) = (SessionId::parse(&session_id)?, MessageId::parse(&message_id)?);
@@ -94,7 +141,8 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
         call.store.user_message_ids(&session_id, before, MAX_SURVIVING_IDS).await?;
     let models = call.models().await;
 
-    call.mutate(&session_id, Route::Edit, move |change| {
+    let rewrite = tail.rewrite(call, session_id, Route::Edit, keep_files);
+    let plan = move |change: &mut Change| {
         let tail = tail.verify(change, expected_revision)?;
         if tail.prompt.message_id != message_id.as_str() {
             return Err(Error::invalid(
@@ -118,21 +166,37 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
         Ok(EditTurnResponse {
             run_id: change.edit(&tail, prompt).into(),
             surviving_user_message_ids,
+            ..EditTurnResponse::default()
         })
-    })
-    .await
+    };
+    let rehearsal = plan.clone();
+    let commit = move |call: Call, session_id, restoration| async move {
+        let plan = move |change: &mut Change| {
+            with_files!(EditTurnResponse, plan(change)?, change.commit_restoration(restoration)?)
+        };
+        call.mutate(&session_id, Route::Edit, plan).await
+    };
+    rewrite.run(rehearsal, commit).await
 }
 
 pub(crate) async fn retry(call: Call, request: RetryRequest) -> Result<RetryResponse> {
     let session_id = SessionId::parse(&request.session_id)?;
     let tail = survey(&call, &session_id, Reach::Turns(1)).await?;
     let models = call.models().await;
-    call.mutate(&session_id, Route::Retry, move |change| {
+    let rewrite = tail.rewrite(call, session_id, Route::Retry, request.keep_files);
+    let plan = move |change: &mut Change| {
         let tail = tail.verify(change, request.expected_revision)?;
         change.require_model(&models)?;
-        Ok(RetryResponse { run_id: change.retry(&tail).into() })
-    })
-    .await
+        Ok(RetryResponse { run_id: change.retry(&tail).into(), ..RetryResponse::default() })
+    };
+    let rehearsal = plan.clone();
+    let commit = move |call: Call, session_id, restoration| async move {
+        let plan = move |change: &mut Change| {
+            with_files!(RetryResponse, plan(change)?, change.commit_restoration(restoration)?)
+        };
+        call.mutate(&session_id, Route::Retry, plan).await
+    };
+    rewrite.run(rehearsal, commit).await
 }
 
 pub(crate) async fn compact(call: Call, request: CompactRequest) -> Result<CompactResponse> {

@@ -19,6 +19,7 @@ pub(crate) mod sessions;
 pub(crate) mod stream;
 pub(crate) mod tools;
 pub(crate) mod watch;
+pub(crate) mod workspace;
 
 use std::sync::Arc;
 
@@ -133,7 +134,9 @@ impl Call {
 }
 
 /// Finishes `work` even if the client hangs up, for a write that others must then be told of.
-async fn to_the_end(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+async fn to_the_end<R: Send + 'static>(
+    work: impl Future<Output = Result<R>> + Send + 'static,
+) -> Result<R> {
     tokio::spawn(Cause::current().scope(work))
         .await
         .unwrap_or_else(|_| Err(crate::route::shutting_down()))

@@ -6,7 +6,7 @@ use afterword_proto::{
     v1::{self, *},
 };
 
-use super::{Call, input};
+use super::{Call, input, workspace};
 use crate::{
     plan::{self, Change},
     present,
@@ -31,15 +31,25 @@ pub(super) async fn plan_new(
     request: CreateSessionRequest,
     source_key: Option<String>,
 ) -> Result<Change> {
-    let CreateSessionRequest { session_id, title, source, model, instructions, project, .. } =
-        request;
+    let CreateSessionRequest {
+        session_id,
+        title,
+        source,
+        model,
+        instructions,
+        project,
+        workspace,
+        ..
+    } = request;
     let session_id = SessionId::parse_optional(&session_id)?.unwrap_or_else(SessionId::fresh);
     input::label("source", &source)?;
     input::label("model", &model)?;
     input::text("title", &title, MAX_TITLE_BYTES)?;
     input::text("instructions", &instructions, MAX_INSTRUCTIONS_BYTES)?;
 
-    let project = input::project(&project)?.to_owned();
+    let project = input::project(&project)?;
+    let opened = workspace::open(call, &workspace).await?;
+    let project = if project.is_empty() { opened.project } else { project.to_owned() };
     let standing_instructions = call.store.get().await?.instructions;
     let policy = plan::launch_policy(
         &model,
@@ -51,7 +61,7 @@ pub(super) async fn plan_new(
     let new = Session::new(
         session_id,
         title,
-        LaunchPolicy { project, standing_instructions, ..policy },
+        LaunchPolicy { project, standing_instructions, workspace: opened.workspace, ..policy },
         now,
     );
     Ok(Change::create(Session { source, source_key, ..new }, now))

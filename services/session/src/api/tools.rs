@@ -1,19 +1,59 @@
-//! A profile's MCP tools, and approvals. Clients see and allow tools; only the operator configures them.
+//! Tools and approvals. Clients see and allow tools; only the operator configures them.
 
 use afterword_kit::{Error, Reason, Result, SessionId};
-use afterword_proto::{internal::v1::ToolSet, v1::*};
+use afterword_proto::{
+    internal::v1::{self as internal, OpenWorkspaceRequest, ToolSet},
+    v1::*,
+};
 
 use super::{Call, input};
-use crate::{plan, route::Route, run::Run};
+use crate::{access::Need, plan, route::Route, run::Run, session::Session};
+
+const MAX_REASON_BYTES: usize = 2000;
+const MAX_OWN_SERVERS: usize = 32;
 
 pub(crate) async fn list(call: Call, request: ListToolsRequest) -> Result<ListToolsResponse> {
-    Ok(survey(&call, SessionId::parse_optional(&request.session_id)?.as_ref()).await?.0)
+    let session = match SessionId::parse_optional(&request.session_id)? {
+        Some(session_id) => Some(call.store.session(&session_id).await?),
+        None => None,
+    };
+    Ok(survey(&call, session.as_ref(), Vec::new()).await?.0)
 }
 
 pub(crate) async fn reload(call: Call, request: ReloadToolsRequest) -> Result<ReloadToolsResponse> {
-    let session_id = SessionId::parse(&request.session_id)?;
-    let (ListToolsResponse { tools, failures }, offered) = survey(&call, Some(&session_id)).await?;
+    let (session_id, own) = (SessionId::parse(&request.session_id)?, request.mcp_servers);
+    if !own.is_empty() {
+        call.access.require(Need::Admin, call.profile())?;
+    }
+    if own.len() > MAX_OWN_SERVERS {
+        return Err(Error::invalid(
+            "mcp_servers",
+            format!("has over {MAX_OWN_SERVERS}; give fewer"),
+        ));
+    }
+    own.iter().try_for_each(|server| input::id("mcp_servers.name", &server.name).map(drop))?;
+    let session = call.store.session(&session_id).await?;
+    let (ListToolsResponse { tools, failures }, offered) =
+        survey(&call, Some(&session), own).await?;
+    let workspace = match session.policy.workspace {
+        Some(old) => {
+            let request = OpenWorkspaceRequest {
+                profile: call.profile().to_string(),
+                path: old.path.clone(),
+                by_admin: old.ceiling == "/",
+            };
+            // A link in its place must not move the session to another folder.
+            call.node
+                .workers
+                .open_workspace(call.profile(), request)
+                .await?
+                .workspace
+                .filter(|fresh| fresh.path == old.path)
+        }
+        None => None,
+    };
     call.mutate(&session_id, Route::ReloadTools, move |change| {
+        workspace.into_iter().for_each(|fresh| change.refresh_workspace(fresh));
         change.reload_tools(&offered);
         Ok(ReloadToolsResponse { session: Some(change.session()), tools, failures })
     })
@@ -22,11 +62,32 @@ pub(crate) async fn reload(call: Call, request: ReloadToolsRequest) -> Result<Re
 
 async fn survey(
     call: &Call,
-    session_id: Option<&SessionId>,
+    session: Option<&Session>,
+    mcp_servers: Vec<McpServer>,
 ) -> Result<(ListToolsResponse, ToolSet)> {
-    // First, so that no server is started for a profile or a session that does not exist.
+    let session_id = session.map(|session| &session.id);
+    // First, so that no server is started for a profile that does not exist.
     let grants = call.store.grants(session_id).await?;
-    let mut found = call.node.workers.tools(call.store.name(), session_id).await?;
+    let request = internal::ListToolsRequest {
+        profile: call.profile().to_string(),
+        session_id: session_id.map(SessionId::to_string).unwrap_or_default(),
+        instance_id: session.map(|session| session.head.instance_id.clone()).unwrap_or_default(),
+        workspace: session.and_then(|session| session.policy.workspace.clone()),
+        mcp_servers,
+    };
+    let mut found = call.node.workers.tools(call.store.name(), session_id, request).await?;
+    // An MCP tool's name has two underscores, and a standing approval of one that is gone covers nothing.
+    for grant in
+        grants.iter().filter(|grant| grant.tool.contains(':') || !grant.tool.contains("__"))
+    {
+        if found.tools.iter().all(|tool| tool.name != grant.tool) {
+            found.tools.push(Tool {
+                name: grant.tool.clone(),
+                policy: ToolPolicy::Ask.into(),
+                ..Tool::default()
+            });
+        }
+    }
     for tool in &mut found.tools {
         let given =
             grants.iter().filter(|grant| grant.tool == tool.name).map(|grant| grant.decision());
@@ -51,10 +112,21 @@ pub(crate) async fn respond(
             "is missing; give APPROVAL_DECISION_ONCE, _SESSION, _ALWAYS or _DENY",
         ));
     }
-    let (session_id, _) = read(&call, session_id.as_ref(), approval_id).await?;
-    let id = approval_id.to_owned();
+    input::text("reason", &request.reason, MAX_REASON_BYTES)?;
+    if decision != ApprovalDecision::Deny && !request.reason.is_empty() {
+        return Err(Error::invalid(
+            "reason",
+            "goes only with APPROVAL_DECISION_DENY; leave it out",
+        ));
+    }
+    let (session_id, approval) = read(&call, session_id.as_ref(), approval_id).await?;
+    if approval.outside && decision != ApprovalDecision::Deny {
+        // Such a command can read every profile's data, and the server's keys.
+        call.access.require(Need::Admin, call.profile())?;
+    }
+    let (id, reason) = (approval_id.to_owned(), request.reason.trim().to_owned());
     let answered = call.mutate(&session_id, Route::Respond, move |change| {
-        change.answer(&id, decision).ok_or_else(not_found)
+        change.answer(&id, decision, &reason).ok_or_else(not_found)
     });
     match answered.await {
         // Its turn is over, so what is stored of it is final.

@@ -3,7 +3,7 @@
 use afterword_kit::{RunId, text::cut, timestamp};
 use afterword_proto::{
     internal::v1::{Grant, event_record::Kind as Event},
-    v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse, ToolCall},
+    v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse},
 };
 
 use super::{Change, State};
@@ -19,24 +19,24 @@ pub(crate) fn run_of(approval_id: &str) -> Option<RunId> {
 
 impl Change {
     /// Does nothing unless the call is stored, and has no result yet.
-    pub(crate) fn request_approval(&mut self, call: ToolCall) {
+    pub(crate) fn request_approval(&mut self, wanted: Approval) {
         let session_id = self.state.session_id().into();
         let Some(turn) =
-            self.state.turn_mut().filter(|turn| turn.open_call_ids.contains(&call.call_id))
+            self.state.turn_mut().filter(|turn| turn.open_call_ids.contains(&wanted.call_id))
         else {
             return;
         };
         let approval = Approval {
             approval_id: format!("{}.{}", turn.life.id, turn.approvals.len() + 1),
             run_id: turn.life.id.to_string(),
-            call_id: call.call_id,
-            tool: call.name,
-            arguments: cut(&call.arguments, MAX_ARGUMENT_BYTES).to_owned(),
-            truncated: call.arguments.len() > MAX_ARGUMENT_BYTES,
+            arguments: cut(&wanted.arguments, MAX_ARGUMENT_BYTES).to_owned(),
+            diff: cut(&wanted.diff, MAX_ARGUMENT_BYTES).to_owned(),
+            truncated: wanted.arguments.len().max(wanted.diff.len()) > MAX_ARGUMENT_BYTES,
             state: ApprovalState::Open.into(),
             decision: ApprovalDecision::Unspecified.into(),
             requested_at: Some(timestamp(self.now)),
             session_id,
+            ..wanted
         };
         turn.approvals.push(approval.clone());
         self.emit(Event::ApprovalRequested(approval));
@@ -44,11 +44,12 @@ impl Change {
     }
 
     /// `None` unless the approval is the running turn's. An answer for more than one call also settles
-    /// the other open approvals of that tool.
+    /// the other open approvals that it covers.
     pub(crate) fn answer(
         &mut self,
         approval_id: &str,
         decision: ApprovalDecision,
+        reason: &str,
     ) -> Option<RespondToApprovalResponse> {
         let find = |state: &State| {
             state.approvals().find(|approval| approval.approval_id == approval_id).cloned()
@@ -56,11 +57,22 @@ impl Change {
         let asked = find(&self.state)?;
         let accepted = is_open(&asked);
         if accepted {
-            let stands = matches!(decision, ApprovalDecision::Session | ApprovalDecision::Always);
-            self.commit.grant =
-                stands.then(|| Grant { tool: asked.tool.clone(), decision: decision.into() });
-            let resolved = resolve(self.state.turn_mut()?, Some(decision), |open| {
-                open.approval_id == approval_id || stands && open.tool == asked.tool
+            let would_stand =
+                matches!(decision, ApprovalDecision::Session | ApprovalDecision::Always);
+            let decision = if would_stand && asked.grants.is_empty() {
+                ApprovalDecision::Once
+            } else {
+                decision
+            };
+            let granted = if would_stand { &asked.grants[..] } else { &[] };
+            self.commit.grants = granted
+                .iter()
+                .map(|tool| Grant { tool: tool.clone(), decision: decision.into() })
+                .collect();
+            let resolved = resolve(self.state.turn_mut()?, Some(decision), reason, |open| {
+                open.approval_id == approval_id
+                    || !open.grants.is_empty()
+                        && open.grants.iter().all(|needed| granted.contains(needed))
             });
             resolved.into_iter().for_each(|event| self.emit(event));
             self.checkpoint();
@@ -70,7 +82,7 @@ impl Change {
 
     /// For a turn that is ending. Returns the calls that are known not to have run.
     pub(super) fn lapse_approvals(&mut self, turn: &mut Turn) -> Vec<String> {
-        resolve(turn, None, |_| true).into_iter().for_each(|event| self.emit(event));
+        resolve(turn, None, "", |_| true).into_iter().for_each(|event| self.emit(event));
         let not_granted = turn.approvals.iter().filter(|approval| !is_granted(approval));
         not_granted.map(|approval| approval.call_id.clone()).collect()
     }
@@ -80,13 +92,16 @@ impl Change {
 fn resolve(
     turn: &mut Turn,
     decision: Option<ApprovalDecision>,
+    reason: &str,
     is_meant: impl Fn(&Approval) -> bool,
 ) -> Vec<Event> {
     let state = if decision.is_some() { ApprovalState::Answered } else { ApprovalState::Lapsed };
     let close = |approval: &mut Approval| {
         approval.set_state(state);
         approval.set_decision(decision.unwrap_or(ApprovalDecision::Unspecified));
-        (approval.arguments, approval.truncated) = Default::default();
+        (approval.arguments, approval.summary, approval.diff, approval.truncated) =
+            Default::default();
+        reason.clone_into(&mut approval.reason);
         Event::ApprovalResolved(approval.clone())
     };
     turn.approvals.iter_mut().filter(|open| is_open(open) && is_meant(open)).map(close).collect()

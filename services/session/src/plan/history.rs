@@ -27,7 +27,7 @@ impl Change {
         let (turns, rows) = (tail.turns, tail.tally.rows);
         let rewind = self.rewind(tail, tail.prompt.position);
         let undone = &mut self.state.session.undone;
-        undone.push(Undone { rewind, before, turns, rows });
+        undone.push(Undone { rewind, before, turns, rows, restoration: 0 });
         undone.drain(..undone.len().saturating_sub(MAX_UNDONE));
         self.announce(HistoryCause::Undo);
         UndoResponse {
@@ -43,6 +43,7 @@ impl Change {
                 .collect(),
             withdrawn_changeset_ids: withdrawn.changeset_ids,
             revision: self.state.session.head.revision.0,
+            ..UndoResponse::default()
         }
     }
 
@@ -56,11 +57,19 @@ impl Change {
             .pop()
             .ok_or_else(|| Error::new(Reason::NothingToRedo, message))?;
         self.commit.restore = Some(undone.rewind);
+        if let Some(workspace) = &mut self.state.session.policy.workspace {
+            workspace.remnants.retain(|remnant| remnant.restoration != undone.restoration);
+        }
         self.state.session.standing = undone.before;
         self.rewrite();
         self.announce(HistoryCause::Redo);
         let revision = self.state.session.head.revision.0;
-        Ok(RedoResponse { turns_restored: undone.turns, restored_count: undone.rows, revision })
+        Ok(RedoResponse {
+            turns_restored: undone.turns,
+            restored_count: undone.rows,
+            revision,
+            ..RedoResponse::default()
+        })
     }
 
     /// Hides the tail and starts a turn in its place.
@@ -79,7 +88,7 @@ impl Change {
         self.state.marks().turns += 1;
         // If the new attempt leaves no message, Redo brings the old answer back.
         self.state.session.undone =
-            vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1 }];
+            vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1, restoration: 0 }];
         self.announce(HistoryCause::Retry);
         let turn = Turn::new(self.new_life(), Vec::new());
         let run_id = self.activate(Active::Turn(turn), state::preview_of(&tail.prompt.parts));
@@ -90,6 +99,9 @@ impl Change {
     pub(crate) fn reset(&mut self) {
         self.draw_boundary();
         self.state.session.undone.clear();
+        if let Some(workspace) = &mut self.state.session.policy.workspace {
+            workspace.remnants.clear();
+        }
         self.commit.refresh_knowledge = true;
         self.announce(HistoryCause::Reset);
     }

@@ -5,6 +5,7 @@
 
 mod approval;
 mod compaction;
+mod files;
 mod history;
 mod import;
 mod marks;
@@ -28,6 +29,7 @@ use afterword_proto::{
 
 pub(crate) use self::{
     approval::{is_granted, is_open, run_of},
+    files::{Files, Restoration},
     import::Transcript,
     policy::{Catalog, choose_model, launch_policy},
     runs::Ending,

@@ -1,12 +1,14 @@
 //! What an undo would hide, worked out from a session's active rows, read from the newest back.
 
+use std::collections::HashSet;
+
 use afterword_kit::{Error, MessageId, Reason, Result};
 use afterword_proto::{
     internal::v1::MessageRecord,
-    v1::{Part, RoleCounts, Visibility},
+    v1::{Part, RoleCounts, ToolCall, Visibility},
 };
 
-use super::list_preview;
+use super::{files::summary, list_preview};
 
 /// How far back to go. Only turns that the user started count, and a turn goes whole.
 pub(crate) enum Reach {
@@ -22,6 +24,8 @@ pub(crate) struct Tail {
     pub(crate) prompt: MessageRecord,
     pub(super) turns: u32,
     pub(super) tally: Tally,
+    /// Those that may have run, oldest first, each with a summary in place of its arguments.
+    pub(crate) calls: Vec<ToolCall>,
     /// Of the last turn, newest first.
     pub(super) steering: Vec<Vec<Part>>,
     /// Of the rows that stay: the last one's turn, and the last that a list would show.
@@ -40,6 +44,10 @@ pub(crate) struct Survey {
     reach: Reach,
     seen: Tally,
     steering: Vec<Vec<Part>>,
+    /// Newest first. The tail's are those before the last prompt that was seen.
+    calls: Vec<ToolCall>,
+    calls_in_tail: usize,
+    refused: HashSet<String>,
     /// The message that `reach` names has been seen.
     found: bool,
     tail: Option<Tail>,
@@ -52,6 +60,9 @@ impl Survey {
             reach,
             seen: Tally::default(),
             steering: Vec::new(),
+            calls: Vec::new(),
+            calls_in_tail: 0,
+            refused: HashSet::new(),
             found: false,
             tail: None,
             reached: false,
@@ -75,7 +86,9 @@ impl Survey {
             u32::from(message.visibility() == Visibility::Normal);
         self.found |=
             matches!(&self.reach, Reach::Message(id) if id.as_str() == message.message_id);
+        self.note_calls(&message.parts);
         if message.starts_turn() {
+            self.calls_in_tail = self.calls.len();
             let turns = self.tail.as_ref().map_or(0, |tail| tail.turns) + 1;
             self.reached =
                 self.found || matches!(self.reach, Reach::Turns(wanted) if turns >= wanted);
@@ -93,8 +106,26 @@ impl Survey {
         true
     }
 
-    pub(crate) fn finish(self) -> Result<Tail> {
-        match (self.reach, self.tail) {
+    fn note_calls(&mut self, parts: &[Part]) {
+        let refusals =
+            parts.iter().filter_map(Part::as_tool_result).filter(|result| result.is_refusal());
+        self.refused.extend(refusals.map(|result| result.call_id.clone()));
+        let calls = parts
+            .iter()
+            .rev()
+            .filter_map(Part::as_tool_call)
+            .filter(|call| !self.refused.remove(&call.call_id));
+        self.calls.extend(calls.map(|call| ToolCall {
+            call_id: call.call_id.clone(),
+            name: call.name.clone(),
+            arguments: summary(call),
+        }));
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Tail> {
+        self.calls.truncate(self.calls_in_tail);
+        self.calls.reverse();
+        match (self.reach, self.tail.map(|tail| Tail { calls: self.calls, ..tail })) {
             (Reach::Message(_), Some(tail)) if self.reached => Ok(tail),
             (Reach::Message(id), _) => {
                 let advice = "it may have been undone or reset; list the messages again";

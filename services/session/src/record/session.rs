@@ -11,16 +11,18 @@ impl TryFrom<SessionRecord> for Session {
 
     fn try_from(record: SessionRecord) -> Result<Self> {
         let detail = required(record.detail, "a session's detail")?;
-        let undone =
-            detail.undone.into_iter().map(|wire::Undone { rewind, before, turns, rows }| {
+        let undone = detail.undone.into_iter().map(
+            |wire::Undone { rewind, before, turns, rows, restoration }| {
                 let rewind = required(rewind, "an undo's rewind")?;
                 Ok(Undone {
                     rewind,
                     before: required(before, "an undo's standing")?.into(),
                     turns,
                     rows,
+                    restoration,
                 })
-            });
+            },
+        );
         Ok(Self {
             id: required(SessionId::parse(&record.session_id).ok(), "a session's id")?,
             head: required(record.head, "a session's head")?.into(),
@@ -54,9 +56,15 @@ impl TryFrom<SessionRecord> for Session {
 
 impl From<Session> for SessionRecord {
     fn from(session: Session) -> Self {
-        let undone = session.undone.into_iter().map(|Undone { rewind, before, turns, rows }| {
-            wire::Undone { rewind: Some(rewind), before: Some(before.into()), turns, rows }
-        });
+        let undone = session.undone.into_iter().map(
+            |Undone { rewind, before, turns, rows, restoration }| wire::Undone {
+                rewind: Some(rewind),
+                before: Some(before.into()),
+                turns,
+                rows,
+                restoration,
+            },
+        );
         Self {
             session_id: session.id.into(),
             head: Some((&session.head).into()),

@@ -17,9 +17,11 @@ use afterword_kit::{
 };
 use afterword_proto::{
     internal::v1::{
-        AttemptRequest, AttemptResponse, CheckModelRequest, Cut, DropAgentsRequest,
-        ListModelsRequest, ListToolsRequest, ListToolsResponse, ReviseAgentRequest, Start,
-        attempt_request::Item, review_worker_service_client::ReviewWorkerServiceClient,
+        AttemptRequest, AttemptResponse, CheckModelRequest, Cut, DiffFilesRequest,
+        DiffFilesResponse, DropAgentsRequest, ListModelsRequest, ListToolsRequest,
+        ListToolsResponse, OpenWorkspaceRequest, OpenWorkspaceResponse, RestoreFilesRequest,
+        RestoreFilesResponse, ReviseAgentRequest, Start, attempt_request::Item,
+        review_worker_service_client::ReviewWorkerServiceClient,
     },
     v1::{CheckModelResponse, Model},
 };
@@ -37,7 +39,7 @@ type Client = ReviewWorkerServiceClient<Link>;
 
 /// How long a worker has to take a call, before the next one is asked.
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
-/// Above any time that a worker allows its MCP servers for starting, or a model for its check.
+/// Above any time that a worker allows its MCP servers for starting, a model for its check, or its files to be put back.
 const OUTSIDE_DEADLINE: Duration = Duration::from_secs(600);
 const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
 /// How long after this node's start its stored runs wait for the first worker to come up.
@@ -128,7 +130,7 @@ impl Workers {
         let request = &DropAgentsRequest {
             profile: profile.to_string(),
             session_id: session_id.into(),
-            is_erased: false,
+            ..DropAgentsRequest::default()
         };
         let tell = |mut client: Client| async move { client.drop_agents(request.clone()).await };
         let _ = self.holder(profile, Some(session_id), &tell).await;
@@ -136,20 +138,26 @@ impl Workers {
 
     /// Tells every worker to drop a profile's agents.
     pub(crate) async fn drop_agents(&self, profile: &ProfileName) {
-        self.drop_everywhere(profile, false).await;
+        self.drop_everywhere(profile, DropAgentsRequest::default()).await;
     }
 
-    /// And to stop its MCP servers, since the profile is gone.
+    /// And what they keep for a session that is gone.
+    pub(crate) async fn drop_session(&self, profile: &ProfileName, erased_instance_id: String) {
+        self.drop_everywhere(
+            profile,
+            DropAgentsRequest { erased_instance_id, ..Default::default() },
+        )
+        .await;
+    }
+
+    /// And all that they keep for the profile, which is gone.
     pub(crate) async fn drop_profile(&self, profile: &ProfileName) {
-        self.drop_everywhere(profile, true).await;
+        self.drop_everywhere(profile, DropAgentsRequest { is_erased: true, ..Default::default() })
+            .await;
     }
 
-    async fn drop_everywhere(&self, profile: &ProfileName, is_erased: bool) {
-        let request = &DropAgentsRequest {
-            profile: profile.to_string(),
-            session_id: String::new(),
-            is_erased,
-        };
+    async fn drop_everywhere(&self, profile: &ProfileName, request: DropAgentsRequest) {
+        let request = &DropAgentsRequest { profile: profile.to_string(), ..request };
         let tell = |mut client: Client| async move {
             let _ = timeout(CALL_DEADLINE, client.drop_agents(request.clone())).await;
         };
@@ -195,11 +203,48 @@ impl Workers {
         &self,
         profile: &ProfileName,
         session_id: Option<&SessionId>,
+        request: ListToolsRequest,
     ) -> Result<ListToolsResponse> {
-        let ask = |mut client: Client| async move {
-            client.list_tools(ListToolsRequest { profile: profile.to_string() }).await
-        };
+        let request = &request;
+        let ask = |mut client: Client| async move { client.list_tools(request.clone()).await };
         self.holder_within(OUTSIDE_DEADLINE, profile, session_id, &ask).await
+    }
+
+    pub(crate) async fn open_workspace(
+        &self,
+        profile: &ProfileName,
+        request: OpenWorkspaceRequest,
+    ) -> Result<OpenWorkspaceResponse> {
+        let request = &request;
+        let ask = |mut client: Client| async move { client.open_workspace(request.clone()).await };
+        let mut answer = self.holder_within(OUTSIDE_DEADLINE, profile, None, &ask).await?;
+        answer.error.take().map_or(Ok(answer), |error| Err(error.into()))
+    }
+
+    pub(crate) async fn restore_files(
+        &self,
+        profile: &ProfileName,
+        session_id: &SessionId,
+        request: RestoreFilesRequest,
+    ) -> Result<RestoreFilesResponse> {
+        let request = &request;
+        let ask = |mut client: Client| async move { client.restore_files(request.clone()).await };
+        let mut answer =
+            self.holder_within(OUTSIDE_DEADLINE, profile, Some(session_id), &ask).await?;
+        answer.error.take().map_or(Ok(answer), |error| Err(error.into()))
+    }
+
+    pub(crate) async fn diff_files(
+        &self,
+        profile: &ProfileName,
+        session_id: &SessionId,
+        request: DiffFilesRequest,
+    ) -> Result<DiffFilesResponse> {
+        let request = &request;
+        let ask = |mut client: Client| async move { client.diff_files(request.clone()).await };
+        let mut answer =
+            self.holder_within(OUTSIDE_DEADLINE, profile, Some(session_id), &ask).await?;
+        answer.error.take().map_or(Ok(answer), |error| Err(error.into()))
     }
 
     async fn holder<R, F>(

@@ -111,7 +111,7 @@ pub(super) async fn apply(
         recalled::insert(db, profile, key, recollection).await?;
     }
     blobs::keep(db, profile, key, commit.blobs).await?;
-    if let Some(grant) = &commit.grant {
+    for grant in &commit.grants {
         grants::insert(db, profile, key, grant).await?;
     }
     for compaction in &commit.compactions {

@@ -43,8 +43,9 @@ pub(crate) async fn list(
         .collect()
 }
 
-/// Returns whether there were any.
+/// With those that narrow it, as `shell:cargo test` does `shell`. Returns whether there were any.
 pub(crate) async fn delete(db: &mut Connection, profile: &ProfileName, tool: &str) -> Result<bool> {
-    let sql = Sql::new("DELETE FROM grants WHERE profile = $1 AND tool = $2");
-    Ok(sql.bind(profile).bind(tool).execute(db).await? > 0)
+    let sql =
+        "DELETE FROM grants WHERE profile = $1 AND (tool = $2 OR substr(tool, 1, length($3)) = $3)";
+    Ok(Sql::new(sql).bind(profile).bind(tool).bind(&format!("{tool}:")).execute(db).await? > 0)
 }

@@ -8,7 +8,7 @@ mod stdio;
 mod streamable;
 mod translate;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use afterword_kit::text::{cut, preview};
 use afterword_proto::{
@@ -23,16 +23,17 @@ pub use self::options::{McpOptions, ServerOptions, ToolPolicy, Transport};
 use self::{connection::Listing, server::Server};
 use crate::tool_name::safe_name;
 
-/// With the built-in ones, this stays within the 128 that OpenAI takes.
+/// This leaves room for the built-in ones.
 const MAX_OFFERED: usize = 120;
 /// Of one server's, denied ones too.
 const MAX_LISTED: usize = 1000;
 const MAX_INSTRUCTIONS_BYTES: usize = 16 << 10;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-#[derive(Default)]
+/// Clones share the servers.
+#[derive(Clone, Default)]
 pub(crate) struct Servers {
-    servers: BTreeMap<String, Server>,
+    servers: BTreeMap<String, Arc<Server>>,
     policies: BTreeMap<String, ToolPolicy>,
 }
 
@@ -48,8 +49,14 @@ impl Servers {
         let servers = options
             .servers
             .into_iter()
-            .map(|(name, server)| (name.clone(), Server::new(name, server)));
+            .map(|(name, server)| (name.clone(), Arc::new(Server::new(name, server))));
         Self { servers: servers.collect(), policies: options.policies }
+    }
+
+    /// With a session's own too. A name of the profile's keeps its meaning, since policies and approvals go by names.
+    pub(crate) fn and(&self, own: &Self) -> Self {
+        let servers = own.servers.clone().into_iter().chain(self.servers.clone());
+        Self { servers: servers.collect(), policies: self.policies.clone() }
     }
 
     /// As the configuration is now, whatever it was when a session was given the tool.
@@ -169,25 +176,20 @@ impl Servers {
 
     /// The end of a server's standard error, which is for the operator alone.
     pub(crate) fn last_words(&self, server: &str) -> String {
-        self.servers.get(server).map(Server::last_words).unwrap_or_default()
+        self.servers.get(server).map(|server| server.last_words()).unwrap_or_default()
     }
 
     /// A later call starts its server again.
     pub(crate) async fn stop(&self) {
-        join_all(self.servers.values().map(Server::stop)).await;
+        join_all(self.servers.values().map(|server| server.stop())).await;
     }
 
     fn describe(&self, tool: &ToolDefinition) -> v1::Tool {
-        let policy = match self.policy(tool) {
-            ToolPolicy::Allow => v1::ToolPolicy::Allow,
-            ToolPolicy::Ask => v1::ToolPolicy::Ask,
-            ToolPolicy::Deny => v1::ToolPolicy::Deny,
-        };
         v1::Tool {
             name: tool.name.clone(),
             server: tool.server.clone(),
             description: preview(&tool.description, 300),
-            policy: policy.into(),
+            policy: v1::ToolPolicy::from(self.policy(tool)).into(),
             ..v1::Tool::default()
         }
     }

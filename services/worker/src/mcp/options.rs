@@ -70,6 +70,16 @@ pub enum ToolPolicy {
     Deny,
 }
 
+impl From<ToolPolicy> for afterword_proto::v1::ToolPolicy {
+    fn from(policy: ToolPolicy) -> Self {
+        match policy {
+            ToolPolicy::Allow => Self::Allow,
+            ToolPolicy::Ask => Self::Ask,
+            ToolPolicy::Deny => Self::Deny,
+        }
+    }
+}
+
 impl Transport {
     /// `text` without the values that this server was given, any of which may be a key.
     pub(super) fn redact(&self, text: &str) -> String {

@@ -11,7 +11,11 @@ use afterword_proto::{
 use futures::future::{try_join, try_join_all};
 use tokio::sync::Semaphore;
 
-use super::{outcome::Outcome, outside::OutsideTools, toolbox::Toolbox};
+use super::{
+    outcome::Outcome,
+    outside::OutsideTools,
+    toolbox::{Tool, Toolbox},
+};
 
 const MAX_PARALLEL_CALLS: usize = 16;
 
@@ -55,7 +59,7 @@ pub(crate) async fn run_stored(
         let built_in = async {
             for call in built_in {
                 let outcome = toolbox.dispatch(call).await?;
-                let proposes = toolbox.find(&call.name).is_some_and(|tool| !tool.is_read_only);
+                let proposes = toolbox.find(&call.name).is_some_and(Tool::proposes);
                 let mut sources = Some(take(&mut toolbox.sources))
                     .filter(|sources| *sources != Sources::default());
                 if let Some(sources) = sources.as_mut().filter(|_| proposes) {

@@ -12,6 +12,7 @@ mod session_search;
 mod skill_manage;
 mod skill_view;
 mod toolbox;
+mod workspace;
 
 use std::sync::LazyLock;
 
@@ -27,14 +28,15 @@ use crate::model::{Definition, ModelOptions};
 
 /// In the order that a model is told of them.
 static BUILT_IN: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    vec![memory::tool(), session_search::tool(), skill_view::tool(), skill_manage::tool()]
+    let always = [memory::tool(), session_search::tool(), skill_view::tool(), skill_manage::tool()];
+    always.into_iter().chain(workspace::tools()).collect()
 });
 
 pub(crate) fn offered<'a>(
     policy: &'a LaunchPolicy,
     model: &'a ModelOptions,
 ) -> impl Iterator<Item = &'static Tool> + use<'a> {
-    BUILT_IN.iter().filter(|tool| model.tools && (tool.is_offered)(policy))
+    BUILT_IN.iter().filter(|tool| model.tools && (tool.is_offered)(policy, &tool.definition.name))
 }
 
 pub(crate) fn named(name: &str) -> Option<&'static Tool> {

@@ -14,6 +14,7 @@ pub(crate) enum Outcome {
         name: String,
         text: String,
     },
+    /// From something that may have failed after it began: an MCP server, or a command.
     Outside(mcp::Output),
     /// Why nothing was done.
     Refused(String),

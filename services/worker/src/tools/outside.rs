@@ -4,15 +4,18 @@ use std::{collections::BTreeMap, time::Duration};
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
-    internal::v1::{ToolDefinition, ToolSet},
-    v1::{ToolCall, ToolProgress, WarningKind},
+    internal::v1::{LaunchPolicy, ToolDefinition, ToolSet},
+    v1::{Approval, ToolCall, ToolProgress, WarningKind},
 };
 use prost::Message;
 use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::Semaphore;
 
 use super::{arguments, outcome::Outcome};
-use crate::{mcp::ToolPolicy, model::Definition, owner::Decision, setting::Setting};
+use crate::{
+    history::SessionKey, mcp::ToolPolicy, model::Definition, owner::Decision, setting::Setting,
+    worker::Worker,
+};
 
 /// So that a server which hangs as it starts does not hold up the first turn of every new session.
 const RESPITE: Duration = Duration::from_secs(30);
@@ -42,13 +45,15 @@ pub(super) enum Admitted<'a> {
 
 impl OutsideTools {
     /// Those of the launch policy.
-    pub(crate) async fn frozen(setting: &Setting<'_>) -> Result<Self> {
-        let Some(sha256) = setting.policy.tool_set.as_deref().filter(|sha256| !sha256.is_empty())
-        else {
+    pub(crate) async fn frozen(
+        worker: &Worker,
+        (profile, session_id): &SessionKey,
+        policy: &LaunchPolicy,
+    ) -> Result<Self> {
+        let Some(sha256) = policy.tool_set.as_deref().filter(|sha256| !sha256.is_empty()) else {
             return Ok(Self::default());
         };
-        let (profile, session_id) = setting.session;
-        let stored = setting.worker.store.blob(profile, session_id, sha256).await?;
+        let stored = worker.store.blob(profile, session_id, sha256).await?;
         let damaged = |_| {
             Error::new(
                 Reason::StoreUnavailable,
@@ -60,7 +65,7 @@ impl OutsideTools {
 
     /// Those that the servers have now, which the launch policy takes.
     pub(crate) async fn freeze(setting: &Setting<'_>) -> Result<Self> {
-        let found = setting.scope.servers.list(RESPITE).await;
+        let found = setting.servers.list(RESPITE).await;
         for failure in found.failures {
             let advice = "Once that is mended, `afterword tools reload` or `/tools reload` brings the session up to date";
             let message =
@@ -95,6 +100,10 @@ impl OutsideTools {
         self.tools.iter().map(|tool| &tool.definition)
     }
 
+    pub(crate) fn only_reads(&self, name: &str) -> bool {
+        self.find(name).is_some_and(OutsideTool::is_read_only)
+    }
+
     pub(super) fn find(&self, name: &str) -> Option<&OutsideTool> {
         self.tools.iter().find(|tool| tool.definition.name == name)
     }
@@ -115,13 +124,26 @@ impl OutsideTool {
             Ok(arguments) => arguments,
             Err(why) => return Ok(Admitted::Refused(Outcome::Malformed(why))),
         };
-        let decision = match setting.scope.servers.policy(&self.stored) {
+        let decision = match setting.servers.policy(&self.stored) {
             ToolPolicy::Allow => None,
             ToolPolicy::Deny => return Ok(Admitted::Refused(Outcome::NotAllowed)),
             ToolPolicy::Ask => {
                 // The user is shown what will be sent, and not a text that could be read in two ways.
                 let arguments = Value::from(arguments.clone()).to_string();
-                Some(setting.owner.seek_permission(ToolCall { arguments, ..call.clone() }).await?)
+                let (call_id, tool, grants) =
+                    (call.call_id.clone(), call.name.clone(), vec![call.name.clone()]);
+                Some(
+                    setting
+                        .owner
+                        .seek_permission(Approval {
+                            call_id,
+                            tool,
+                            arguments,
+                            grants,
+                            ..Approval::default()
+                        })
+                        .await?,
+                )
             }
         };
         Ok(Admitted::Runnable { tool: &self.stored, arguments, decision })
@@ -141,9 +163,9 @@ impl Admitted<'_> {
             Self::Runnable { tool, arguments, decision } => (tool, arguments, decision),
         };
         if let Some(decision) = decision
-            && !decision.granted().await?
+            && let Some(why) = decision.refusal().await?
         {
-            return Ok(Outcome::Refused("the user denied this call. Nothing was run.".to_owned()));
+            return Ok(Outcome::Refused(why));
         }
         let _slot = slots.acquire().await;
         let report = |progress| {
@@ -152,6 +174,6 @@ impl Admitted<'_> {
                 .report_progress(ToolProgress { call_id: call.call_id.clone(), ..progress })
         };
         report(ToolProgress::default());
-        Ok(Outcome::Outside(setting.scope.servers.call(tool, arguments, report).await))
+        Ok(Outcome::Outside(setting.servers.call(tool, arguments, report).await))
     }
 }

@@ -53,7 +53,7 @@ enum Verb {
 
 pub(super) fn tool() -> Tool {
     Tool {
-        is_offered: |policy| !policy.learns_no_skills,
+        is_offered: |policy, _| !policy.learns_no_skills,
         runs_in: &[Use::Turn, Use::Review],
         ..Tool::new("skill_manage", DESCRIPTION, SCHEMA, |toolbox, given| {
             typed(given, |arguments| run(toolbox, arguments))

@@ -6,13 +6,17 @@ use afterword_kit::{
 };
 use afterword_knowledge::skill::MAIN_FILE;
 use afterword_proto::{internal::v1::EditRecord, v1::Skill};
+use afterword_workspace::Entry;
 use serde::Deserialize;
 
 use super::{
     outcome::Outcome,
     toolbox::{Tool, Toolbox, Use, typed},
 };
-use crate::offer::Offer;
+use crate::{
+    offer::Offer,
+    workspace::{SKILLS, TEMPORARY},
+};
 
 const DESCRIPTION: &str = "\
     Read a skill's instructions, or one of its files.";
@@ -78,10 +82,29 @@ async fn run(toolbox: &mut Toolbox<'_>, Arguments { name, path }: Arguments) -> 
     if !skill.files.is_empty() {
         let paths: Vec<_> = skill.files.iter().map(|file| &*file.path).collect();
         text = format!("{text}\n\nFiles: {}", abridge(&paths.join(", "), room / 4));
+        if toolbox.find("shell").is_some() && lay_out(toolbox, &skill).await {
+            text = format!("{text}\nA command finds them in {TEMPORARY}/{SKILLS}/{name}/");
+        }
     }
     skill.files.iter_mut().for_each(|file| file.data = Vec::new());
     toolbox.skills.insert(name.clone(), (skill, edit_id));
     Ok(Outcome::Skill { name, text })
+}
+
+/// Copies a skill's files to where the session's commands can run them. Gives whether they are there.
+async fn lay_out(toolbox: &Toolbox<'_>, skill: &Skill) -> bool {
+    let (Ok(desk), skill) = (toolbox.setting.desk().await, skill.clone()) else { return false };
+    let copied = desk.work(move |desk| {
+        let folder = desk.temporary()?;
+        for file in skill.files {
+            let place = folder.locate(&format!("{SKILLS}/{}/{}", skill.name, file.path))?;
+            for (path, entry) in folder.writes_for(&place, None, file.data) {
+                folder.put(&path, Some(&Entry { mode: entry.mode | 0o100, ..entry }))?;
+            }
+        }
+        Ok::<_, afterword_workspace::Error>(())
+    });
+    matches!(copied.await, Ok(Ok(())))
 }
 
 /// With its files' data, and with what this run has done to it; and the id of that edit.

@@ -26,10 +26,11 @@ type Handler = for<'t> fn(&'t mut Toolbox<'_>, Value) -> BoxFuture<'t, Result<Ou
 pub(crate) struct Tool {
     pub(crate) definition: Definition,
     pub(super) handler: Handler,
-    pub(super) is_offered: fn(&LaunchPolicy) -> bool,
+    /// It is given its own name.
+    pub(super) is_offered: fn(&LaunchPolicy, &str) -> bool,
     pub(crate) runs_in: &'static [Use],
     /// It may run beside its neighbours in a reply.
-    pub(super) is_read_only: bool,
+    pub(crate) is_read_only: bool,
     /// A model is sent all of its result, however long.
     pub(crate) answers_whole: bool,
     /// It needs to know which skills the user has named.
@@ -60,12 +61,17 @@ impl Tool {
                 parameters,
             },
             handler,
-            is_offered: |_| true,
+            is_offered: |_, _| true,
             runs_in: &[Use::Turn],
             is_read_only: false,
             answers_whole: false,
             heeds_names: false,
         }
+    }
+
+    /// A review can change nothing but knowledge.
+    pub(super) fn proposes(&self) -> bool {
+        !self.is_read_only && self.runs_in.contains(&Use::Review)
     }
 }
 
@@ -88,6 +94,8 @@ pub(crate) struct Toolbox<'a> {
     pub(super) setting: Setting<'a>,
     pub(super) asker: Asker<'a>,
     runnable: Vec<&'static Tool>,
+    /// The one that is running.
+    pub(super) call: ToolCall,
     pub(super) calendar: Calendar,
     /// The position of the prompt that is being answered, if that is stored.
     pub(super) prompt_position: Option<u64>,
@@ -127,6 +135,7 @@ impl<'a> Toolbox<'a> {
             setting,
             asker,
             runnable,
+            call: ToolCall::default(),
             snapshot,
             memory_versions: HashMap::new(),
             skills: HashMap::new(),
@@ -165,7 +174,7 @@ impl<'a> Toolbox<'a> {
 
     /// Runs a call if its tool is built in, offered and allowed.
     pub(crate) async fn dispatch(&mut self, call: &ToolCall) -> Result<Outcome> {
-        self.sources = Sources::default();
+        (self.call, self.sources) = (call.clone(), Sources::default());
         let Some(tool) = self.find(&call.name) else { return Ok(Outcome::NotAllowed) };
         match arguments::read(&call.arguments, &tool.definition.parameters) {
             Ok(given) => (tool.handler)(self, given.into()).await,

@@ -12,6 +12,7 @@ mod soak;
 mod streams;
 mod turns;
 mod walls;
+mod workspace;
 
 use std::time::Duration;
 
@@ -53,6 +54,7 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::BusyIndexer => one(recall::beside_the_indexer(lab)),
         Scenario::Neighbour => one(walls::beside_scans(lab)),
         Scenario::Erasure => one(walls::beside_an_erasure(lab)),
+        Scenario::Workspace => workspace::beside_git_and_ripgrep(lab).boxed_local(),
         Scenario::Soak => soak::run(lab).boxed_local(),
     };
     let limit = if scenario == Scenario::Soak { lab.soak + PATIENCE } else { PATIENCE };

@@ -22,7 +22,7 @@ use afterword_proto::{
         Ended, Findings, KnowledgeChange, NewMessage, Permission, Recollection, Retrying, Start,
         Stored, ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
     },
-    v1::{Compaction, RunError, RunKind, ToolCall, ToolProgress, Usage, Warning},
+    v1::{Approval, Compaction, RunError, RunKind, ToolProgress, Usage, Warning},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{
@@ -58,8 +58,8 @@ pub(super) enum Progress {
     Compaction(Compaction, oneshot::Sender<Stored>),
     ToolSet(ToolSet, oneshot::Sender<Stored>),
     Recollection(Recollection, oneshot::Sender<Stored>),
-    /// Answered when the user has, with whether the call may run.
-    ApprovalWanted(ToolCall, oneshot::Sender<bool>),
+    /// Answered when the user has.
+    ApprovalWanted(Box<Approval>, oneshot::Sender<Permission>),
     /// What a turn's proposal or a check comes to, and the edits that its call repeats. The answer may be a lost race.
     Learn(Box<KnowledgeChange>, Vec<String>, oneshot::Sender<Result<()>>),
     /// A review's pass has read all. The lesson counts if no other pass follows, and is answered likewise.
@@ -251,8 +251,8 @@ impl Driver {
                 Some(Item::Recollection(recollection)) => Some(Answer::Stored(
                     self.ask(|stored| Progress::Recollection(recollection, stored)).await?,
                 )),
-                Some(Item::ApprovalWanted(call)) => {
-                    permissions.push(self.seek_permission(call).await?);
+                Some(Item::ApprovalWanted(wanted)) => {
+                    permissions.push(self.seek_permission(Box::new(wanted)).await?);
                     None
                 }
                 Some(Item::Message(message)) => Some(Answer::Stored(
@@ -287,16 +287,19 @@ impl Driver {
     /// Opens an approval, unless a standing one covers the call. What it returns waits for the answer.
     async fn seek_permission(
         &self,
-        call: ToolCall,
+        mut wanted: Box<Approval>,
     ) -> Result<impl Future<Output = Permission> + use<>> {
-        let (call_id, (reply, answer)) = (call.call_id.clone(), oneshot::channel());
-        let grants = self.store.grants(Some(&self.session_id)).await?;
-        if grants.iter().any(|grant| grant.tool == call.name) {
-            let _ = reply.send(true);
+        let denied = Permission { call_id: wanted.call_id.clone(), ..Permission::default() };
+        let (reply, answer) = oneshot::channel();
+        let (grants, can_be_covered) =
+            (self.store.grants(Some(&self.session_id)).await?, !wanted.grants.is_empty());
+        wanted.grants.retain(|needed| grants.iter().all(|grant| grant.tool != *needed));
+        if can_be_covered && wanted.grants.is_empty() {
+            let _ = reply.send(Permission { granted: true, ..denied.clone() });
         } else {
-            self.report(Progress::ApprovalWanted(call, reply)).await;
+            self.report(Progress::ApprovalWanted(wanted, reply)).await;
         }
-        Ok(async move { Permission { call_id, granted: answer.await.unwrap_or(false) } })
+        Ok(async move { answer.await.unwrap_or(denied) })
     }
 
     /// Passes on something that the worker expects no answer to.

@@ -9,7 +9,7 @@ use afterword_knowledge::skill;
 use afterword_proto::v1::*;
 
 use self::table::{COMMANDS, Command, Need};
-use super::{Call, history, input, knowledge::skills, messages, runs, sessions, tools};
+use super::{Call, history, input, knowledge::skills, messages, runs, sessions, tools, workspace};
 
 const HISTORY_MESSAGES: u32 = 200;
 const SEARCH_HITS: i32 = 20;
@@ -67,6 +67,11 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
     let query = GetSessionRequest { session_id: session_id.to_owned(), ..Default::default() };
     let found = sessions::get(call.clone(), query).await;
     let may_begin = !request.source.is_empty();
+    // Here and now, since the session's owner may be another node, which takes whatever it is sent for an admin's.
+    let needs_folder = found.is_err() || call.access.profiles().is_some();
+    let opened =
+        workspace::open(&call, if may_begin && needs_folder { &request.workspace } else { "" })
+            .await?;
     let (session, created) = match (found, table::need(command, argument)) {
         (Ok(found), _) => (found.session, None),
         (Err(error), _) if error.reason != Reason::SessionNotFound || !may_begin => {
@@ -79,6 +84,7 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
                 session_id: session_id.to_owned(),
                 source: request.source.clone(),
                 project: request.project.clone(),
+                workspace: request.workspace.clone(),
                 // A model that does not exist then fails before anything is stored.
                 model: if command == Command::Model { argument } else { "" }.to_owned(),
                 ..Default::default()
@@ -88,7 +94,10 @@ pub(crate) async fn exec(call: Call, request: ExecRequest) -> Result<ExecRespons
             (created.session, Some(session_id.to_owned()))
         }
     };
-    let unbegun = || Session { project: request.project.clone(), ..Session::default() };
+    let unbegun = || Session {
+        project: words::or(request.project.clone(), &opened.project),
+        ..Session::default()
+    };
     let done = Box::pin(run(call, session.unwrap_or_else(unbegun), command, argument)).await?;
     Ok(ExecResponse { session_id: created.unwrap_or(done.session_id), ..done })
 }
@@ -125,23 +134,37 @@ async fn run(
                 done.run_id,
             )
         }
-        (Command::Undo, turns) => {
-            let done = call
-                .once(history::undo, of!(UndoRequest { turns: table::count(turns, 1)? }))
-                .await?;
-            ExecResponse {
-                prefill: done.prefill,
-                ..said(words::undone(done.turns_undone, done.withdrawn_changeset_ids.len()))
-            }
+        (Command::Undo, argument) => {
+            let (turns, keep_files) = table::keeps_files(argument);
+            let undo = of!(UndoRequest { turns: table::count(turns, 1)?, keep_files: keep_files });
+            let done = call.once(history::undo, undo).await?;
+            let undone = words::undone(done.turns_undone, done.withdrawn_changeset_ids.len());
+            ExecResponse { prefill: done.prefill.clone(), ..said(undone + &done.about_files()) }
         }
-        (Command::Redo, _) => said(words::turns(
-            "Restored",
-            call.once(history::redo, of!(RedoRequest {})).await?.turns_restored,
-        )),
-        (Command::Retry, _) => started(
-            "Answering again.",
-            call.once(history::retry, of!(RetryRequest {})).await?.run_id,
-        ),
+        (Command::Redo, flag) => {
+            let done = call
+                .once(
+                    history::redo,
+                    of!(RedoRequest { keep_files: table::only_keeps_files(flag)? }),
+                )
+                .await?;
+            said(words::turns("Restored", done.turns_restored) + &done.about_files())
+        }
+        (Command::Retry, flag) => {
+            let done = call
+                .once(
+                    history::retry,
+                    of!(RetryRequest { keep_files: table::only_keeps_files(flag)? }),
+                )
+                .await?;
+            started(&format!("Answering again.{}", done.about_files()), done.run_id)
+        }
+        (Command::Diff, _) if session.workspace.is_empty() => {
+            said("This session has no workspace.".into())
+        }
+        (Command::Diff, _) => {
+            said(words::diffs(&workspace::diff(call, of!(GetDiffRequest {})).await?.files))
+        }
         (Command::Branch, title) => {
             let fork = call.once(history::fork, of!(ForkRequest { title: title })).await?;
             let session_id = fork.session.unwrap_or_default().session_id;

@@ -33,9 +33,9 @@ macro_rules! commands {
 
 commands! {
     Refine  ["refine"]              "[focus]"  Refine          "Review the conversation, and save what is worth keeping"
-    Undo    ["undo"]                "[N]"      Undo            "Hide the last N turns"
-    Redo    ["redo"]                ""         Redo            "Take back the last undo"
-    Retry   ["retry"]               ""         Retry           "Answer the last prompt again"
+    Undo    ["undo"]                "[N]"      Undo            "Hide the last N turns, and put their files back unless --keep-files follows"
+    Redo    ["redo"]                "[flag]"   Redo            "Take back the last undo; also takes --keep-files"
+    Retry   ["retry"]               "[flag]"   Retry           "Answer the last prompt again; also takes --keep-files"
     Branch  ["branch"]              "[title]"  Fork            "Copy the conversation into a new session"
     Compact ["compact", "compress"] "[focus]"  Compact         "Summarise the earlier turns for the model"
     Reset   ["reset"]               ""         Reset           "Start afresh; what was said can still be searched"
@@ -49,6 +49,7 @@ commands! {
     Tools   ["tools"]               "[reload]" ReloadTools     "List the MCP servers' tools, or give this session the current ones"
     Title   ["title"]               "[text]"   Update          "Show or set the title; `-` clears it"
     History ["history"]             "[N]"      Read            "Show the last N messages"
+    Diff    ["diff"]                ""         Read            "Show what the agent has changed in its workspace"
     Context ["context"]             ""         Read            "Count the messages, and the tokens that they take"
     Usage   ["usage"]               ""         Read            "Show the tokens used, by kind of run"
     Status  ["status"]              ""         Read            "Show what the session is doing"
@@ -78,7 +79,7 @@ pub(super) fn need(command: Command, argument: &str) -> Need {
         (Prompt | Queue, "") | (Prompt | Title, "-") => Need::History,
         (Model | Prompt | Title | Moa | Queue | Steer | Bg | Btw, _) => Need::Session,
         (Refine | Undo | Redo | Retry | Branch | Compact | Reset, _) => Need::History,
-        (Tools | History | Context | Status, _) => Need::History,
+        (Tools | History | Diff | Context | Status, _) => Need::History,
     }
 }
 
@@ -116,6 +117,21 @@ pub(super) fn count(argument: &str, default: u32) -> Result<u32> {
         "" => Ok(default),
         _ if is_positive => Ok(argument.parse().unwrap_or(u32::MAX)),
         _ => Err(Error::invalid("command", "takes a number from 1 up, or nothing, after its name")),
+    }
+}
+
+/// An argument without the flag `--keep-files`, and whether it had that.
+pub(super) fn keeps_files(argument: &str) -> (&str, bool) {
+    const FLAG: &str = "--keep-files";
+    let rest = argument.strip_suffix(FLAG).or_else(|| argument.strip_prefix(FLAG));
+    (rest.unwrap_or(argument).trim(), rest.is_some())
+}
+
+/// For a command that takes nothing else.
+pub(super) fn only_keeps_files(argument: &str) -> Result<bool> {
+    match keeps_files(argument) {
+        ("", keeps) => Ok(keeps),
+        _ => Err(Error::invalid("command", "takes --keep-files, or nothing, after its name")),
     }
 }
 

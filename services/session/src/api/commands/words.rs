@@ -27,6 +27,13 @@ pub(super) fn undone(count: u32, withdrawn: usize) -> String {
     turns("Undid", count) + unlearned
 }
 
+pub(super) fn diffs(files: &[FileDiff]) -> String {
+    let file = |FileDiff { path, diff }: &FileDiff| {
+        format!("--- {}\n{}", preview(path, usize::MAX), diff.trim_end())
+    };
+    or(lines(files.iter().map(file)), "The agent has changed no file.")
+}
+
 /// `page` is newest first.
 pub(super) fn history(page: ListMessagesResponse) -> String {
     let messages = Message::paired(page.messages.into_iter().rev());
@@ -132,6 +139,7 @@ pub(super) fn status(session: &Session) -> String {
         field("Review", &session.active_review_id),
         field("Model", &session.model),
         field("Project", &session.project),
+        field("Workspace", &session.workspace),
         Some(format!(
             "Messages: {}, waiting prompts: {}",
             session.message_count, session.queued_count

@@ -30,8 +30,8 @@ use crate::{
     knowledge::{Choice, Items},
     opinion,
     question::{
-        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Standing, Voice,
-        Wish, YesOrNo,
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech,
+        Standing, Voice, Wish, YesOrNo,
     },
 };
 

@@ -1,0 +1,104 @@
+//! What a folder's git repository says of it. Only small files are read, and git is never run: its settings name programs.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::{folder::Folder, text};
+
+const MAX_POINTER_BYTES: u64 = 4096;
+
+pub struct Repository {
+    /// The top of its working tree.
+    pub root: PathBuf,
+    /// This tree's own part of it, and the part that all its worktrees share.
+    own: PathBuf,
+    pub shared: PathBuf,
+}
+
+impl Repository {
+    /// The nearest one at or above `folder`, and no higher than `ceiling`.
+    pub fn of(folder: &Path, ceiling: &Path) -> Option<Self> {
+        let is_root =
+            |root: &&Path| root.join(".git/HEAD").is_file() || root.join(".git").is_file();
+        let root =
+            folder.ancestors().take_while(|above| above.starts_with(ceiling)).find(is_root)?;
+        let dot_git = root.join(".git");
+        let Some(pointer) = line(root, ".git") else {
+            let is_real = dot_git.symlink_metadata().ok()?.is_dir();
+            return is_real.then(|| Self {
+                root: root.to_owned(),
+                own: dot_git.clone(),
+                shared: dot_git,
+            });
+        };
+        // Whoever can write in a folder can point it anywhere, so what it points to has to bear that out.
+        let own = fs::canonicalize(root.join(pointer.strip_prefix("gitdir: ")?)).ok()?;
+        let points_back = line(&own, "gitdir")
+            .is_some_and(|back| fs::canonicalize(own.join(back)).is_ok_and(|back| back == dot_git));
+        let shared = if points_back && own.parent()?.ends_with("worktrees") {
+            own.parent()?.parent()?.to_owned()
+        } else {
+            root.ancestors()
+                .find(|above| own.starts_with(above.join(".git/modules")))
+                .map(|_| own.clone())?
+        };
+        shared.starts_with(ceiling).then(|| Self { root: root.to_owned(), own, shared })
+    }
+
+    /// `None` if no branch is checked out.
+    pub fn branch(&self) -> Option<String> {
+        Some(line(&self.own, "HEAD")?.strip_prefix("ref: refs/heads/")?.to_owned())
+    }
+
+    /// The same for all of its worktrees and clones: the end of `origin`'s address, such as `ada/bees`, or else its path.
+    pub fn name(&self) -> String {
+        let settings = Folder::open(&self.shared)
+            .ok()
+            .and_then(|shared| shared.get(Path::new("config"), 1 << 20).ok()?);
+        let origin = settings.and_then(|settings| origin(&text::decode(&settings.data)?));
+        let home =
+            self.shared.parent().filter(|_| self.shared.ends_with(".git")).unwrap_or(&self.shared);
+        origin.unwrap_or_else(|| home.display().to_string())
+    }
+}
+
+fn line(folder: &Path, name: &str) -> Option<String> {
+    let entry = Folder::open(folder).ok()?.get(Path::new(name), MAX_POINTER_BYTES).ok()??;
+    Some(text::decode(&entry.data).filter(|_| entry.is_file())?.trim().to_owned())
+}
+
+/// Without the host, and so without any token.
+fn origin(settings: &str) -> Option<String> {
+    let section =
+        settings.lines().map(str::trim).skip_while(|line| *line != r#"[remote "origin"]"#).skip(1);
+    let address = section
+        .take_while(|line| !line.starts_with('['))
+        .find_map(|line| line.strip_prefix("url")?.trim_start().strip_prefix('='))?;
+    let (_, path) = match address.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => address.split_once(':')?,
+    };
+    let path = path.split(['?', '#']).next()?.trim_matches(['/', '"', ' ']);
+    Some(path.strip_suffix(".git").unwrap_or(path).to_owned()).filter(|name| !name.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_address_of_a_repository_gives_one_name() {
+        for address in [
+            "git@forge.example:ada/bees.git",
+            "https://ada:token@forge.example/ada/bees/",
+            "ssh://git@forge.example:22/ada/bees.git",
+        ] {
+            let settings = format!(
+                "[remote \"fork\"]\n\turl = a:b\n[remote \"origin\"]\r\n\turl = {address}\r\n"
+            );
+            assert_eq!(origin(&settings).as_deref(), Some("ada/bees"));
+        }
+    }
+}
