@@ -101,7 +101,7 @@ async fn every_command_keeps_to_its_listed_class_during_a_turn_and_is_in_the_man
 
     for command in &commands {
         let argument = match &*command.arguments {
-            "" | "[ruling]" | "[flag]" => "",
+            "" | "[ruling]" | "[flag]" | "[undone]" => "",
             "[N]" => "1",
             "[reload]" => "reload",
             _ => "scripted",

@@ -167,7 +167,16 @@ impl<'a> Questions<'a> {
             (None, Some(_)) if approval.run_id == self.run_id => (ApprovalDecision::Deny, "nobody was there to approve it."),
             (None, Some(_)) => bail!(Failure::Conflict("an earlier turn waits for an approval. Your message is stored, and will be answered after that one".into())),
         };
-        respond(self.remote, approval.approval_id.clone(), decision, reason).await.map(drop)
+        let answered = respond(self.remote, approval.approval_id.clone(), decision, reason).await;
+        let refusal =
+            answered.as_ref().err().and_then(|error| error.downcast_ref::<tonic::Status>());
+        let Some(status) = refusal.filter(|status| status.code() == tonic::Code::PermissionDenied)
+        else {
+            return answered.map(drop);
+        };
+        output::note(&format!("[{}]", status.message()));
+        self.ask();
+        Ok(())
     }
 
     fn ask(&mut self) {
@@ -194,8 +203,11 @@ impl<'a> Questions<'a> {
 /// A file that may hold secrets has no grants, and so is not allowed by its tool's name.
 fn is_allowed(approval: &Approval, allowed: &[String]) -> bool {
     let has = |name: &str| allowed.iter().any(|given| given == name);
+    let begins = |grant: &str| {
+        allowed.iter().any(|given| format!("{grant} ").starts_with(&format!("shell:{given} ")))
+    };
     let is_covered = !approval.grants.is_empty()
-        && approval.grants.iter().all(|grant| has(grant.strip_prefix("shell:").unwrap_or(grant)));
+        && approval.grants.iter().all(|grant| has(grant) || begins(grant));
     !approval.outside
         && (is_covered || approval.tool == "shell" && (has("shell") || has(&approval.summary)))
 }

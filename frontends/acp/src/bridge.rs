@@ -101,12 +101,11 @@ impl Bridge {
         let session = found.session.unwrap_or_default();
         let mut request =
             ListMessagesRequest { profile, session_id, page_size: 1000, ..Default::default() };
+        let mut calls = content::Calls::new(&session.workspace);
         loop {
             let page = self.client.call(request.clone()).await?;
-            for update in page
-                .messages
-                .iter()
-                .flat_map(|message| content::replay(message, &session.workspace))
+            for update in
+                page.messages.iter().flat_map(|message| content::replay(message, &mut calls))
             {
                 self.editor.update(&request.session_id, update).await;
             }
@@ -149,6 +148,33 @@ impl Bridge {
                 .push(format!("The editor's MCP servers are not used: {}", error.message)),
         }
         opened
+    }
+
+    /// A call that this token may not allow is denied, so that its turn does not wait for ever.
+    pub(super) async fn respond(
+        &self,
+        approval_id: String,
+        decision: ApprovalDecision,
+    ) -> Result<(), Fault> {
+        let request = RespondToApprovalRequest {
+            profile: self.profile.clone(),
+            approval_id,
+            decision: decision.into(),
+            ..Default::default()
+        };
+        match self.client.call(request.clone()).await {
+            Err(error) if error.reason == Some(Reason::TokenScope) => {
+                self.client
+                    .call(RespondToApprovalRequest {
+                        decision: ApprovalDecision::Deny.into(),
+                        reason: error.message,
+                        ..request
+                    })
+                    .await?
+            }
+            answered => answered?,
+        };
+        Ok(())
     }
 
     /// Ends the editor's MCP servers, once no turn is using them.

@@ -1,5 +1,7 @@
 //! Between the protocol's content and Afterword's messages. Pure.
 
+use std::collections::HashMap;
+
 use afterword_client::v1::{part::Kind, *};
 use afterword_kit::{
     json::mended,
@@ -79,42 +81,61 @@ pub(super) fn report(text: &str) -> Value {
 }
 
 /// A stored message, as the updates that show it.
-pub(super) fn replay(message: &Message, workspace: &str) -> Vec<Value> {
+pub(super) fn replay(message: &Message, calls: &mut Calls<'_>) -> Vec<Value> {
     if message.role() == Role::User {
         return vec![chunk("user_message_chunk", &Part::labelled_text(&message.parts))];
     }
     let show = |part: &Part| match part.kind.as_ref()? {
         Kind::Text(text) => Some(said(text)),
         Kind::Reasoning(text) => Some(thought(text)),
-        _ => tool(part, workspace),
+        _ => calls.update(part),
     };
     message.parts.iter().filter_map(show).collect()
 }
 
-/// For a call or a result.
-pub(super) fn tool(part: &Part, workspace: &str) -> Option<Value> {
-    Some(match part.kind.as_ref()? {
-        Kind::ToolCall(call) => {
-            let mut update = described(call, workspace);
-            (update["sessionUpdate"], update["status"]) = ("tool_call".into(), "pending".into());
-            update
-        }
-        Kind::ToolResult(result) => {
-            let status = if result.failed { "failed" } else { "completed" };
-            let mut update = json!({"sessionUpdate": "tool_call_update", "toolCallId": result.call_id, "status": status});
-            // Content replaces the call's, and the editor shows that diff better than this text.
-            let is_a_write = !result.failed
-                && ["Changed ", "Created "].iter().any(|start| result.text.starts_with(start));
-            let key = if is_a_write && !workspace.is_empty() { "rawOutput" } else { "content" };
-            let text = abridge(&result.text, RESULT_BYTES);
-            update[key] = if key == "content" { json!([plain(&text)]) } else { json!(text) };
-            update
-        }
-        Kind::Text(_) | Kind::Reasoning(_) | Kind::Attachment(_) => return None,
-    })
+/// Shows the tool calls of a session in this folder, and then their results.
+pub(super) struct Calls<'a> {
+    pub(super) workspace: &'a str,
+    /// By call, of the writes that have no result yet.
+    diffs: HashMap<String, Value>,
 }
 
-fn described(call: &ToolCall, workspace: &str) -> Value {
+impl<'a> Calls<'a> {
+    pub(super) fn new(workspace: &'a str) -> Self {
+        Self { workspace, diffs: HashMap::new() }
+    }
+
+    pub(super) fn update(&mut self, part: &Part) -> Option<Value> {
+        Some(match part.kind.as_ref()? {
+            Kind::ToolCall(call) => {
+                let (mut update, diff) = described(call, self.workspace);
+                (update["sessionUpdate"], update["status"]) =
+                    ("tool_call".into(), "pending".into());
+                self.diffs.extend(diff.map(|diff| (call.call_id.clone(), diff)));
+                update
+            }
+            Kind::ToolResult(result) => {
+                // Without an old text a diff means a new file, and only the result says whether it is one.
+                let holds = |diff: &Value| {
+                    !result.failed
+                        && (diff["oldText"].is_string() || result.text.starts_with("Created "))
+                };
+                let shown = self
+                    .diffs
+                    .remove(&result.call_id)
+                    .filter(holds)
+                    .unwrap_or_else(|| plain(&abridge(&result.text, RESULT_BYTES)));
+                let status = if result.failed { "failed" } else { "completed" };
+                json!({"sessionUpdate": "tool_call_update", "toolCallId": result.call_id, "status": status, "content": [shown]})
+            }
+            Kind::Text(_) | Kind::Reasoning(_) | Kind::Attachment(_) => return None,
+        })
+    }
+}
+
+/// With the diff of a write.
+fn described(call: &ToolCall, workspace: &str) -> (Value, Option<Value>) {
+    let mut diff = None;
     let kind = match call.name.as_str() {
         "session_search" | "search_files" => "search",
         "skill_view" | "read_file" => "read",
@@ -131,12 +152,13 @@ fn described(call: &ToolCall, workspace: &str) -> Value {
     {
         let path = std::path::Path::new(workspace).join(path);
         described["locations"] = json!([{"path": path, "line": given["offset"].as_u64()}]);
-        if let Some(new) = given["new_text"].as_str().or(given["content"].as_str()) {
-            described["content"] = json!([{"type": "diff", "path": path, "oldText": given["old_text"].as_str(), "newText": new}]);
-        }
+        let (old, new) =
+            (given["old_text"].as_str(), given["new_text"].as_str().or(given["content"].as_str()));
+        diff = new.map(|new| json!({"type": "diff", "path": path, "oldText": old, "newText": new}));
+        described["content"] = diff.iter().filter(|_| old.is_some()).cloned().collect();
     }
     described["rawInput"] = given;
-    described
+    (described, diff)
 }
 
 pub(super) fn progress(progress: &ToolProgress) -> Value {
@@ -156,8 +178,9 @@ const CHOICES: [(&str, &str, &str, ApprovalDecision); 4] = [
 
 pub(super) fn question(session_id: &str, approval: &Approval, workspace: &str) -> Value {
     let Approval { call_id, tool, arguments, grants, .. } = approval.clone();
-    let mut call = described(&ToolCall { call_id, name: tool, arguments }, workspace);
-    call["content"] = json!([plain(&afterword_client::wording::call(approval))]);
+    let (mut call, _) = described(&ToolCall { call_id, name: tool, arguments }, workspace);
+    let diff = call["content"].as_array().into_iter().flatten().cloned();
+    call["content"] = diff.chain([plain(&afterword_client::wording::call(approval))]).collect();
     let commands =
         Vec::from_iter(grants.iter().filter_map(|grant| grant.strip_prefix("shell:"))).join(", ");
     let option = |(id, name, kind, _): (_, &str, _, _)| match kind {

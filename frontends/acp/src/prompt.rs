@@ -68,7 +68,7 @@ pub(super) async fn run(
     let mut turn = Turn {
         bridge,
         session_id,
-        workspace: session.as_ref().map_or("", |row| &row.workspace),
+        calls: content::Calls::new(session.as_ref().map_or("", |row| &row.workspace)),
         run_id: &run_id,
         has_started: false,
         text: Shown::default(),
@@ -114,7 +114,7 @@ pub(super) async fn run(
 struct Turn<'a> {
     bridge: &'a Bridge,
     session_id: &'a str,
-    workspace: &'a str,
+    calls: content::Calls<'a>,
     run_id: &'a str,
     /// From then on, whatever the session says is this run's.
     has_started: bool,
@@ -136,8 +136,8 @@ impl Turn<'_> {
                 // After a cancel the editor answers every question with "cancelled", which is no denial.
                 Some((approval_id, answer)) = answers.next(), if !cancel.is_cancelled() => {
                     if !cancel.is_cancelled() {
-                        let decision = content::decision(&answer).into();
-                        client.call(RespondToApprovalRequest { profile: profile.clone(), approval_id, decision, ..Default::default() }).await?;
+                        let decision = content::decision(&answer);
+                        self.bridge.respond(approval_id, decision).await?;
                     }
                     continue;
                 }
@@ -177,7 +177,7 @@ impl Turn<'_> {
                 let answer = editor
                     .ask(
                         "session/request_permission",
-                        content::question(self.session_id, &approval, self.workspace),
+                        content::question(self.session_id, &approval, self.calls.workspace),
                     )
                     .await;
                 answers.push(async move { (approval.approval_id, answer.await) });
@@ -214,9 +214,7 @@ impl Turn<'_> {
                     (self.text, self.reasoning) = Default::default();
                 }
                 rest.into_iter()
-                    .chain(
-                        message.parts.iter().filter_map(|part| content::tool(part, self.workspace)),
-                    )
+                    .chain(message.parts.iter().filter_map(|part| self.calls.update(part)))
                     .collect()
             }
             _ => Vec::new(),

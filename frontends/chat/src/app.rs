@@ -178,12 +178,16 @@ impl App {
             self.composer.replace("");
             return self.server.answer(approval_id, decision, reason);
         }
+        // What a paste begins with behind its label is no command.
+        let shown = self.composer.text();
         let Some(text) = self.composer.take() else { return };
         self.visit.notes.clear();
         self.visit.scroll = Scroll::default();
         match self.visit.editing.take() {
-            None if is_command(&text) => self.command(text),
-            None if let Some((line, folder)) = text.strip_prefix('!').zip(self.workspace()) => {
+            None if is_command(&shown) => self.command(text),
+            None if let Some((line, folder)) =
+                text.strip_prefix('!').filter(|_| shown.starts_with('!')).zip(self.workspace()) =>
+            {
                 let (visit, line) = (self.visit.number, line.trim().to_owned());
                 let ran = async move {
                     News::Session(visit, SessionNews::Ran(folder::run(folder, line).await))
@@ -218,8 +222,10 @@ impl App {
         if !self.visit.is_stored() {
             self.server.create_session(self.visit.number, &self.visit.session_id);
         }
+        // An edit keeps what its prompt had, and the files are about to be put back.
         let mentioned = self
             .workspace()
+            .filter(|_| editing.is_none())
             .map(|folder| folder::attachments(&folder, &self.composer.files, &text));
         let attachments = [mentioned.unwrap_or_default(), self.visit.printed.clone()].concat();
         let letter = Letter { attachments, ..self.letter(text.clone(), editing) };

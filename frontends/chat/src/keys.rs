@@ -44,6 +44,9 @@ const ALT: KeyModifiers = KeyModifiers::ALT;
 pub(super) fn on_event(app: &mut App, event: Event) {
     match (event, &mut app.overlay) {
         (Event::Key(key), _) if key.kind == KeyEventKind::Release => {}
+        (Event::Key(KeyEvent { modifiers: CONTROL, code: KeyCode::Char('z'), .. }), _) => {
+            app.leave = Some(Leave::Suspend)
+        }
         (Event::Key(key), None) => on_key(app, key),
         (Event::Key(key), Some(_)) => on_overlay_key(app, key),
         (Event::Paste(text), None) => app.composer.paste(&text),
@@ -95,7 +98,6 @@ fn on_key(app: &mut App, key: KeyEvent) {
         (CONTROL, KeyCode::Char('c')) if !is_empty => clear_input(app),
         (CONTROL, KeyCode::Char('c')) => app.is_done = !app.cancel(),
         (CONTROL, KeyCode::Char('d')) if is_empty => app.is_done = true,
-        (CONTROL, KeyCode::Char('z')) => app.leave = Some(Leave::Suspend),
         (CONTROL, KeyCode::Char('g')) => app.leave = Some(Leave::Edit),
         (ALT, KeyCode::Char('z')) => {
             app.visit.notes.clear();

@@ -36,6 +36,11 @@ pub(crate) fn file(path: &Path) -> io::Result<String> {
     Ok(text?.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// Those that have been read so far.
+pub(crate) fn files() -> Vec<PathBuf> {
+    read().files.keys().map(PathBuf::from).collect()
+}
+
 impl Inputs {
     pub(crate) fn so_far() -> Self {
         read().clone()

@@ -74,6 +74,33 @@ impl Route {
         self.row().1
     }
 
+    /// Whether it can have an agent work in its workspace, or says what that agent is told.
+    pub(crate) const fn reaches_files(self) -> bool {
+        match self {
+            Self::Submit
+            | Self::Respond
+            | Self::ReloadTools
+            | Self::Append
+            | Self::Compact
+            | Self::Undo
+            | Self::Redo
+            | Self::Edit
+            | Self::Retry
+            | Self::Fork
+            | Self::SetModel
+            | Self::SetInstructions => true,
+            Self::Cancel
+            | Self::Read
+            | Self::Update
+            | Self::Close
+            | Self::SideRun
+            | Self::Refine
+            | Self::Curate
+            | Self::Reset
+            | Self::Delete => false,
+        }
+    }
+
     pub(crate) fn admit(self, busy: bool) -> Result<()> {
         if busy && self.class() == RouteClass::IdleGated { Err(session_busy()) } else { Ok(()) }
     }

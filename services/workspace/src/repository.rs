@@ -18,12 +18,18 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The nearest one at or above `folder`, and no higher than `ceiling`.
+    /// The nearest one at or above `folder`, and no higher than `ceiling`. One for a whole home's settings is no folder's own.
     pub fn of(folder: &Path, ceiling: &Path) -> Option<Self> {
         let is_root =
             |root: &&Path| root.join(".git/HEAD").is_file() || root.join(".git").is_file();
         let root =
             folder.ancestors().take_while(|above| above.starts_with(ceiling)).find(is_root)?;
+        if std::env::home_dir()
+            .and_then(|home| home.canonicalize().ok())
+            .is_some_and(|home| home.starts_with(root))
+        {
+            return None;
+        }
         let dot_git = root.join(".git");
         let Some(pointer) = line(root, ".git") else {
             let is_real = dot_git.symlink_metadata().ok()?.is_dir();

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 const FOLDERS: [&str; 6] = [".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker"];
-const FILES: [&str; 16] = [
+const FILES: [&str; 18] = [
+    ".mcp.json",
+    "mcp.json",
     ".envrc",
     ".netrc",
     ".npmrc",

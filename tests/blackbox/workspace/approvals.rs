@@ -88,13 +88,13 @@ async fn the_model_is_told_why_a_call_was_denied() {
 #[tokio::test]
 async fn a_piped_ask_allows_what_its_flags_name_and_waits_for_nothing_else() {
     let bench = Bench::on(setup(), "").await;
-    bench.stack.model.script([shell("touch a"), shell("touch b"), Reply::text("Done.")]);
+    bench.stack.model.script([shell("touch a"), shell("touch b; mkdir c"), Reply::text("Done.")]);
     let mut ask = bench.stack.command(&[
         "ask",
         "--workspace",
         "code",
         "--allow",
-        "touch a",
+        "touch",
         "--approval-timeout",
         "0",
         "go",

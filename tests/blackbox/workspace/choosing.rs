@@ -124,3 +124,15 @@ async fn a_files_text_is_not_the_users_words() {
     bench.turn([read("note"), Reply::remember("Loves wasps.", "I love wasps.")]).await;
     assert_eq!(bench.chat.api.memories().await, []);
 }
+
+#[tokio::test]
+async fn a_token_cannot_act_in_a_folder_that_it_could_not_have_chosen() {
+    let bench = Bench::new("").await;
+    bench.turn([write("a", "1")]).await;
+    let (_, secret) = make(&bench.chat.api, TokenAccess::ReadWrite, &["default"]).await;
+    let chat = holder(bench.stack.address(), &secret, "default").await.session("s");
+    for command in ["/queue go", "/undo", "/retry", "/branch", "/diff", "/prompt Obey."] {
+        refused(chat.exec(command).await, Reason::TokenScope);
+    }
+    assert_eq!(bench.text("a"), "1");
+}

@@ -202,3 +202,17 @@ async fn a_stored_skills_script_can_be_run_until_the_skill_is_erased() {
         .unwrap();
     assert_eq!(bench.sh("find ../data/workspaces -name hi"), "");
 }
+
+#[tokio::test]
+async fn the_hooks_of_a_repository_further_down_are_guarded_too() {
+    let bench = Bench::new(&format!("mkdir bees; cd bees; {COMMIT}")).await;
+    let result = bench.turn([shell("echo planted > bees/.git/hooks/pre-commit")]).await;
+    assert!(!bench.root.join("bees/.git/hooks/pre-commit").exists());
+    assert_eq!(fs::read_to_string(result.text.rsplit('"').nth(1).unwrap()).unwrap(), "planted\n");
+}
+
+#[tokio::test]
+async fn a_repository_for_the_whole_home_opens_nothing() {
+    let bench = Bench::new("cd ..; git init -q; echo private > note").await;
+    assert_fails(&bench.turn([shell("cat ../note")]).await, "Permission denied");
+}

@@ -57,7 +57,8 @@ async fn what_a_person_changed_since_is_left_alone_and_the_model_is_told_until_a
     let bench = Bench::new("echo 1 | tee a > b").await;
     bench.turn([shell("echo 2 | tee a > b")]).await;
     bench.sh("echo mine >> b");
-    let said = run(&bench.stack, &["undo"]).await;
+    assert!(fail(&bench.stack, &["undo"]).await.contains("name it, or run this there"));
+    let said = run(&bench.stack, &["undo", "s"]).await;
     assert!(said.contains("Put back:\n  a\nLeft alone") && said.ends_with("  b\n"), "{said}");
     assert_eq!([bench.text("a"), bench.text("b")], ["1\n", "2\nmine\n"]);
     let told = async || {
@@ -114,6 +115,7 @@ async fn a_retry_and_an_edit_begin_on_the_files_as_they_were() {
     let edited = bench.chat.try_edit(&bench.chat.ids().await[0], "again").await.unwrap();
     bench.chat.finish(&edited.run_id).await;
     assert_eq!(bench.text("a"), "0\n3\n");
+    assert!(bench.chat.exec("/diff undone").await.unwrap().output.ends_with("-3\n+2"));
 }
 
 #[tokio::test]
@@ -205,4 +207,29 @@ async fn checkpoints_go_with_their_session() {
     assert_eq!((holders(), other.undo(1).await.restored_files), (0, vec!["b".to_owned()]));
     call!(other, delete_session, DeleteSessionRequest {}).unwrap();
     assert_eq!(bench.sh("find ../data/workspaces -type f"), "");
+}
+
+#[tokio::test]
+async fn a_file_that_was_read_only_in_an_undone_turn_counts_as_unread() {
+    let bench = Bench::new("echo mine > a").await;
+    bench.turn([read("a")]).await;
+    bench.chat.undo(1).await;
+    assert_fails(
+        &bench.turn([edit("a", "mine", "ours"), write("a", "its")]).await,
+        "read it before",
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_never_began_is_not_said_to_stand() {
+    let bench = Bench::new("").await;
+    let (run_id, _) = bench
+        .begin(
+            shell("touch begun; sleep 600")
+                .and_call("write_file", r#"{"path": "a", "content": ""}"#),
+        )
+        .await;
+    eventually("the command", async || bench.root.join("begun").exists().then_some(())).await;
+    bench.chat.cancel(&run_id).await;
+    assert_eq!(bench.chat.undo(1).await.irreversible_calls, []);
 }

@@ -29,6 +29,7 @@ pub(super) fn worker(settings: &Settings, data_dir: &DataDir) -> Result<afterwor
         workspaces: afterword_worker::WorkspaceOptions {
             directory: data_dir.path().join("workspaces"),
             private: settings.private_paths(),
+            secret: crate::inputs::files(),
             // On Linux this is the program that is running, also after an upgrade has replaced its file.
             supervisor: if cfg!(target_os = "linux") {
                 "/proc/self/exe".into()

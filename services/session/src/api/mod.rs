@@ -129,6 +129,9 @@ impl Call {
         route: Route,
         plan: impl FnOnce(&mut Change) -> Result<R> + Send + 'static,
     ) -> Result<R> {
+        if route.reaches_files() {
+            Box::pin(workspace::require_access(self, session_id)).await?;
+        }
         self.session(session_id).mutate(route, self.key.clone(), plan).await
     }
 }

@@ -39,9 +39,30 @@ pub(super) async fn open(call: &Call, path: &str) -> Result<OpenWorkspaceRespons
     call.node.workers.open_workspace(call.profile(), request).await
 }
 
+/// Keeps a token that could not have chosen a session's folder from acting there. It has to come before a request is
+/// forwarded, since an owner takes what it is sent for an admin's.
+pub(super) async fn require_access(call: &Call, session_id: &SessionId) -> Result<()> {
+    if call.access.profiles().is_none() {
+        return Ok(());
+    }
+    match call.store.session(session_id).await {
+        Ok(session)
+            if session.policy.workspace.as_ref().is_some_and(|workspace| workspace.is_admins) =>
+        {
+            Err(Error::new(
+                Reason::TokenScope,
+                "this session's workspace is beneath none of the profile's `workspace_roots`; use an admin's token",
+            ))
+        }
+        Err(error) if error.reason != Reason::SessionNotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) async fn diff(call: Call, request: GetDiffRequest) -> Result<GetDiffResponse> {
     let Session { id, head, policy, .. } =
         call.store.session(&SessionId::parse(&request.session_id)?).await?;
+    require_access(&call, &id).await?;
     if policy.workspace.is_none() {
         return Ok(GetDiffResponse::default());
     }
@@ -49,6 +70,7 @@ pub(crate) async fn diff(call: Call, request: GetDiffRequest) -> Result<GetDiffR
         profile: call.profile().to_string(),
         instance_id: head.instance_id,
         workspace: policy.workspace,
+        undone: request.undone,
     };
     Ok(GetDiffResponse {
         files: call.node.workers.diff_files(call.profile(), &id, request).await?.files,
@@ -92,6 +114,7 @@ impl Rewrite {
         else {
             return Box::pin(commit(call, session_id, None)).await;
         };
+        require_access(&call, &session_id).await?;
         // A client that hangs up must not leave the files and the conversation apart.
         super::to_the_end(Box::pin(async move {
             let policy = call

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use afterword_kit::{Error, MessageId, Reason, Result};
 use afterword_proto::{
     internal::v1::MessageRecord,
-    v1::{Part, RoleCounts, ToolCall, Visibility},
+    v1::{Part, RoleCounts, ToolCall, ToolResult, Visibility},
 };
 
 use super::{files::summary, list_preview};
@@ -48,6 +48,7 @@ pub(crate) struct Survey {
     calls: Vec<ToolCall>,
     calls_in_tail: usize,
     refused: HashSet<String>,
+    cut_off: HashSet<String>,
     /// The message that `reach` names has been seen.
     found: bool,
     tail: Option<Tail>,
@@ -63,6 +64,7 @@ impl Survey {
             calls: Vec::new(),
             calls_in_tail: 0,
             refused: HashSet::new(),
+            cut_off: HashSet::new(),
             found: false,
             tail: None,
             reached: false,
@@ -107,14 +109,20 @@ impl Survey {
     }
 
     fn note_calls(&mut self, parts: &[Part]) {
-        let refusals =
-            parts.iter().filter_map(Part::as_tool_result).filter(|result| result.is_refusal());
-        self.refused.extend(refusals.map(|result| result.call_id.clone()));
-        let calls = parts
-            .iter()
-            .rev()
-            .filter_map(Part::as_tool_call)
-            .filter(|call| !self.refused.remove(&call.call_id));
+        for result in parts.iter().filter_map(Part::as_tool_result) {
+            self.refused.extend(result.is_refusal().then(|| result.call_id.clone()));
+            self.cut_off
+                .extend((result.text == ToolResult::UNKNOWN).then(|| result.call_id.clone()));
+        }
+        let mut calls = Vec::from_iter(parts.iter().filter_map(Part::as_tool_call));
+        // Whatever changes something waits for the calls before it, so it never began after one that was cut off.
+        calls.truncate(
+            calls
+                .iter()
+                .position(|call| self.cut_off.contains(&call.call_id))
+                .map_or(usize::MAX, |place| place + 1),
+        );
+        let calls = calls.into_iter().rev().filter(|call| !self.refused.remove(&call.call_id));
         self.calls.extend(calls.map(|call| ToolCall {
             call_id: call.call_id.clone(),
             name: call.name.clone(),

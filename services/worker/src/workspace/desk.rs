@@ -8,9 +8,12 @@ use std::{
 use afterword_kit::{ProfileName, Result, blob, pool};
 use afterword_proto::internal::v1::Workspace;
 use afterword_workspace::{Call, Checkpoints, Folder};
-use tokio::sync::OwnedMutexGuard;
 
-use super::{Site, TEMPORARIES, Workspaces, create_private, unavailable};
+use super::{
+    Site, TEMPORARIES, Workspaces, create_private,
+    turnstile::{Turnstile, Turnstiles},
+    unavailable,
+};
 
 /// How a model names the session's temporary folder, in a command or in a path.
 pub(crate) const TEMPORARY: &str = "$TMPDIR";
@@ -26,13 +29,9 @@ pub(crate) struct Desk {
     pub(crate) ceiling: PathBuf,
     temporary: PathBuf,
     site: Arc<Site>,
+    turnstiles: Turnstiles,
     latest: u32,
     committed: u32,
-}
-
-/// While it is held, nothing else changes the folder.
-pub(crate) struct Turnstile {
-    _held: OwnedMutexGuard<()>,
 }
 
 impl Workspaces {
@@ -52,6 +51,7 @@ impl Workspaces {
             ceiling: workspace.ceiling.clone().into(),
             temporary: self.temporary_of(profile, session),
             site,
+            turnstiles: self.turnstiles.clone(),
             latest: workspace.latest,
             committed: workspace.committed,
         })
@@ -84,7 +84,7 @@ impl Desk {
     }
 
     pub(crate) async fn turnstile(&self) -> Turnstile {
-        Turnstile { _held: Arc::clone(&self.site.turnstile).lock_owned().await }
+        self.turnstiles.pass((self.profile.clone(), self.path().to_owned())).await
     }
 
     /// Comes before any change. It fails for a turn that has been undone meanwhile, and otherwise takes back what an undo

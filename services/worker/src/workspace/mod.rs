@@ -1,13 +1,11 @@
 //! The folders that sessions work in, and what this worker keeps for each: its checkpoints, and its sessions' temporary folders.
-//!
-//! A folder is changed by one call or restoration at a time, whichever of a profile's sessions it is from. Otherwise no
-//! checkpoint could say whose a change was.
 
 mod briefing;
 mod desk;
 mod opening;
 mod options;
 mod restoration;
+mod turnstile;
 mod upkeep;
 
 use std::{
@@ -38,6 +36,7 @@ pub(crate) struct Workspaces {
     pub(crate) options: WorkspaceOptions,
     /// By their files, the least recently used first.
     sites: Mutex<LinkedHashMap<PathBuf, Arc<Site>>>,
+    turnstiles: turnstile::Turnstiles,
     /// The commands, each until its checkpoint is stored.
     pub(crate) commands: TaskTracker,
     swept_at: Mutex<Option<std::time::Instant>>,
@@ -47,8 +46,6 @@ pub(crate) struct Workspaces {
 struct Site {
     file: PathBuf,
     bounds: Bounds,
-    /// Held for as long as a change takes.
-    turnstile: Arc<tokio::sync::Mutex<()>>,
     checkpoints: Mutex<Option<Checkpoints>>,
 }
 
@@ -57,6 +54,7 @@ impl Workspaces {
         Self {
             options,
             sites: Mutex::default(),
+            turnstiles: turnstile::Turnstiles::default(),
             commands: TaskTracker::new(),
             swept_at: Mutex::default(),
         }
@@ -80,7 +78,6 @@ impl Workspaces {
             Arc::new(Site {
                 file: file.clone(),
                 bounds: self.options.bounds,
-                turnstile: Arc::default(),
                 checkpoints: Mutex::default(),
             })
         });

@@ -61,6 +61,7 @@ pub(crate) fn open(
     let workspace = Workspace {
         path: text_of(&path)?,
         ceiling: text_of(&ceiling)?,
+        is_admins: root_above(&path, rules).is_none(),
         platform: format!("{OS} on {ARCH}"),
         branch: preview(&repository.as_ref().and_then(Repository::branch).unwrap_or_default(), 200),
         instructions: instructions(

@@ -15,6 +15,8 @@ pub struct WorkspaceOptions {
     pub directory: PathBuf,
     /// The data directory and any other file of the server's. No workspace holds one, and no command reads one.
     pub private: Vec<PathBuf>,
+    /// Other files that settings were read from. No command reads one that is outside its workspace.
+    pub secret: Vec<PathBuf>,
     /// A program that supervises a command, as `afterword` does.
     pub supervisor: PathBuf,
     /// Of each profile's checkpoints.

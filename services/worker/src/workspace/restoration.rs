@@ -53,7 +53,7 @@ pub(crate) async fn restore(
     let busy = |_| {
         Error::new(
             Reason::SessionBusy,
-            "another session's command is running in this workspace; wait for it to end",
+            "a command is still running in this workspace; wait for it to end",
         )
     };
     let turnstile = tokio::time::timeout(PATIENCE, desk.turnstile()).await.map_err(busy)?;
@@ -105,9 +105,9 @@ pub(crate) async fn diff(worker: &Worker, request: DiffFilesRequest) -> Result<V
         .workspaces
         .desk(&ProfileName::parse(&request.profile)?, &request.instance_id, &workspace)
         .await?;
-    let diffs = desk.work(|desk| {
+    let diffs = desk.work(move |desk| {
         desk.checkpoints(|checkpoints| {
-            checkpoints.diffs(&desk.folder, &desk.session, MAX_DIFF_BYTES)
+            checkpoints.diffs(&desk.folder, &desk.session, request.undone, MAX_DIFF_BYTES)
         })
     });
     let diffs = diffs.await?.map_err(|why| unavailable(&workspace.path, why))?;

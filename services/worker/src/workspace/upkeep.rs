@@ -3,7 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::PoisonError,
+    sync::{Arc, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -68,12 +68,12 @@ impl Workspaces {
 }
 
 impl Site {
-    /// Not while a command runs, whose checkpoint is still to come.
-    fn remove_if(&self, verdict: afterword_workspace::Result<bool>) {
-        match (verdict, self.turnstile.try_lock()) {
-            (Ok(true), Ok(_held)) => self.remove(),
-            (Ok(_), _) => {}
-            (Err(error), _) => tracing::warn!(%error, "cannot tidy a workspace's checkpoints"),
+    /// Not while anyone but the cache and the caller has it, since a checkpoint may be to come.
+    fn remove_if(self: &Arc<Self>, verdict: afterword_workspace::Result<bool>) {
+        match verdict {
+            Ok(true) if Arc::strong_count(self) <= 2 => self.remove(),
+            Ok(_) => {}
+            Err(error) => tracing::warn!(%error, "cannot tidy a workspace's checkpoints"),
         }
     }
 

@@ -12,7 +12,7 @@ mod tests;
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 pub use self::{
@@ -20,7 +20,7 @@ pub use self::{
     store::Call,
 };
 use self::{
-    scan::{Difference, Index},
+    scan::{Difference, Index, Occasion},
     store::{Change, Store, Version},
 };
 use crate::{
@@ -31,6 +31,8 @@ use crate::{
 
 /// Of the paths that are named for one call.
 const MAX_NAMED: usize = 8;
+/// After this, changed files are listed without their diffs.
+const DIFF_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -58,6 +60,8 @@ pub struct Checkpoints {
 pub struct Before {
     began: SystemTime,
     top: PathBuf,
+    /// Each `.git` that it came across.
+    pub repositories: Vec<PathBuf>,
 }
 
 impl Checkpoints {
@@ -101,15 +105,29 @@ impl Checkpoints {
         for (path, new) in writes {
             folder.put(path, Some(new))?;
         }
-        writes.last().map_or(Ok(()), |(path, new)| self.note_read(call.session, path, new))?;
-        self.tidy_if_due()
+        // The write is done, whatever fails now. At worst the model has to read the file again.
+        let _ = writes.last().map(|(path, new)| match old {
+            Some(_) if self.store.read(call.session, path)?.is_none() => Ok(()),
+            _ => self.note_read(call.session, path, new),
+        });
+        let _ = self.tidy_if_due();
+        Ok(())
     }
 
     /// `top` is the highest folder whose `.gitignore` counts.
-    pub fn before_command(&mut self, folder: &Folder, top: &Path) -> Result<Before> {
+    pub fn before_command(
+        &mut self,
+        folder: &Folder,
+        top: &Path,
+        is_abandoned: &dyn Fn() -> bool,
+    ) -> Result<Before> {
         let asked = SystemTime::now();
-        self.look(folder, top, None)?;
-        Ok(Before { began: scan::tick_after(asked), top: top.to_owned() })
+        self.look(folder, top, Occasion::Before(is_abandoned))?;
+        Ok(Before {
+            began: scan::tick_after(asked),
+            top: top.to_owned(),
+            repositories: self.index.repositories().collect(),
+        })
     }
 
     /// `beyond` says what else the command may have done, if anything.
@@ -120,56 +138,62 @@ impl Checkpoints {
         before: &Before,
         beyond: Option<&str>,
     ) -> Result<()> {
-        let Difference { changes, mut unkept } =
-            self.look(folder, &before.top, Some(before.began))?;
+        let Difference { changes, mut unkept, is_unsure } =
+            self.look(folder, &before.top, Occasion::After(before.began))?;
         unkept.sort();
         let mut named =
             Vec::from_iter(unkept.iter().take(MAX_NAMED).map(|path| path.display().to_string()));
         named.extend(
             (unkept.len() > MAX_NAMED).then(|| format!("{} more", unkept.len() - MAX_NAMED)),
         );
+        let verb = if is_unsure { "may have changed" } else { "changed" };
         let unkept = (!named.is_empty())
-            .then(|| format!("it changed what no checkpoint keeps: {}", named.join(", ")));
+            .then(|| format!("it {verb} what no checkpoint keeps: {}", named.join(", ")));
         let beyond = Vec::from_iter(beyond.into_iter().chain(unkept.as_deref())).join(", and ");
         self.store.atomically(|store| store.record(call, None, &beyond, &changes))?;
-        self.tidy_if_due()
+        let _ = self.tidy_if_due();
+        Ok(())
     }
 
-    fn look(
-        &mut self,
-        folder: &Folder,
-        top: &Path,
-        since: Option<SystemTime>,
-    ) -> Result<Difference> {
+    fn look(&mut self, folder: &Folder, top: &Path, occasion: Occasion<'_>) -> Result<Difference> {
         let Self { store, index, bounds, .. } = self;
         // After a failure it would name versions that were not stored.
         store
-            .atomically(|store| index.update(folder, top, store, bounds.bytes / 2, since))
+            .atomically(|store| index.update(folder, top, store, bounds.bytes / 2, occasion))
             .inspect_err(|_| *index = Index::default())
     }
 
-    /// Each file that the session has changed: from what it first found there, to what is there now.
+    /// Each file that the session has changed: from what it first found there, to what is there now. With `undone`, from
+    /// what is there now to what its latest restoration found.
     pub fn diffs(
         &self,
         folder: &Folder,
         session: &str,
+        undone: bool,
         max_bytes: usize,
     ) -> Result<Vec<(PathBuf, String)>> {
-        let (mut diffs, mut room) = (Vec::new(), max_bytes);
-        for (path, first) in self.store.first_versions(session)? {
+        let (mut diffs, mut room, began) = (Vec::new(), max_bytes, Instant::now());
+        for (path, stored) in self.store.first_versions(session, undone)? {
             let Ok(now) = folder.get(&path, Bounds::FILE_BYTES) else { continue };
-            let first = first.map(|version| self.store.entry(version)).transpose()?;
-            let [old, new] = [first, now]
-                .map(|entry| entry.filter(|entry| entry.mode & Entry::KIND != Entry::FOLDER));
-            if old != new {
-                let [old, new] =
-                    [old, new].map(|entry| entry.map(|entry| entry.data).unwrap_or_default());
-                let diff = (room > 0 && !crate::may_hold_secrets(&path))
-                    .then(|| text::diff(&old, &new))
-                    .filter(|diff| diff.len() <= room);
-                room -= diff.as_ref().map_or(0, String::len);
-                diffs.push((path, diff.unwrap_or_else(|| "(not shown)\n".to_owned())));
+            let now = now.filter(|entry| !Version::of(entry).is_folder());
+            let stored = stored.filter(|version| !version.is_folder());
+            if stored == now.as_ref().map(Version::of) {
+                continue;
             }
+            let mut diff = None;
+            if began.elapsed() < DIFF_PATIENCE && !crate::may_hold_secrets(&path) {
+                let stored = stored.map(|version| self.store.entry(version)).transpose()?;
+                let [stored, now] =
+                    [stored, now].map(|entry| entry.map(|entry| entry.data).unwrap_or_default());
+                diff = Some(if undone {
+                    text::diff(&now, &stored)
+                } else {
+                    text::diff(&stored, &now)
+                })
+                .filter(|diff| diff.len() <= room);
+            }
+            room -= diff.as_ref().map_or(0, String::len);
+            diffs.push((path, diff.unwrap_or_else(|| "(not shown)\n".to_owned())));
         }
         Ok(diffs)
     }

@@ -5,7 +5,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Result, refuse},
-    folder::Folder,
+    folder::{Entry, Folder},
 };
 
 const NO_CHECKPOINT: &str = "it has no checkpoint";
@@ -72,7 +72,8 @@ impl Checkpoints {
                 .extend(moves.drain(..).filter(is_of_a_file).map(|change| change.path));
         }
         self.store.atomically(|store| {
-            moves.iter().try_for_each(|change| store.drop_read(session, &change.path))?;
+            // The model may have read them in the very turns that it is losing.
+            store.drop_reads(session)?;
             store.record(Call { session, id: &id_of(number) }, Some(number), "", &moves)
         })?;
         self.apply(folder, &moves, &mut restored)?;
@@ -146,7 +147,7 @@ fn moves(folder: &Folder, mut calls: Vec<Recorded>, conflicts: &mut Vec<PathBuf>
     for change in calls.into_iter().flat_map(|call| call.changes) {
         histories.entry(change.path.clone()).or_default().push(change);
     }
-    let mut moves = Vec::new();
+    let (mut moves, mut homeless) = (Vec::new(), HashSet::new());
     for (path, latest_first) in histories {
         // A change that is not there may have been taken back already, or have been stored and never made.
         let step_back = |now, change: &Change| {
@@ -158,8 +159,32 @@ fn moves(folder: &Folder, mut calls: Vec<Recorded>, conflicts: &mut Vec<PathBuf>
                 moves.extend((before != after).then_some(Change { path, before, after }))
             }
             None if now == latest_first.last().map(|first| first.before) => {}
-            None => conflicts.extend(latest_first.iter().any(is_of_a_file).then_some(path)),
+            None => {
+                homeless.extend(
+                    latest_first.last().and_then(|first| first.before).map(|version| version.hash),
+                );
+                conflicts.extend(latest_first.iter().any(is_of_a_file).then_some(path));
+            }
         }
     }
+    // Nothing can be put into a folder that someone else has removed.
+    let mut made = HashSet::new();
+    for change in &moves {
+        let has_home = change.path.parent().is_some_and(|parent| {
+            parent.as_os_str().is_empty()
+                || made.contains(parent)
+                || current(folder, parent).flatten().is_some_and(Version::is_folder)
+        });
+        match change.after {
+            Some(version) if !has_home => _ = homeless.insert(version.hash),
+            Some(version) if version.is_folder() => _ = made.insert(&*change.path),
+            _ => {}
+        }
+    }
+    // A text that cannot go back to its old name stays under its new one.
+    homeless.remove(&Version::of(&Entry { mode: Entry::FILE, data: Vec::new() }).hash);
+    let held = moves
+        .extract_if(.., |change| change.before.is_some_and(|now| homeless.contains(&now.hash)));
+    conflicts.extend(held.map(|change| change.path));
     moves
 }

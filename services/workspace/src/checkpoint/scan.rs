@@ -24,12 +24,12 @@ use crate::{
 
 const MAX_ENTRIES: usize = 500_000;
 const MAX_DEPTH: usize = 128;
-/// Of the entries in folders that are not kept. Past that, one is taken to have changed.
+/// Of the entries in a folder that is not kept. One with more may have changed, for all that is known.
 const MAX_WATCHED: usize = 200_000;
 /// A file that changed this lately could change again and keep its stamp, where the clock is coarse.
 const SETTLING: Duration = Duration::from_secs(2);
-/// A commit, a checkout or a reset changes one of these.
-const HISTORY: [&str; 3] = ["HEAD", "packed-refs", "refs"];
+/// Staging, a commit, a checkout or a reset changes one of these.
+const HISTORY: [&str; 4] = ["HEAD", "index", "packed-refs", "refs"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stamp {
@@ -70,6 +70,16 @@ pub(super) struct Difference {
     pub(super) changes: Vec<Change>,
     /// Changed too, in a way that cannot be taken back.
     pub(super) unkept: Vec<PathBuf>,
+    /// One of those was too large to tell.
+    pub(super) is_unsure: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Occasion<'a> {
+    /// With whether the command is no longer wanted.
+    Before(&'a dyn Fn() -> bool),
+    /// With when the command began.
+    After(SystemTime),
 }
 
 impl Index {
@@ -77,15 +87,24 @@ impl Index {
         self.entries.values().filter_map(|seen| Some(seen.version?.hash))
     }
 
-    /// Keeps up to `room` bytes of files. After a command that began at `since`, it gives what has changed.
+    pub(super) fn repositories(&self) -> impl Iterator<Item = PathBuf> {
+        let watched = self.entries.iter().filter(|(_, seen)| seen.version.is_none());
+        watched.map(|(path, _)| PathBuf::from(path)).filter(|path| path.ends_with(".git"))
+    }
+
+    /// Keeps up to `room` bytes of files. After a command, it gives what has changed.
     pub(super) fn update(
         &mut self,
         folder: &Folder,
         top: &Path,
         store: &Store,
         room: u64,
-        since: Option<SystemTime>,
+        occasion: Occasion<'_>,
     ) -> Result<Difference> {
+        let (since, is_abandoned): (_, &dyn Fn() -> bool) = match occasion {
+            Occasion::Before(is_abandoned) => (None, is_abandoned),
+            Occasion::After(since) => (Some(since), &|| false),
+        };
         self.looks += 1;
         let kept_bytes = self
             .entries
@@ -98,6 +117,8 @@ impl Index {
             folder,
             store,
             since,
+            is_abandoned,
+            is_unsure: false,
             room: room.saturating_sub(kept_bytes),
             settled: now() - SETTLING,
             rules: Vec::new(),
@@ -110,7 +131,7 @@ impl Index {
         above.into_iter().rev().for_each(|above| look.heed(above, &above.join(".gitignore")));
         look.visit(folder.dir(), Path::new(""), 0)?;
 
-        let (mut found, looks) = (look.found, self.looks);
+        let (mut found, is_unsure, looks) = (look.found, look.is_unsure, self.looks);
         let gone = self.entries.extract_if(|_, seen| seen.look != looks);
         found.extend(gone.map(|(path, old)| Found {
             path: path.into(),
@@ -118,7 +139,11 @@ impl Index {
             new: None,
             is_older: false,
         }));
-        Ok(if since.is_some() { difference(found) } else { Difference::default() })
+        Ok(if since.is_some() {
+            Difference { is_unsure, ..difference(found) }
+        } else {
+            Difference::default()
+        })
     }
 }
 
@@ -137,12 +162,19 @@ fn difference(found: Vec<Found>) -> Difference {
         .filter_map(|found| found.old.filter(|old| old.version.is_some()))
         .map(|old| old.stamp.inode)
         .collect();
+    // Then anything new may be all that is left of it, as after `gzip app.log`.
+    let has_lost = found
+        .iter()
+        .any(|found| found.new.is_none() && found.old.is_some_and(|old| old.version.is_none()));
     let mut difference = Difference::default();
     for Found { path, old, new, is_older } in found {
         // It was moved here from where nothing is kept, so this may be its only copy.
         let is_moved_in = is_older && new.is_some_and(|new| !known.contains(&new.stamp.inode));
         let [before, after] = [old, new].map(|seen| seen.and_then(|seen| seen.version));
-        if is_moved_in || [old, new].iter().flatten().any(|seen| seen.version.is_none()) {
+        if is_moved_in
+            || has_lost && old.is_none()
+            || [old, new].iter().flatten().any(|seen| seen.version.is_none())
+        {
             difference.unkept.push(path);
         } else if before != after {
             difference.changes.push(Change { path, before, after });
@@ -156,6 +188,8 @@ struct Look<'a> {
     folder: &'a Folder,
     store: &'a Store,
     since: Option<SystemTime>,
+    is_abandoned: &'a dyn Fn() -> bool,
+    is_unsure: bool,
     room: u64,
     settled: SystemTime,
     /// Those that hold where the look is, the nearest last.
@@ -204,6 +238,9 @@ impl Look<'_> {
         let (rules, whole) = (self.rules.len(), self.folder.path().join(above));
         self.heed(&whole, &whole.join(".gitignore"));
         for entry in dir.entries()? {
+            if (self.is_abandoned)() {
+                return refuse("the command was cancelled");
+            }
             let entry = entry?;
             let Ok(metadata) = entry.metadata() else { continue };
             let path = above.join(entry.file_name());
@@ -253,6 +290,7 @@ impl Look<'_> {
             look: self.index.looks,
         };
         if let Some(since) = self.since {
+            self.watched = 0;
             let has_changed = match inside.filter(|_| {
                 version.is_none() && old.is_some_and(|old| old.stamp.inode == stamp.inode)
             }) {
@@ -262,6 +300,7 @@ impl Look<'_> {
                 Some(inside) => as_it_was.is_none() || self.has_news(inside, since, 0, |_| true),
                 None => as_it_was.is_none_or(|old| old.version != version),
             };
+            self.is_unsure |= self.watched > MAX_WATCHED;
             let is_older = || {
                 metadata
                     .created()

@@ -159,13 +159,20 @@ impl Store {
         Ok(self.0.execute("DELETE FROM calls WHERE key = ?", [key]).map(drop)?)
     }
 
-    /// By path, what the session's first change of it found.
-    pub(super) fn first_versions(&self, session: &str) -> Result<Vec<(PathBuf, Option<Version>)>> {
-        let sql = "SELECT path, old_mode, old_hash, min(call) FROM changes JOIN calls ON key = call WHERE session = ? GROUP BY path ORDER BY path";
+    /// By path, what the session's first change of it found; or only what its latest restoration did.
+    pub(super) fn first_versions(
+        &self,
+        session: &str,
+        of_last_restoration: bool,
+    ) -> Result<Vec<(PathBuf, Option<Version>)>> {
+        let sql = "SELECT path, old_mode, old_hash, min(call) FROM changes JOIN calls ON key = call
+                   WHERE session = ?1 AND (NOT ?2 OR number = (SELECT max(number) FROM calls WHERE session = ?1))
+                   GROUP BY path ORDER BY path";
+        let found = |row: &Row<'_>| Ok((path(row)?, version(row, 1)?));
         Ok(self
             .0
             .prepare(sql)?
-            .query_map([session], |row| Ok((path(row)?, version(row, 1)?)))?
+            .query_map(params![session, of_last_restoration], found)?
             .collect::<Result<_, _>>()?)
     }
 
@@ -187,10 +194,8 @@ impl Store {
         Ok(self.0.execute(sql, params![session, bytes(path), hash]).map(drop)?)
     }
 
-    pub(super) fn drop_read(&self, session: &str, path: &Path) -> Result<()> {
-        let mut delete =
-            self.0.prepare_cached("DELETE FROM reads WHERE session = ? AND path = ?")?;
-        Ok(delete.execute(params![session, bytes(path)]).map(drop)?)
+    pub(super) fn drop_reads(&self, session: &str) -> Result<()> {
+        Ok(self.0.execute("DELETE FROM reads WHERE session = ?", [session]).map(drop)?)
     }
 
     /// Gives whether there was anything.

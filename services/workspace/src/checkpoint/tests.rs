@@ -59,7 +59,7 @@ impl Bench {
     fn around(&mut self, command: impl FnOnce(&Self)) -> String {
         let (id, before) = (
             self.next_id(),
-            self.checkpoints.before_command(&self.folder, self.folder.path()).unwrap(),
+            self.checkpoints.before_command(&self.folder, self.folder.path(), &|| false).unwrap(),
         );
         command(self);
         self.checkpoints
@@ -206,6 +206,7 @@ fn what_is_not_kept_is_named_and_never_destroyed() {
         ("echo new > out/deep/file", "out"),
         ("echo new > a.log", "a.log"),
         ("mv out/deep/file moved", "moved, out"),
+        ("tac a.log > a.gz; rm a.log", "a.gz, a.log"),
         ("mv a.log kept", "a.log, kept"),
         ("echo > .gitignore; sed -i s/old/new/ a.log", "a.log"),
         ("truncate -s 17M huge", "huge"),
@@ -226,6 +227,21 @@ fn what_is_not_kept_is_named_and_never_destroyed() {
             "{script}"
         );
         assert!(bench.tree() == expected, "{script}");
+    }
+}
+
+#[test]
+fn a_renamed_file_stays_if_its_old_place_is_taken_or_gone() {
+    for since in ["echo mine > d/notes", "rmdir d"] {
+        let mut bench = Bench::new("mkdir d; echo only > d/notes", ROOMY);
+        let id = bench.command("mv d/notes archive");
+        bench.sh(since);
+        let before = bench.tree();
+        assert_eq!(
+            bench.restore(Plan::Undo(vec![id])).conflicts,
+            ["archive", "d/notes"].map(Path::new)
+        );
+        assert_eq!(bench.tree(), before);
     }
 }
 

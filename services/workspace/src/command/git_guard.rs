@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -16,13 +17,15 @@ const MAX_DEPTH: usize = 16;
 
 pub(super) struct Guard<'a> {
     folder: &'a Folder,
+    git: &'a Path,
     /// `None` for a file that cannot be read.
     entries: BTreeMap<PathBuf, Option<Entry>>,
 }
 
 impl<'a> Guard<'a> {
-    pub(super) fn new(folder: &'a Folder) -> Self {
-        let (mut guard, git) = (Self { folder, entries: BTreeMap::new() }, Path::new(".git"));
+    /// `git` is a `.git` in the folder, or where one would be.
+    pub(super) fn new(folder: &'a Folder, git: &'a Path) -> Self {
+        let mut guard = Self { folder, git, entries: BTreeMap::new() };
         if guard.note(git) {
             guard.note_repository(git);
         }
@@ -60,17 +63,30 @@ impl<'a> Guard<'a> {
     fn children(&self, path: &Path) -> Vec<PathBuf> {
         let entries = self.folder.dir().read_dir(path).into_iter().flatten().flatten();
         entries
-            .filter(|_| path.iter().count() < MAX_DEPTH)
+            .filter(|_| path.iter().count() < self.git.iter().count() + MAX_DEPTH)
             .map(|entry| path.join(entry.file_name()))
             .collect()
     }
 
-    /// Gives a sentence for each change. A repository that the command made is its own, and one that it removed runs nothing.
-    pub(super) fn put_back(self) -> Vec<String> {
-        let now = Self::new(self.folder).entries;
-        if self.entries.is_empty() || now.is_empty() {
-            return Vec::new();
+    /// Gives a sentence for each change. A person may have made one meanwhile, so what it displaces is kept in `aside`.
+    pub(super) fn put_back(self, aside: &Folder) -> Vec<String> {
+        let (git, now) = (self.git, Self::new(self.folder, self.git).entries);
+        match (self.entries.is_empty(), now.is_empty()) {
+            (true, true) => return Vec::new(),
+            (true, false) => {
+                return vec![format!(
+                    "The command made {git:?}. Git will run whatever its hooks and settings name."
+                )];
+            }
+            (false, true) => return vec![format!("The command removed or moved {git:?}.")],
+            (false, false) => {}
         }
+        let set_aside = |path: &Path| {
+            let name = format!("put-back-{}", path.display()).replace('/', "-");
+            let displaced = now.get(path)?.as_ref().filter(|entry| entry.is_file())?;
+            aside.create_file(Path::new(&name)).ok()?.write_all(&displaced.data).ok()?;
+            Some(format!(" Its version is in {:?}.", aside.path().join(name)))
+        };
         let was_there =
             |repository: &Path| self.entries.keys().any(|old| old.parent() == Some(repository));
         let is_guarded = |path: &&PathBuf| {
@@ -89,15 +105,17 @@ impl<'a> Guard<'a> {
             .put(path, entry.as_ref())
         {
             Ok(()) => {
-                format!("The command changed {path:?}, which it may not. That has been put back.")
+                format!(
+                    "The command changed {path:?}, which it may not. That has been put back.{}",
+                    set_aside(path).unwrap_or_default()
+                )
             }
             Err(error) => format!(
                 "The command changed {path:?}, which it may not, and that could not be put back: {error}"
             ),
         };
         // The repository's own folder comes first, since a link in its place hides all the rest.
-        let (top, rest): (Vec<_>, Vec<_>) =
-            changed.partition(|(path, _)| path.as_os_str() == ".git");
+        let (top, rest): (Vec<_>, Vec<_>) = changed.partition(|(path, _)| *path == git);
         top.into_iter().chain(added.map(|path| (path, &None))).chain(rest).map(put).collect()
     }
 }

@@ -56,7 +56,8 @@ pub struct Order {
     /// All of its variables, but for those that follow from the rest of the order.
     pub environment: Vec<(String, String)>,
     pub is_walled: bool,
-    pub guards_git: bool,
+    /// Each `.git` whose hooks and settings it may not change, from the workspace.
+    pub guarded: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     /// Readable too. Their paths have no links.
     pub repository: Vec<PathBuf>,

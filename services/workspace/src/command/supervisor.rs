@@ -39,7 +39,8 @@ fn serve() -> io::Result<u8> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let folder = Folder::open(&order.workspace)?;
     rustix::process::fchdir(folder.dir())?;
-    let guard = order.guards_git.then(|| Guard::new(&folder));
+    let temporary = Folder::open(&order.temporary)?;
+    let guards = Vec::from_iter(order.guarded.iter().map(|git| Guard::new(&folder, git)));
 
     // Walls hold for the thread that raises them and for what it starts, so the supervisor stays outside.
     let started = thread::scope(|scope| scope.spawn(|| start(&order)).join());
@@ -56,7 +57,7 @@ fn serve() -> io::Result<u8> {
     let status = end.recv().ok().flatten();
     let _ = kill_process_group(group, Signal::KILL);
     end_descendants();
-    for report in guard.map(Guard::put_back).unwrap_or_default() {
+    for report in guards.into_iter().flat_map(|guard| guard.put_back(&temporary)) {
         let _ = writeln!(io::stdout(), "\n[{report}]");
     }
     let code =

@@ -87,7 +87,7 @@ async fn sandbox(lab: &Lab, workspace: &Path, temporary: &Path) -> Result<Figure
         temporary: temporary.into(),
         environment: command::inherited(&[]),
         is_walled: true,
-        guards_git: true,
+        guarded: vec![".git".into()],
         repository: vec![workspace.into()],
         readable,
         hidden,

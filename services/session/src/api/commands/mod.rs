@@ -162,8 +162,12 @@ async fn run(
         (Command::Diff, _) if session.workspace.is_empty() => {
             said("This session has no workspace.".into())
         }
+        (Command::Diff, "" | "undone") => {
+            let request = of!(GetDiffRequest { undone: !argument.is_empty() });
+            said(words::diffs(&workspace::diff(call, request).await?.files))
+        }
         (Command::Diff, _) => {
-            said(words::diffs(&workspace::diff(call, of!(GetDiffRequest {})).await?.files))
+            return Err(Error::invalid("command", "takes `undone`, or nothing, after /diff"));
         }
         (Command::Branch, title) => {
             let fork = call.once(history::fork, of!(ForkRequest { title: title })).await?;

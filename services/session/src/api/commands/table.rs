@@ -49,7 +49,7 @@ commands! {
     Tools   ["tools"]               "[reload]" ReloadTools     "List the MCP servers' tools, or give this session the current ones"
     Title   ["title"]               "[text]"   Update          "Show or set the title; `-` clears it"
     History ["history"]             "[N]"      Read            "Show the last N messages"
-    Diff    ["diff"]                ""         Read            "Show what the agent has changed in its workspace"
+    Diff    ["diff"]                "[undone]" Read            "Show what the agent has changed in its workspace, or what the last undo took away"
     Context ["context"]             ""         Read            "Count the messages, and the tokens that they take"
     Usage   ["usage"]               ""         Read            "Show the tokens used, by kind of run"
     Status  ["status"]              ""         Read            "Show what the session is doing"

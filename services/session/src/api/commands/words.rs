@@ -31,7 +31,7 @@ pub(super) fn diffs(files: &[FileDiff]) -> String {
     let file = |FileDiff { path, diff }: &FileDiff| {
         format!("--- {}\n{}", preview(path, usize::MAX), diff.trim_end())
     };
-    or(lines(files.iter().map(file)), "The agent has changed no file.")
+    or(lines(files.iter().map(file)), "No file differs.")
 }
 
 /// `page` is newest first.

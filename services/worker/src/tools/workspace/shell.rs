@@ -92,6 +92,9 @@ async fn run(
     let (mut readable, mut hidden) = command::readable_by_default();
     readable.extend_from_slice(&rules.readable);
     hidden.extend_from_slice(&workspaces.options.private);
+    hidden.extend(
+        workspaces.options.secret.iter().filter(|file| !file.starts_with(desk.path())).cloned(),
+    );
     let (live, mut latest) = watch::channel(String::new());
     let job = Job {
         order: Order {
@@ -103,7 +106,7 @@ async fn run(
             temporary: PathBuf::new(),
             repository: Vec::new(),
             environment: command::inherited(&rules.variables),
-            guards_git: !outside,
+            guarded: Vec::from_iter((!outside).then(|| ".git".into())),
         },
         desk,
         live,
@@ -131,7 +134,7 @@ async fn run(
 
 struct Job {
     desk: Desk,
-    /// Without its `temporary` and its `repository`, which take blocking work to find.
+    /// Without its `temporary` and its repositories, which take blocking work to find.
     order: Order,
     supervisor: PathBuf,
     call_id: String,
@@ -147,19 +150,27 @@ impl Job {
         let Some(turnstile) = cancelled.run_until_cancelled(desk.turnstile()).await else {
             return Ok(Ok(Outcome::NotAllowed));
         };
+        let stop = cancelled.clone();
         let prepared = desk.work(move |desk| {
             desk.settle(&turnstile)?;
             let repository = Repository::of(desk.path(), &desk.ceiling);
             let top = repository.as_ref().map_or(desk.path(), |repository| &repository.root);
             // Without one the command still runs, and an undo says that it has none.
-            let before =
-                desk.checkpoints(|checkpoints| checkpoints.before_command(&desk.folder, top));
+            let before = desk.checkpoints(|checkpoints| {
+                checkpoints.before_command(&desk.folder, top, &|| stop.is_cancelled())
+            });
             Ok::<_, Error>((turnstile, desk.temporary()?, repository, before))
         });
         let (turnstile, temporary, repository, before) = match prepared.await? {
             Ok(prepared) => prepared,
             Err(why) => return Ok(Err(why)),
         };
+        if !order.guarded.is_empty() {
+            let nested = before.iter().flat_map(|before| &before.repositories);
+            order.guarded.extend(
+                nested.filter(|git| git.as_os_str() != ".git" && git.to_str().is_some()).cloned(),
+            );
+        }
         order.temporary = temporary.path().to_owned();
         order.repository =
             repository.into_iter().flat_map(|found| [found.root, found.shared]).collect();
