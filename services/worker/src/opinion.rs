@@ -59,6 +59,23 @@ pub(crate) async fn contradicted(asker: Asker<'_>, older: &str, newer: &str) -> 
     Examiner { asker, brief }.take_apart(older, Going::Contradicted).await
 }
 
+/// Whether a message shows that a memory is over, by the same questions as for one that a new fact contradicts.
+pub(crate) async fn has_ended(
+    asker: Asker<'_>,
+    memory: &str,
+    reply_before: &str,
+    message: &str,
+) -> Result<bool> {
+    let brief = &Brief {
+        reply_before: reply_before.to_owned(),
+        message: message.to_owned(),
+        ..Brief::default()
+    };
+    let examiner = Examiner { asker, brief };
+    Ok(examiner.is_overtaken(memory).await?
+        && (examiner.has_successor(memory).await? || examiner.is_given_up(memory).await?))
+}
+
 struct Examiner<'a> {
     asker: Asker<'a>,
     brief: &'a Brief,
@@ -253,15 +270,25 @@ impl Examiner<'_> {
     /// Asked only whether a fact still holds, a small model takes a second allergy for the end of the first. So it must also
     /// find that something has taken the fact's place, or that the user has given it up.
     async fn is_untrue(&self, fact: &str) -> Result<bool> {
-        let Brief { reply_before, message, .. } = self.brief;
-        let (asker, inputs) = (self.asker, [&**reply_before, message, fact]);
-        let succession = asker.sort(&question::INSTEAD, [fact, reply_before, message]).await?;
-        let is_overtaken =
-            asker.sort(&question::OVERTAKEN, inputs).await? == Some(Standing::Untrue);
-        Ok(match succession {
-            Some(Succession::Instead) => is_overtaken || self.is_answered_anew(fact).await?,
-            _ => is_overtaken && asker.sort(&question::QUIT, inputs).await? == Some(YesOrNo::Yes),
+        Ok(match self.has_successor(fact).await? {
+            true => self.is_overtaken(fact).await? || self.is_answered_anew(fact).await?,
+            false => self.is_overtaken(fact).await? && self.is_given_up(fact).await?,
         })
+    }
+
+    async fn has_successor(&self, fact: &str) -> Result<bool> {
+        let inputs = [fact, &self.brief.reply_before, &self.brief.message];
+        Ok(self.asker.sort(&question::INSTEAD, inputs).await? == Some(Succession::Instead))
+    }
+
+    async fn is_given_up(&self, fact: &str) -> Result<bool> {
+        let inputs = [&*self.brief.reply_before, &self.brief.message, fact];
+        Ok(self.asker.sort(&question::QUIT, inputs).await? == Some(YesOrNo::Yes))
+    }
+
+    async fn is_overtaken(&self, fact: &str) -> Result<bool> {
+        let inputs = [&*self.brief.reply_before, &self.brief.message, fact];
+        Ok(self.asker.sort(&question::OVERTAKEN, inputs).await? == Some(Standing::Untrue))
     }
 
     /// Whether the claim says this fact too.

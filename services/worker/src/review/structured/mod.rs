@@ -30,8 +30,8 @@ use crate::{
     knowledge::{Choice, Items},
     opinion,
     question::{
-        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech,
-        Standing, Voice, Wish, YesOrNo,
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Voice,
+        Wish, YesOrNo,
     },
 };
 
@@ -208,10 +208,13 @@ impl<'a> Reader<'a> {
         let Some(stored) = nearest.await?.pop() else { return Ok(()) };
         let is_changed = self.applied.iter().any(|edit| edit.item().is_same(stored.item()));
         let Some(memory) = stored.memory().filter(|_| !is_changed) else { return Ok(()) };
-        let (asker, inputs) =
-            (self.context.asker(), [passage.reply_before(), &passage.text, &memory.content]);
-        if asker.sort(&question::QUIT, inputs).await? != Some(YesOrNo::Yes)
-            || asker.sort(&question::OVERTAKEN, inputs).await? != Some(Standing::Untrue)
+        if !opinion::has_ended(
+            self.context.asker(),
+            &memory.content,
+            passage.reply_before(),
+            &passage.text,
+        )
+        .await?
             || !self.is_in_focus(&memory.content).await?
         {
             return Ok(());
