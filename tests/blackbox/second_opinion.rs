@@ -310,6 +310,10 @@ async fn a_fact_goes_only_if_it_has_a_successor_or_was_given_up() {
     let said = "I have eczema and left the choir";
     court.review(&[said], Reply::remember("Has eczema.", said)).await;
     assert_eq!(court.api.memory_texts().await, ["Has asthma!", "Has eczema."]);
+    assert_eq!(
+        court.latest().await.iter().filter(|edit| edit.outcome() == EditOutcome::Pending).count(),
+        1
+    );
 }
 
 #[tokio::test]

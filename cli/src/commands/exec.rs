@@ -3,18 +3,23 @@
 use afterword_client::v1::{CancelRequest, ExecRequest, WaitRunRequest};
 use anyhow::Result;
 
-use super::{Remote, require_completed};
+use super::{Remote, require_completed, undo};
 use crate::args::{Cancel, Exec};
 
 pub(super) async fn exec(remote: &Remote, args: Exec) -> Result<()> {
+    let command = args.command.join(" ");
+    let name = command
+        .split_whitespace()
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches('/')
+        .to_lowercase();
+    let keeps_files =
+        !["undo", "redo", "retry"].contains(&&*name) || command.contains("--keep-files");
     let (mut sessions, session_id) =
-        (remote.client.sessions(), remote.session_or_latest(args.session).await?);
-    let request = ExecRequest {
-        profile: remote.profile(),
-        session_id,
-        command: args.command.join(" "),
-        ..Default::default()
-    };
+        (remote.client.sessions(), undo::session(remote, args.session, keeps_files).await?);
+    let request =
+        ExecRequest { profile: remote.profile(), session_id, command, ..Default::default() };
     let done = sessions.exec(request).await?.into_inner();
     remote.output.item(&done, |done| done.output.clone())?;
     if done.run_id.is_empty() {

@@ -56,7 +56,11 @@ pub(super) async fn redo(remote: &Remote, args: Redo) -> Result<()> {
 }
 
 /// The latest session may be another terminal's, so the files of another folder are touched only by name.
-async fn session(remote: &Remote, named: Option<String>, keeps_files: bool) -> Result<String> {
+pub(super) async fn session(
+    remote: &Remote,
+    named: Option<String>,
+    keeps_files: bool,
+) -> Result<String> {
     let is_meant = named.is_some() || keeps_files;
     let session_id = remote.session_or_latest(named).await?;
     if !is_meant {

@@ -227,7 +227,18 @@ impl App {
             .workspace()
             .filter(|_| editing.is_none())
             .map(|folder| folder::attachments(&folder, &self.composer.files, &text));
-        let attachments = [mentioned.unwrap_or_default(), self.visit.printed.clone()].concat();
+        let (mentioned, left_out) = mentioned.unwrap_or_default();
+        if !left_out.is_empty() {
+            let why = "only images and UTF-8 text of up to 1 MiB are, and nothing that git ignores";
+            self.visit.note(
+                format!(
+                    "Not attached: {} ({why}). The agent can still read it.",
+                    left_out.join(", ")
+                ),
+                false,
+            );
+        }
+        let attachments = [mentioned, self.visit.printed.clone()].concat();
         let letter = Letter { attachments, ..self.letter(text.clone(), editing) };
         self.visit.printed.clear();
         let request_id = self.outbox.send(letter.clone());

@@ -1,7 +1,6 @@
 //! What the chat does in a workspace by itself: it names files for `@`, attaches them, and runs the user's `!command`.
 
 use std::{
-    io::Read,
     path::{Path, PathBuf},
     process::Stdio,
 };
@@ -49,34 +48,41 @@ fn mentions(text: &str) -> impl Iterator<Item = &str> {
     });
     marks.filter_map(|(at, _)| match text[at + 1..].strip_prefix('"') {
         Some(quoted) => quoted.split(['"', '\n']).next(),
-        None => text[at + 1..]
-            .split(char::is_whitespace)
-            .next()
-            .map(|word| word.trim_end_matches(['.', ',', ';', ':', '?', '!', ')'])),
+        None => text[at + 1..].split(char::is_whitespace).next().map(|word| {
+            word.split(':').next().unwrap_or(word).trim_end_matches(['.', ',', ';', '?', '!', ')'])
+        }),
     })
 }
 
-/// The files that a prompt mentions, of those that [`files`] lists. The agent can read any that is too large for this.
-pub(super) fn attachments(folder: &Path, listed: &[String], text: &str) -> Vec<Attachment> {
-    let mut named: Vec<_> = mentions(text)
-        .filter(|path| listed.binary_search_by(|known| known.as_str().cmp(path)).is_ok())
-        .collect();
+/// The files that a prompt mentions, of those that [`files`] lists; and the paths of any others that it mentions.
+pub(super) fn attachments<'a>(
+    folder: &Path,
+    listed: &[String],
+    text: &'a str,
+) -> (Vec<Attachment>, Vec<&'a str>) {
+    let mut named: Vec<_> = mentions(text).filter(|path| folder.join(path).is_file()).collect();
     named.sort_unstable();
     named.dedup();
     let attach = |path: &str| {
-        let mut data = Vec::new();
+        listed.binary_search_by(|known| known.as_str().cmp(path)).ok()?;
         let file = folder.join(path);
         file.symlink_metadata()
             .ok()
             .filter(|found| found.is_file() && found.len() <= MAX_ATTACHED_BYTES)?;
-        std::fs::File::open(file).ok()?.take(MAX_ATTACHED_BYTES).read_to_end(&mut data).ok()?;
         blob::attachment(
             preview(&path[path.ceil_char_boundary(path.len().saturating_sub(50))..], 50),
-            data,
+            std::fs::read(file).ok()?,
         )
         .ok()
     };
-    named.into_iter().filter_map(attach).take(MAX_ATTACHMENTS).collect()
+    let mut attached = Vec::new();
+    named.retain(|path| {
+        attach(path)
+            .filter(|_| attached.len() < MAX_ATTACHMENTS)
+            .map(|file| attached.push(file))
+            .is_none()
+    });
+    (attached, named)
 }
 
 /// Runs it as the user, with no sandbox and no checkpoint. Gives the line, what it printed, and how it ended.
@@ -127,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_mention_begins_a_word_and_leaves_out_the_punctuation_after_it() {
-        let text = format!("See @a.rs, ({}) and me@example.org. @b?", mention("my notes.md"));
+        let text = format!("See @a.rs:12, ({}) and me@example.org. @b?", mention("my notes.md"));
         assert_eq!(Vec::from_iter(mentions(&text)), ["a.rs", "my notes.md", "b"]);
     }
 }

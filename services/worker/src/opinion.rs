@@ -231,11 +231,14 @@ impl Examiner<'_> {
         if parts.len() == 1 && going == Going::Removed {
             return Ok(related(Relation::Outdates));
         }
+        if parts.len() == 1 && going == Going::Contradicted {
+            return self.fate_of(memory).await.map(related);
+        }
         let (mut kept, mut untrue) = (Vec::new(), 0);
         for part in &parts {
             let is_untrue = going != Going::Removed
                 && (parts.len() == 1 || self.likeness(part).await? != Some(Likeness::Separate))
-                && self.is_untrue(part).await?;
+                && self.fate_of(part).await? == Relation::Outdates;
             untrue += usize::from(is_untrue);
             let is_gone = match going {
                 Going::Removed => self.is_answered_anew(part).await?,
@@ -269,10 +272,15 @@ impl Examiner<'_> {
 
     /// Asked only whether a fact still holds, a small model takes a second allergy for the end of the first. So it must also
     /// find that something has taken the fact's place, or that the user has given it up.
-    async fn is_untrue(&self, fact: &str) -> Result<bool> {
-        Ok(match self.has_successor(fact).await? {
-            true => self.is_overtaken(fact).await? || self.is_answered_anew(fact).await?,
-            false => self.is_overtaken(fact).await? && self.is_given_up(fact).await?,
+    ///
+    /// A changed habit and a second one can get the very same answers, so there the user decides.
+    async fn fate_of(&self, fact: &str) -> Result<Relation> {
+        Ok(match (self.has_successor(fact).await?, self.is_overtaken(fact).await?) {
+            (true, true) => Relation::Outdates,
+            (true, false) if self.is_answered_anew(fact).await? => Relation::Outdates,
+            (false, true) if self.is_given_up(fact).await? => Relation::Outdates,
+            (false, true) => Relation::MayOutdate,
+            (_, false) => Relation::Unspecified,
         })
     }
 

@@ -124,6 +124,12 @@ impl Folder {
         self.dir.open_with(path, OpenOptions::new().write(true).create_new(true))
     }
 
+    /// For a copy that need not outlast a power cut.
+    pub fn put_copy(&self, path: &Path, data: &[u8]) -> io::Result<()> {
+        path.parent().map(|parent| self.dir.create_dir_all(parent)).transpose()?;
+        self.create_file(path)?.write_all(data)
+    }
+
     /// The names in a folder, in order, with a slash after those of folders.
     pub fn list(&self, place: &Place) -> io::Result<Vec<String>> {
         let name = |entry: io::Result<cap_std::fs::DirEntry>| {

@@ -44,6 +44,7 @@ pub fn search(
     };
     let matcher = RegexMatcherBuilder::new()
         .case_smart(true)
+        .crlf(true)
         .line_terminator(Some(b'\n'))
         .multi_line(true)
         .build(pattern)

@@ -25,20 +25,29 @@ pub fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
         return refuse("`old_text` is empty; give the text to replace, or use write_file");
     }
     // A model writes \n whatever the file has, and one file may have both.
-    let spellings = [form.with_line_ends(old), old.replace("\r\n", "\n")];
-    let Some((old, start)) = spellings.iter().find_map(|old| Some((old, text.find(old)?))) else {
-        return refuse(format!("`old_text` is not in the file.{}", nearest(&text, old)));
+    let (plain, old) = (text.replace("\r\n", "\n"), old.replace("\r\n", "\n"));
+    let Some(start) = plain.find(&old) else {
+        return refuse(format!("`old_text` is not in the file.{}", nearest(&text, &old)));
     };
-    let next = text.ceil_char_boundary(start + 1);
-    if let Some(again) = text[next..].find(old) {
-        let [first, second] = [start, next + again].map(|at| text[..at].matches('\n').count() + 1);
+    let next = plain.ceil_char_boundary(start + 1);
+    if let Some(again) = plain[next..].find(&old) {
+        let [first, second] = [start, next + again].map(|at| plain[..at].matches('\n').count() + 1);
         return refuse(format!(
             "`old_text` is in the file more than once, first in lines {first} and {second}; give more of the text around it"
         ));
     }
-    let keeps_plain_ends = old.contains('\n') && !old.contains('\r');
-    let new = if keeps_plain_ends { new.to_owned() } else { form.with_line_ends(new) };
-    form.encode([&text[..start], form.admit(&new)?, &text[start + old.len()..]])
+    let [start, end] = [start, start + old.len()].map(|at| {
+        at + text
+            .match_indices("\r\n")
+            .enumerate()
+            .take_while(|(earlier, (place, _))| place - earlier < at)
+            .count()
+    });
+    let form = match old.contains('\n') {
+        true => Form { has_crlf: text[start..end].contains("\r\n"), ..form },
+        false => form,
+    };
+    form.encode([&text[..start], form.admit(&form.with_line_ends(new))?, &text[end..]])
 }
 
 /// `content` in the encoding and with the line ends of the file that it replaces.
@@ -49,7 +58,10 @@ pub fn rewrite(bytes: &[u8], content: &str) -> Result<Vec<u8>> {
 
 /// In the unified format, without the lines that name the file.
 pub fn diff(old: &[u8], new: &[u8]) -> String {
-    let [old, new] = [old, new].map(|bytes| decode(bytes).unwrap_or("(no text)\n".into()));
+    let Some((old, new)) = decode(old).zip(decode(new)) else { return "(not text)\n".to_owned() };
+    if old != new && old.lines().eq(new.lines()) {
+        return "(only line ends differ)\n".to_owned();
+    }
     TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*old, &*new).unified_diff().to_string()
 }
 
@@ -153,6 +165,7 @@ mod tests {
             (b"\xef\xbb\xbfa\nb\n".to_vec(), b"\xef\xbb\xbfx\ny\n".to_vec()),
             (b"\xe9\na\nb\x81".to_vec(), b"\xe9\nx\ny\x81".to_vec()),
             (b"\r\n\r\n\r\na\nb".to_vec(), b"\r\n\r\n\r\nx\ny".to_vec()),
+            (b"\r\n\n\na\r\nb\n".to_vec(), b"\r\n\n\nx\r\ny\n".to_vec()),
             (utf16("é\r\na\r\nb"), utf16("é\r\nx\r\ny")),
         ] {
             assert_eq!(edit(&before, "a\nb", "x\ny").unwrap(), after);

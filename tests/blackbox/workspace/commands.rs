@@ -206,13 +206,17 @@ async fn a_stored_skills_script_can_be_run_until_the_skill_is_erased() {
 #[tokio::test]
 async fn the_hooks_of_a_repository_further_down_are_guarded_too() {
     let bench = Bench::new(&format!("mkdir bees; cd bees; {COMMIT}")).await;
-    let result = bench.turn([shell("echo planted > bees/.git/hooks/pre-commit")]).await;
+    let (run_id, _) = bench.begin(shell("echo planted > bees/.git/hooks/pre-commit")).await;
+    let warning = bench.chat.finish(&run_id).await.warnings.remove(0);
     assert!(!bench.root.join("bees/.git/hooks/pre-commit").exists());
-    assert_eq!(fs::read_to_string(result.text.rsplit('"').nth(1).unwrap()).unwrap(), "planted\n");
+    assert_eq!(
+        fs::read_to_string(warning.message.rsplit('"').nth(1).unwrap()).unwrap(),
+        "planted\n"
+    );
 }
 
 #[tokio::test]
 async fn a_repository_for_the_whole_home_opens_nothing() {
     let bench = Bench::new("cd ..; git init -q; echo private > note").await;
-    assert_fails(&bench.turn([shell("cat ../note")]).await, "Permission denied");
+    assert_fails(&bench.turn([shell("cat ../note")]).await, "The sandbox may be the cause");
 }

@@ -71,7 +71,7 @@ impl Bench {
 
 #[tokio::test]
 async fn a_search_leaves_out_what_is_ignored_and_what_may_be_secret() {
-    let bench = Bench::new("mkdir src out; echo out > .gitignore; echo Needle | tee src/a.rs src/b.py out/c.rs > .env; ln -s .env link.rs").await;
+    let bench = Bench::new("mkdir src out; echo out > .gitignore; echo Needle | tee src/b.py out/c.rs > .env; printf 'Needle\\r\\n' > src/a.rs; ln -s .env link.rs").await;
     for (arguments, found) in [
         (json!({"pattern": "ne+dle"}), "src/a.rs:1:Needle\nsrc/b.py:1:Needle\n"),
         (json!({"pattern": "^Needle$", "glob": "*.rs"}), "src/a.rs:1:Needle\n"),

@@ -45,7 +45,7 @@ async fn in_the_chat() {
     terminal.until("--- last-run").await;
 
     terminal.press(&["M-z"]).await;
-    terminal.until("Put back:").await;
+    terminal.until("Put back or removed:").await;
     assert_eq!(bench.tree(), before);
 }
 

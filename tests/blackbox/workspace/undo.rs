@@ -29,7 +29,7 @@ async fn one_undo_takes_back_files_and_learning_after_a_restart_and_a_redo_resto
                 .await
                 .unwrap()
                 .output
-                .starts_with("--- a\n@@ -1 +1 @@\n-a\n+x\n--- b\n")
+                .contains("100755)\n@@ -1 +1 @@\n-a\n+x\n--- b\n(removed)")
         );
         bench.restart().await;
 
@@ -58,8 +58,9 @@ async fn what_a_person_changed_since_is_left_alone_and_the_model_is_told_until_a
     bench.turn([shell("echo 2 | tee a > b")]).await;
     bench.sh("echo mine >> b");
     assert!(fail(&bench.stack, &["undo"]).await.contains("name it, or run this there"));
+    assert!(fail(&bench.stack, &["exec", "/undo"]).await.contains("name it"));
     let said = run(&bench.stack, &["undo", "s"]).await;
-    assert!(said.contains("Put back:\n  a\nLeft alone") && said.ends_with("  b\n"), "{said}");
+    assert!(said.contains("removed:\n  a\nLeft alone") && said.contains("  b\n"), "{said}");
     assert_eq!([bench.text("a"), bench.text("b")], ["1\n", "2\nmine\n"]);
     let told = async || {
         bench.chat.finish(&bench.chat.exec("/btw well?").await.unwrap().run_id).await;
@@ -232,4 +233,15 @@ async fn a_call_that_never_began_is_not_said_to_stand() {
     eventually("the command", async || bench.root.join("begun").exists().then_some(())).await;
     bench.chat.cancel(&run_id).await;
     assert_eq!(bench.chat.undo(1).await.irreversible_calls, []);
+}
+
+#[tokio::test]
+async fn what_a_person_saved_while_a_command_ran_is_copied_before_it_goes() {
+    let bench = Bench::new("").await;
+    let (run_id, _) =
+        bench.begin(shell("touch begun; until test -s mine; do sleep 0.01; done")).await;
+    eventually("the command", async || bench.root.join("begun").exists().then_some(())).await;
+    bench.sh("echo my work > mine");
+    bench.chat.finish(&run_id).await;
+    assert_eq!(bench.text(&format!("{}/mine", bench.chat.undo(1).await.copies)), "my work\n");
 }

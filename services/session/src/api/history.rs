@@ -57,8 +57,9 @@ impl Read<Tail> {
 /// A response, with what became of the files.
 macro_rules! with_files {
     ($response:ident, $rest:expr, $files:expr) => {{
-        let (rest, Files { restored_files, conflicts, irreversible_calls }) = ($rest, $files);
-        Ok($response { restored_files, conflicts, irreversible_calls, ..rest })
+        let (rest, Files { restored_files, conflicts, irreversible_calls, copies }) =
+            ($rest, $files);
+        Ok($response { restored_files, conflicts, irreversible_calls, copies, ..rest })
     }};
 }
 

@@ -35,6 +35,7 @@ pub(crate) struct Files {
     pub(crate) restored_files: Vec<String>,
     pub(crate) conflicts: Vec<String>,
     pub(crate) irreversible_calls: Vec<IrreversibleCall>,
+    pub(crate) copies: String,
 }
 
 /// The start of a call's command or path, or else of its arguments.
@@ -76,7 +77,11 @@ impl Change {
         let state =
             if is_redo { "were taken back, and have not been made again" } else { "still stand" };
         let Some(RestoreFilesResponse {
-            restored_files, mut conflicts, irreversible_calls, ..
+            restored_files,
+            mut conflicts,
+            irreversible_calls,
+            copies,
+            ..
         }) = done
         else {
             note(workspace, format!("Any changes to files {state}."));
@@ -105,7 +110,7 @@ impl Change {
             );
         }
         conflicts.retain(|_| !keeps_files);
-        Ok(Files { restored_files, conflicts, irreversible_calls })
+        Ok(Files { restored_files, conflicts, irreversible_calls, copies })
     }
 
     /// Takes what has been read anew of its folder.

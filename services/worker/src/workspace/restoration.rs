@@ -73,8 +73,19 @@ pub(crate) async fn restore(
             )
         }),
     });
-    let Restored { files, conflicts, irreversible } =
+    let Restored { files, conflicts, irreversible, displaced } =
         done.await?.map_err(|why| unavailable(&workspace.path, why))?;
+
+    let copies = desk.work(move |desk| {
+        let (temporary, folder) =
+            (desk.temporary().ok()?, PathBuf::from(format!("undone-{number}")));
+        let copied = displaced
+            .iter()
+            .filter(|(path, data)| temporary.put_copy(&folder.join(path), data).is_ok())
+            .count();
+        (copied > 0).then(|| temporary.path().join(folder).display().to_string())
+    });
+    let copies = copies.await?.unwrap_or_default();
 
     let described = |call: &ToolCall, why: &str| IrreversibleCall {
         call_id: call.call_id.clone(),
@@ -93,6 +104,7 @@ pub(crate) async fn restore(
         .map(|call| described(call, "what an MCP server does cannot be taken back"));
     Ok(RestoreFilesResponse {
         error: None,
+        copies,
         restored_files: texts(files),
         conflicts: texts(conflicts),
         irreversible_calls: own.chain(others).take(MAX_PATHS).collect(),

@@ -21,7 +21,7 @@ pub use self::{
 };
 use self::{
     scan::{Difference, Index, Occasion},
-    store::{Change, Store, Version},
+    store::{Change, Kind, Store, Version},
 };
 use crate::{
     error::Result,
@@ -100,7 +100,12 @@ impl Checkpoints {
                     old.filter(|_| new.is_file()).map(|old| store.keep(old)).transpose()?;
                 Ok(Change { path: path.clone(), before, after: Some(store.keep(new)?) })
             };
-            store.record(call, None, "", &writes.iter().map(change).collect::<Result<Vec<_>>>()?)
+            store.record(
+                call,
+                Kind::Write,
+                "",
+                &writes.iter().map(change).collect::<Result<Vec<_>>>()?,
+            )
         })?;
         for (path, new) in writes {
             folder.put(path, Some(new))?;
@@ -138,19 +143,21 @@ impl Checkpoints {
         before: &Before,
         beyond: Option<&str>,
     ) -> Result<()> {
-        let Difference { changes, mut unkept, is_unsure } =
+        let Difference { changes, mut unkept, is_unsure, has_lost } =
             self.look(folder, &before.top, Occasion::After(before.began))?;
         unkept.sort();
-        let mut named =
-            Vec::from_iter(unkept.iter().take(MAX_NAMED).map(|path| path.display().to_string()));
+        let mut named = Vec::from_iter(unkept.iter().take(MAX_NAMED).map(|path| name(path)));
         named.extend(
             (unkept.len() > MAX_NAMED).then(|| format!("{} more", unkept.len() - MAX_NAMED)),
         );
-        let verb = if is_unsure { "may have changed" } else { "changed" };
-        let unkept = (!named.is_empty())
-            .then(|| format!("it {verb} what no checkpoint keeps: {}", named.join(", ")));
+        let what = match (has_lost, is_unsure) {
+            (true, _) => "it removed what no checkpoint keeps, so these stay as it left them",
+            (_, true) => "it may have changed what no checkpoint keeps",
+            _ => "it changed what no checkpoint keeps",
+        };
+        let unkept = (!named.is_empty()).then(|| format!("{what}: {}", named.join(", ")));
         let beyond = Vec::from_iter(beyond.into_iter().chain(unkept.as_deref())).join(", and ");
-        self.store.atomically(|store| store.record(call, None, &beyond, &changes))?;
+        self.store.atomically(|store| store.record(call, Kind::Command, &beyond, &changes))?;
         let _ = self.tidy_if_due();
         Ok(())
     }
@@ -183,14 +190,8 @@ impl Checkpoints {
             let mut diff = None;
             if began.elapsed() < DIFF_PATIENCE && !crate::may_hold_secrets(&path) {
                 let stored = stored.map(|version| self.store.entry(version)).transpose()?;
-                let [stored, now] =
-                    [stored, now].map(|entry| entry.map(|entry| entry.data).unwrap_or_default());
-                diff = Some(if undone {
-                    text::diff(&now, &stored)
-                } else {
-                    text::diff(&stored, &now)
-                })
-                .filter(|diff| diff.len() <= room);
+                diff = Some(if undone { describe(now, stored) } else { describe(stored, now) })
+                    .filter(|diff| diff.len() <= room);
             }
             room -= diff.as_ref().map_or(0, String::len);
             diffs.push((path, diff.unwrap_or_else(|| "(not shown)\n".to_owned())));
@@ -225,4 +226,27 @@ impl Checkpoints {
         }
         Ok(())
     }
+}
+
+fn name(path: &Path) -> String {
+    let what = if path.ends_with(".git") {
+        " (commits, the branch that is checked out, or the index)"
+    } else {
+        ""
+    };
+    format!("{}{what}", path.display())
+}
+
+/// With a line for what a diff cannot show.
+fn describe(old: Option<Entry>, new: Option<Entry>) -> String {
+    let label = match (&old, &new) {
+        (None, _) => "(a new file)\n".to_owned(),
+        (_, None) => "(removed)\n".to_owned(),
+        (Some(old), Some(new)) if old.mode != new.mode => {
+            format!("(its mode was {:o}, and is {:o})\n", old.mode, new.mode)
+        }
+        _ => String::new(),
+    };
+    let [old, new] = [old, new].map(|entry| entry.map(|entry| entry.data).unwrap_or_default());
+    label + &text::diff(&old, &new)
 }

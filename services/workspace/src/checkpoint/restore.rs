@@ -11,13 +11,16 @@ use std::{
 
 use super::{
     Bounds, Checkpoints,
-    store::{Call, Change, Recorded, Version},
+    store::{Call, Change, Kind, Recorded, Version},
 };
 use crate::{
     error::{Result, refuse},
     folder::{Entry, Folder},
 };
 
+const MAX_DISPLACED_BYTES: usize = 64 << 20;
+/// What any file takes on disk.
+const BLOCK_BYTES: usize = 4096;
 const NO_CHECKPOINT: &str = "it has no checkpoint";
 const LATE: &str = "the conversation has moved on";
 
@@ -45,6 +48,8 @@ pub struct Restored {
     pub conflicts: Vec<PathBuf>,
     /// Calls by id, each with what stands of it.
     pub irreversible: Vec<(String, String)>,
+    /// What was taken from the files that commands had changed, as far as there is room. A person may have saved it meanwhile.
+    pub displaced: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Checkpoints {
@@ -65,6 +70,9 @@ impl Checkpoints {
             restored.irreversible.extend((!beyond.is_empty()).then(|| (id, beyond.to_owned())));
             calls.extend(recorded);
         }
+        let of_commands =
+            calls.iter().filter(|call| call.is_command).flat_map(|call| &call.changes);
+        let of_commands: HashSet<_> = of_commands.map(|change| change.path.clone()).collect();
         let mut moves = moves(folder, calls, &mut restored.conflicts);
         if keeps_files {
             restored
@@ -74,8 +82,29 @@ impl Checkpoints {
         self.store.atomically(|store| {
             // The model may have read them in the very turns that it is losing.
             store.drop_reads(session)?;
-            store.record(Call { session, id: &id_of(number) }, Some(number), "", &moves)
+            store.record(
+                Call { session, id: &id_of(number) },
+                Kind::Restoration(number),
+                "",
+                &moves,
+            )
         })?;
+        let mut room = MAX_DISPLACED_BYTES;
+        for Change { path, before, .. } in
+            moves.iter().filter(|change| of_commands.contains(&change.path))
+        {
+            let entry = before
+                .map(|version| self.store.entry(version))
+                .transpose()?
+                .filter(|entry| entry.is_file() && !entry.data.is_empty());
+            let Some((Entry { data, .. }, left)) = entry.and_then(|entry| {
+                room.checked_sub(entry.data.len() + BLOCK_BYTES).map(|left| (entry, left))
+            }) else {
+                continue;
+            };
+            restored.displaced.push((path.clone(), data));
+            room = left;
+        }
         self.apply(folder, &moves, &mut restored)?;
         Ok(restored)
     }

@@ -29,7 +29,7 @@ const MAX_WATCHED: usize = 200_000;
 /// A file that changed this lately could change again and keep its stamp, where the clock is coarse.
 const SETTLING: Duration = Duration::from_secs(2);
 /// Staging, a commit, a checkout or a reset changes one of these.
-const HISTORY: [&str; 4] = ["HEAD", "index", "packed-refs", "refs"];
+const HISTORY: [&str; 5] = ["HEAD", "index", "modules", "packed-refs", "refs"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stamp {
@@ -72,6 +72,8 @@ pub(super) struct Difference {
     pub(super) unkept: Vec<PathBuf>,
     /// One of those was too large to tell.
     pub(super) is_unsure: bool,
+    /// One of those is gone. Anything new may be all that is left of it, as after `gzip app.log`, and so is among them.
+    pub(super) has_lost: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -162,19 +164,16 @@ fn difference(found: Vec<Found>) -> Difference {
         .filter_map(|found| found.old.filter(|old| old.version.is_some()))
         .map(|old| old.stamp.inode)
         .collect();
-    // Then anything new may be all that is left of it, as after `gzip app.log`.
     let has_lost = found
         .iter()
         .any(|found| found.new.is_none() && found.old.is_some_and(|old| old.version.is_none()));
-    let mut difference = Difference::default();
+    let mut difference = Difference { has_lost, ..Difference::default() };
     for Found { path, old, new, is_older } in found {
-        // It was moved here from where nothing is kept, so this may be its only copy.
-        let is_moved_in = is_older && new.is_some_and(|new| !known.contains(&new.stamp.inode));
+        // It was moved or made from something that is not kept, so this may be its only copy.
+        let is_moved_in = (is_older || has_lost && old.is_none())
+            && new.is_some_and(|new| !known.contains(&new.stamp.inode));
         let [before, after] = [old, new].map(|seen| seen.and_then(|seen| seen.version));
-        if is_moved_in
-            || has_lost && old.is_none()
-            || [old, new].iter().flatten().any(|seen| seen.version.is_none())
-        {
+        if is_moved_in || [old, new].iter().flatten().any(|seen| seen.version.is_none()) {
             difference.unkept.push(path);
         } else if before != after {
             difference.changes.push(Change { path, before, after });

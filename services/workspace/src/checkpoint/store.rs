@@ -23,7 +23,7 @@ const SCHEMA: &str = "
     CREATE TABLE blobs (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
     -- A restoration is a call too, with a `number`, so that it can be taken back like any other.
     CREATE TABLE calls (
-        key INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, id TEXT NOT NULL, number INTEGER,
+        key INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, id TEXT NOT NULL, is_command INTEGER NOT NULL, number INTEGER,
         at INTEGER NOT NULL DEFAULT (unixepoch()), beyond TEXT NOT NULL, UNIQUE (session, id)
     );
     CREATE TABLE changes (
@@ -66,9 +66,17 @@ pub(super) struct Change {
     pub(super) after: Option<Version>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Write,
+    Command,
+    Restoration(u32),
+}
+
 pub(super) struct Recorded {
     /// Later calls have higher ones.
     pub(super) key: i64,
+    pub(super) is_command: bool,
     /// What it did that cannot be taken back. Empty if there is nothing.
     pub(super) beyond: String,
     pub(super) changes: Vec<Change>,
@@ -116,13 +124,16 @@ impl Store {
     pub(super) fn record(
         &self,
         call: Call<'_>,
-        number: Option<u32>,
+        kind: Kind,
         beyond: &str,
         changes: &[Change],
     ) -> Result<()> {
+        let number = if let Kind::Restoration(number) = kind { Some(number) } else { None };
+        let sql =
+            "INSERT INTO calls (session, id, is_command, number, beyond) VALUES (?, ?, ?, ?, ?)";
         self.0.execute(
-            "INSERT INTO calls (session, id, number, beyond) VALUES (?, ?, ?, ?)",
-            params![call.session, call.id, number, beyond],
+            sql,
+            params![call.session, call.id, matches!(kind, Kind::Command), number, beyond],
         )?;
         let (key, mut insert) = (
             self.0.last_insert_rowid(),
@@ -137,10 +148,11 @@ impl Store {
     }
 
     pub(super) fn recorded(&self, call: Call<'_>) -> Result<Option<Recorded>> {
-        let mut find =
-            self.0.prepare_cached("SELECT key, beyond FROM calls WHERE session = ? AND id = ?")?;
-        let Some((key, beyond)) = find
-            .query_row([call.session, call.id], |row| Ok((row.get(0)?, row.get(1)?)))
+        let mut find = self.0.prepare_cached(
+            "SELECT key, is_command, beyond FROM calls WHERE session = ? AND id = ?",
+        )?;
+        let Some((key, is_command, beyond)) = find
+            .query_row([call.session, call.id], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
             .optional()?
         else {
             return Ok(None);
@@ -152,7 +164,7 @@ impl Store {
             "SELECT path, old_mode, old_hash, new_mode, new_hash FROM changes WHERE call = ?",
         )?;
         let changes = list.query_map([key], change)?.collect::<Result<_, _>>()?;
-        Ok(Some(Recorded { key, beyond, changes }))
+        Ok(Some(Recorded { key, is_command, beyond, changes }))
     }
 
     pub(super) fn drop_call(&self, key: i64) -> Result<()> {

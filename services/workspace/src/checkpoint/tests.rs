@@ -210,10 +210,13 @@ fn what_is_not_kept_is_named_and_never_destroyed() {
         ("mv a.log kept", "a.log, kept"),
         ("echo > .gitignore; sed -i s/old/new/ a.log", "a.log"),
         ("truncate -s 17M huge", "huge"),
-        ("echo new > .git/refs/main", ".git"),
+        (
+            "echo new > .git/modules/main",
+            ".git (commits, the branch that is checked out, or the index)",
+        ),
     ] {
         let mut bench = Bench::new(
-            "printf 'out\\n*.log' > .gitignore; mkdir -p out/deep .git/refs; echo old | tee kept a.log > out/deep/file",
+            "printf 'out\\n*.log' > .gitignore; mkdir -p out/deep .git/modules; echo old | tee kept a.log > out/deep/file",
             ROOMY,
         );
         let rules = bench.tree().remove(Path::new(".gitignore")).unwrap();
@@ -221,10 +224,9 @@ fn what_is_not_kept_is_named_and_never_destroyed() {
         let mut expected = bench.tree();
         expected.insert(".gitignore".into(), rules);
         let restored = bench.restore(Plan::Undo(vec![id.clone()]));
-        assert_eq!(
-            restored.irreversible,
-            [(id, format!("it changed what no checkpoint keeps: {named}"))],
-            "{script}"
+        assert!(
+            matches!(&restored.irreversible[..], [(call, why)] if *call == id && why.ends_with(&format!(": {named}"))),
+            "{script}: {restored:?}"
         );
         assert!(bench.tree() == expected, "{script}");
     }
@@ -243,6 +245,14 @@ fn a_renamed_file_stays_if_its_old_place_is_taken_or_gone() {
         );
         assert_eq!(bench.tree(), before);
     }
+}
+
+#[test]
+fn a_renamed_folder_goes_back_without_what_is_ignored_in_it() {
+    let mut bench =
+        Bench::new("mkdir -p pkg/cache; echo cache > .gitignore; echo code > pkg/m", ROOMY);
+    let id = bench.command("mv pkg lib");
+    assert_eq!(bench.restore(Plan::Undo(vec![id])).files, ["lib/m", "pkg/m"].map(Path::new));
 }
 
 #[test]

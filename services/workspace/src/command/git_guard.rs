@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -84,8 +83,8 @@ impl<'a> Guard<'a> {
         let set_aside = |path: &Path| {
             let name = format!("put-back-{}", path.display()).replace('/', "-");
             let displaced = now.get(path)?.as_ref().filter(|entry| entry.is_file())?;
-            aside.create_file(Path::new(&name)).ok()?.write_all(&displaced.data).ok()?;
-            Some(format!(" Its version is in {:?}.", aside.path().join(name)))
+            aside.put_copy(Path::new(&name), &displaced.data).ok()?;
+            Some(format!(" The changed version is in {:?}.", aside.path().join(name)))
         };
         let was_there =
             |repository: &Path| self.entries.keys().any(|old| old.parent() == Some(repository));
@@ -100,20 +99,19 @@ impl<'a> Guard<'a> {
             now.keys().rev().filter(|path| !self.entries.contains_key(*path)).filter(is_guarded);
         let changed =
             self.entries.iter().filter(|(path, old)| old.is_some() && now.get(*path) != Some(old));
-        let put = |(path, entry): (&PathBuf, &Option<Entry>)| match self
-            .folder
-            .put(path, entry.as_ref())
-        {
-            Ok(()) => {
-                format!(
-                    "The command changed {path:?}, which it may not. That has been put back.{}",
-                    set_aside(path).unwrap_or_default()
-                )
-            }
-            Err(error) => format!(
-                "The command changed {path:?}, which it may not, and that could not be put back: {error}"
-            ),
-        };
+        let put =
+            |(path, entry): (&PathBuf, &Option<Entry>)| match self.folder.put(path, entry.as_ref())
+            {
+                Ok(()) => {
+                    format!(
+                        "{path:?} changed while a command ran, and has been put back.{}",
+                        set_aside(path).unwrap_or_default()
+                    )
+                }
+                Err(error) => format!(
+                    "{path:?} changed while a command ran, and could not be put back: {error}"
+                ),
+            };
         // The repository's own folder comes first, since a link in its place hides all the rest.
         let (top, rest): (Vec<_>, Vec<_>) = changed.partition(|(path, _)| *path == git);
         top.into_iter().chain(added.map(|path| (path, &None))).chain(rest).map(put).collect()

@@ -44,6 +44,8 @@ pub use self::{
 
 /// The first argument of a program that has to call [`supervise`].
 pub const SUPERVISE: &str = "supervise-command";
+/// Begins each line of the output in which the supervisor reports on a repository.
+pub const NOTICE: &str = "afterword: ";
 /// How long a supervisor has to end everything, before it is ended itself.
 const GRACE: Duration = Duration::from_secs(5);
 

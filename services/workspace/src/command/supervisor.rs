@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
 
-use super::{Order, environment, git_guard::Guard, walls};
+use super::{NOTICE, Order, environment, git_guard::Guard, walls};
 use crate::folder::Folder;
 
 /// What a shell ends with when it cannot run something.
@@ -58,7 +58,7 @@ fn serve() -> io::Result<u8> {
     let _ = kill_process_group(group, Signal::KILL);
     end_descendants();
     for report in guards.into_iter().flat_map(|guard| guard.put_back(&temporary)) {
-        let _ = writeln!(io::stdout(), "\n[{report}]");
+        let _ = writeln!(io::stdout(), "\n{NOTICE}{report}");
     }
     let code =
         status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));

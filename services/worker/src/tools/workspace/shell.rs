@@ -3,7 +3,7 @@
 use std::{num::NonZero, path::PathBuf, time::Duration};
 
 use afterword_kit::Result;
-use afterword_proto::v1::{Approval, ToolProgress};
+use afterword_proto::v1::{Approval, ToolProgress, WarningKind};
 use afterword_workspace::{
     Error, Repository,
     command::{self, End, Order, Output},
@@ -38,6 +38,11 @@ const SCHEMA: &str = r#"{
   },
   "required": ["command"]
 }"#;
+
+/// How programs say that they have met one of the walls.
+const DENIALS: [&str; 4] =
+    ["ermission denied", "peration not permitted", "not resolve", "name resolution"];
+const WALL: &str = "\n[The sandbox may be the cause. `outside` asks the user to do without it.]";
 
 const DEFAULT_SECONDS: u64 = 120;
 const MAX_SECONDS: u64 = 3600;
@@ -121,15 +126,22 @@ async fn run(
         (workspaces.commands.spawn(Box::pin(job.run())), interval(LIVE_INTERVAL));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     latest.mark_changed();
-    loop {
+    let outcome = loop {
         tokio::select! {
-            done = &mut job => return Ok(done.map_err(|_| refusal("the command's task ended unexpectedly"))???),
+            done = &mut job => break done.map_err(|_| refusal("the command's task ended unexpectedly"))???,
             _ = ticks.tick() => if latest.has_changed().unwrap_or(false) {
                 let (call_id, output) = (toolbox.call.call_id.clone(), latest.borrow_and_update().clone());
                 toolbox.setting.owner.report_progress(ToolProgress { call_id, output, ..ToolProgress::default() });
             },
         }
+    };
+    let last_words = latest.borrow().clone();
+    let notices =
+        Vec::from_iter(last_words.lines().filter_map(|line| line.strip_prefix(command::NOTICE)));
+    if !notices.is_empty() {
+        toolbox.setting.owner.warn(WarningKind::GitGuarded, notices.join(" ")).await?;
     }
+    Ok(outcome)
 }
 
 struct Job {
@@ -210,9 +222,14 @@ impl Job {
             Ok(End::Cancelled) => "Cancelled.".to_owned(),
             Err(why) => format!("Its supervisor failed: {why}."),
         };
-        let text =
-            format!("{ending}\n{}{}", output.ends(TEMPORARY), unrecorded.unwrap_or_default());
-        let failed = !matches!(end, Ok(End::Exited(0)));
+        let (printed, failed) = (output.ends(TEMPORARY), !matches!(end, Ok(End::Exited(0))));
+        let met_a_wall =
+            failed && order.is_walled && DENIALS.iter().any(|words| printed.contains(words));
+        let text = format!(
+            "{ending}\n{printed}{}{}",
+            if met_a_wall { WALL } else { "" },
+            unrecorded.unwrap_or_default()
+        );
         Ok(Ok(Outcome::Outside(mcp::Output {
             text: text.trim_end().to_owned(),
             images: Vec::new(),
