@@ -81,7 +81,7 @@ impl Store {
 
     async fn commit(&self, commit: CommitRequest) -> Result<Head, Status> {
         let head = commit.session.clone().unwrap().head.unwrap();
-        self.client().commit(commit).await.map(|_| head)
+        Box::pin(self.client().commit(commit)).await.map(|_| head)
     }
 
     async fn texts(&self, id: &str) -> Vec<String> {

@@ -26,6 +26,7 @@ mod owner;
 mod prompt;
 mod question;
 mod recollection;
+mod restoration;
 mod review;
 mod rpc;
 mod scope;

@@ -14,7 +14,9 @@ use futures::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-use crate::{attempt, check::check_model, owner::Owner, tools, worker::Worker, workspace};
+use crate::{
+    attempt, check::check_model, owner::Owner, restoration, tools, worker::Worker, workspace,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -177,7 +179,7 @@ impl ReviewWorkerService for Service {
         &self,
         request: Request<RestoreFilesRequest>,
     ) -> Reply<RestoreFilesResponse> {
-        let restored = Box::pin(workspace::restore(&self.0, request.into_inner())).await;
+        let restored = Box::pin(restoration::restore(&self.0, request.into_inner())).await;
         Ok(restored
             .unwrap_or_else(|error| RestoreFilesResponse {
                 error: Some(error.into()),
@@ -187,7 +189,7 @@ impl ReviewWorkerService for Service {
     }
 
     async fn diff_files(&self, request: Request<DiffFilesRequest>) -> Reply<DiffFilesResponse> {
-        Ok(Response::new(match workspace::diff(&self.0, request.into_inner()).await {
+        Ok(Response::new(match restoration::diff(&self.0, request.into_inner()).await {
             Ok(files) => DiffFilesResponse { error: None, files },
             Err(error) => DiffFilesResponse { error: Some(error.into()), files: Vec::new() },
         }))

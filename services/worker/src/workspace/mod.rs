@@ -4,7 +4,6 @@ mod briefing;
 mod desk;
 mod opening;
 mod options;
-mod restoration;
 mod turnstile;
 mod upkeep;
 
@@ -24,7 +23,6 @@ pub(crate) use self::{
     briefing::briefing,
     desk::{Desk, SKILLS, TEMPORARY},
     opening::open,
-    restoration::{diff, restore},
 };
 
 /// Of those that nobody is using. Each has its folder's index in memory.
@@ -118,6 +116,6 @@ fn create_private(folder: &Path) -> std::io::Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-fn unavailable(path: &str, why: impl std::fmt::Display) -> Error {
+pub(crate) fn unavailable(path: &str, why: impl std::fmt::Display) -> Error {
     Error::new(Reason::WorkspaceUnavailable, format!("the workspace {path} cannot be used: {why}"))
 }

@@ -9,10 +9,10 @@ use afterword_proto::{
 };
 use afterword_workspace::{Plan, Restoration, Restored};
 
-use super::{WORKSPACE_TOOLS, unavailable};
 use crate::{
     tools::{self, OutsideTools},
     worker::Worker,
+    workspace::{WORKSPACE_TOOLS, unavailable},
 };
 
 /// Long enough for a command that has just been cancelled to end, and for its checkpoint.
