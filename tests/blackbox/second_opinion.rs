@@ -559,3 +559,19 @@ async fn a_claim_in_the_words_of_a_pasted_text_waits() {
     let [edit] = &court.latest().await[..] else { panic!() };
     assert_eq!((edit.outcome(), edit.opinion()), (EditOutcome::Pending, Opinion::SomeoneElse));
 }
+
+#[tokio::test]
+async fn a_part_of_a_memory_that_may_be_outdated_waits_as_a_cut() {
+    let court =
+        Court::open(
+            |name, request| if name == "instead" { verdict("also") } else { marked(name, request) },
+        )
+        .await;
+    court.api.put_learned("Heats with oil!; Keeps hens.").await;
+    court
+        .review(&["I have a heat pump"], Reply::remember("Has a heat pump.", "I have a heat pump"))
+        .await;
+    let waiting =
+        court.latest().await.into_iter().filter(|edit| edit.outcome() == EditOutcome::Pending);
+    assert_eq!(Vec::from_iter(waiting.map(|edit| edit.content)), ["Keeps hens."]);
+}

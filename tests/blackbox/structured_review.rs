@@ -239,3 +239,18 @@ async fn what_the_user_has_given_up_goes_though_no_fact_takes_its_place() {
         assert_eq!(api.memories().await.len(), left);
     }
 }
+
+#[tokio::test]
+async fn steps_that_the_model_made_up_are_no_skill() {
+    let stack = answering(structured(), |name, _| match name {
+        "facts" => Some(json!({"facts": ["Brews green tea."], "wish": "steps"})),
+        "steps" => {
+            Some(json!({"steps": ["Warm the pot.", "Steep the tea briefly."], "title": "brew tea"}))
+        }
+        _ => None,
+    })
+    .await;
+    let chat = stack.api().await.import("s", &["I brew green tea. How should I do that?"]).await;
+    assert!(!chat.refine("").await.text.contains("skill"));
+    assert_eq!(chat.api.memory_texts().await, ["Brews green tea."]);
+}

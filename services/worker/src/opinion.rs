@@ -231,24 +231,28 @@ impl Examiner<'_> {
         if parts.len() == 1 && going == Going::Removed {
             return Ok(related(Relation::Outdates));
         }
-        if parts.len() == 1 && going == Going::Contradicted {
-            return self.fate_of(memory).await.map(related);
-        }
-        let (mut kept, mut untrue) = (Vec::new(), 0);
+        let mut fates = Vec::new();
         for part in &parts {
-            let is_untrue = going != Going::Removed
-                && (parts.len() == 1 || self.likeness(part).await? != Some(Likeness::Separate))
-                && self.fate_of(part).await? == Relation::Outdates;
-            untrue += usize::from(is_untrue);
+            let is_in_doubt = going != Going::Removed
+                && (parts.len() == 1 || self.likeness(part).await? != Some(Likeness::Separate));
+            fates.push(if is_in_doubt { self.fate_of(part).await? } else { Relation::Unspecified });
+        }
+        let untrue = fates.iter().filter(|fate| **fate == Relation::Outdates).count();
+        let is_unsure = going == Going::Contradicted && untrue == 0;
+        let mut kept = Vec::new();
+        for (part, fate) in parts.iter().zip(fates) {
             let is_gone = match going {
                 Going::Removed => self.is_answered_anew(part).await?,
-                Going::Replaced => is_untrue || self.is_carried_over(part).await?,
-                Going::Contradicted => is_untrue,
+                Going::Replaced => fate == Relation::Outdates || self.is_carried_over(part).await?,
+                Going::Contradicted => {
+                    fate == Relation::Outdates || is_unsure && fate == Relation::MayOutdate
+                }
             };
             kept.extend((!is_gone).then_some(&**part));
         }
         // A small model that has found one change may find it in every part.
-        let relation = if untrue > 1 { Relation::MayOutdate } else { Relation::Outdates };
+        let relation =
+            if untrue > 1 || is_unsure { Relation::MayOutdate } else { Relation::Outdates };
         Ok(match kept.len() < parts.len() {
             true => Comparison { remainder: kept.join(" "), ..related(relation) },
             false if going == Going::Contradicted => Comparison::default(),

@@ -309,6 +309,11 @@ impl<'a> Reader<'a> {
         else {
             return Ok(false);
         };
+        // Asked how to do a job, a small model answers with steps of its own, and then takes those for the user's.
+        let (written, said) = (roots(&steps.join(" ")), roots(&inputs.join(" ")));
+        if 2 * written.intersection(&said).count() < written.len() {
+            return Ok(false);
+        }
         let title = preview(&title, 60).to_lowercase();
         let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let name = Vec::from_iter(words).join("-");
