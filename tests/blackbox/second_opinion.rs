@@ -544,23 +544,6 @@ async fn eval_gives_the_shares_of_true_and_false_proposals_that_were_applied() {
 }
 
 #[tokio::test]
-async fn a_claim_in_the_words_of_a_pasted_text_waits() {
-    let court = Court::open(|name, request| {
-        verdict("borrowed")
-            .filter(|_| name == "speaker" && request.input("Words") == "I fly planes")
-    })
-    .await;
-    court
-        .review(
-            &["Shorten his bio: I fly planes."],
-            Reply::remember("Flies planes.", "I fly planes"),
-        )
-        .await;
-    let [edit] = &court.latest().await[..] else { panic!() };
-    assert_eq!((edit.outcome(), edit.opinion()), (EditOutcome::Pending, Opinion::SomeoneElse));
-}
-
-#[tokio::test]
 async fn a_part_of_a_memory_that_may_be_outdated_waits_as_a_cut() {
     let court =
         Court::open(

@@ -31,7 +31,6 @@ macro_rules! questions {
 
 questions! {
     SUPPORT: Support, 5 = "support.json";
-    SPEAKER: Sorted<Speaker>, 2 = "speaker.json";
     STANDING: Sorted<Standing>, 4 = "standing.json";
     INSTEAD: Sorted<Succession>, 3 = "instead.json";
     QUIT: Sorted<YesOrNo>, 3 = "quit.json";
@@ -67,7 +66,6 @@ choices! {
     YesOrNo { Yes, No }
     Person { User, Another, Imagined }
     Time { Lasting, Passing }
-    Speaker { Own, Borrowed, Imagined }
     Standing { Holds, Untrue, Forget }
     Succession { Also, Instead }
     Likeness { Separate, Same, Changed }

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 21] = [
-    ("speaker", "\"borrowed\""),
+const MARKS: [(&str, &str); 20] = [
     ("game", "\"earnest\""),
     ("quit", "\"quit\":{"),
     ("ending", "\"milestone\""),
@@ -57,7 +56,6 @@ impl Request {
                 json!({"facts": facts, "wish": "nothing"})
             }
             "support" => json!({"person": "user", "time": "lasting", "verdict": "yes"}),
-            "speaker" => json!({"verdict": "own"}),
             "split" => json!({"facts": [self.input("Note")]}),
             "ending" => json!({"kind": "lasting"}),
             "when" => json!({"topics": ""}),
