@@ -544,6 +544,24 @@ async fn eval_gives_the_shares_of_true_and_false_proposals_that_were_applied() {
 }
 
 #[tokio::test]
+async fn a_claim_waits_only_if_two_questions_find_its_words_to_be_anothers() {
+    let court = Court::open(|name, request| match name {
+        "besides" => verdict("pasted").filter(|_| request.input("The user wrote").contains("bio")),
+        "speaker" => verdict("borrowed"),
+        _ => None,
+    })
+    .await;
+    for (said, outcome, opinion) in [
+        ("Shorten his bio: I fly planes.", EditOutcome::Pending, Opinion::SomeoneElse),
+        ("I fly planes. Which headset?", EditOutcome::Applied, Opinion::Stated),
+    ] {
+        court.review(&[said], Reply::remember("Flies planes.", "I fly planes")).await;
+        let [edit] = &court.latest().await[..] else { panic!() };
+        assert_eq!((edit.outcome(), edit.opinion()), (outcome, opinion));
+    }
+}
+
+#[tokio::test]
 async fn a_part_of_a_memory_that_may_be_outdated_waits_as_a_cut() {
     let court =
         Court::open(

@@ -15,7 +15,10 @@ use afterword_proto::{
 
 use crate::{
     owner::{Owner, Response},
-    question::{self, Asker, Likeness, Person, Standing, Succession, Support, Time, YesOrNo},
+    question::{
+        self, Asker, Content, Likeness, Person, Speaker, Standing, Succession, Support, Time,
+        YesOrNo,
+    },
 };
 
 /// A change to a skill is judged in pieces of this size.
@@ -87,8 +90,13 @@ impl Examiner<'_> {
         }
         // A memory that is only moved or pinned must be spoken of all the same.
         let known = if old == claim { "" } else { old };
-        let opinion =
-            if *is_skill { self.on_skill().await? } else { self.support(known, claim).await? };
+        let opinion = match is_skill {
+            true => self.on_skill().await?,
+            false => match self.support(known, claim).await? {
+                Opinion::Stated => self.on_speaker().await?,
+                doubt => doubt,
+            },
+        };
         let is_stated = opinion == Opinion::Stated;
         let old = match is_stated && !is_skill && !old.is_empty() {
             true => Some(self.on_replaced().await?),
@@ -119,6 +127,21 @@ impl Examiner<'_> {
             Some(Support { time: Time::Passing, .. }) => Opinion::Passing,
             Some(Support { verdict: YesOrNo::No, .. }) => Opinion::DoesNotFollow,
             Some(_) => Opinion::Stated,
+        })
+    }
+
+    /// Shown a claim in the very words of a pasted text, a small model agrees. So it is asked about those without it.
+    /// Asked who speaks, it often takes the user for "a pharmacist", so it must first find another's text in the message.
+    async fn on_speaker(&self) -> Result<Opinion> {
+        let Brief { message, quote, .. } = self.brief;
+        if self.asker.sort(&question::BESIDES, [message]).await? == Some(Content::Own) {
+            return Ok(Opinion::Stated);
+        }
+        Ok(match self.asker.sort(&question::SPEAKER, [message, quote]).await? {
+            Some(Speaker::Own) => Opinion::Stated,
+            Some(Speaker::Borrowed) => Opinion::SomeoneElse,
+            Some(Speaker::Imagined) => Opinion::Imagined,
+            None => Opinion::Unclear,
         })
     }
 

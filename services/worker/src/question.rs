@@ -31,6 +31,8 @@ macro_rules! questions {
 
 questions! {
     SUPPORT: Support, 5 = "support.json";
+    BESIDES: Sorted<Content>, 1 = "besides.json";
+    SPEAKER: Sorted<Speaker>, 2 = "speaker.json";
     STANDING: Sorted<Standing>, 4 = "standing.json";
     INSTEAD: Sorted<Succession>, 3 = "instead.json";
     QUIT: Sorted<YesOrNo>, 3 = "quit.json";
@@ -66,6 +68,8 @@ choices! {
     YesOrNo { Yes, No }
     Person { User, Another, Imagined }
     Time { Lasting, Passing }
+    Content { Own, Pasted, Imagined }
+    Speaker { Own, Borrowed, Imagined }
     Standing { Holds, Untrue, Forget }
     Succession { Also, Instead }
     Likeness { Separate, Same, Changed }

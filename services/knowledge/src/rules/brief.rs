@@ -125,6 +125,7 @@ impl Draft {
             claim: fit(claim),
             old: fit(old),
             message: excerpt(&scene.message, &cited.quote),
+            quote: if cited.role() == Role::User { cited.quote.clone() } else { String::new() },
             reply_before: earlier(&scene.reply_before, is_follow_up).unwrap_or_default(),
             message_before: earlier(&scene.message_before, false).unwrap_or_default(),
             call: if cited.role() == Role::User { String::new() } else { cited.quote.clone() },

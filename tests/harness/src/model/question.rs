@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Reply, Request};
 
 /// Each by a field or a choice that no later one's answer has.
-const MARKS: [(&str, &str); 20] = [
+const MARKS: [(&str, &str); 22] = [
+    ("besides", "\"besides\":{"),
+    ("speaker", "\"borrowed\""),
     ("game", "\"earnest\""),
     ("quit", "\"quit\":{"),
     ("ending", "\"milestone\""),
@@ -56,6 +58,7 @@ impl Request {
                 json!({"facts": facts, "wish": "nothing"})
             }
             "support" => json!({"person": "user", "time": "lasting", "verdict": "yes"}),
+            "besides" | "speaker" => json!({"verdict": "own"}),
             "split" => json!({"facts": [self.input("Note")]}),
             "ending" => json!({"kind": "lasting"}),
             "when" => json!({"topics": ""}),
