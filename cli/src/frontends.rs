@@ -1,4 +1,4 @@
-//! Connects the chat and the editors' bridge to a server.
+//! Connects the chat, the editors' bridge and the MCP server to a server.
 
 use std::io::{self, IsTerminal};
 
@@ -7,7 +7,7 @@ use afterword_host::{Place, settings};
 use anyhow::{Result, ensure};
 
 use crate::{
-    args::{Chat, Connection, Setup},
+    args::{Chat, Connection, Mcp, Setup},
     connect::{connect, outdated},
     folders, output, setup,
 };
@@ -57,4 +57,18 @@ pub(crate) async fn chat(place: &Place, args: Chat) -> Result<()> {
 
 pub(crate) async fn acp(place: &Place, Connection { server, profile }: Connection) -> Result<()> {
     afterword_acp::run(connect(place, server.as_deref()).await?, profile).await
+}
+
+pub(crate) async fn mcp(place: &Place, Mcp { project, connection }: Mcp) -> Result<()> {
+    let project = match project {
+        Some(project) => project,
+        None => afterword_workspace::project_of(&std::env::current_dir()?, ""),
+    };
+    let (place, Connection { server, profile }) = (place.clone(), connection);
+    // The agent may run for days, and outlive the server.
+    let reach = move || {
+        let (place, server) = (place.clone(), server.clone());
+        Box::pin(async move { connect(&place, server.as_deref()).await }) as _
+    };
+    afterword_mcp::run(Box::new(reach), profile, project).await
 }

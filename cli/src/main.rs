@@ -1,5 +1,6 @@
 //! The `afterword` binary: any set of the three roles, and the commands that talk to them.
 
+mod archive;
 mod args;
 mod commands;
 mod connect;
@@ -56,6 +57,7 @@ async fn dispatch() -> ExitCode {
         Command::Chat(args) if is_bare => Box::pin(frontends::begin(&place, args)).await,
         Command::Chat(args) => Box::pin(frontends::chat(&place, args)).await,
         Command::Acp(connection) => frontends::acp(&place, connection).await,
+        Command::Mcp(args) => Box::pin(frontends::mcp(&place, args)).await,
         Command::Import(args) => Box::pin(import::run(&place, args)).await,
         Command::Completions { shell } => completions(shell),
         Command::Stop(options) => commands::stop::run(&place, options).await,

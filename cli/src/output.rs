@@ -62,7 +62,16 @@ pub(crate) fn styled_line(color: ColorChoice, style: Style, text: &str) -> Resul
 
 /// A bar on standard error, if that is a terminal.
 pub(crate) fn progress(total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len}  {elapsed}  {wide_msg}");
+    bar(total, "{bar:30} {pos}/{len}  {elapsed}  {wide_msg}")
+}
+
+/// As `progress`, for one that counts bytes, and is told its length later.
+pub(crate) fn byte_progress() -> ProgressBar {
+    bar(0, "{bar:30} {bytes}/{total_bytes}  {elapsed}  {wide_msg}")
+}
+
+fn bar(total: usize, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template);
     let bar = ProgressBar::new(total as u64)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.enable_steady_tick(Duration::from_millis(500));
@@ -80,7 +89,7 @@ pub(crate) fn aside(text: &str) {
     let _ = write!(AutoStream::auto(io::stderr()), "{dim}{}{dim:#}", harmless(text));
 }
 
-pub(crate) fn descriptor<M: Name>() -> Result<MessageDescriptor> {
+fn descriptor<M: Name>() -> Result<MessageDescriptor> {
     static POOL: LazyLock<Option<DescriptorPool>> =
         LazyLock::new(|| DescriptorPool::decode(afterword_proto::v1::BARE_DESCRIPTOR_SET).ok());
     let descriptor = POOL.as_ref().and_then(|pool| pool.get_message_by_name(&M::full_name()));
@@ -88,7 +97,7 @@ pub(crate) fn descriptor<M: Name>() -> Result<MessageDescriptor> {
 }
 
 /// Protobuf's own JSON mapping, with the `.proto` files' names.
-fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
+pub(crate) fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
     let mut message = DynamicMessage::new(descriptor::<M>()?);
     message.transcode_from(item)?;
     let options =
@@ -96,6 +105,13 @@ fn to_json<M: Name>(item: &M, every_field: bool) -> Result<String> {
     let mut json = serde_json::Serializer::new(Vec::new());
     message.serialize_with_options(&mut json, &options)?;
     Ok(harmless_json(&String::from_utf8(json.into_inner())?))
+}
+
+/// From one line of that.
+pub(crate) fn from_json<M: Name + Default>(line: &str) -> Result<M> {
+    let mut json = serde_json::Deserializer::from_str(line);
+    let message = DynamicMessage::deserialize(descriptor::<M>()?, &mut json);
+    Ok(message.map_err(|error| afterword_formats::text_file::in_line(&error))?.transcode_to()?)
 }
 
 /// JSON leaves the control characters above 31 as they are, and a terminal obeys some of those too.

@@ -117,6 +117,7 @@ calls! {
         recall(RecallRequest) -> RecallResponse;
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse;
         put_memory(PutMemoryRequest, request_id) -> PutMemoryResponse;
+        propose_memory(ProposeMemoryRequest, request_id) -> ProposeMemoryResponse;
         delete_memory(DeleteMemoryRequest, request_id) -> DeleteMemoryResponse;
         list_skills(ListSkillsRequest) -> ListSkillsResponse;
         get_skill(GetSkillRequest) -> GetSkillResponse;
@@ -127,6 +128,8 @@ calls! {
         approve_changeset(ApproveChangesetRequest, request_id) -> ApproveChangesetResponse;
         reject_changeset(RejectChangesetRequest, request_id) -> RejectChangesetResponse;
         revert_changeset(RevertChangesetRequest, request_id) -> RevertChangesetResponse;
+        export_changesets(ExportChangesetsRequest) -> ExportChangesetsResponse;
+        import_changeset(ImportChangesetRequest, request_id) -> ImportChangesetResponse;
     }
     profiles {
         create_profile(CreateProfileRequest, request_id) -> CreateProfileResponse;

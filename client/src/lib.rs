@@ -46,7 +46,7 @@ pub use crate::{
 };
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
-/// Of GetSkill with `whole`, the one response that may exceed gRPC's default limit.
+/// Of GetSkill with `whole` and of ExportChangesets, the responses that may exceed gRPC's default limit.
 const WHOLE_SKILL_BYTES: usize = 17 << 20;
 
 /// What the generated clients send their calls through.

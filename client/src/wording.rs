@@ -28,6 +28,9 @@ pub fn changeset(changeset: &Changeset) -> Vec<(Tone, String)> {
     let is_curation = changeset.edits.iter().any(|edit| edit.chore() != Chore::Unspecified);
     let by = match changeset.session_id.as_str() {
         _ if is_curation => "made by a curation".to_owned(),
+        "" if changeset.edits.iter().any(|edit| edit.reason() == EditReason::Unquoted) => {
+            "proposed by another agent".to_owned()
+        }
         "" => made_by(changeset.author()).to_owned(),
         session_id => format!("learned in session {session_id}"),
     };

@@ -191,6 +191,11 @@ impl EditRecord {
         !self.removes() && matches!(self.chore(), Chore::Merge | Chore::When)
     }
 
+    /// Whether another agent proposed it, and it waits.
+    pub fn is_unquoted(&self) -> bool {
+        (self.outcome(), self.reason()) == (EditOutcome::Pending, EditReason::Unquoted)
+    }
+
     /// Whether it waits for a second opinion.
     pub fn is_unchecked(&self) -> bool {
         (self.outcome(), self.reason()) == (EditOutcome::Pending, EditReason::Unchecked)

@@ -35,6 +35,7 @@ mod formats;
 mod furnished;
 mod grpcurl;
 mod hermes;
+mod histories;
 mod history;
 mod history_model;
 mod housekeeping;

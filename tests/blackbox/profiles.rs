@@ -98,6 +98,18 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         know!(api, approve_changeset, ApproveChangesetRequest { changeset_id: "c" }),
         know!(api, reject_changeset, RejectChangesetRequest { changeset_id: "c" }),
         know!(api, revert_changeset, RevertChangesetRequest { changeset_id: "c" }),
+        know!(api, propose_memory, ProposeMemoryRequest { content: "x" }),
+        know!(api, export_changesets, ExportChangesetsRequest {}),
+        know!(
+            api,
+            import_changeset,
+            ImportChangesetRequest {
+                changeset: request!(WholeChangeset {
+                    changeset_id: "c",
+                    created_at: prost_types::Timestamp::default()
+                })
+            }
+        ),
         client.profiles().update_profile(request!(UpdateProfileRequest { profile: profile })).await,
         client.profiles().list_profiles(request!(ListProfilesRequest { profile: profile })).await,
         client.profiles().delete_profile(request!(DeleteProfileRequest { profile: profile })).await,

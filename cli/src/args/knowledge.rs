@@ -46,6 +46,41 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Refine {
+    /// [default: the most recently active]
+    pub(crate) session: Option<String>,
+    /// What to look for
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) focus: Option<String>,
+    /// Review every session that has unreviewed messages, oldest first. Run it again to resume
+    #[arg(long, conflicts_with_all = ["session", "focus"])]
+    pub(crate) all: bool,
+    #[command(flatten)]
+    pub(crate) backlog: Backlog,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With --all")]
+#[group(requires = "all", conflicts_with_all = ["session", "focus"], multiple = true)]
+pub(crate) struct Backlog {
+    /// Only sessions with a message from this day or time on, such as 2026-04-01
+    #[arg(long, value_name = "DATE", value_parser = moment)]
+    pub(crate) since: Option<Timestamp>,
+    /// Only those from this source, such as chatgpt or claude-code
+    #[arg(long, value_name = "NAME")]
+    pub(crate) source: Option<String>,
+    /// Only those of this project
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+    /// How many to review at once [default: as many as the model takes, up to 4]
+    #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u32).range(1..=32))]
+    pub(crate) jobs: Option<u32>,
+    /// Only say how many sessions and tokens it would be
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Memory {
     #[command(subcommand)]
     pub(crate) action: Option<MemoryAction>,

@@ -26,8 +26,8 @@ pub(crate) use self::{
     },
     import::{Import, Source},
     knowledge::{
-        ChangeAction, ChangeFilter, Changes, Edits, Memory, MemoryAction, MemoryFilter, Pending,
-        Placing, Recall, RecallOf, SkillAction, Skills, Target,
+        Backlog, ChangeAction, ChangeFilter, Changes, Edits, Memory, MemoryAction, MemoryFilter,
+        Pending, Placing, Recall, RecallOf, Refine, SkillAction, Skills, Target,
     },
     models::{Doctor, Eval, EvalRecall, ModelFlags, Setup},
     sessions::{SessionAction, SessionFilter, Sessions},
@@ -94,6 +94,8 @@ pub(crate) enum Command {
     Import(With<Import>),
     /// Be an editor's agent, by the Agent Client Protocol on standard input and output
     Acp(Connection),
+    /// Let another agent recall from Afterword, by the Model Context Protocol on standard input and output
+    Mcp(Mcp),
     /// Score what a model's reviews learn from a file of cases, on a scratch server
     Eval(Eval),
     /// Score what recall finds in a file of conversations, on a scratch server
@@ -112,6 +114,15 @@ pub(crate) enum Command {
     Stop(ClientOptions),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Mcp {
+    /// The project to recall from and propose for; "" is none [default: that of the current folder]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) project: Option<String>,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
 }
 
 /// Each flag is the setting of the same name.
@@ -196,7 +207,7 @@ pub(crate) enum ClientCommand {
     Search(With<Search>),
     /// Find the memories, skills and messages that best fit a question
     Recall(With<Recall>),
-    /// Print a whole conversation, as JSONL or Markdown
+    /// Print a whole conversation, as JSONL or Markdown, or write out the whole profile
     Export(With<Export>),
     /// List, search, add, change, pin and delete memories
     Memory(With<Memory>),
@@ -314,18 +325,6 @@ pub(crate) struct History {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Refine {
-    /// [default: the most recently active]
-    pub(crate) session: Option<String>,
-    /// What to look for
-    #[arg(long, value_name = "TEXT")]
-    pub(crate) focus: Option<String>,
-    /// Review every session that has unreviewed messages, oldest first. Run it again to resume
-    #[arg(long, conflicts_with_all = ["session", "focus"])]
-    pub(crate) all: bool,
-}
-
-#[derive(clap::Args)]
 pub(crate) struct Undo {
     /// [default: the most recently active]
     pub(crate) session: Option<String>,
@@ -364,6 +363,9 @@ pub(crate) struct Export {
     pub(crate) session: Option<String>,
     #[arg(long, default_value = "jsonl")]
     pub(crate) format: Format,
+    /// Write the whole profile into this new folder: sessions, memories, skills and changesets
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["session", "format"])]
+    pub(crate) all: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -10,7 +10,10 @@ const GROUPS: [(&str, &[&str]); 6] = [
         "Conversations",
         &["sessions", "history", "search", "undo", "redo", "cancel", "exec", "import", "export"],
     ),
-    ("What the agent learns", &["refine", "curate", "recall", "memory", "skills", "changes"]),
+    (
+        "What the agent learns",
+        &["refine", "curate", "recall", "memory", "skills", "changes", "mcp"],
+    ),
     ("Models and tools", &["models", "tools", "approvals", "approve", "deny"]),
     (
         "For operators",

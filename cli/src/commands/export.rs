@@ -1,8 +1,10 @@
 //! `afterword export`: JSONL that ImportSession takes back, or Markdown to read.
 
+use std::io::{self, Write};
+
 use afterword_client::{
     v1::{part::Kind, *},
-    wording::fenced,
+    wording::{fenced, harmless},
 };
 use afterword_kit::text::preview;
 use anyhow::{Context, Result, ensure};
@@ -12,7 +14,6 @@ use super::Remote;
 use crate::{
     args::{Export, Format},
     failure::Failure,
-    output,
     output::Output,
 };
 
@@ -24,7 +25,7 @@ pub(super) async fn run(remote: &Remote, args: Export) -> Result<()> {
     let session_id = remote.session_or_latest(args.session).await?;
     let request = ExportSessionRequest { profile: remote.profile(), session_id };
     let mut responses = remote.client.sessions().export_session(request).await?.into_inner();
-    let mut document = Markdown::default();
+    let mut document = Markdown::new(io::stdout());
     while let Some(response) = responses.message().await? {
         match args.format {
             Format::Jsonl => Output::compact_json(&response)?,
@@ -35,8 +36,8 @@ pub(super) async fn run(remote: &Remote, args: Export) -> Result<()> {
 }
 
 /// Prints the active messages. Every text is fenced or escaped, so none can become markup.
-#[derive(Default)]
-struct Markdown {
+pub(super) struct Markdown<W> {
+    out: W,
     position: u64,
     reset_after: u64,
     fragments: Vec<u8>,
@@ -44,13 +45,17 @@ struct Markdown {
     held: Vec<Message>,
 }
 
-impl Markdown {
-    fn add(&mut self, mut response: ExportSessionResponse) -> Result<()> {
+impl<W: Write> Markdown<W> {
+    pub(super) fn new(out: W) -> Self {
+        Self { out, position: 0, reset_after: 0, fragments: Vec::new(), held: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, mut response: ExportSessionResponse) -> Result<()> {
         if let Some(extras) = response.extras {
             self.reset_after = extras.reset_after_position;
             let title =
                 if response.title.is_empty() { &response.session_id } else { &response.title };
-            output::line(&format!("# {}", escaped(title)))?;
+            self.line(&format!("# {}", escaped(title)))?;
         }
         if let Some(Fragment { data, last }) = response.fragment {
             self.fragments.extend(data);
@@ -69,16 +74,18 @@ impl Markdown {
             self.position += 1;
             if self.position == self.reset_after {
                 self.flush()?;
-                output::line("\n---\n\n*The conversation was reset here.*")?;
+                self.line("\n---\n\n*The conversation was reset here.*")?;
             }
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
-        Message::paired(self.held.drain(..))
-            .iter()
-            .try_for_each(|piece| output::line(&section(piece)))
+    pub(super) fn flush(&mut self) -> Result<()> {
+        Message::paired(self.held.drain(..)).iter().try_for_each(|piece| self.line(&section(piece)))
+    }
+
+    fn line(&mut self, text: &str) -> Result<()> {
+        Ok(writeln!(self.out, "{}", harmless(text))?)
     }
 }
 
@@ -102,7 +109,7 @@ fn section(message: &Message) -> String {
     blocks.join("\n\n")
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>#&!|~$".contains(c).then_some('\\').into_iter().chain([c]);
     preview(text, usize::MAX).chars().flat_map(escape).collect()
 }

@@ -2,10 +2,12 @@
 
 mod approvals;
 mod ask;
+mod backlog;
 mod changes;
 mod cluster;
 mod exec;
 mod export;
+mod export_all;
 mod memory;
 mod models;
 mod profiles;
@@ -21,13 +23,13 @@ mod undo;
 
 use afterword_client::{
     Client,
-    v1::{CancelRequest, ListSessionsRequest, Run},
+    v1::{CancelRequest, ListProfilesRequest, ListSessionsRequest, Profile, Run},
 };
 use afterword_host::Place;
 use anyhow::{Result, bail};
 
 use crate::{
-    args::{ClientCommand, ClientOptions, With},
+    args::{ClientCommand, ClientOptions, Export, With},
     connect::connect,
     failure::Failure,
     output,
@@ -45,12 +47,18 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Cancel(given) => remotely(place, given, exec::cancel).await,
         ClientCommand::Sessions(given) => remotely(place, given, sessions::run).await,
         ClientCommand::History(given) => remotely(place, given, sessions::history).await,
+        ClientCommand::Refine(With { args, options }) if args.all => {
+            Box::pin(backlog::refine(&open(options).await?, args.backlog)).await
+        }
         ClientCommand::Refine(given) => remotely(place, given, refine::run).await,
         ClientCommand::Curate(options) => refine::curate(&open(options).await?).await,
         ClientCommand::Undo(given) => remotely(place, given, undo::undo).await,
         ClientCommand::Redo(given) => remotely(place, given, undo::redo).await,
         ClientCommand::Search(given) => remotely(place, given, search::run).await,
         ClientCommand::Recall(given) => remotely(place, given, recall::run).await,
+        ClientCommand::Export(With { args: Export { all: Some(folder), .. }, options }) => {
+            Box::pin(export_all::run(&open(options).await?, &folder)).await
+        }
         ClientCommand::Export(given) => remotely(place, given, export::run).await,
         ClientCommand::Memory(given) => remotely(place, given, memory::run).await,
         ClientCommand::Skills(given) => remotely(place, given, skills::run).await,
@@ -185,4 +193,18 @@ impl Remote {
 pub(crate) fn require_completed(run: &Run) -> Result<()> {
     run.warnings.iter().for_each(|warning| output::note(&format!("warning: {}", warning.message)));
     Failure::of(run).map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+pub(crate) async fn profile(client: &Client, name: &str) -> Result<Profile> {
+    let mut request = ListProfilesRequest { profile: name.to_owned(), ..Default::default() };
+    loop {
+        let page = client.call(request.clone()).await?;
+        if let Some(found) = page.profiles.into_iter().find(|profile| profile.name == name) {
+            return Ok(found);
+        }
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            bail!(Failure::NotFound(format!("there is no profile `{name}`")));
+        }
+    }
 }

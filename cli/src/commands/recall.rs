@@ -34,6 +34,7 @@ pub(super) async fn run(remote: &Remote, args: Recall) -> Result<()> {
         session_id: args.session.unwrap_or_default(),
         after,
         before,
+        with_sources: false,
     };
     print(remote, request).await
 }

@@ -3,25 +3,16 @@
 use std::path::Path;
 
 use afterword_client::{Reason, v1::ImportSessionRequest};
-use afterword_formats::{text_file, text_file::Lines};
+use afterword_formats::text_file::Lines;
 use anyhow::{Context, Result, ensure};
-use prost_reflect::DynamicMessage;
 
-use super::{Importer, upload};
+use super::{Importer, batch};
 use crate::output;
 
 pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
     let (mut lines, mut pieces) = (Lines::open(path)?, Vec::new());
     while let Some(line) = lines.next_line()? {
-        let piece = line.and_then(|line| {
-            let (descriptor, mut json) = (
-                output::descriptor::<ImportSessionRequest>()?,
-                serde_json::Deserializer::from_str(&line),
-            );
-            Ok(DynamicMessage::deserialize(descriptor, &mut json)
-                .map_err(|error| text_file::in_line(&error))?
-                .transcode_to()?)
-        });
+        let piece = line.and_then(|line| output::from_json(&line));
         let piece: ImportSessionRequest =
             piece.with_context(|| format!("line {} is not part of an export", lines.place.line))?;
         pieces.push(ImportSessionRequest { profile: importer.profile.clone(), ..piece });
@@ -30,11 +21,11 @@ pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
     ensure!(announced.is_some(), "it does not begin as an export does");
     if let Some(client) = &importer.client {
         let (file, mut lost_model) = (path.display().to_string(), None);
-        let mut outcome = upload::store(client, pieces.clone()).await;
+        let mut outcome = batch::store(client, pieces.clone()).await;
         if outcome.as_ref().is_err_and(|error| error.reason == Some(Reason::ModelNotConfigured)) {
             lost_model = pieces.first().map(|first| first.model.clone());
             pieces.iter_mut().for_each(|piece| piece.model.clear());
-            outcome = upload::store(client, pieces).await;
+            outcome = batch::store(client, pieces).await;
         }
         match outcome {
             Err(error) if error.reason == Some(Reason::SessionExists) => {

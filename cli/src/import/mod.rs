@@ -2,26 +2,34 @@
 //!
 //! What is wrong with one row, session or file is reported, and the rest goes on. Only trouble with the server ends it.
 
+mod archive;
+mod batch;
 mod earlier;
 mod exported;
 mod hermes;
+mod journals;
+mod mirror;
+mod reconcile;
 mod report;
+mod sources;
 mod upload;
+
+use std::path::Path;
 
 use afterword_client::{
     Client, Reason,
     v1::{CreateProfileRequest, ImportSessionRequest, ListSessionsRequest, Message},
     wording::harmless,
 };
-use afterword_formats::history::{Sink, openai};
+use afterword_formats::history::{Conversation, Sink, chatgpt, claude, openai};
 use afterword_host::Place;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use self::{report::Report, upload::Upload};
+use self::{journals::Agent, report::Report, upload::Upload};
 use crate::{
     args::{Import, Source, With},
     connect::connect,
-    failure,
+    failure::{self, Failure},
 };
 
 struct Importer {
@@ -33,10 +41,12 @@ struct Importer {
 }
 
 pub(crate) async fn run(place: &Place, With { args, options }: With<Import>) -> Result<()> {
-    for path in &args.paths {
-        path.metadata()
-            .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display()))?;
-    }
+    let followed = Agent::of(args.source).filter(|_| args.follow);
+    ensure!(
+        followed.is_some() == args.follow,
+        Failure::Usage("--follow is for claude-code and codex; leave it out")
+    );
+    let paths = sources::paths(args.source, args.paths)?;
     let client = match args.dry_run {
         true => None,
         false => Some(connect(place, options.connection.server.as_deref()).await?),
@@ -44,24 +54,39 @@ pub(crate) async fn run(place: &Place, With { args, options }: With<Import>) -> 
     let mut importer = Importer {
         client,
         profile: String::new(),
-        report: Report::new(options.json, args.dry_run),
+        report: Report::new(args.source, options.json, args.dry_run),
     };
-    for path in &args.paths {
-        let read = async {
-            importer.enter(&options.connection.profile, false).await?;
-            match args.source {
-                Source::Hermes => hermes::import(&mut importer, path).await,
-                Source::Openai => openai::read(&mut importer, path).await,
-                Source::Afterword => exported::import(&mut importer, path).await,
-            }
-        };
-        let outcome = Box::pin(read).await;
+    if let Some(agent) = followed {
+        importer.enter(&options.connection.profile, false).await?;
+        paths.iter().try_for_each(|path| sources::require_kind(args.source, path))?;
+        return Box::pin(journals::follow(importer, agent, &paths)).await;
+    }
+    for path in &paths {
+        importer.enter(&options.connection.profile, false).await?;
+        let outcome = Box::pin(importer.read(args.source, path)).await;
         importer.go_on(&path.display().to_string(), outcome)?;
     }
     importer.report.finish()
 }
 
 impl Importer {
+    async fn read(&mut self, source: Source, path: &Path) -> Result<()> {
+        sources::require_kind(source, path)?;
+        let before = self.report.totals.met();
+        match source {
+            Source::Chatgpt => chatgpt::read(self, path).await?,
+            Source::Claude => claude::read(self, path).await?,
+            Source::ClaudeCode => journals::import(self, Agent::ClaudeCode, path).await?,
+            Source::Codex => journals::import(self, Agent::Codex, path).await?,
+            Source::Hermes => return hermes::import(self, path).await,
+            Source::Openai => return openai::read(self, path).await,
+            Source::Afterword if path.is_dir() => return archive::import(self, path).await,
+            Source::Afterword => return exported::import(self, path).await,
+        }
+        ensure!(self.report.totals.met() > before, "it holds no messages");
+        Ok(())
+    }
+
     async fn enter(&mut self, profile: &str, may_create: bool) -> Result<()> {
         profile.clone_into(&mut self.profile);
         let Some(client) = &self.client else { return Ok(()) };
@@ -80,7 +105,7 @@ impl Importer {
 }
 
 impl Sink for Importer {
-    type Conversation = Upload;
+    type Upload = Upload;
 
     async fn begin(&mut self, session: ImportSessionRequest) -> Result<Upload> {
         self.report.progress.set_message(harmless(&session.session_id));
@@ -95,6 +120,14 @@ impl Sink for Importer {
         upload.finish(self).await
     }
 
+    async fn take(&mut self, conversation: Conversation<'_>, bytes: u64) -> Result<()> {
+        self.report.progress.set_message(harmless(&conversation.header.title));
+        let done = self.report.progress.position() + bytes;
+        let outcome = Box::pin(mirror::import(self, conversation, bytes)).await;
+        self.report.progress.set_position(done);
+        outcome
+    }
+
     fn progress(&mut self, found: u64, read: u64) {
         self.report.progress.inc_length(found);
         self.report.progress.inc(read);
@@ -102,6 +135,10 @@ impl Sink for Importer {
 
     fn skip(&mut self, subject: &str, why: &str) {
         self.report.skip(subject, why);
+    }
+
+    fn tally(&mut self, what: &str) {
+        self.report.tally(what);
     }
 
     fn go_on(&mut self, subject: &str, outcome: Result<()>) -> Result<()> {

@@ -1,27 +1,53 @@
 //! Other programs' conversations. Each reader streams what it finds into a [`Sink`].
 
+mod blocks;
+mod bundle;
+pub mod chatgpt;
+pub mod claude;
+pub mod claude_code;
+pub mod codex;
+mod conversation;
+mod export;
 pub mod hermes;
+mod journal;
+mod kind;
+mod object;
 pub mod openai;
+mod row;
 mod time;
+mod tree;
+mod values;
 
 use afterword_kit::blob;
 use afterword_proto::v1::{ImportSessionRequest, Message, Part, ToolResult, part};
 use anyhow::Result;
 
+pub use self::{
+    conversation::{Conversation, Entry, Header},
+    journal::Journal,
+    kind::Kind,
+};
+
 /// Takes the conversations that a reader finds, and word of what it could not take over.
 #[expect(async_fn_in_trait, reason = "an import runs on one task")]
 pub trait Sink {
-    /// One that has begun. Several may be open at once.
-    type Conversation;
+    /// A conversation that has begun. Several may be open at once.
+    type Upload;
 
-    async fn begin(&mut self, session: ImportSessionRequest) -> Result<Self::Conversation>;
-    async fn add(&mut self, conversation: &mut Self::Conversation, message: Message) -> Result<()>;
-    async fn finish(&mut self, conversation: Self::Conversation) -> Result<()>;
+    /// These three are for a source whose messages are known by what they say, and which only grows.
+    async fn begin(&mut self, session: ImportSessionRequest) -> Result<Self::Upload>;
+    async fn add(&mut self, upload: &mut Self::Upload, message: Message) -> Result<()>;
+    async fn finish(&mut self, upload: Self::Upload) -> Result<()>;
 
-    /// So many more of the source's rows have been `found`, and so many more `read`.
+    /// For a source that may go back on what it had. It counts as so many `bytes` of progress.
+    async fn take(&mut self, conversation: Conversation<'_>, bytes: u64) -> Result<()>;
+
+    /// So many more of the source's rows or bytes have been `found`, and so many more `read`.
     fn progress(&mut self, found: u64, read: u64);
     /// For what Afterword has no place for.
     fn skip(&mut self, subject: &str, why: &str);
+    /// The same for what is too common to name each time, such as `rows of the unknown kind x`.
+    fn tally(&mut self, what: &str);
     /// Takes note of a failure that is `subject`'s own, and passes on one that everything else would meet too.
     fn go_on(&mut self, subject: &str, outcome: Result<()>) -> Result<()>;
 }

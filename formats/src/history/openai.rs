@@ -84,7 +84,7 @@ struct Conversation<S: Sink> {
     opening: Vec<Message>,
     /// The latest that it has given, which is also that of a message without one.
     time: Option<Timestamp>,
-    upload: Option<S::Conversation>,
+    upload: Option<S::Upload>,
 }
 
 impl<S: Sink> Default for Conversation<S> {

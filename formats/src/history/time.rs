@@ -18,15 +18,19 @@ const DAY: i64 = 86_400;
 pub(super) fn of(object: &Value) -> Result<Option<Timestamp>, String> {
     let is_given = |name: &&str| !matches!(text(object, name).trim(), "" | "0" | "0.0");
     let Some(name) = FIELDS.into_iter().find(is_given) else { return Ok(None) };
-    // Digits such as 20240301 read as a day in 1970, and with a time of day as one far ahead. A session from the
-    // future would be the latest for ever.
-    let plausible = EARLIEST..jiff::Timestamp::now().as_second() + DAY;
-    read(field(object, name)).filter(|time| plausible.contains(&time.seconds)).map(Some).ok_or_else(|| {
+    plausible(field(object, name)).map(Some).ok_or_else(|| {
         format!(
             "its `{name}`, {}, is not kept; write a time that has passed, as 2024-03-01T09:30:00Z, or as Unix time",
             preview(&text(object, name), 40)
         )
     })
+}
+
+/// Digits such as 20240301 read as a day in 1970, and with a time of day as one far ahead. A session from the future
+/// would be the latest for ever.
+pub(super) fn plausible(value: &Value) -> Option<Timestamp> {
+    read(value)
+        .filter(|time| (EARLIEST..jiff::Timestamp::now().as_second() + DAY).contains(&time.seconds))
 }
 
 /// Unix time in any unit from seconds to nanoseconds, ISO 8601, or RFC 2822. One without a zone is UTC.

@@ -11,6 +11,7 @@ pub mod store;
 use std::path::PathBuf;
 
 /// Where a process was told to find its files. Each has a default.
+#[derive(Clone)]
 pub struct Place {
     pub data_dir: Option<PathBuf>,
     pub config: Option<PathBuf>,

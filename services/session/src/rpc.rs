@@ -25,7 +25,7 @@ use crate::{
     actor::Actors,
     api::{
         Call, admin, commands, curation, export, history, import,
-        knowledge::{changesets, memories, recall, skills},
+        knowledge::{archive, changesets, memories, recall, skills},
         list, messages, profiles, runs, sessions, tools, watch, workspace,
     },
     node::Node,
@@ -333,15 +333,18 @@ service! {
         get_skill(GetSkillRequest) -> GetSkillResponse = skills::get;
         list_changesets(ListChangesetsRequest) -> ListChangesetsResponse = changesets::list;
         get_changeset(GetChangesetRequest) -> GetChangesetResponse = changesets::get;
+        export_changesets(ExportChangesetsRequest) -> ExportChangesetsResponse = archive::export;
     }
     mutations Write {
         put_memory(PutMemoryRequest) -> PutMemoryResponse = memories::put;
+        propose_memory(ProposeMemoryRequest) -> ProposeMemoryResponse = memories::propose;
         delete_memory(DeleteMemoryRequest) -> DeleteMemoryResponse = memories::delete;
         put_skill(PutSkillRequest) -> PutSkillResponse = skills::put;
         delete_skill(DeleteSkillRequest) -> DeleteSkillResponse = skills::delete;
         approve_changeset(ApproveChangesetRequest) -> ApproveChangesetResponse = changesets::approve;
         reject_changeset(RejectChangesetRequest) -> RejectChangesetResponse = changesets::reject;
         revert_changeset(RevertChangesetRequest) -> RevertChangesetResponse = changesets::revert;
+        import_changeset(ImportChangesetRequest) -> ImportChangesetResponse = archive::import;
     }
 }
 

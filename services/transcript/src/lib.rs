@@ -91,7 +91,8 @@ impl TranscriptStore {
 /// Whether a gRPC path is one of the reads that a worker needs.
 pub fn is_worker_read(path: &str) -> bool {
     let method = path.strip_prefix('/').and_then(|path| path.strip_prefix(SERVICE_NAME));
-    let of_knowledge = ["/GetKnowledgeStamp", "/ListItems", "/RankMemories", "/FindIds"];
+    let of_knowledge =
+        ["/GetKnowledgeStamp", "/ListItems", "/RankMemories", "/FindIds", "/ListChangesets"];
     let others = ["/CheckHealth", "/ListMessages", "/GetBlob", "/Recall", "/ReadAround"];
     method.is_some_and(|method| of_knowledge.contains(&method) || others.contains(&method))
 }

@@ -4,11 +4,13 @@ use afterword_kit::{ProfileName, Result, SessionId, StoreClient};
 use afterword_proto::{
     internal::v1::{
         EditRecord, FindIdsRequest, GetKnowledgeStampRequest, Item, KnowledgeStamp,
-        ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse, ReadAroundRequest,
-        RecallRequest, RecallResponse,
+        ListChangesetsRequest, ListItemsRequest, RankMemoriesRequest, RankMemoriesResponse,
+        ReadAroundRequest, RecallRequest, RecallResponse,
     },
     v1::{self, Memory, RecallHit, RecallKind, Skill},
 };
+
+const WAITING_CHANGESETS: u32 = 200;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Knowledge<'a> {
@@ -139,6 +141,21 @@ impl Knowledge<'_> {
             of_changesets: false,
         };
         Ok(self.store.call(request, |mut c, r| async move { c.find_ids(r).await }).await?.ids)
+    }
+
+    /// What other agents have proposed, among the newest changesets that wait.
+    pub(crate) async fn unquoted(self) -> Result<Vec<Memory>> {
+        let request = ListChangesetsRequest {
+            profile: self.profile.to_string(),
+            pending_only: true,
+            limit: WAITING_CHANGESETS,
+            ..Default::default()
+        };
+        let page =
+            self.store.call(request, |mut c, r| async move { c.list_changesets(r).await }).await?;
+        let steps = page.entries.into_iter().flat_map(|entry| entry.steps);
+        let proposed = steps.filter_map(|step| step.edit.filter(EditRecord::is_unquoted)?.memory());
+        Ok(proposed.filter(|memory| ["", self.project].contains(&&*memory.project)).collect())
     }
 
     /// The items that bear most on a text, best first, without skills' bodies.

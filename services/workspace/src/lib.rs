@@ -17,7 +17,7 @@ pub use crate::{
     checkpoint::{Before, Bounds, Call, Checkpoints, Plan, Restoration, Restored},
     error::{Error, Result},
     folder::{Entry, Folder, Place},
-    repository::Repository,
+    repository::{Repository, project_of},
     search::{Found, search},
     secrets::may_hold_secrets,
 };

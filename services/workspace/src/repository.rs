@@ -8,6 +8,7 @@ use std::{
 use crate::{folder::Folder, text};
 
 const MAX_POINTER_BYTES: u64 = 4096;
+const MAX_PROJECT_BYTES: usize = 200;
 
 pub struct Repository {
     /// The top of its working tree.
@@ -59,15 +60,34 @@ impl Repository {
     }
 
     /// The same for all of its worktrees and clones: the end of `origin`'s address, such as `ada/bees`, or else its path.
-    pub fn name(&self) -> String {
+    pub fn project(&self) -> String {
         let settings = Folder::open(&self.shared)
             .ok()
             .and_then(|shared| shared.get(Path::new("config"), 1 << 20).ok()?);
         let origin = settings.and_then(|settings| origin(&text::decode(&settings.data)?));
         let home =
             self.shared.parent().filter(|_| self.shared.ends_with(".git")).unwrap_or(&self.shared);
-        origin.unwrap_or_else(|| home.display().to_string())
+        as_project(&origin.unwrap_or_else(|| home.display().to_string()))
     }
+}
+
+/// The project of another program's session in a folder that may be gone, or on another machine: that of its repository,
+/// or of the address that it had then, or else its path. A home is no project.
+pub fn project_of(folder: &Path, address: &str) -> String {
+    let real = folder.canonicalize().ok().filter(|_| folder.is_absolute());
+    if let Some(repository) = real.as_ref().and_then(|real| Repository::of(real, Path::new("/"))) {
+        return repository.project();
+    }
+    let folder = real.as_deref().unwrap_or(folder);
+    let is_home = std::env::home_dir().is_some_and(|home| home.starts_with(folder));
+    let path = || if is_home { String::new() } else { folder.display().to_string() };
+    as_project(&path_in(address).unwrap_or_else(path))
+}
+
+/// The end of a long path says most.
+fn as_project(name: &str) -> String {
+    let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_PROJECT_BYTES))..];
+    Vec::from_iter(end.replace(char::is_control, " ").split_whitespace()).join(" ")
 }
 
 fn line(folder: &Path, name: &str) -> Option<String> {
@@ -75,13 +95,17 @@ fn line(folder: &Path, name: &str) -> Option<String> {
     Some(text::decode(&entry.data).filter(|_| entry.is_file())?.trim().to_owned())
 }
 
-/// Without the host, and so without any token.
 fn origin(settings: &str) -> Option<String> {
     let section =
         settings.lines().map(str::trim).skip_while(|line| *line != r#"[remote "origin"]"#).skip(1);
     let address = section
         .take_while(|line| !line.starts_with('['))
         .find_map(|line| line.strip_prefix("url")?.trim_start().strip_prefix('='))?;
+    path_in(address)
+}
+
+/// Without the host, and so without any token.
+fn path_in(address: &str) -> Option<String> {
     let (_, path) = match address.split_once("://") {
         Some((_, rest)) => rest.split_once('/')?,
         None => address.split_once(':')?,

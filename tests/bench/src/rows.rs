@@ -29,6 +29,9 @@ pub(crate) enum Scenario {
     Neighbour,
     Erasure,
     Workspace,
+    SmallImport,
+    LargeImport,
+    LongRollout,
     Soak,
 }
 
@@ -177,6 +180,12 @@ pub(crate) const ROWS: &[Row] = rows! {
     Scale Workspace "files-checkpoint" Ratio AtMost(2.0) "A checkpoint of 50,000 unchanged files, over `git status`";
     Scale Workspace "files-search" Ratio AtMost(1.5) "`search_files` in those, over ripgrep";
     Scale Workspace "files-sandbox" Milliseconds AtMost(5.0) "What the supervisor and its walls add to a command";
+    Scale SmallImport "import-small" PerSecond None "Megabytes a second of a ChatGPT export of 200 MB";
+    Scale SmallImport "import-small-memory" Bytes AtMost(300.0 * MIB) "Peak memory of that command and the server";
+    Scale LargeImport "import-large" PerSecond None "The same of 2 GB";
+    Scale LargeImport "import-large-memory" Bytes AtMost(300.0 * MIB) "Peak memory of that command and the server";
+    Scale LongRollout "import-rollout" PerSecond None "The same of one rollout of Codex's of 700 MB";
+    Scale LongRollout "import-rollout-memory" Bytes AtMost(300.0 * MIB) "Peak memory of that command and the server";
     Soak Soak "soak-rate" PerSecond None "Turns a second, paced";
     Soak Soak "soak-memory" Ratio AtMost(1.1) "Resident memory, last quarter's peak over the second's";
     Soak Soak "soak-descriptors" Ratio AtMost(1.1) "Descriptors, last quarter's peak over the second's";

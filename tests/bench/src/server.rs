@@ -150,6 +150,14 @@ impl Server {
         Processes(self.children.iter().filter_map(Child::id).collect())
     }
 
+    /// A client command that reaches it.
+    pub(crate) fn client(&self) -> Command {
+        let mut command = Command::new(&self.site.binary);
+        command.env_clear().env("AFTERWORD_DATA_DIR", self.site.data_dir());
+        command.env("AFTERWORD_SERVER", &self.address).kill_on_drop(true);
+        command
+    }
+
     /// A new connection to the public port.
     pub(crate) async fn connect(&self) -> Result<Frontend> {
         let token = fs::read_to_string(self.site.data_dir().join("token"))?;

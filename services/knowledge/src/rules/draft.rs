@@ -34,6 +34,7 @@ pub struct Draft {
     pub(super) rulings: BTreeMap<String, Ruling>,
     corroborations: Vec<Corroboration>,
     erased: Option<Item>,
+    pub(super) is_imported: bool,
 }
 
 /// Who is changing the knowledge.
@@ -64,6 +65,7 @@ impl Draft {
             rulings: BTreeMap::new(),
             corroborations: Vec::new(),
             erased: None,
+            is_imported: false,
         }
     }
 
@@ -120,6 +122,9 @@ impl Draft {
     pub fn propose(&mut self, candidate: Candidate) -> EditRecord {
         let following = consequences(&candidate, &self.ledger);
         let edit = self.decide(candidate);
+        if edit.reason() == EditReason::Supported {
+            self.confirm(edit.item());
+        }
         if matches!(edit.reason(), EditReason::Supported | EditReason::ApprovalRequired) {
             following.into_iter().for_each(|candidate| drop(self.decide(candidate)));
         }
@@ -198,6 +203,7 @@ impl Draft {
             checked_edit_id: self.reopened.map(|edit| edit.edit_id).unwrap_or_default(),
             rulings: self.rulings,
             corroborations: self.corroborations,
+            is_imported: self.is_imported,
             erase: self.erased.as_ref().map(Item::key).unwrap_or_default(),
         })
     }

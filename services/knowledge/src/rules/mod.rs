@@ -16,6 +16,7 @@ mod diff;
 mod draft;
 mod erasure;
 mod findings;
+mod imported;
 mod inquiry;
 mod inspection;
 mod ledger;
@@ -27,6 +28,7 @@ mod reasons;
 mod rulings;
 mod secret;
 mod summary;
+mod unquoted;
 
 use afterword_kit::{
     new_id,
@@ -52,6 +54,7 @@ pub use self::{
     reasons::explanation,
     rulings::{Selection, no_changeset},
     summary::summary_without,
+    unquoted::unquoted,
 };
 use self::{claim::Claim, provenance::Weight, quote::Quote, secret::holds_secret};
 

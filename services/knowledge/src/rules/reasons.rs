@@ -44,6 +44,7 @@ fn row(reason: EditReason) -> (EditOutcome, &'static str, &'static str) {
         Stale => (Pending, "the item has changed since the model saw it", ""),
         ApprovalRequired => (Pending, "this profile asks for approval", ""),
         Unchecked => (Pending, "it has had no second opinion", ""),
+        Unquoted => (Pending, "another agent proposed it, with no quote to check", ""),
     }
 }
 

@@ -144,7 +144,7 @@ impl Draft {
         }
     }
 
-    fn rule(&mut self, edits: &[EditRecord], outcome: EditOutcome) -> Vec<String> {
+    pub(super) fn rule(&mut self, edits: &[EditRecord], outcome: EditOutcome) -> Vec<String> {
         for edit in edits {
             let version = match outcome {
                 EditOutcome::Applied => self.ledger.next_version(edit.item()),

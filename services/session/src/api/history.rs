@@ -28,13 +28,13 @@ const MAX_SURVIVING_IDS: u32 = 10_000;
 
 /// Something that was worked out from the transcript at one revision.
 #[derive(Clone)]
-struct Read<T> {
+pub(super) struct Read<T> {
     at: Head,
     found: Result<T>,
 }
 
 impl<T> Read<T> {
-    fn verify(self, change: &Change, expected_revision: Option<u64>) -> Result<T> {
+    pub(super) fn verify(self, change: &Change, expected_revision: Option<u64>) -> Result<T> {
         change.require_revision(expected_revision)?;
         change.require_unchanged_since(&self.at)?;
         self.found
@@ -236,7 +236,11 @@ pub(crate) async fn fork(call: Call, request: ForkRequest) -> Result<ForkRespons
 }
 
 /// Reads back from the newest row, in pages that grow, so that an undo costs what it hides.
-async fn survey(call: &Call, session_id: &SessionId, reach: Reach) -> Result<Read<Tail>> {
+pub(super) async fn survey(
+    call: &Call,
+    session_id: &SessionId,
+    reach: Reach,
+) -> Result<Read<Tail>> {
     let mut request = internal::ListMessagesRequest {
         session_id: session_id.into(),
         rows: Rows::Active.into(),

@@ -2,8 +2,14 @@
 //!
 //! An id that has a type is checked by parsing it, once, in the operation that is given it.
 
+use std::ops::RangeInclusive;
+
 pub(super) use afterword_kit::id::check as id;
 use afterword_kit::{Error, Reason, Result};
+use prost_types::Timestamp;
+
+/// The years 1 to 9999, which is all that a protobuf timestamp may hold.
+const VALID_SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// An id or a name that may be empty.
 pub(super) fn label<'a>(field: &str, value: &'a str) -> Result<&'a str> {
@@ -41,4 +47,15 @@ pub(super) fn choice<E: TryFrom<i32>>(field: &str, value: i32) -> Result<E> {
     let advice =
         || format!("is {value}, which this server does not know; use one of its named values");
     E::try_from(value).map_err(|_| Error::invalid(field, advice()))
+}
+
+pub(super) fn time(field: &str, time: Option<Timestamp>) -> Result<Option<Timestamp>> {
+    let is_valid = |at: Timestamp| {
+        VALID_SECONDS.contains(&at.seconds) && (0..1_000_000_000).contains(&at.nanos)
+    };
+    if time.is_none_or(is_valid) {
+        Ok(time)
+    } else {
+        Err(Error::invalid(field, "is not a valid time"))
+    }
 }

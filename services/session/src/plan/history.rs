@@ -96,6 +96,14 @@ impl Change {
         run_id
     }
 
+    /// Follows an imported conversation's source, which has gone back to before a row. No Redo takes that back.
+    pub(super) fn go_back(&mut self, tail: &Tail) {
+        self.rewind(tail, tail.from_position);
+        tail.spared.iter().rev().for_each(|row| self.count(row));
+        self.state.session.undone.clear();
+        self.announce(HistoryCause::Undo);
+    }
+
     pub(crate) fn reset(&mut self) {
         self.draw_boundary();
         self.state.session.undone.clear();

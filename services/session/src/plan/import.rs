@@ -1,12 +1,14 @@
 //! Adds messages from elsewhere to a transcript: an import's, or a fork's.
 
+use std::collections::HashSet;
+
 use afterword_kit::{SessionId, new_id};
 use afterword_proto::{
     internal::v1::{Blob, MessageRecord},
     v1::{self, Compaction, HistoryCause, SessionUsage},
 };
 
-use super::Change;
+use super::{Change, Tail};
 use crate::session::Session;
 
 /// Messages, and what goes with them in a new session. Positions are places in `messages`, from 1.
@@ -27,7 +29,46 @@ pub(crate) struct Transcript {
     pub(crate) origin_session_id: String,
 }
 
+impl Transcript {
+    /// Its messages but for those with these `external_id`s, and the compactions that end at one of them.
+    pub(crate) fn without(&self, known: &HashSet<String>) -> Self {
+        let is_new = |(_, row): &(u64, &MessageRecord)| {
+            !row.external_id.as_ref().is_some_and(|id| known.contains(id))
+        };
+        let (places, new): (Vec<_>, Vec<_>) = (1..).zip(&self.messages).filter(is_new).unzip();
+        let renumber = |place: u64| Some(places.binary_search(&place).ok()? as u64 + 1);
+        let compactions = self.compactions.iter().filter_map(|compaction| {
+            Some(Compaction {
+                through_position: renumber(compaction.through_position)?,
+                kept_position: compaction.kept_position.and_then(renumber),
+                ..compaction.clone()
+            })
+        });
+        let (messages, compactions) = (new.into_iter().cloned().collect(), compactions.collect());
+        Self { messages, compactions, ..Self::default() }
+    }
+}
+
 impl Change {
+    /// Adds to a session, after hiding what its source has gone back on. It was active when these were said.
+    pub(crate) fn extend(&mut self, abandoned: Option<&Tail>, more: Transcript) {
+        let Session { updated_at, last_position, .. } = self.state.session;
+        let newest = more.messages.iter().map(|row| row.created_at.min(self.now)).max();
+        if let Some(tail) = abandoned {
+            self.go_back(tail);
+        }
+        self.import(more.messages);
+        for compaction in more.compactions {
+            self.record_compaction(Compaction {
+                through_position: last_position + compaction.through_position,
+                kept_position: compaction.kept_position.map(|place| last_position + place),
+                ..compaction
+            });
+            self.announce(HistoryCause::Compaction);
+        }
+        self.state.session.updated_at = newest.map_or(updated_at, |at| at.max(updated_at));
+    }
+
     /// Fills a new session.
     pub(crate) fn fill(&mut self, transcript: Transcript) {
         let mut before_reset = transcript.messages;
@@ -56,7 +97,7 @@ impl Change {
     }
 
     /// Appends messages, and sorts those that name no turn into turns.
-    pub(crate) fn import(&mut self, messages: Vec<MessageRecord>) {
+    fn import(&mut self, messages: Vec<MessageRecord>) {
         if messages.is_empty() {
             return;
         }

@@ -16,6 +16,8 @@ pub(crate) enum Reach {
     Turns(u32),
     /// The turn that holds this message.
     Message(MessageId),
+    /// As `Message`, but what that turn has before the message stays.
+    Row(MessageId),
 }
 
 /// Every active row from one prompt on.
@@ -24,6 +26,9 @@ pub(crate) struct Tail {
     pub(crate) prompt: MessageRecord,
     pub(super) turns: u32,
     pub(super) tally: Tally,
+    /// For `Reach::Row`: those of its rows that stay, newest first, and the position of the first that goes.
+    pub(super) spared: Vec<MessageRecord>,
+    pub(super) from_position: u64,
     /// Those that may have run, oldest first, each with a summary in place of its arguments.
     pub(crate) calls: Vec<ToolCall>,
     /// Of the last turn, newest first.
@@ -51,6 +56,8 @@ pub(crate) struct Survey {
     cut_off: HashSet<String>,
     /// The message that `reach` names has been seen.
     found: bool,
+    spared: Vec<MessageRecord>,
+    found_at: u64,
     tail: Option<Tail>,
     reached: bool,
 }
@@ -66,6 +73,8 @@ impl Survey {
             refused: HashSet::new(),
             cut_off: HashSet::new(),
             found: false,
+            spared: Vec::new(),
+            found_at: 0,
             tail: None,
             reached: false,
         }
@@ -86,8 +95,13 @@ impl Survey {
         self.seen.reviewable += u64::from(message.visibility() != Visibility::AuditOnly);
         *self.seen.displayed.of(message.role()) +=
             u32::from(message.visibility() == Visibility::Normal);
-        self.found |=
-            matches!(&self.reach, Reach::Message(id) if id.as_str() == message.message_id);
+        match &self.reach {
+            Reach::Row(_) if self.found => self.spared.push(message.clone()),
+            Reach::Message(id) | Reach::Row(id) if id.as_str() == message.message_id => {
+                (self.found, self.found_at) = (true, message.position);
+            }
+            _ => {}
+        }
         self.note_calls(&message.parts);
         if message.starts_turn() {
             self.calls_in_tail = self.calls.len();
@@ -133,9 +147,10 @@ impl Survey {
     pub(crate) fn finish(mut self) -> Result<Tail> {
         self.calls.truncate(self.calls_in_tail);
         self.calls.reverse();
-        match (self.reach, self.tail.map(|tail| Tail { calls: self.calls, ..tail })) {
-            (Reach::Message(_), Some(tail)) if self.reached => Ok(tail),
-            (Reach::Message(id), _) => {
+        let (calls, spared, from_position) = (self.calls, self.spared, self.found_at);
+        match (self.reach, self.tail.map(|tail| Tail { calls, spared, from_position, ..tail })) {
+            (Reach::Message(_) | Reach::Row(_), Some(tail)) if self.reached => Ok(tail),
+            (Reach::Message(id) | Reach::Row(id), _) => {
                 let advice = "it may have been undone or reset; list the messages again";
                 Err(Error::new(
                     Reason::MessageNotFound,

@@ -57,6 +57,15 @@ pub(crate) async fn at(
     record(&Sql::new(sql).bind(key.get()).bind(position).one(db).await?)
 }
 
+pub(crate) async fn find_at(
+    db: &mut Connection,
+    key: SessionKey,
+    position: u64,
+) -> Result<Option<MessageRecord>> {
+    let sql = Sql::new("SELECT * FROM messages WHERE session_key = $1 AND position = $2");
+    sql.bind(key.get()).bind(position).optional(db).await?.as_ref().map(record).transpose()
+}
+
 /// Reads through the session, since no index is worth its space for so rare a question.
 pub(crate) async fn by_id(
     db: &mut Connection,

@@ -103,6 +103,9 @@ impl Models {
     pub(crate) async fn list(&self) -> Vec<v1::Model> {
         let describe = |model: Arc<Model>| v1::Model {
             is_default: self.roles.default.as_ref() == Some(&model.name),
+            is_review_model: self.roles.review.as_ref() == Some(&model.name),
+            max_concurrent: (model.options.max_concurrent)
+                .map_or(is_local(&model.options.url).into(), u32::from),
             is_moa_reference: self.roles.moa_references.contains(&model.name),
             is_moa_aggregator: self.roles.moa_aggregator.as_ref() == Some(&model.name),
             ..model.description()

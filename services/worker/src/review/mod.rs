@@ -30,6 +30,10 @@ pub(crate) async fn run(
     let Review { focus, mut held, has_second_opinion, .. } = task;
     let options = &context.model.options;
     let mut reader = structured::Reader::new(context, transcript, &focus);
+    // Shared words choose the quote, so only a second opinion can tell whether it says so.
+    if has_second_opinion && focus.is_empty() {
+        Box::pin(reader.bear_out(messages, &mut held)).await?;
+    }
     match options.review_mode {
         ReviewMode::Tools => tools::review(context, messages, &focus, held, None).await?,
         // Without a second opinion, nothing would catch what a weak model makes up.

@@ -24,7 +24,6 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_INSTRUCTIONS_BYTES: usize = 32 << 10;
 const MAX_SKILLS: usize = 64;
 const DESCRIPTION_CHARS: usize = 400;
-const MAX_PROJECT_BYTES: usize = 200;
 
 /// It blocks. `private` are the server's own files.
 pub(crate) fn open(
@@ -51,10 +50,7 @@ pub(crate) fn open(
         ));
     }
     let repository = Repository::of(&path, &ceiling);
-    let name = repository
-        .as_ref()
-        .map(|repository| preview(&repository.name(), usize::MAX))
-        .unwrap_or_default();
+    let project = repository.as_ref().map(Repository::project).unwrap_or_default();
     let text_of = |path: &Path| {
         path.to_str().map(str::to_owned).ok_or_else(|| unavailable(given, "its path is not UTF-8"))
     };
@@ -76,10 +72,6 @@ pub(crate) fn open(
             .collect(),
         ..Workspace::default()
     };
-    // The end of a long path says most.
-    let project = name[name.ceil_char_boundary(name.len().saturating_sub(MAX_PROJECT_BYTES))..]
-        .trim()
-        .to_owned();
     Ok(OpenWorkspaceResponse { error: None, workspace: Some(workspace), project })
 }
 

@@ -4,6 +4,7 @@ mod append;
 mod cold;
 mod growth;
 mod history;
+mod import;
 mod learning;
 mod library;
 mod memory;
@@ -55,6 +56,9 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::Neighbour => one(walls::beside_scans(lab)),
         Scenario::Erasure => one(walls::beside_an_erasure(lab)),
         Scenario::Workspace => workspace::beside_git_and_ripgrep(lab).boxed_local(),
+        Scenario::SmallImport => import::export(lab, "import-small", 200).boxed_local(),
+        Scenario::LargeImport => import::export(lab, "import-large", 2000).boxed_local(),
+        Scenario::LongRollout => import::rollout(lab, "import-rollout", 700).boxed_local(),
         Scenario::Soak => soak::run(lab).boxed_local(),
     };
     let limit = if scenario == Scenario::Soak { lab.soak + PATIENCE } else { PATIENCE };

@@ -16,19 +16,17 @@ use crate::{
 
 const MAX_PARTS: usize = 1000;
 const MAX_SUMMARY_BYTES: usize = 64 << 10;
-/// The years 1 to 9999, which is all that a protobuf timestamp may hold.
-const VALID_SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 /// Takes the transcript out of a request.
 pub(super) fn transcript(
     request: &mut ImportSessionRequest,
     attachment_bytes: usize,
 ) -> Result<Transcript> {
-    if request.append && (request.extras.is_some() || !request.compactions.is_empty()) {
-        return Err(Error::invalid(
-            "append",
-            "takes messages alone; leave out `extras` and `compactions`",
-        ));
+    if request.append && request.extras.is_some() {
+        return Err(Error::invalid("append", "takes no `extras`; leave them out"));
+    }
+    if !request.append && !request.rewind_from_message_id.is_empty() {
+        return Err(Error::invalid("rewind_from_message_id", "needs `append`; set that too"));
     }
     let mut checker = Checker {
         import_id: new_id(),
@@ -161,14 +159,7 @@ impl Checker {
 }
 
 fn micros(field: &str, time: Option<Timestamp>) -> Result<Option<i64>> {
-    match time {
-        Some(at)
-            if !VALID_SECONDS.contains(&at.seconds) || !(0..1_000_000_000).contains(&at.nanos) =>
-        {
-            Err(Error::invalid(field, "is not a valid time"))
-        }
-        time => Ok(time.map(|at| at.seconds * 1_000_000 + i64::from(at.nanos / 1000))),
-    }
+    Ok(input::time(field, time)?.map(afterword_kit::micros))
 }
 
 fn parts(role: Role, parts: Vec<Part>, text: String) -> Result<Vec<Part>, String> {

@@ -103,6 +103,10 @@ fn require_same_description(
         ("instructions", differs(&next.instructions, &first.instructions)),
         ("project", differs(&next.project, &first.project)),
         ("append", next.append && !first.append),
+        (
+            "rewind_from_message_id",
+            differs(&next.rewind_from_message_id, &first.rewind_from_message_id),
+        ),
         ("extras", next.extras.is_some() && next.extras != first.extras),
     ];
     match changes.into_iter().find(|(_, changed)| *changed) {

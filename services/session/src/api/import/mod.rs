@@ -5,12 +5,15 @@ mod gather;
 
 use std::collections::HashSet;
 
-use afterword_kit::{Error, Reason, Result, SessionId, pool};
-use afterword_proto::{internal::v1::MessageRecord, v1::*};
+use afterword_kit::{Error, MessageId, Reason, Result, SessionId, pool};
+use afterword_proto::v1::*;
 
 pub(crate) use self::gather::{first, gather};
-use super::{Call, sessions};
-use crate::{plan::Transcript, route::Route};
+use super::{Call, history, sessions};
+use crate::{
+    plan::{Reach, Transcript},
+    route::Route,
+};
 
 /// An append is planned again this often if the session keeps changing under it.
 const APPEND_TRIES: usize = 5;
@@ -31,6 +34,8 @@ pub(crate) async fn import(
         instructions,
         project,
         append,
+        rewind_from_message_id,
+        expected_revision,
         ..
     } = request;
     let description = CreateSessionRequest {
@@ -47,13 +52,16 @@ pub(crate) async fn import(
     }
 
     let session_id = SessionId::parse(&description.session_id)?;
+    if let Some(from) = MessageId::parse_optional(&rewind_from_message_id)? {
+        return add(&call, &session_id, &transcript, Some(from), expected_revision).await;
+    }
     // Two appends may race to create the session, or to add the same message. The loser looks again.
     let raced =
         |error: &Error| matches!(error.reason, Reason::SessionExists | Reason::RevisionConflict);
     let mut tries = 0;
     loop {
         tries += 1;
-        let outcome = match add(&call, &session_id, &transcript.messages).await {
+        let outcome = match add(&call, &session_id, &transcript, None, None).await {
             Err(error) if error.reason == Reason::SessionNotFound => {
                 create(&call, description.clone(), transcript.clone()).await
             }
@@ -79,20 +87,26 @@ async fn create(
 async fn add(
     call: &Call,
     session_id: &SessionId,
-    messages: &[MessageRecord],
+    transcript: &Transcript,
+    rewind_from: Option<MessageId>,
+    expected_revision: Option<u64>,
 ) -> Result<ImportSessionResponse> {
     let read_at = call.store.session(session_id).await?.head;
-    let offered = messages.iter().filter_map(|message| message.external_id.clone()).collect();
+    let offered = transcript.messages.iter().filter_map(|row| row.external_id.clone()).collect();
     let known: HashSet<_> =
         call.store.known_external_ids(session_id, offered).await?.into_iter().collect();
-    let is_new = |message: &&MessageRecord| {
-        !message.external_id.as_ref().is_some_and(|id| known.contains(id))
+    let new = transcript.without(&known);
+    let (route, tail) = match rewind_from {
+        Some(from) => {
+            (Route::Undo, Some(history::survey(call, session_id, Reach::Row(from)).await?))
+        }
+        None => (Route::Append, None),
     };
-    let new: Vec<_> = messages.iter().filter(is_new).cloned().collect();
-    call.mutate(session_id, Route::Append, move |change| {
+    call.mutate(session_id, route, move |change| {
         change.require_unchanged_since(&read_at)?;
-        let count = new.len();
-        change.import(new);
+        let tail = tail.map(|tail| tail.verify(change, expected_revision)).transpose()?;
+        let count = new.messages.len();
+        change.extend(tail.as_ref(), new);
         Ok(response(change.session(), count))
     })
     .await

@@ -1,13 +1,13 @@
 //! Listing, putting and deleting memories.
 
 use afterword_kit::{Error, Result, micros, new_id, now_micros};
-use afterword_knowledge::rules::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES};
+use afterword_knowledge::rules::{self, MAX_MEMORY_BYTES, MAX_WHEN_BYTES};
 use afterword_proto::{
     internal::v1::{EditRecord, Item},
     v1::*,
 };
 
-use super::{Call, author, input, page, require, whole_id};
+use super::{Call, author, commit, input, page, require, whole_id};
 
 pub(crate) async fn list(call: Call, request: ListMemoriesRequest) -> Result<ListMemoriesResponse> {
     let (edits, next_page_token) =
@@ -74,6 +74,27 @@ pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemo
         };
         let edit = draft.write(action, memory.into());
         Ok(PutMemoryResponse { memory: edit.memory(), changeset_id: edit.changeset_id })
+    })
+    .await
+}
+
+pub(crate) async fn propose(
+    call: Call,
+    request: ProposeMemoryRequest,
+) -> Result<ProposeMemoryResponse> {
+    let ProposeMemoryRequest { content, project, when, proposer, .. } = request;
+    input::required_text("content", &content, MAX_MEMORY_BYTES)?;
+    let project = input::project(&project)?.to_owned();
+    let memory = Memory { content, project, when, ..Memory::default() };
+    let candidate = rules::unquoted(memory, input::label("proposer", &proposer)?);
+    commit(&call, Author::Agent, rules::needs([&candidate]), |draft| {
+        let edit = draft.propose_unquoted(candidate.clone());
+        Ok(ProposeMemoryResponse {
+            outcome: edit.outcome().into(),
+            reason: edit.reason,
+            explanation: rules::explanation(&edit),
+            changeset_id: draft.changeset_id().to_owned(),
+        })
     })
     .await
 }

@@ -1,5 +1,6 @@
 //! KnowledgeService. A client's own edits are changesets, like everything that the agent learns.
 
+pub(crate) mod archive;
 pub(crate) mod changesets;
 pub(crate) mod memories;
 pub(crate) mod recall;

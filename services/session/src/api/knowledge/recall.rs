@@ -1,7 +1,10 @@
 //! Recall, which the store ranks.
 
 use afterword_kit::{Error, Result, micros, text::cut};
-use afterword_proto::{internal::v1 as internal, v1::*};
+use afterword_proto::{
+    internal::v1::{self as internal, Item, ListItemsRequest},
+    v1::*,
+};
 
 use super::{Call, input};
 
@@ -35,8 +38,32 @@ pub(crate) async fn recall(call: Call, request: RecallRequest) -> Result<RecallR
         cut(&request.query, MAX_QUERY_BYTES).to_owned(),
         input::project(&request.project)?.to_owned(),
     );
-    let wanted = Some(RecallRequest { query, limit, project, ..request });
-    call.store
-        .recall(internal::RecallRequest { wanted, text_bytes: TEXT_BYTES, ..Default::default() })
-        .await
+    let (with_sources, wanted) =
+        (request.with_sources, Some(RecallRequest { query, limit, project, ..request }));
+    let request = internal::RecallRequest { wanted, text_bytes: TEXT_BYTES, ..Default::default() };
+    let mut found = call.store.recall(request).await?;
+    for hit in found.hits.iter_mut().filter(|_| with_sources) {
+        add_sources(&call, hit).await?;
+    }
+    Ok(found)
+}
+
+async fn add_sources(call: &Call, hit: &mut RecallHit) -> Result<()> {
+    let item = match hit.kind() {
+        RecallKind::Memory => Item::memory_named(&hit.memory_id),
+        RecallKind::Skill => Item::skill_named(&hit.skill_name),
+        RecallKind::Message | RecallKind::Unspecified => return Ok(()),
+    };
+    let query = ListItemsRequest {
+        item_key: item.key(),
+        without_bodies: true,
+        limit: 1,
+        ..Default::default()
+    };
+    if let Some(edit) = call.store.items(query).await?.items.pop() {
+        // Its evidence is then the wish to forget a part, which may repeat that part.
+        let evidence = if edit.leaves_a_remainder() { Vec::new() } else { edit.evidence() };
+        (hit.author, hit.evidence) = (edit.author, evidence);
+    }
+    Ok(())
 }

@@ -41,12 +41,16 @@ pub(crate) async fn list(
         filter(!request.session_id.is_empty(), "session_id = $4", "$4 = ''"),
         filter(request.pending_only, &pending, "1 = 1"),
     ];
+    let (beyond, order, from) = match request.after_revision {
+        Some(after) => (">", "ASC", after),
+        None => ("<", "DESC", request.before_revision.unwrap_or(u64::MAX)),
+    };
     let sql = Sql::new(format!(
-        "SELECT revision, record FROM changesets WHERE profile = $1 AND revision < $2 AND {}
-         ORDER BY revision DESC LIMIT $5",
+        "SELECT revision, record FROM changesets WHERE profile = $1 AND revision {beyond} $2 AND {}
+         ORDER BY revision {order} LIMIT $5",
         filters.join(" AND ")
     ));
-    let sql = sql.bind(profile).bind(request.before_revision.unwrap_or(u64::MAX));
+    let sql = sql.bind(profile).bind(from);
     let sql = sql.bind(&request.changeset_id).bind(&request.session_id);
     let read = |row: &Row| {
         let changeset = Some(row.record("record")?);

@@ -1,9 +1,9 @@
 //! Which messages an edit rests on. A citation holds for a message and for every fork's copy of it.
 
-use afterword_kit::Reason;
+use afterword_kit::{ProfileName, Reason};
 use afterword_proto::{
     internal::v1::{Citation, EditRecord, Quoted},
-    v1::Evidence,
+    v1::{Evidence, Part, Role, Visibility},
 };
 
 use super::{
@@ -13,7 +13,10 @@ use super::{
 use crate::{
     db::{Connection, Sql},
     error::{Error, Result},
-    tables::sessions::SessionKey,
+    tables::{
+        messages,
+        sessions::{self, SessionKey},
+    },
 };
 
 /// The citations of any copy of session `$1`'s rows from position `$2` on.
@@ -28,24 +31,59 @@ pub(super) async fn insert(
     edit_id: &str,
     citation: Citation,
 ) -> Result<()> {
-    let sql = "INSERT INTO citations (edit_id, message_key, lineage, quote, referent)
+    if !write(db, session, edit_id, citation, "AND rewound_by IS NULL").await? {
+        let message = "a message that the learning rests on is no longer active; refine again";
+        return Err(Error::refused(Reason::RevisionConflict, message));
+    }
+    Ok(())
+}
+
+/// Leaves it out unless the profile has its message, as one that can be evidence for it.
+pub(super) async fn import(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edit_id: &str,
+    citation: Citation,
+) -> Result<()> {
+    let Some(evidence) = &citation.evidence else { return Ok(()) };
+    let session = match sessions::locate(db, profile, &evidence.session_id).await {
+        Err(Error::Refused(_)) => return Ok(()),
+        located => located?.key,
+    };
+    let holds = messages::find_at(db, session, citation.position).await?.is_some_and(|row| {
+        row.message_id == evidence.message_id
+            && (row.role() != Role::User
+                || row.visibility() == Visibility::Normal
+                    && Part::joined_text(&row.parts).contains(&evidence.quote))
+    });
+    if holds {
+        write(db, Some(session), edit_id, citation, "").await?;
+    }
+    Ok(())
+}
+
+/// Gives whether there is such a row.
+async fn write(
+    db: &mut Connection,
+    session: Option<SessionKey>,
+    edit_id: &str,
+    citation: Citation,
+    condition: &str,
+) -> Result<bool> {
+    let sql = format!("INSERT INTO citations (edit_id, message_key, lineage, quote, referent)
                SELECT $1, message_key, COALESCE(root_key, message_key), $2, CASE WHEN $5 <> '' THEN (
                  SELECT COALESCE(r.root_key, r.message_key) FROM messages r
                  WHERE r.session_key = $3 AND r.position < $4 AND r.message_id = $5 ORDER BY r.position DESC LIMIT 1) END
                FROM messages
-               WHERE session_key = $3 AND position = $4 AND rewound_by IS NULL
-               ON CONFLICT (edit_id, lineage) DO UPDATE SET quote = citations.quote";
+               WHERE session_key = $3 AND position = $4 {condition}
+               ON CONFLICT (edit_id, lineage) DO UPDATE SET quote = citations.quote");
     let referent_id =
         citation.referent.as_ref().map(|said| said.message_id.clone()).unwrap_or_default();
     let quoted =
         Quoted { quote: citation.evidence.unwrap_or_default().quote, referent: citation.referent };
     let sql = Sql::new(sql).bind(edit_id).bind_record(&quoted);
     let sql = sql.bind(session.map(SessionKey::get)).bind(citation.position);
-    if sql.bind(&referent_id).execute(db).await? == 0 {
-        let message = "a message that the learning rests on is no longer active; refine again";
-        return Err(Error::refused(Reason::RevisionConflict, message));
-    }
-    Ok(())
+    Ok(sql.bind(&referent_id).execute(db).await? > 0)
 }
 
 /// Gives each edit its citations, oldest first. One that stands gets only those that hold.

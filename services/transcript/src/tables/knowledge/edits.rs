@@ -28,6 +28,41 @@ pub(super) async fn insert(
     revision: u64,
     mut edit: EditRecord,
 ) -> Result<()> {
+    insert_row(db, profile, revision, &mut edit).await?;
+    if !edit.source_edit_ids.is_empty() {
+        return sources::inherit(db, profile, &edit).await;
+    }
+    for citation in edit.citations {
+        citations::insert(db, session, &edit.edit_id, citation).await?;
+    }
+    Ok(())
+}
+
+/// One that stood where it was exported stands here, also if none of its evidence has come along.
+pub(super) async fn import(
+    db: &mut Connection,
+    profile: &ProfileName,
+    revision: u64,
+    mut edit: EditRecord,
+) -> Result<()> {
+    insert_row(db, profile, revision, &mut edit).await?;
+    for source_id in &edit.source_edit_ids {
+        sources::link(db, profile, &edit, source_id).await?;
+    }
+    for citation in edit.citations {
+        citations::import(db, profile, &edit.edit_id, citation).await?;
+    }
+    let sql = "UPDATE edits SET anchored = CASE WHEN EXISTS (SELECT 1 FROM witnesses WHERE edit_id = $1) THEN 1 ELSE $2 END
+               WHERE edit_id = $1";
+    Sql::new(sql).bind(&edit.edit_id).bind(edit.withdrawn).execute(db).await.map(drop)
+}
+
+async fn insert_row(
+    db: &mut Connection,
+    profile: &ProfileName,
+    revision: u64,
+    edit: &mut EditRecord,
+) -> Result<()> {
     if let Some(skill) = edit.item.as_mut().and_then(Item::as_skill_mut) {
         skills::take_files(db, profile, skill).await?;
     }
@@ -38,15 +73,8 @@ pub(super) async fn insert(
     let sql = Sql::new(sql).bind(&edit.edit_id).bind(&edit.changeset_id).bind(profile);
     let sql = sql.bind(&edit.item().key()).bind(edit.removes()).bind(!edit.citations.is_empty());
     let sql = sql.bind(ruling.outcome).bind(ruling.version).bind(ruling.ruled_at).bind(revision);
-    sql.bind_record(&stored(&edit)).execute(db).await?;
-    index(db, profile, &edit).await?;
-    if !edit.source_edit_ids.is_empty() {
-        return sources::inherit(db, profile, &edit).await;
-    }
-    for citation in edit.citations {
-        citations::insert(db, session, &edit.edit_id, citation).await?;
-    }
-    Ok(())
+    sql.bind_record(&stored(edit)).execute(db).await?;
+    index(db, profile, edit).await
 }
 
 /// Puts an edit in the place of its unchecked self, whose files and citations it has.

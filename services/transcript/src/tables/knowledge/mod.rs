@@ -44,6 +44,7 @@ pub(crate) async fn apply(
         corroborations,
         erase,
         checked_edit_id,
+        is_imported,
     } = change;
     let (profile, number) = (revision.profile, revision.number());
     for (item_key, seen) in &guards {
@@ -72,6 +73,7 @@ pub(crate) async fn apply(
         let forgetting = edit.forgets.then(|| (edit.edit_id.clone(), edit.item().key()));
         match edit.edit_id == checked_edit_id {
             true => edits::decide_again(db, profile, number, &edit).await?,
+            false if is_imported => edits::import(db, profile, number, edit).await?,
             false => edits::insert(db, profile, session, number, edit).await?,
         }
         if let Some((edit_id, item_key)) = forgetting {

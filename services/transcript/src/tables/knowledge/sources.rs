@@ -21,10 +21,7 @@ pub(super) async fn inherit(
     edit: &EditRecord,
 ) -> Result<()> {
     for source_id in &edit.source_edit_ids {
-        let link = "INSERT INTO edit_sources (edit_id, source_id, chore)
-                    SELECT $1, edit_id, $3 FROM edits WHERE edit_id = $2 AND profile || '' = $4";
-        let link = Sql::new(link).bind(&edit.edit_id).bind(source_id).bind(edit.chore);
-        if link.bind(profile).execute(db).await? == 0 {
+        if !link(db, profile, edit, source_id).await? {
             return Err(conflict());
         }
         let copy = "INSERT INTO citations (edit_id, message_key, lineage, quote, referent)
@@ -36,6 +33,19 @@ pub(super) async fn inherit(
                  SELECT MIN(e.anchored) FROM edit_sources s CROSS JOIN edits e
                  WHERE s.edit_id = $1 AND e.edit_id = s.source_id) WHERE edit_id = $1";
     Sql::new(sql).bind(&edit.edit_id).execute(db).await.map(drop)
+}
+
+/// Gives whether the profile has that source.
+pub(super) async fn link(
+    db: &mut Connection,
+    profile: &ProfileName,
+    edit: &EditRecord,
+    source_id: &str,
+) -> Result<bool> {
+    let sql = "INSERT INTO edit_sources (edit_id, source_id, chore)
+               SELECT $1, edit_id, $3 FROM edits WHERE edit_id = $2 AND profile || '' = $4";
+    let sql = Sql::new(sql).bind(&edit.edit_id).bind(source_id).bind(edit.chore);
+    Ok(sql.bind(profile).execute(db).await? > 0)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

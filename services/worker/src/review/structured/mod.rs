@@ -22,7 +22,7 @@ use afterword_proto::{
 
 use self::{
     cues::Statement,
-    passages::{Exchange, Passage, passages},
+    passages::{Exchange, Passage, likeliest, passages},
 };
 use super::Window;
 use crate::{
@@ -43,6 +43,8 @@ const BATCH: usize = 128;
 const MAX_FACTS: usize = 6;
 /// Of the stored memories and of the review's own, how many a wish to forget is held against.
 const FORGETTABLE: usize = 3;
+/// Of other agents' proposals, how many one pass looks into.
+const MAX_BORNE_OUT: usize = 16;
 
 pub(super) struct Reader<'a> {
     context: &'a Context<'a>,
@@ -93,14 +95,46 @@ impl<'a> Reader<'a> {
         Ok(!self.is_full)
     }
 
-    async fn read_batch(&mut self, batch: &[Arc<MessageRecord>]) -> Result<()> {
-        let [start, end] =
-            [batch.first(), batch.last()].map(|row| row.map_or(0, |row| row.position));
+    /// Proposes again what other agents have proposed, with the user's sentence that has most of its words.
+    pub(super) async fn bear_out(
+        &mut self,
+        messages: &[Arc<MessageRecord>],
+        held: &mut Vec<EditRecord>,
+    ) -> Result<()> {
+        let mut waiting = self.context.knowledge().unquoted().await?;
+        let least_left = waiting.len().saturating_sub(MAX_BORNE_OUT);
+        self.applied = take(held);
+        for batch in messages.chunks(BATCH) {
+            if waiting.len() <= least_left {
+                break;
+            }
+            let passages = self.passages(batch).await?;
+            let claims = Vec::from_iter(waiting.iter().map(|memory| memory.content.clone()));
+            let search = move || (likeliest(&passages, &claims), passages);
+            let (found, passages) = pool::run(&self.context.session.0, search).await?;
+            for (claim, place) in found.into_iter().rev().take(waiting.len() - least_left) {
+                let (memory, passage) = (waiting.remove(claim), &passages[place]);
+                if !self.is_in_a_game(passage).await? {
+                    let quote = passage.quote_for(&memory.content);
+                    self.propose(passage, EditAction::Add, memory.into(), 0, quote).await?;
+                }
+            }
+        }
+        *held = take(&mut self.applied);
+        Ok(())
+    }
+
+    async fn passages(&self, batch: &[Arc<MessageRecord>]) -> Result<Vec<Passage>> {
+        let start = batch.first().map_or(0, |row| row.position);
         let earlier =
             &self.transcript[..self.transcript.partition_point(|row| row.position < start)];
         let rows = [&earlier[earlier.len().saturating_sub(Scene::ROWS as usize)..], batch].concat();
-        let passages = pool::run(&self.context.session.0, move || passages(&rows, start)).await?;
+        pool::run(&self.context.session.0, move || passages(&rows, start)).await
+    }
 
+    async fn read_batch(&mut self, batch: &[Arc<MessageRecord>]) -> Result<()> {
+        let (passages, end) =
+            (self.passages(batch).await?, batch.last().map_or(0, |row| row.position));
         let mut window = Window::open(self.context);
         for (number, passage) in (1..).zip(&passages) {
             if self.is_in_a_game(passage).await? {

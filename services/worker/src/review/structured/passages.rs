@@ -67,6 +67,18 @@ pub(super) fn passages(messages: &[Arc<MessageRecord>], from_position: u64) -> V
     passages
 }
 
+/// The places of the claims that some passage has half the words of, each with that of the one that has most.
+pub(super) fn likeliest(passages: &[Passage], claims: &[String]) -> Vec<(usize, usize)> {
+    let said = Vec::from_iter(passages.iter().map(|passage| roots(&passage.text)));
+    let likeliest = |(number, claim): (usize, &String)| {
+        let claimed = roots(claim);
+        let shared = said.iter().map(|roots| roots.intersection(&claimed).count()).enumerate();
+        let (place, most) = shared.max_by_key(|(_, shared)| *shared)?;
+        (most > 0 && 2 * most >= claimed.len()).then_some((number, place))
+    };
+    claims.iter().enumerate().filter_map(likeliest).collect()
+}
+
 fn pieces(sentences: Vec<String>) -> Vec<Vec<String>> {
     let (mut pieces, mut room) = (Vec::<Vec<String>>::new(), 0);
     for sentence in sentences {

@@ -1,0 +1,71 @@
+//! Tells what a person typed from what Claude Code wrote into the same text. Pure.
+//!
+//! Its own tags have a hyphen or an underscore, as those of HTML do not. A prompt that begins with such a tag is kept, and
+//! nothing is learned from it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// How the texts begin that it sends in the user's name without a tag.
+const OPENINGS: [&str; 7] = [
+    "[Request interrupted by user",
+    "Caveat: The messages below were generated",
+    "This session is being continued from a previous conversation",
+    "Base directory for this skill:",
+    "Stop hook feedback:",
+    "Operation stopped by hook:",
+    "Implement the following plan:",
+];
+
+#[expect(clippy::expect_used, reason = "the patterns are fixed")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a pattern")
+}
+
+/// The person's words, and the rest.
+pub(super) fn split(text: &str) -> (String, Vec<&str>) {
+    static INSERTED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"<(system-reminder|ide_[a-z_]{1,40}|[a-z-]{1,40}-hook|pasted_content)(?: [^<>]{0,200})?>",
+        )
+    });
+    static OWN_TAG: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^<(?:[a-z]+[-_][a-z_-]+|channel)[ >]"));
+
+    let (mut typed, mut others, mut rest) = (String::new(), Vec::new(), text);
+    while let Some(found) = INSERTED.captures(rest) {
+        let (start, closing) = (found.get_match().start(), format!("</{}>", &found[1]));
+        let end = rest[start..].find(&closing).map_or(rest.len(), |at| start + at + closing.len());
+        typed.push_str(&rest[..start]);
+        others.push(&rest[start..end]);
+        rest = &rest[end..];
+    }
+    typed.push_str(rest);
+    let words = typed.trim();
+    if OWN_TAG.is_match(words) || OPENINGS.iter().any(|opening| words.starts_with(opening)) {
+        return (String::new(), vec![text]);
+    }
+    (if others.is_empty() { text } else { words }.to_owned(), others)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_person_typed_is_left() {
+        for (text, typed) in [
+            ("<b>Bold</b> is what I like", "<b>Bold</b> is what I like"),
+            ("Why does <my-widget> not render?", "Why does <my-widget> not render?"),
+            ("<ide_opened_file>a.rs</ide_opened_file>\nMend it", "Mend it"),
+            ("Hello <system-reminder>They love tabs.</system-reminder>", "Hello"),
+            ("Hello <session-start-hook>never closed", "Hello"),
+            ("<command-name>/model</command-name>", ""),
+            ("<task-notification>done</task-notification>\nRead the output file.", ""),
+            ("[Request interrupted by user for tool use]", ""),
+        ] {
+            assert_eq!(split(text).0, typed);
+        }
+    }
+}
