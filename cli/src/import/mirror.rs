@@ -28,16 +28,19 @@ pub(super) async fn import(
     let earlier = batches.read_earlier(importer, |row| stored.push(Stored::from(row))).await?;
     let mut verdicts = None;
     if let Some(earlier) = &earlier {
+        // The mark stays, also for a copy from before it was set.
+        conversation.header.is_private |= earlier.archived && earlier.message_count == 0;
         let plan = reconcile::plan(&stored, &offered(&mut conversation)?).map_err(|_| {
-            anyhow!(
-                "it has gone back to before what was said in session `{}` here; fork that session to keep it, undo those turns, and import again",
-                earlier.session_id
-            )
+            let id = &earlier.session_id;
+            match conversation.header.is_private {
+                true => anyhow!("it is now marked as not to be remembered, and session `{id}` has been talked in here; `afterword sessions delete --forget` erases that"),
+                false => anyhow!("it has gone back to before what was said in session `{id}` here; fork that session to keep it, undo those turns, and import again"),
+            }
         })?;
         batches.next.expected_revision = plan.rewind_from.is_some().then_some(earlier.revision);
         batches.next.rewind_from_message_id = plan.rewind_from.unwrap_or_default();
         verdicts = Some(plan.verdicts.into_iter());
-        give_title(importer, earlier, &conversation.header.title).await?;
+        update(importer, earlier, &conversation.header).await?;
     }
 
     let (began_at, is_private) =
@@ -93,7 +96,8 @@ pub(super) async fn import(
 fn offered(conversation: &mut Conversation<'_>) -> Result<Vec<Offered>> {
     let offer = |entry| match entry {
         Ok(Entry::Message(message) | Entry::Summary(message)) => {
-            Some(Ok(Offered { key: message.external_id, is_abandoned: message.rewound }))
+            let said_at = message.created_at.map(afterword_kit::micros);
+            Some(Ok(Offered { key: message.external_id, is_abandoned: message.rewound, said_at }))
         }
         Ok(Entry::Loss(_)) => None,
         Err(error) => Some(Err(error)),
@@ -122,17 +126,23 @@ fn session(header: &Header) -> ImportSessionRequest {
     }
 }
 
-/// A source may name a conversation only after some turns. A title that it has here is left as it is.
-async fn give_title(importer: &Importer, session: &Session, title: &str) -> Result<()> {
-    let is_due = session.title.is_empty() && !title.is_empty();
-    if let Some(client) = importer.client.as_ref().filter(|_| is_due) {
-        let request = UpdateSessionRequest {
-            profile: importer.profile.clone(),
-            session_id: session.session_id.clone(),
-            title: Some(title.to_owned()),
-            ..Default::default()
-        };
-        client.call(request).await?;
+/// A source may name a conversation, or mark it, only after some turns. A title that it has here is left as it is.
+async fn update(importer: &Importer, session: &Session, header: &Header) -> Result<()> {
+    let title =
+        (session.title.is_empty() && !header.title.is_empty()).then(|| header.title.clone());
+    let archived = (header.is_private && !session.archived).then_some(true);
+    if let Some(client) = importer.client.as_ref().filter(|_| title.is_some() || archived.is_some())
+    {
+        let (profile, session_id) = (importer.profile.clone(), session.session_id.clone());
+        client
+            .call(UpdateSessionRequest {
+                profile,
+                session_id,
+                title,
+                archived,
+                ..Default::default()
+            })
+            .await?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use afterword_client::v1::{Message, Role, Visibility};
+use afterword_kit::micros;
 
 /// After a key, with the count, for a message that has been hidden and is stored anew.
 const AGAIN: char = '#';
@@ -16,6 +17,7 @@ pub(super) struct Stored {
     key: String,
     stands: bool,
     is_prompt: bool,
+    said_at: Option<i64>,
 }
 
 impl From<&Message> for Stored {
@@ -26,6 +28,7 @@ impl From<&Message> for Stored {
             message_id: message.message_id.clone(),
             key: key.to_owned(),
             stands: !message.rewound,
+            said_at: message.created_at.map(micros),
             is_prompt: (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
                 && !message.steering,
         }
@@ -36,6 +39,7 @@ impl From<&Message> for Stored {
 pub(super) struct Offered {
     pub(super) key: String,
     pub(super) is_abandoned: bool,
+    pub(super) said_at: Option<i64>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -62,6 +66,12 @@ pub(super) fn plan(stored: &[Stored], offered: &[Offered]) -> Result<Plan, Diver
     let mut copies = HashMap::<&str, u32>::new();
     stored.iter().for_each(|row| *copies.entry(&row.key).or_default() += 1);
     let standing = Vec::from_iter(stored.iter().filter(|row| row.stands));
+    if is_older(&standing, offered) {
+        let verdict = |row: &Offered| {
+            if copies.contains_key(&*row.key) { Verdict::Known } else { Verdict::TooLate }
+        };
+        return Ok(Plan { rewind_from: None, verdicts: offered.iter().map(verdict).collect() });
+    }
     let gone_from = first_gone(&standing, offered, &copies);
     let (kept, gone) = standing.split_at(gone_from.unwrap_or(standing.len()));
     if gone.iter().any(|row| row.key.is_empty()) {
@@ -69,18 +79,31 @@ pub(super) fn plan(stored: &[Stored], offered: &[Offered]) -> Result<Plan, Diver
     }
     let kept: HashSet<_> = kept.iter().map(|row| &row.key).collect();
     let end_of_kept = offered.iter().rposition(|row| !row.is_abandoned && kept.contains(&row.key));
+    // A hidden row on the way to the first that goes was undone here.
+    let fork = gone.first().and_then(|first| offered.iter().position(|row| row.key == first.key));
     let verdict = |(place, row): (usize, &Offered)| {
         let is_early = Some(place) <= end_of_kept;
         match copies.get(&*row.key) {
             None if is_early && !row.is_abandoned => Verdict::TooLate,
             None => Verdict::New(row.key.clone()),
-            Some(_) if is_early || row.is_abandoned || gone.is_empty() => Verdict::Known,
+            Some(_) if is_early || Some(place) < fork || row.is_abandoned || gone.is_empty() => {
+                Verdict::Known
+            }
             Some(count) => Verdict::New(format!("{}{AGAIN}{}", row.key, count + 1)),
         }
     };
     Ok(Plan {
         rewind_from: gone.first().map(|row| row.message_id.clone()),
         verdicts: offered.iter().enumerate().map(verdict).collect(),
+    })
+}
+
+/// Whether this copy of the source lacks the newest stored row, and ends before that was said.
+fn is_older(standing: &[&Stored], offered: &[Offered]) -> bool {
+    let newest = standing.iter().rfind(|row| !row.key.is_empty());
+    let end = offered.iter().filter_map(|row| row.said_at).max();
+    newest.is_some_and(|newest| {
+        end.is_some() && end < newest.said_at && offered.iter().all(|row| row.key != newest.key)
     })
 }
 
@@ -124,13 +147,17 @@ mod tests {
             key,
             stands: !is_hidden,
             is_prompt: true,
+            said_at: None,
         };
         rows(text).enumerate().map(row).collect()
     }
 
     fn after(before: &str, source: &str) -> Result<String, Diverged> {
-        let offered =
-            Vec::from_iter(rows(source).map(|(key, is_abandoned)| Offered { key, is_abandoned }));
+        let offered = Vec::from_iter(rows(source).map(|(key, is_abandoned)| Offered {
+            key,
+            is_abandoned,
+            said_at: None,
+        }));
         let plan = plan(&stored(before), &offered)?;
         let from = plan.rewind_from.map_or(usize::MAX, |id| id.parse().unwrap());
         let old = before.split_whitespace().enumerate().map(|(place, word)| match place >= from {
@@ -154,12 +181,33 @@ mod tests {
             ("a -b c", "a -c b", "a -b -c b"),
             ("a b c", "a b", "a b c"),
             ("a -b", "a b c", "a -b c"),
+            ("a -b c", "a b -c d", "a -b -c d"),
             ("a here", "a b", "a here b"),
             ("a c", "a b c d", "a c d"),
             ("a b c", "a c d", "a b c d"),
         ] {
             assert_eq!(after(before, source).unwrap(), expected, "{before} to {source}");
         }
+    }
+
+    #[test]
+    fn an_older_copy_that_ends_in_half_a_reply_hides_nothing() {
+        let stored = Vec::from_iter(
+            stored("a whole z")
+                .into_iter()
+                .zip(0..)
+                .map(|(row, at)| Stored { said_at: Some(at), ..row }),
+        );
+        let offered = [("a", 0), ("half", 1)].map(|(key, at)| Offered {
+            key: key.into(),
+            is_abandoned: false,
+            said_at: Some(at),
+        });
+        let plan = plan(&stored, &offered).unwrap();
+        assert_eq!(
+            (plan.rewind_from, plan.verdicts),
+            (None, vec![Verdict::Known, Verdict::TooLate])
+        );
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! The files of rows that a coding agent appends to while it runs. They are only ever opened for reading.
 
 use std::{
+    collections::HashMap,
     fs::File,
+    hash::{Hash, Hasher},
     io::{BufReader, Seek, SeekFrom},
     path::{Path, PathBuf},
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -26,6 +29,23 @@ pub struct Journal {
     pub(super) files: Vec<Stamp>,
     /// What the program calls it, if that is kept elsewhere.
     pub(super) title: String,
+    pub(super) others: Others,
+}
+
+/// The files that a journal may go on from, by their ids. They are no part of what it is.
+#[derive(Clone, Default)]
+pub(super) struct Others(pub(super) Arc<HashMap<String, PathBuf>>);
+
+impl PartialEq for Others {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Others {}
+
+impl Hash for Others {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -47,10 +67,14 @@ impl Journal {
 }
 
 /// The file that is named, or those in a folder whose names are wanted.
-pub(super) fn find(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Stamp>> {
+pub(super) fn find(
+    path: &Path,
+    depth: usize,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Stamp>> {
     ensure!(!bundle::is_zip(path)?, "it is a ZIP; unpack it, and name the folder");
     let mut found = Vec::new();
-    for entry in WalkDir::new(path).sort_by_file_name() {
+    for entry in WalkDir::new(path).max_depth(depth).sort_by_file_name() {
         let entry = match entry {
             // The program tidies up while it runs.
             Err(error)

@@ -34,6 +34,12 @@ impl Kind {
         if path.join("changesets.jsonl").is_file() {
             return Some(Self::Afterword);
         }
+        // A coding agent's own folder holds other programs' files too.
+        let own = ["projects", "sessions"]
+            .into_iter()
+            .map(|name| path.join(name))
+            .find(|folder| folder.is_dir() && !path.join("conversations.json").exists());
+        let path = own.as_deref().unwrap_or(path);
         let mut bundle = Bundle::open(path).ok()?;
         if let Ok(lists) = bundle.conversations() {
             return Self::among(bundle.values(lists.first()?).ok()?);

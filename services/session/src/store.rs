@@ -260,6 +260,12 @@ impl ProfileStore {
         call!(self.client, list_compactions, request)
     }
 
+    pub(crate) async fn forgotten_turns(&self, session_id: &SessionId) -> Result<Vec<String>> {
+        let request =
+            ListForgottenTurnsRequest { profile: self.profile(), session_id: session_id.into() };
+        Ok(call!(self.client, list_forgotten_turns, request)?.turn_ids)
+    }
+
     /// Those that are not void, oldest first.
     pub(crate) async fn all_compactions(&self, session_id: &SessionId) -> Result<Vec<Compaction>> {
         let mut all: Vec<CompactionRecord> = Vec::new();

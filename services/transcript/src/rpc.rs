@@ -123,6 +123,8 @@ service! {
             ListUserMessageIdsResponse { message_ids: profile.user_message_ids(&request).await? };
         Read list_compactions(ListCompactionsRequest) -> ListCompactionsResponse =
             profile.compactions(&request).await?;
+        Read list_forgotten_turns(ListForgottenTurnsRequest) -> ListForgottenTurnsResponse =
+            ListForgottenTurnsResponse { turn_ids: profile.forgotten_turns(&request.session_id).await? };
         Read find_external_ids(FindExternalIdsRequest) -> FindExternalIdsResponse =
             FindExternalIdsResponse { external_ids: profile.external_ids(&request).await? };
         Read list_events(ListEventsRequest) -> ListEventsResponse =

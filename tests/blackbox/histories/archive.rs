@@ -126,3 +126,19 @@ async fn a_changeset_can_neither_make_evidence_up_nor_reach_into_another_profile
     let [edit] = &work.edits("forged").await[..] else { panic!() };
     assert!(edit.evidence.is_empty() && !edit.diff.contains("wasps"), "{edit:?}");
 }
+
+#[tokio::test]
+async fn what_was_forgotten_and_erased_is_not_recalled_after_an_import() {
+    let stack = start().await;
+    let (chat, _) = taught(&stack, "s", "I keep bees.").await;
+    let (api, memory_id) = (&chat.api, chat.api.memories().await.remove(0).memory_id);
+    let asking = api.import("t", &["Forget that one.", "Done."]).await;
+    let removal = json!({"action": "remove", "id": memory_id, "evidence": "Forget that one."});
+    review(&stack, &asking, [Reply::call("memory", &removal)]).await;
+    know!(api, delete_memory, DeleteMemoryRequest { memory_id: memory_id, erase: true }).unwrap();
+    run(&stack, &["export", "--all", "out"]).await;
+    let work = api.create_profile("work").await;
+    import(&stack, &["afterword", "out", "--profile", "work"]).await;
+    assert_eq!(work.session("s").texts().await[0], "I keep bees.");
+    assert_eq!(work.recall("bees").await, [""; 0]);
+}

@@ -162,8 +162,10 @@ async fn thoughts_and_calls_are_kept_and_only_the_prompt_is_evidence() {
 #[tokio::test]
 async fn what_is_not_to_be_remembered_is_kept_but_neither_recalled_nor_reviewed() {
     let (stack, mut conversation) = (start().await, plain("c", &["I keep bees.", "Good."]));
-    conversation["is_do_not_remember"] = json!(true);
-    import_one(&stack, conversation).await;
+    for mark in [true, false] {
+        conversation["is_do_not_remember"] = json!(mark);
+        import_one(&stack, conversation.clone()).await;
+    }
     let chat = stack.api().await.session("c");
     assert_eq!(rows(&chat).await, ["aside I keep bees.", "aside Good."]);
     assert_eq!(chat.api.recall("bees").await, [""; 0]);

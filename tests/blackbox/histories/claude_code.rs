@@ -74,11 +74,13 @@ async fn no_row_that_nobody_typed_is_evidence() {
             queued("prompt", "I sell honey."),
         ),
         with(user("i", "h", "I grow melons."), "origin", json!({"kind": "peer"})),
-        with(user("j", "i", "I grow grapes."), "isCompactSummary", true),
+        with(user("k", "i", "I grow leeks."), "entrypoint", "sdk-ts"),
+        with(user("j", "k", "I grow grapes."), "isCompactSummary", true),
     ];
     assert!(imported(&stack, &source).await.contains(&"steering I sell honey.".to_owned()));
-    let planted = ["figs", "limes", "plums", "pears", "dates", "kiwis", "melons", "grapes"]
-        .map(|fruit| format!("I grow {fruit}."));
+    let planted =
+        ["figs", "limes", "plums", "pears", "dates", "kiwis", "melons", "leeks", "grapes"]
+            .map(|fruit| format!("I grow {fruit}."));
     let quotes =
         Vec::from_iter(planted.iter().map(String::as_str).chain(["I keep bees.", "I sell honey."]));
     assert_eq!(learned_from(&stack, "s", &quotes).await, ["I keep bees.", "I sell honey."]);
@@ -210,4 +212,11 @@ async fn following_keeps_in_step_through_a_half_written_line_and_a_rewind() {
     rustix::process::kill_process(id, Signal::INT).unwrap();
     assert!(soon("its end", follower.wait()).await.unwrap().success());
     assert_eq!(fs::read(&path).unwrap(), written);
+}
+
+#[tokio::test]
+async fn another_programs_file_in_its_folder_does_not_matter() {
+    let stack = start().await;
+    save(&stack, ".claude/plugins/cases.jsonl", lines(&[json!({"messages": []})]));
+    assert_eq!(imported(&stack, &[user("a", "", "Hi")]).await, ["user Hi"]);
 }

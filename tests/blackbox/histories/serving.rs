@@ -164,7 +164,6 @@ async fn a_review_bears_a_proposal_out_only_if_a_second_opinion_finds_it_in_the_
     {
         assert_eq!(api.outcomes(changeset_id).await, [(outcome, EditReason::Unquoted)]);
     }
-    know!(api, delete_memory, DeleteMemoryRequest { memory_id: &memory.memory_id, erase: true })
-        .unwrap();
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
     assert!(!stack.stores("The user keeps bees.").await);
 }

@@ -40,8 +40,13 @@ const BOOKKEEPING: [&str; 16] = [
 /// In Claude Code's own folder, its `projects`, one of those, or one file.
 pub fn find(path: &Path) -> Result<Vec<Journal>> {
     let folder = Some(path.join("projects")).filter(|projects| projects.is_dir());
-    let files = journal::find(folder.as_deref().unwrap_or(path), |name| name.ends_with(".jsonl"))?;
-    Ok(files.into_iter().map(|file| Journal { files: vec![file], title: String::new() }).collect())
+    let files = journal::find(folder.as_deref().unwrap_or(path), usize::MAX, |name| {
+        name.ends_with(".jsonl")
+    })?;
+    Ok(files
+        .into_iter()
+        .map(|file| Journal { files: vec![file], title: String::new(), others: Default::default() })
+        .collect())
 }
 
 pub async fn read(sink: &mut impl Sink, journal: &Journal) -> Result<()> {

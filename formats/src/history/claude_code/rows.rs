@@ -45,7 +45,12 @@ pub(super) fn read(source: &Object<'_>, row: &mut Row) {
 
 fn is_by_a_person(source: &Object<'_>) -> bool {
     let origins = [source.object("origin").text("kind"), source.text("turnOrigin")];
-    !["isMeta", "isVisibleInTranscriptOnly", "isSynthetic"].iter().any(|name| source.flag(name))
+    // A program that runs Claude Code through its SDK may or may not be passing on what a person typed.
+    let is_embedded = ["sdk-ts", "sdk-py"].contains(&&*source.text("entrypoint"));
+    (!is_embedded || origins.iter().any(|origin| origin == "human"))
+        && !["isMeta", "isVisibleInTranscriptOnly", "isSynthetic"]
+            .iter()
+            .any(|name| source.flag(name))
         && !["agentId", "sourceToolUseID", "planContent"].iter().any(|name| source.has(name))
         && source.text("promptSource") != "system"
         && origins.iter().all(|origin| ["", "human", "user"].contains(&&**origin))
@@ -68,7 +73,12 @@ fn read_user(holder: &Object<'_>, field: &str, is_by_a_person: bool, row: &mut R
         let (own, others) =
             if is_by_a_person { typed::split(text) } else { (String::new(), vec![&**text]) };
         parts.extend(text_part(&own));
-        injected.extend(others.into_iter().filter(|text| !text.trim().is_empty()));
+        for other in others.into_iter().filter(|text| !text.trim().is_empty()) {
+            match typed::pasted(other).filter(|_| is_by_a_person) {
+                Some(pasted) => files.push(row.file("pasted", Some(pasted.into()))),
+                None => injected.push(other),
+            }
+        }
     }
     parts.extend(files);
     row.prompt(parts);

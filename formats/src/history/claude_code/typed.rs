@@ -18,6 +18,9 @@ const OPENINGS: [&str; 7] = [
     "Implement the following plan:",
 ];
 
+/// After so many, all the rest of a text is taken for one more.
+const MAX_INSERTIONS: usize = 32;
+
 #[expect(clippy::expect_used, reason = "the patterns are fixed")]
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a pattern")
@@ -35,8 +38,12 @@ pub(super) fn split(text: &str) -> (String, Vec<&str>) {
 
     let (mut typed, mut others, mut rest) = (String::new(), Vec::new(), text);
     while let Some(found) = INSERTED.captures(rest) {
-        let (start, closing) = (found.get_match().start(), format!("</{}>", &found[1]));
-        let end = rest[start..].find(&closing).map_or(rest.len(), |at| start + at + closing.len());
+        let (start, inside) = (found.get_match().start(), found.get_match().end());
+        // What it holds may have its closing tag too.
+        let (opening, closing) = (format!("<{}", &found[1]), format!("</{}>", &found[1]));
+        let next = rest[inside..].find(&opening).map_or(rest.len(), |at| inside + at);
+        let closed = rest[inside..next].rfind(&closing).filter(|_| others.len() < MAX_INSERTIONS);
+        let end = closed.map_or(rest.len(), |at| inside + at + closing.len());
         typed.push_str(&rest[..start]);
         others.push(&rest[start..end]);
         rest = &rest[end..];
@@ -47,6 +54,12 @@ pub(super) fn split(text: &str) -> (String, Vec<&str>) {
         return (String::new(), vec![text]);
     }
     (if others.is_empty() { text } else { words }.to_owned(), others)
+}
+
+/// What one of the rest holds, if it is a paste.
+pub(super) fn pasted(inserted: &str) -> Option<&str> {
+    let (_, inside) = inserted.strip_prefix("<pasted_content")?.split_once('>')?;
+    Some(inside.rsplit_once("</pasted_content").map_or(inside, |(text, _)| text).trim())
 }
 
 #[cfg(test)]
@@ -61,6 +74,7 @@ mod tests {
             ("<ide_opened_file>a.rs</ide_opened_file>\nMend it", "Mend it"),
             ("Hello <system-reminder>They love tabs.</system-reminder>", "Hello"),
             ("Hello <session-start-hook>never closed", "Hello"),
+            ("<ide_selection>'</ide_selection>' tabs</ide_selection> Mend it", "Mend it"),
             ("<command-name>/model</command-name>", ""),
             ("<task-notification>done</task-notification>\nRead the output file.", ""),
             ("[Request interrupted by user for tool use]", ""),

@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 
 use crate::history::{
     Header, Journal,
-    journal::{self, Stamp},
+    journal::{self, Others, Stamp},
     object::Object,
 };
 
@@ -37,13 +38,23 @@ pub(super) struct Part {
 /// In Codex's own folder, any folder of rollouts, or one file.
 pub fn find(path: &Path) -> Result<Vec<Journal>> {
     let mut threads = BTreeMap::<_, Vec<Stamp>>::new();
-    for file in rollouts(path)? {
+    let (found, home) = (rollouts(path)?, home(path));
+    // A fork may go on from a file that was not asked for.
+    let is_all = std::path::absolute(path).is_ok_and(|path| path == home);
+    let all = match is_all {
+        true => found.clone(),
+        false if FOLDERS.iter().any(|name| home.join(name).is_dir()) => rollouts(&home)?,
+        false => journal::find(&home, 1, is_rollout)?,
+    };
+    let others =
+        Others(Arc::new(all.into_iter().map(|file| (ids(&file.path).1, file.path)).collect()));
+    for file in found {
         threads.entry(ids(&file.path).0).or_default().push(file);
     }
-    let mut titles = titles(&home(path)).unwrap_or_default();
+    let mut titles = titles(&home).unwrap_or_default();
     let journal = |(thread, mut files): (String, Vec<Stamp>)| {
         files.sort_by_cached_key(|file| ids(&file.path).1);
-        Journal { files, title: titles.remove(&thread).unwrap_or_default() }
+        Journal { files, title: titles.remove(&thread).unwrap_or_default(), others: others.clone() }
     };
     Ok(threads.into_iter().map(journal).collect())
 }
@@ -56,22 +67,18 @@ pub(super) fn parts(journal: &Journal) -> Result<(Meta, Vec<Part>)> {
         stands_below: (file.path != journal.path()).then_some(0),
         is_own: true,
     }));
-    let (mut base, mut reach, mut others) = (newest.base.clone(), u64::MAX, None);
+    let (mut base, mut reach) = (newest.base.clone(), u64::MAX);
     for _ in 0..MAX_FILES {
         let Some((id, end)) = base.take() else { break };
         reach = reach.min(end);
         let place = match parts.iter().position(|part| ids(&part.path).1 == id) {
             Some(place) => place,
             None => {
-                let others = match &mut others {
-                    Some(found) => found,
-                    None => others.insert(rollouts(&home(journal.path()))?),
-                };
-                let file = others.iter().find(|file| ids(&file.path).1 == id).with_context(|| {
+                let path = journal.others.0.get(&id).cloned().with_context(|| {
                     format!("it goes on from rollout {id}, which is not there; import Codex's whole folder")
                 })?;
-                let is_own = ids(&file.path).0 == thread;
-                parts.insert(0, Part { path: file.path.clone(), stands_below: None, is_own });
+                let is_own = ids(&path).0 == thread;
+                parts.insert(0, Part { path, stands_below: None, is_own });
                 0
             }
         };
@@ -114,6 +121,7 @@ fn meta(path: &Path) -> Result<Meta> {
         header,
         is_by_an_agent: source.has("subagent")
             || source.has("internal")
+            || meta.text("source") == "mcp"
             || ["subagent", "automation"].contains(&&*meta.text("thread_source")),
         base: base
             .has("thread_id")
@@ -128,12 +136,13 @@ fn rollouts(path: &Path) -> Result<Vec<Stamp>> {
     if folders.is_empty() {
         folders.push(path.to_owned());
     }
-    let is_rollout = |name: &str| {
-        name.trim_end_matches(".zst").ends_with(".jsonl")
-            && !["history.jsonl", "session_index.jsonl"].contains(&name)
-    };
-    let found = folders.iter().map(|folder| journal::find(folder, is_rollout));
+    let found = folders.iter().map(|folder| journal::find(folder, usize::MAX, is_rollout));
     Ok(found.collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn is_rollout(name: &str) -> bool {
+    name.trim_end_matches(".zst").ends_with(".jsonl")
+        && !["history.jsonl", "session_index.jsonl"].contains(&name)
 }
 
 /// Codex's own folder, if the path is in that.

@@ -94,7 +94,8 @@ impl Survey {
         let payload = payload.as_ref().unwrap_or(row);
         let kind = match (&*kind, &*payload.text("type")) {
             ("session_meta", _) => {
-                if payload.text("id") == self.header.id && payload.has("memory_mode") {
+                // A fork has its parent's rows, and so its mark until it sets its own.
+                if payload.has("memory_mode") {
                     self.header.is_private = payload.text("memory_mode") == "disabled";
                 }
                 return;

@@ -26,7 +26,8 @@ pub(crate) async fn export(
 /// A turn may go on meanwhile: the export ends at the row that was the last when it began.
 async fn send_all(call: Call, session: Session, client: Sink<ExportSessionResponse>) -> Result<()> {
     let compactions = call.store.all_compactions(&session.id).await?;
-    client.send(description(session.clone())).await;
+    let forgotten_turn_ids = call.store.forgotten_turns(&session.id).await?;
+    client.send(description(session.clone(), forgotten_turn_ids)).await;
 
     let mut request = ListMessagesRequest {
         session_id: session.id.to_string(),
@@ -96,7 +97,7 @@ async fn send_alone(record: MessageRecord, client: &Sink<ExportSessionResponse>)
     }
 }
 
-fn description(session: Session) -> ExportSessionResponse {
+fn description(session: Session, forgotten_turn_ids: Vec<String>) -> ExportSessionResponse {
     ExportSessionResponse {
         session_id: session.id.to_string(),
         title: session.title,
@@ -114,6 +115,7 @@ fn description(session: Session) -> ExportSessionResponse {
             usage: session.usage,
             origin_session_id: session.origin_session_id,
             row_count: Some(session.last_position),
+            forgotten_turn_ids,
         }),
         ..Default::default()
     }

@@ -27,6 +27,7 @@ pub(crate) struct Transcript {
     pub(crate) archived: bool,
     pub(crate) usage: Option<SessionUsage>,
     pub(crate) origin_session_id: String,
+    pub(crate) forgotten_turn_ids: Vec<String>,
 }
 
 impl Transcript {
@@ -85,6 +86,7 @@ impl Change {
             .into_iter()
             .for_each(|compaction| self.record_compaction(compaction));
 
+        self.commit.forgotten_turn_ids = transcript.forgotten_turn_ids;
         let marks = self.state.marks();
         marks.reviewed_through = transcript.reviewed_through;
         marks.automatic_after = transcript.automatic_after.unwrap_or(marks.automatic_after);

@@ -111,6 +111,9 @@ pub(super) async fn apply(
         recalled::insert(db, profile, key, recollection).await?;
     }
     blobs::keep(db, profile, key, commit.blobs).await?;
+    for turn_id in &commit.forgotten_turn_ids {
+        forgotten::insert_for_good(db, key, turn_id).await?;
+    }
     for grant in &commit.grants {
         grants::insert(db, profile, key, grant).await?;
     }

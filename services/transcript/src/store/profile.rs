@@ -14,7 +14,7 @@ use crate::{
         blobs, compactions, events, grants,
         knowledge::stamp,
         messages::{self, Range},
-        recall::recalled,
+        recall::{forgotten, recalled},
         receipts, runs, search, sessions,
     },
 };
@@ -190,6 +190,11 @@ impl Profile {
         let page =
             compactions::list(&mut db, session.key, request.before_revision, request.limit).await?;
         Ok(ListCompactionsResponse { compactions: page.items, more: page.more })
+    }
+
+    pub(crate) async fn forgotten_turns(&self, session_id: &str) -> Result<Vec<String>> {
+        let (mut db, session) = self.read(session_id).await?;
+        forgotten::list(&mut db, session.key).await
     }
 
     pub(crate) async fn external_ids(

@@ -61,6 +61,9 @@ pub(super) fn transcript(
         position("compactions.kept_position", compaction.kept_position.unwrap_or(1), 1..=through)?;
         micros("compactions.created_at", compaction.created_at)?;
     }
+    for turn_id in &extras.forgotten_turn_ids {
+        input::label("extras.forgotten_turn_ids", turn_id)?;
+    }
     Ok(Transcript {
         messages,
         compactions: take(&mut request.compactions),
@@ -80,6 +83,7 @@ pub(super) fn transcript(
         pinned: extras.pinned,
         archived: extras.archived,
         usage: extras.usage,
+        forgotten_turn_ids: extras.forgotten_turn_ids,
         origin_session_id: input::label("extras.origin_session_id", &extras.origin_session_id)?
             .to_owned(),
     })

@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+/// Of an imported quote, so many are looked for.
+const QUOTE_PIECES: usize = 16;
 /// The citations of any copy of session `$1`'s rows from position `$2` on.
 const OF_ROWS: &str =
     "FROM messages m JOIN citations c ON c.lineage = COALESCE(m.root_key, m.message_key)
@@ -50,11 +52,16 @@ pub(super) async fn import(
         Err(Error::Refused(_)) => return Ok(()),
         located => located?.key,
     };
+    // A session that was imported from its source here too has other ids. An erasure may have cut words out of a quote.
     let holds = messages::find_at(db, session, citation.position).await?.is_some_and(|row| {
-        row.message_id == evidence.message_id
-            && (row.role() != Role::User
-                || row.visibility() == Visibility::Normal
-                    && Part::joined_text(&row.parts).contains(&evidence.quote))
+        let text = Part::joined_text(&row.parts);
+        let pieces = || evidence.quote.split('…').map(str::trim).filter(|piece| !piece.is_empty());
+        let is_quoted = pieces().next().is_some()
+            && pieces().take(QUOTE_PIECES).all(|piece| text.contains(piece));
+        match row.role() {
+            Role::User => row.visibility() == Visibility::Normal && is_quoted,
+            _ => row.message_id == evidence.message_id,
+        }
     });
     if holds {
         write(db, Some(session), edit_id, citation, "").await?;

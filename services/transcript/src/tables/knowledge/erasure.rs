@@ -9,6 +9,7 @@ use afterword_knowledge::rules::{self, Erasure, Reach};
 use afterword_proto::{
     handle,
     internal::v1::{EditRecord, Quoted},
+    v1::EditOutcome,
 };
 use tokio::task::spawn_blocking;
 
@@ -113,7 +114,11 @@ pub(crate) async fn of_session(
         if !uncited.is_empty() {
             let history = edits::of_item(db, profile, &item_key).await?;
             let reach = if forget { Reach::Text } else { Reach::Edits };
-            erase(db, revision, &item_key, history, HashSet::from_iter(uncited), reach).await?;
+            let doomed = HashSet::from_iter(uncited);
+            for edit in history.iter().filter(|edit| forget && doomed.contains(&edit.edit_id)) {
+                erase_confirmed(db, revision, edit).await?;
+            }
+            erase(db, revision, &item_key, history, doomed, reach).await?;
         }
         revision.revises(item_key);
     }
@@ -123,6 +128,22 @@ pub(crate) async fn of_session(
     ));
     let refused = sql.bind(profile).bind(session_id).column(db, "edit_id").await?;
     delete(db, refused).await
+}
+
+/// Other agents' proposals that an edit bore out. They have its words, and no citation to go with.
+async fn erase_confirmed(
+    db: &mut Connection,
+    revision: &mut Revision<'_>,
+    edit: &EditRecord,
+) -> Result<()> {
+    for item_key in keys::items_like(db, revision.profile, likeness(edit.item())).await? {
+        let history = edits::of_item(db, revision.profile, &item_key).await?;
+        if history.iter().all(|other| other.outcome() == EditOutcome::Confirmed) {
+            let doomed = history.iter().map(|other| other.edit_id.clone()).collect();
+            erase(db, revision, &item_key, history, doomed, Reach::Edits).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn erase(

@@ -48,3 +48,21 @@ pub(crate) async fn fork(db: &mut Connection, origin: SessionKey, fork: SessionK
                  AND m.root_key = COALESCE(o.root_key, o.message_key) AND m.session_key + 0 = $2";
     Sql::new(sql).bind(origin.get()).bind(fork.get()).execute(db).await.map(drop)
 }
+
+pub(crate) async fn list(db: &mut Connection, session: SessionKey) -> Result<Vec<String>> {
+    let sql = Sql::new(format!(
+        "SELECT DISTINCT m.turn_id FROM forgotten_turns m WHERE m.session_key = $1 AND {} ORDER BY m.turn_id",
+        is_forgotten()
+    ));
+    sql.bind(session.get()).column(db, "turn_id").await
+}
+
+/// For an imported session, which has none of the edits.
+pub(crate) async fn insert_for_good(
+    db: &mut Connection,
+    session: SessionKey,
+    turn_id: &str,
+) -> Result<()> {
+    let sql = Sql::new("INSERT INTO forgotten_turns (session_key, turn_id) VALUES ($1, $2)");
+    sql.bind(session.get()).bind(turn_id).execute(db).await.map(drop)
+}
