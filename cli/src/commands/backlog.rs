@@ -1,5 +1,7 @@
 //! `afterword refine --all`. The server's marks say what is left, so there is nothing to resume from but them.
 
+use std::collections::BTreeSet;
+
 use afterword_client::{Error, Reason, v1::*};
 use afterword_kit::{
     micros,
@@ -12,7 +14,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Remote, refine, require_completed, sessions};
-use crate::{args::Backlog, output};
+use crate::{args::Backlog, failure::Failure, output};
 
 const USUAL_JOBS: u32 = 4;
 /// Of so many sessions, spread over the backlog, the messages are read for the estimate.
@@ -65,21 +67,32 @@ pub(super) async fn refine(remote: &Remote, args: Backlog) -> Result<()> {
 
 /// Oldest first, so that a newer fact comes after the one that it replaces.
 async fn unreviewed(remote: &Remote, args: &Backlog) -> Result<Vec<Session>> {
-    let is_wanted = |session: &Session| {
-        let is_as = |wanted: &Option<String>, own: &str| {
-            wanted.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case(own))
-        };
-        let is_recent = |since: jiff::Timestamp| {
-            session.last_message_at.map(micros) >= Some(since.as_microsecond())
-        };
-        session.unreviewed
-            && is_as(&args.source, &session.source)
-            && is_as(&args.project, &session.project)
-            && args.since.is_none_or(is_recent)
-    };
-    let mut sessions = sessions::matching(remote, is_wanted).await?;
+    let mut sessions = sessions::matching(remote, |_| true).await?;
+    narrow(&mut sessions, "source", args.source.as_deref(), |session| &session.source)?;
+    narrow(&mut sessions, "project", args.project.as_deref(), |session| &session.project)?;
+    let since = args.since.map(|since| since.as_microsecond());
+    sessions.retain(|session| session.unreviewed && session.last_message_at.map(micros) >= since);
     sessions.sort_by_key(|session| session.last_message_at.map(micros));
     Ok(sessions)
+}
+
+/// A name that no session has is more likely mistyped than done with.
+fn narrow(
+    sessions: &mut Vec<Session>,
+    what: &str,
+    wanted: Option<&str>,
+    of: impl Fn(&Session) -> &String,
+) -> Result<()> {
+    let Some(wanted) = wanted.map(str::trim) else { return Ok(()) };
+    let names = BTreeSet::from_iter(sessions.iter().map(&of).filter(|name| !name.is_empty()));
+    let names = Vec::from_iter(names.into_iter().take(20).cloned()).join(", ");
+    sessions.retain(|session| of(session).eq_ignore_ascii_case(wanted));
+    let others = if names.is_empty() { "none" } else { &names };
+    ensure!(
+        !sessions.is_empty(),
+        Failure::NotFound(format!("no such session has the {what} `{wanted}`; they have {others}"))
+    );
+    Ok(())
 }
 
 async fn jobs(remote: &Remote) -> Result<u32> {
@@ -144,7 +157,8 @@ async fn review_all(remote: &Remote, sessions: &[Session], jobs: usize) -> Resul
                 (tally.reviewed, tally.failures_in_a_row) = (tally.reviewed + 1, 0)
             }
             RunState::Cancelled => tally.is_stopped = true,
-            _ => tally.failures_in_a_row += 1,
+            // A few sessions that always fail must not keep every later run from the rest.
+            _ => tally.failures_in_a_row += u32::from(!has_failed_before(remote, &run).await?),
         }
     }
     bar.finish_and_clear();
@@ -156,6 +170,18 @@ async fn review_all(remote: &Remote, sessions: &[Session], jobs: usize) -> Resul
         "three reviews in a row failed; mend the cause, and run it again"
     );
     Ok(tally)
+}
+
+async fn has_failed_before(remote: &Remote, run: &Run) -> Result<bool> {
+    let request = ListRunsRequest {
+        profile: remote.profile(),
+        session_id: run.session_id.clone(),
+        ..Default::default()
+    };
+    let runs = remote.client.call(request).await?.runs;
+    Ok(runs.iter().any(|other| {
+        other.run_id != run.run_id && (other.kind, other.state) == (run.kind, run.state)
+    }))
 }
 
 /// `None` if it is passed over.

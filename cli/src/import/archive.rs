@@ -35,7 +35,7 @@ pub(super) async fn import(importer: &mut Importer, folder: &Path) -> Result<()>
     importer.progress(sessions.len() as u64 + manifest.changesets, 0);
     let failed = importer.report.totals.failed;
     for path in &sessions {
-        let outcome = exported::import(importer, path).await;
+        let outcome = exported::import(importer, path, false).await;
         importer.go_on(&path.display().to_string(), outcome)?;
         importer.progress(0, 1);
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Importer, batch};
 use crate::output;
 
-pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
+pub(super) async fn import(importer: &mut Importer, path: &Path, is_alone: bool) -> Result<()> {
     let (mut lines, mut pieces) = (Lines::open(path)?, Vec::new());
     while let Some(line) = lines.next_line()? {
         let piece = line.and_then(|line| output::from_json(&line));
@@ -29,7 +29,10 @@ pub(super) async fn import(importer: &mut Importer, path: &Path) -> Result<()> {
         }
         match outcome {
             Err(error) if error.reason == Some(Reason::SessionExists) => {
-                importer.report.skip(&file, "the profile has a session with its id");
+                match is_alone {
+                    true => importer.report.skip(&file, "the profile has a session with its id"),
+                    false => importer.report.tally("sessions whose id the profile has"),
+                }
                 return Ok(());
             }
             outcome => drop(outcome?),

@@ -6,8 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use afterword_client::Reason;
+use afterword_client::{Client, Reason};
 use afterword_formats::history::{Journal, Sink, claude_code, codex};
+use afterword_kit::text::counted;
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -63,50 +64,105 @@ pub(super) async fn import(importer: &mut Importer, agent: Agent, path: &Path) -
 }
 
 /// Until it is interrupted. Each batch is stored whole, so that may happen at any point.
-pub(super) async fn follow(mut importer: Importer, agent: Agent, paths: &[PathBuf]) -> Result<()> {
+///
+/// `reach` finds the server anew, since one that has been restarted may have another port.
+pub(super) async fn follow<F: Future<Output = Result<Client>>>(
+    mut importer: Importer,
+    agent: Agent,
+    paths: &[PathBuf],
+    reach: impl Fn() -> F,
+) -> Result<()> {
     let (mut interrupt, mut end) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    importer.report.say_each_once();
+    let mut follower = Follower { importer, agent, paths, imported: HashSet::new(), seen: None };
+    let keep_up = async {
+        loop {
+            let began = Instant::now();
+            if let Err(error) = follower.look(&reach).await {
+                break error;
+            }
+            tokio::time::sleep((began.elapsed() * REST_FACTOR).clamp(PAUSE, LONGEST_REST)).await;
+        }
+    };
     tokio::select! {
-        failed = keep_up(&mut importer, agent, paths) => failed?,
+        error = keep_up => return Err(error),
         _ = interrupt.recv() => {}
         _ = end.recv() => {}
     }
-    importer.report.finish()
+    let left =
+        follower.find()?.iter().filter(|journal| !follower.imported.contains(*journal)).count();
+    if left > 0 {
+        output::note(&format!(
+            "{} for the next import.",
+            counted(left, "session's changes are left", "sessions' changes are left")
+        ));
+    }
+    follower.importer.report.finish()
 }
 
-async fn keep_up(importer: &mut Importer, agent: Agent, paths: &[PathBuf]) -> Result<()> {
-    importer.report.say_each_once();
-    let (mut imported, mut seen) = (HashSet::new(), None::<HashSet<Journal>>);
-    loop {
-        let began = Instant::now();
-        let found = paths.iter().filter(|path| path.exists()).map(|path| agent.find(path));
-        let found = found.collect::<Result<Vec<_>>>()?.concat();
+struct Follower<'a> {
+    importer: Importer,
+    agent: Agent,
+    paths: &'a [PathBuf],
+    imported: HashSet<Journal>,
+    /// At the last look, if there has been one.
+    seen: Option<HashSet<Journal>>,
+}
+
+impl Follower<'_> {
+    fn find(&self) -> Result<Vec<Journal>> {
+        let found =
+            self.paths.iter().filter(|path| path.exists()).map(|path| self.agent.find(path));
+        Ok(found.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    async fn look<F: Future<Output = Result<Client>>>(
+        &mut self,
+        reach: impl Fn() -> F,
+    ) -> Result<()> {
+        let found = self.find()?;
         let is_due = |journal: &&Journal| {
-            !imported.contains(*journal) && seen.as_ref().is_none_or(|seen| seen.contains(*journal))
+            !self.imported.contains(*journal)
+                && self.seen.as_ref().is_none_or(|seen| seen.contains(*journal))
         };
         let due = Vec::from_iter(found.iter().filter(is_due));
+        if !due.is_empty() {
+            match reach().await {
+                Ok(client) => self.import(client, due).await?,
+                Err(error) => self.importer.report.wait("the server", &failure::explain(&error)),
+            }
+        }
+        self.importer.report.so_far(self.seen.is_none())?;
+        if self.seen.is_none() {
+            output::note("Following, with the totals after each change; Ctrl-C ends it.");
+        }
+        let now = self.seen.insert(found.into_iter().collect());
+        self.imported.retain(|journal| now.contains(journal));
+        Ok(())
+    }
+
+    async fn import(&mut self, client: Client, due: Vec<&Journal>) -> Result<()> {
+        let importer = &mut self.importer;
+        importer.client = Some(client.with_patience(PAUSE));
         importer.progress(due.iter().map(|journal| journal.bytes()).sum(), 0);
         for journal in due {
-            let (outcome, name) = (agent.read(importer, journal).await, journal.path().display());
+            let (outcome, name) =
+                (self.agent.read(importer, journal).await, journal.path().display().to_string());
             match outcome.as_ref().err().and_then(failure::of_call) {
-                Some(error)
-                    if error.is_transient()
-                        || error.reason.is_some_and(|reason| PASSING.contains(&reason)) =>
-                {
-                    importer.report.wait(&name.to_string(), &error.to_string());
+                Some(error) if error.reason.is_some_and(|reason| PASSING.contains(&reason)) => {
+                    importer.report.wait(&name, &error.to_string());
+                }
+                Some(error) if error.is_transient() => {
+                    importer.report.wait("the server", &error.to_string());
+                    break;
                 }
                 _ => {
-                    importer.go_on(&name.to_string(), outcome)?;
-                    imported.insert(journal.clone());
+                    importer.go_on(&name, outcome)?;
+                    self.imported.insert(journal.clone());
                 }
             }
         }
-        importer.report.so_far(seen.is_none())?;
-        if seen.is_none() {
-            output::note("Following; Ctrl-C ends it.");
-        }
-        let now = seen.insert(found.into_iter().collect());
-        imported.retain(|journal| now.contains(journal));
-        tokio::time::sleep((began.elapsed() * REST_FACTOR).clamp(PAUSE, LONGEST_REST)).await;
+        Ok(())
     }
 }

@@ -59,10 +59,11 @@ pub(super) async fn import(
                 continue;
             }
         };
-        is_empty = false;
+        is_empty &= !is_private && message.visibility() != Visibility::Normal;
         match verdicts.as_mut().and_then(Iterator::next) {
             None => {}
             Some(Verdict::New(external_id)) => message.external_id = external_id,
+            Some(Verdict::Undone) => message.rewound = true,
             Some(Verdict::Known) => {
                 importer.report.totals.already_there += 1;
                 continue;
@@ -74,7 +75,7 @@ pub(super) async fn import(
                 continue;
             }
         }
-        let created_at = message.created_at;
+        let (created_at, summary) = (message.created_at, summary.filter(|_| !message.rewound));
         batches.add(importer, message).await?;
         let through_position = batches.next.messages.len() as u64;
         let compaction =
@@ -95,10 +96,7 @@ pub(super) async fn import(
 
 fn offered(conversation: &mut Conversation<'_>) -> Result<Vec<Offered>> {
     let offer = |entry| match entry {
-        Ok(Entry::Message(message) | Entry::Summary(message)) => {
-            let said_at = message.created_at.map(afterword_kit::micros);
-            Some(Ok(Offered { key: message.external_id, is_abandoned: message.rewound, said_at }))
-        }
+        Ok(Entry::Message(message) | Entry::Summary(message)) => Some(Ok(message.into())),
         Ok(Entry::Loss(_)) => None,
         Err(error) => Some(Err(error)),
     };
@@ -122,6 +120,7 @@ fn session(header: &Header) -> ImportSessionRequest {
             folder => project_of(Path::new(folder), &header.repository),
         },
         extras: Some(extras),
+        unless_forgotten: true,
         ..Default::default()
     }
 }

@@ -59,7 +59,8 @@ pub(crate) async fn run(place: &Place, With { args, options }: With<Import>) -> 
     if let Some(agent) = followed {
         importer.enter(&options.connection.profile, false).await?;
         paths.iter().try_for_each(|path| sources::require_kind(args.source, path))?;
-        return Box::pin(journals::follow(importer, agent, &paths)).await;
+        let reach = || connect(place, options.connection.server.as_deref());
+        return Box::pin(journals::follow(importer, agent, &paths, reach)).await;
     }
     for path in &paths {
         importer.enter(&options.connection.profile, false).await?;
@@ -81,7 +82,7 @@ impl Importer {
             Source::Hermes => return hermes::import(self, path).await,
             Source::Openai => return openai::read(self, path).await,
             Source::Afterword if path.is_dir() => return archive::import(self, path).await,
-            Source::Afterword => return exported::import(self, path).await,
+            Source::Afterword => return exported::import(self, path, true).await,
         }
         ensure!(self.report.totals.met() > before, "it holds no messages");
         Ok(())
@@ -125,6 +126,12 @@ impl Sink for Importer {
         let done = self.report.progress.position() + bytes;
         let outcome = Box::pin(mirror::import(self, conversation, bytes)).await;
         self.report.progress.set_position(done);
+        let reason = outcome.as_ref().err().and_then(failure::of_call).and_then(|call| call.reason);
+        if reason == Some(Reason::KnowledgeConflict) {
+            self.report.tally("sessions that were deleted here to be forgotten");
+            self.report.totals.forgotten += 1;
+            return Ok(());
+        }
         outcome
     }
 

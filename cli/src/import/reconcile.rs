@@ -29,17 +29,28 @@ impl From<&Message> for Stored {
             key: key.to_owned(),
             stands: !message.rewound,
             said_at: message.created_at.map(micros),
-            is_prompt: (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
-                && !message.steering,
+            is_prompt: is_prompt(message),
         }
     }
 }
 
+fn is_prompt(message: &Message) -> bool {
+    (message.role(), message.visibility()) == (Role::User, Visibility::Normal) && !message.steering
+}
+
 /// A message of the source.
 pub(super) struct Offered {
-    pub(super) key: String,
-    pub(super) is_abandoned: bool,
-    pub(super) said_at: Option<i64>,
+    key: String,
+    is_abandoned: bool,
+    is_prompt: bool,
+    said_at: Option<i64>,
+}
+
+impl From<Message> for Offered {
+    fn from(message: Message) -> Self {
+        let (is_prompt, said_at) = (is_prompt(&message), message.created_at.map(micros));
+        Self { key: message.external_id, is_abandoned: message.rewound, is_prompt, said_at }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -47,6 +58,8 @@ pub(super) enum Verdict {
     Known,
     /// With its `external_id`.
     New(String),
+    /// It is new, and more of a turn that was undone here.
+    Undone,
     /// It belongs before messages that are stored, and history can only be added to at its end.
     TooLate,
 }
@@ -81,15 +94,23 @@ pub(super) fn plan(stored: &[Stored], offered: &[Offered]) -> Result<Plan, Diver
     let end_of_kept = offered.iter().rposition(|row| !row.is_abandoned && kept.contains(&row.key));
     // A hidden row on the way to the first that goes was undone here.
     let fork = gone.first().and_then(|first| offered.iter().position(|row| row.key == first.key));
+    let mut is_undone = false;
     let verdict = |(place, row): (usize, &Offered)| {
         let is_early = Some(place) <= end_of_kept;
-        match copies.get(&*row.key) {
+        let verdict = match copies.get(&*row.key) {
             None if is_early && !row.is_abandoned => Verdict::TooLate,
             None => Verdict::New(row.key.clone()),
             Some(_) if is_early || Some(place) < fork || row.is_abandoned || gone.is_empty() => {
                 Verdict::Known
             }
             Some(count) => Verdict::New(format!("{}{AGAIN}{}", row.key, count + 1)),
+        };
+        if row.is_prompt && !row.is_abandoned {
+            is_undone = verdict == Verdict::Known && !kept.contains(&row.key);
+        }
+        match verdict {
+            Verdict::New(key) if is_undone && key == row.key => Verdict::Undone,
+            verdict => verdict,
         }
     };
     Ok(Plan {
@@ -156,6 +177,7 @@ mod tests {
         let offered = Vec::from_iter(rows(source).map(|(key, is_abandoned)| Offered {
             key,
             is_abandoned,
+            is_prompt: true,
             said_at: None,
         }));
         let plan = plan(&stored(before), &offered)?;
@@ -201,6 +223,7 @@ mod tests {
         let offered = [("a", 0), ("half", 1)].map(|(key, at)| Offered {
             key: key.into(),
             is_abandoned: false,
+            is_prompt: true,
             said_at: Some(at),
         });
         let plan = plan(&stored, &offered).unwrap();

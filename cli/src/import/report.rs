@@ -24,6 +24,8 @@ pub(super) struct Totals {
     pub(super) rewinds: u64,
     /// Messages, memories, skills and changesets that the server had.
     pub(super) already_there: u64,
+    #[serde(skip)]
+    pub(super) forgotten: u64,
     /// Left out on purpose.
     skipped: u64,
     pub(super) failed: u64,
@@ -33,7 +35,7 @@ pub(super) struct Totals {
 impl Totals {
     /// How many messages have been met, or failures in their place.
     pub(super) fn met(&self) -> u64 {
-        self.messages + self.already_there + self.failed
+        self.messages + self.already_there + self.forgotten + self.failed
     }
 }
 

@@ -148,7 +148,7 @@ fn file_id(pointer: &str) -> &str {
 fn unmarked(text: &str) -> String {
     #[expect(clippy::expect_used, reason = "the pattern is fixed")]
     static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("\u{e200}([^\u{e200}\u{e201}]*)\u{e201}|[\u{e200}-\u{e206}]").expect("a pattern")
+        Regex::new("\u{e200}([^\u{e200}\u{e201}]*)\u{e201}|[\u{e200}-\u{e206}]|【[0-9:]{1,12}†[^【】]{0,200}】").expect("a pattern")
     });
     let name = |found: &Captures<'_>| {
         let mut fields = found.get(1)?.as_str().split('\u{e202}');
@@ -157,7 +157,10 @@ fn unmarked(text: &str) -> String {
             (kind, list) if kind.ends_with("entity") => {
                 Some(serde_json::from_str::<Value>(list).ok()?.get(1)?.as_str()?.to_owned())
             }
-            ("url" | "link_title" | "video", title) => Some(title.to_owned()),
+            ("url" | "link_title" | "video", title) => match fields.next() {
+                Some(url) if url.starts_with("http") => Some(format!("[{title}]({url})")),
+                _ => Some(title.to_owned()),
+            },
             _ => None,
         }
     };

@@ -2,7 +2,7 @@
 
 use afterword_client::v1::{EditOutcome, EditReason, ProposeMemoryRequest};
 use afterword_kit::text::preview;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -41,6 +41,10 @@ impl Tool for Propose {
     }
 
     async fn run(self, profile: &Profile, caller: &str) -> Result<String> {
+        ensure!(
+            self.scope == Scope::Everywhere || !profile.project.is_empty(),
+            "this folder belongs to no project; propose it for `everywhere`, if it holds there"
+        );
         let request = ProposeMemoryRequest {
             profile: profile.name.clone(),
             content: self.content,
@@ -60,6 +64,9 @@ impl Tool for Propose {
                 afterword_client::handle(&answer.changeset_id)
             )),
             (_, EditReason::Duplicate) => Ok(format!("Nothing to do: {}.", answer.explanation)),
+            (_, EditReason::Outdated) => {
+                bail!("Refused: the user has turned that down, or taken it back.")
+            }
             _ => bail!("Refused: {}.", answer.explanation),
         }
     }

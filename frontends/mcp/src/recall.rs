@@ -72,7 +72,11 @@ impl Tool for Recall {
             query: self.query,
             limit: self.limit,
             kinds: self.kinds.iter().map(kind).map(i32::from).collect(),
-            project: if self.all_projects { String::new() } else { profile.project.clone() },
+            project: if self.all_projects || !self.session_id.is_empty() {
+                String::new()
+            } else {
+                profile.project.clone()
+            },
             session_id: self.session_id,
             after,
             before,

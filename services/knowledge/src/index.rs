@@ -26,6 +26,11 @@ pub fn likeness(item: &Item) -> i64 {
     key(&format!("{}{}", Item::MEMORIES, roots.join(" ")))
 }
 
+/// What is kept of a session that was deleted to be forgotten.
+pub fn forgotten_session(session_id: &str) -> i64 {
+    key(&format!("session/{session_id}"))
+}
+
 /// The same only for the same text.
 pub fn fingerprint(text: &str) -> i64 {
     key(text)

@@ -74,12 +74,15 @@ impl Repository {
 /// The project of another program's session in a folder that may be gone, or on another machine: that of its repository,
 /// or of the address that it had then, or else its path. A home is no project.
 pub fn project_of(folder: &Path, address: &str) -> String {
-    let real = folder.canonicalize().ok().filter(|_| folder.is_absolute());
-    if let Some(repository) = real.as_ref().and_then(|real| Repository::of(real, Path::new("/"))) {
+    let real = |folder: &Path| folder.canonicalize().ok().filter(|_| folder.is_absolute());
+    // A worktree that has been removed was as a rule inside its repository.
+    let nearest =
+        folder.ancestors().take(if address.is_empty() { usize::MAX } else { 1 }).find_map(real);
+    if let Some(repository) = nearest.and_then(|nearest| Repository::of(&nearest, Path::new("/"))) {
         return repository.project();
     }
-    let folder = real.as_deref().unwrap_or(folder);
-    let is_home = std::env::home_dir().is_some_and(|home| home.starts_with(folder));
+    let folder = real(folder).unwrap_or_else(|| folder.to_owned());
+    let is_home = std::env::home_dir().is_some_and(|home| home.starts_with(&folder));
     let path = || if is_home { String::new() } else { folder.display().to_string() };
     as_project(&path_in(address).unwrap_or_else(path))
 }

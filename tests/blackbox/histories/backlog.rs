@@ -57,3 +57,20 @@ async fn as_many_are_reviewed_at_once_as_the_model_takes() {
     tokio::join!(run(&stack, &["refine", "--all"]), both_begun);
     assert_eq!(stack.model.requests().len(), 4);
 }
+
+#[tokio::test]
+async fn a_name_that_no_session_has_is_refused_with_those_that_there_are() {
+    let stack = with_backlog(setup()).await;
+    let said = fail(&stack, &["refine", "--all", "--source", "claude_code"]).await;
+    assert!(said.contains("chatgpt, claude-code"), "{said}");
+}
+
+#[tokio::test]
+async fn sessions_that_always_fail_do_not_keep_a_later_run_from_the_rest() {
+    let stack = with_backlog(setup()).await;
+    for is_left in [true, false] {
+        stack.model.script([(); 3].map(|()| Reply::status(400, "No.")));
+        fail(&stack, &["refine", "--all"]).await;
+        assert_eq!(stack.api().await.session("today").get().await.unreviewed, is_left);
+    }
+}

@@ -176,7 +176,7 @@ async fn a_session_is_of_the_project_that_a_workspace_in_its_folder_has() {
         "hive/.git/config",
         "[remote \"origin\"]\n\turl = git@forge.example:ada/bees.git\n",
     );
-    let folder = save(&stack, "hive/src/a", "").parent().unwrap().display().to_string();
+    let folder = stack.root().join("hive/a/worktree/that/is/gone").display().to_string();
     imported(&stack, &[with(user("a", "", "Hi"), "cwd", folder)]).await;
     assert_eq!(stack.api().await.session("s").get().await.project, "ada/bees");
 }
@@ -219,4 +219,28 @@ async fn another_programs_file_in_its_folder_does_not_matter() {
     let stack = start().await;
     save(&stack, ".claude/plugins/cases.jsonl", lines(&[json!({"messages": []})]));
     assert_eq!(imported(&stack, &[user("a", "", "Hi")]).await, ["user Hi"]);
+}
+
+#[tokio::test]
+async fn a_turn_that_was_undone_here_stays_so_when_its_reply_grows() {
+    let stack = start().await;
+    let more = block("c", "b", "b", json!({"type": "text", "text": "More"}));
+    let source = [user("a", "", "Hi"), reply("b", "a", "Hello"), more, user("d", "c", "Next")];
+    imported(&stack, &source[..2]).await;
+    let chat = stack.api().await.session("s");
+    chat.undo(1).await;
+    imported(&stack, &source).await;
+    assert_eq!(chat.texts().await, ["Next"]);
+}
+
+#[tokio::test]
+async fn a_deleted_session_is_imported_again_unless_it_was_to_be_forgotten() {
+    let stack = start().await;
+    let chat = stack.api().await.session("s");
+    for forget in [false, true] {
+        assert_eq!(imported(&stack, &[user("a", "", "Hi")]).await, ["user Hi"]);
+        call!(chat, delete_session, DeleteSessionRequest { forget: forget }).unwrap();
+    }
+    assert!(import(&stack, &["claude-code"]).await.contains("deleted here to be forgotten: 1"));
+    refused(call!(chat, get_session, GetSessionRequest {}), Reason::SessionNotFound);
 }

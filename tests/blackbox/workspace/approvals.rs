@@ -103,3 +103,29 @@ async fn a_piped_ask_allows_what_its_flags_name_and_waits_for_nothing_else() {
     assert!(succeeded && printed == "Done.\n" && said.contains("nobody was there"), "{said}");
     assert_eq!(bench.sh("ls"), "a\n");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_landlock_no_policy_stands_in_for_an_approval() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+    let test = async {
+        let bench = Bench::new("").await;
+        for _ in 0..2 {
+            let approval =
+                bench.answered(shell("echo once >> ran"), ApprovalDecision::Always).await;
+            assert_eq!(approval.grants, [""; 0]);
+        }
+        assert_eq!(bench.text("ran"), "once\nonce\n");
+    };
+    // To this thread and to the server that it starts, the kernel then seems to lack the call.
+    let without_landlock = || {
+        let rules = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+        let missing = SeccompAction::Errno(libc::ENOSYS.unsigned_abs());
+        let arch = std::env::consts::ARCH.try_into().unwrap();
+        let filter = SeccompFilter::new(rules, SeccompAction::Allow, missing, arch).unwrap();
+        seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
+    };
+    std::thread::spawn(without_landlock).join().unwrap();
+}

@@ -50,6 +50,13 @@ pub(super) fn split(text: &str) -> (String, Vec<&str>) {
     }
     typed.push_str(rest);
     let words = typed.trim();
+    // What is typed after a `#`, to be remembered.
+    let note = words
+        .strip_prefix("<user-memory-input>")
+        .and_then(|rest| rest.strip_suffix("</user-memory-input>"));
+    if let Some(note) = note {
+        return (note.to_owned(), others);
+    }
     if OWN_TAG.is_match(words) || OPENINGS.iter().any(|opening| words.starts_with(opening)) {
         return (String::new(), vec![text]);
     }
@@ -76,6 +83,7 @@ mod tests {
             ("Hello <session-start-hook>never closed", "Hello"),
             ("<ide_selection>'</ide_selection>' tabs</ide_selection> Mend it", "Mend it"),
             ("<command-name>/model</command-name>", ""),
+            ("<user-memory-input>I like tabs</user-memory-input>", "I like tabs"),
             ("<task-notification>done</task-notification>\nRead the output file.", ""),
             ("[Request interrupted by user for tool use]", ""),
         ] {

@@ -9,13 +9,17 @@ use afterword_proto::{
 use super::{Draft, open, quote::same_words, refused_unread};
 
 pub fn unquoted(memory: Memory, proposer: &str) -> Candidate {
+    let detail = match &*memory.project {
+        "" => proposer.to_owned(),
+        project => format!("{proposer}, for project {project}"),
+    };
     let item = Some(memory.into());
     match open("", None, Proposal { action: EditAction::Add.into(), item, ..Proposal::default() }) {
         (proposal, Err(EditReason::Secret)) => refused_unread(&proposal, EditReason::Secret),
         (proposal, _) => Candidate {
             proposal: Some(proposal),
             doubt: EditReason::Unquoted.into(),
-            detail: proposer.to_owned(),
+            detail,
             ..Candidate::default()
         },
     }

@@ -6,7 +6,8 @@ mod gather;
 use std::collections::HashSet;
 
 use afterword_kit::{Error, MessageId, Reason, Result, SessionId, pool};
-use afterword_proto::v1::*;
+use afterword_knowledge::index::forgotten_session;
+use afterword_proto::{internal::v1::ListEditsRequest, v1::*};
 
 pub(crate) use self::gather::{first, gather};
 use super::{Call, history, sessions};
@@ -36,8 +37,12 @@ pub(crate) async fn import(
         append,
         rewind_from_message_id,
         expected_revision,
+        unless_forgotten,
         ..
     } = request;
+    if unless_forgotten {
+        require_not_forgotten(&call, &session_id).await?;
+    }
     let description = CreateSessionRequest {
         session_id,
         title,
@@ -70,6 +75,18 @@ pub(crate) async fn import(
         if tries == APPEND_TRIES || !outcome.as_ref().is_err_and(raced) {
             return outcome;
         }
+    }
+}
+
+async fn require_not_forgotten(call: &Call, session_id: &str) -> Result<()> {
+    let likenesses = vec![forgotten_session(session_id)];
+    let found = call.store.histories(ListEditsRequest { likenesses, ..Default::default() }).await?;
+    let message =
+        "it was deleted here to be forgotten; import it into another profile to have it again";
+    if found.erased.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(Reason::KnowledgeConflict, message))
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use afterword_kit::ProfileName;
-use afterword_knowledge::index::likeness;
+use afterword_knowledge::index::{forgotten_session, likeness};
 use afterword_knowledge::rules::{self, Erasure, Reach};
 use afterword_proto::{
     handle,
@@ -102,6 +102,9 @@ pub(crate) async fn of_session(
     forget: bool,
 ) -> Result<()> {
     let profile = revision.profile;
+    if forget {
+        keys::unlearn(db, profile, forgotten_session(session_id)).await?;
+    }
     let cited = citations::items_from(db, session, 0).await?;
     citations::release(db, session, forget).await?;
     citations::erase_session(db, session).await?;
