@@ -1,9 +1,9 @@
 """Drives the real Codex, with a stand-in for its model, in a network that has only loopback.
 
-    codex.py HOME threads           writes rollouts, and prints what Codex shows of each thread
-    codex.py HOME say TEXT          one turn in a new thread
-    codex.py HOME recall QUERY AFTERWORD DATA_DIR
-                                    a new thread asks `afterword mcp`; prints what its model is sent
+codex.py HOME threads           writes rollouts, and prints what Codex shows of each thread
+codex.py HOME say TEXT          one turn in a new thread
+codex.py HOME recall QUERY AFTERWORD DATA_DIR
+                                a new thread asks `afterword mcp`; prints what its model is sent
 """
 
 import itertools
@@ -40,7 +40,12 @@ def reply(request):
         named = {"namespace": "mcp__afterword", "name": "recall"}
         return call | named | {"arguments": json.dumps({"query": rest})}
     content = [{"type": "output_text", "text": f"On {said[:30]}"}]
-    return {"type": "message", "id": f"msg_{next(NUMBERS)}", "role": "assistant", "content": content}
+    return {
+        "type": "message",
+        "id": f"msg_{next(NUMBERS)}",
+        "role": "assistant",
+        "content": content,
+    }
 
 
 class Model(BaseHTTPRequestHandler):
