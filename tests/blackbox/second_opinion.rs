@@ -162,7 +162,7 @@ async fn a_turn_ends_before_its_opinion_comes() {
     gate.open();
     let check = eventually("the check", async || checks(&chat).await.pop()).await;
     assert_eq!(court.api.memory_texts().await, ["Keeps bees."]);
-    assert_eq!(check.usage.unwrap().requests, 1);
+    assert_eq!(check.usage.unwrap().requests, 2);
 }
 
 #[tokio::test]
@@ -559,6 +559,20 @@ async fn a_claim_waits_only_if_two_questions_find_its_words_to_be_anothers() {
         let [edit] = &court.latest().await[..] else { panic!() };
         assert_eq!((edit.outcome(), edit.opinion()), (outcome, opinion));
     }
+}
+
+#[tokio::test]
+async fn a_correction_that_the_model_takes_for_a_repeat_is_learned_and_the_old_facts_removal_waits()
+{
+    let court = Court::open(|name, _| verdict("same").filter(|_| name == "compare")).await;
+    court.api.put_learned("The user lives in Ghent.").await;
+    let said = "I live in Porto now.";
+    court.review(&[said], Reply::remember("The user lives in Porto.", said)).await;
+    let edits = court.latest().await;
+    assert_eq!(
+        Vec::from_iter(edits.iter().map(|edit| (edit.action(), edit.outcome()))),
+        [(EditAction::Add, EditOutcome::Applied), (EditAction::Remove, EditOutcome::Pending)]
+    );
 }
 
 #[tokio::test]

@@ -5,7 +5,10 @@
 //! or for outdated unless several agree.
 
 use afterword_kit::{Result, text::cut};
-use afterword_knowledge::{rules::MAX_CHANGE_BYTES, words::roots};
+use afterword_knowledge::{
+    rules::MAX_CHANGE_BYTES,
+    words::{Word, roots, words},
+};
 use afterword_proto::{
     internal::v1::{
         Brief, Comparison, Ended, Neighbour, Proposal, Relation, SecondOpinion, Verdict,
@@ -204,22 +207,42 @@ impl Examiner<'_> {
                 .await?;
             return Ok(repeats_if(is_same == Some(YesOrNo::Yes)));
         }
-        Ok(match self.likeness(theirs).await? {
+        let likeness = self.likeness(theirs).await?;
+        let is_at_odds = likeness == Some(Likeness::Same) && self.names_another(theirs);
+        Ok(match likeness {
             Some(Likeness::Same)
-                if !is_stated || self.support("", theirs).await? == Opinion::Stated =>
+                if !is_at_odds
+                    && (!is_stated || self.support("", theirs).await? == Opinion::Stated) =>
             {
                 related(Relation::Repeats)
             }
             // What seems the same, and is not what the user says, may be an older answer to the same question.
             Some(Likeness::Same | Likeness::Changed) if neighbour.may_be_outdated => {
                 *taken_apart += 1;
-                match *taken_apart <= MAX_TAKEN_APART {
+                let found = match *taken_apart <= MAX_TAKEN_APART {
                     true => self.take_apart(theirs, Going::Contradicted).await?,
                     false => related(Relation::MayOutdate),
-                }
+                };
+                let is_unsettled = is_at_odds && found.relation() == Relation::Unspecified;
+                if is_unsettled { related(Relation::MayOutdate) } else { found }
             }
             Some(_) | None => Comparison::default(),
         })
+    }
+
+    /// Whether the claim has a name or a number in the place of a memory's. To a small model, living in Ghent and living in
+    /// Porto are the same, and the correction would become evidence for what it corrects.
+    fn names_another(&self, memory: &str) -> bool {
+        let Brief { claim, message, .. } = self.brief;
+        let has_own_name = |text: &str, other: &str| {
+            let (others, is_mark) = (roots(other), |c: char| c.is_uppercase() || c.is_numeric());
+            let in_sentence = |word: &&Word<'_>| !text.starts_with(word.written);
+            let words = words(text);
+            let mut names =
+                words.iter().filter(in_sentence).filter(|word| word.written.contains(is_mark));
+            names.any(|name| !others.contains(name.root()))
+        };
+        has_own_name(claim, memory) && has_own_name(memory, &format!("{claim}\n{message}"))
     }
 
     /// Finds which of a memory's facts go, and which still hold.
