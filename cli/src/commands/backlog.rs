@@ -20,8 +20,8 @@ const USUAL_JOBS: u32 = 4;
 /// Of so many sessions, spread over the backlog, the messages are read for the estimate.
 const SAMPLE: usize = 100;
 const BYTES_PER_TOKEN: u64 = 3;
-/// What the instructions and the small questions come to for each of the user's messages.
-const TOKENS_PER_PROMPT: u64 = 3000;
+/// What the instructions and the small questions come to for each of the user's messages, on the held-out conversations.
+const TOKENS_PER_PROMPT: u64 = 4500;
 
 pub(super) async fn refine(remote: &Remote, args: Backlog) -> Result<()> {
     let sessions = unreviewed(remote, &args).await?;
