@@ -254,3 +254,20 @@ async fn steps_that_the_model_made_up_are_no_skill() {
     assert!(!chat.refine("").await.text.contains("skill"));
     assert_eq!(chat.api.memory_texts().await, ["Brews green tea."]);
 }
+
+#[tokio::test]
+async fn what_ends_later_in_the_same_conversation_is_not_kept() {
+    let stack = answering(structured(), |name, request| match name {
+        _ if !request.last_text().contains("sold") => None,
+        "overtaken" => Some(json!({"verdict": "untrue"})),
+        "quit" => Some(json!({"verdict": "yes"})),
+        "facts" => Some(json!({"facts": ["Has sold something."], "wish": "nothing"})),
+        "kind" => Some(json!({"verdict": "event"})),
+        _ => None,
+    })
+    .await;
+    let said = ["I drive a lorry. I keep bees.", "Nice.", "The lorry is sold."];
+    let chat = stack.api().await.import("s", &said).await;
+    chat.refine("").await;
+    assert_eq!(chat.api.memory_texts().await, ["I keep bees."]);
+}

@@ -1,14 +1,14 @@
 //! Reads the store for the rules on learning, which do no I/O of their own. A decision reads the histories of the
 //! items that it needs, and no others.
 
-use afterword_kit::{Reason, Result, SessionId, now_micros, pool};
+use afterword_kit::{Reason, Result, SessionId, now_micros, pool, timestamp};
 use afterword_knowledge::rules::{Draft, Ledger, MAX_MEMORY_BYTES, Origin};
 use afterword_proto::{
     internal::v1::{
-        EditRecord, Item, ListChangesetsRequest, ListEditsRequest, RankMemoriesRequest,
-        RecallRequest,
+        EditRecord, Item, ListChangesetsRequest, ListEditsRequest, ListSessionsRequest,
+        RankMemoriesRequest, RecallRequest,
     },
-    v1::{self, RecallKind},
+    v1::{self, RecallKind, Role},
 };
 use backon::{ExponentialBuilder, Retryable};
 
@@ -23,6 +23,10 @@ const CONFLICT_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 
 /// More than a brief shows, since a review may have changed some.
 const NEAREST: u8 = 5;
+/// How many later messages a new memory is held against, how many hits those are chosen from, and how much of each is shown.
+const LATER_MESSAGES: usize = 2;
+const LATER_HITS: i32 = 8;
+const LATER_BYTES: u32 = 600;
 /// By one check.
 const MAX_CHECKED: u8 = 64;
 
@@ -103,6 +107,51 @@ pub(crate) async fn nearest(
         keys.extend(more);
     }
     Ok(keys)
+}
+
+/// What the user has said near to a fact since they said it, in other sessions that have been reviewed.
+///
+/// "I sold the van" removes nothing if it is reviewed before "I drive a van". The message is its only record, and an undo
+/// takes that back too. One that is still to be reviewed will meet the memory then.
+pub(crate) async fn said_since(
+    store: &ProfileStore,
+    session_id: &SessionId,
+    memory: &v1::Memory,
+    said_at: i64,
+) -> Result<Vec<String>> {
+    // As a rule there is none, and then the index of messages need not be read.
+    let latest = ListSessionsRequest { limit: 2, include_archived: true, ..Default::default() };
+    let (latest, _) = store.sessions(latest).await?;
+    if !latest.iter().any(|other| other.id != *session_id && other.updated_at > said_at) {
+        return Ok(Vec::new());
+    }
+    let wanted = v1::RecallRequest {
+        query: memory.content.clone(),
+        kinds: vec![RecallKind::Message.into()],
+        limit: LATER_HITS,
+        project: memory.project.clone(),
+        after: Some(timestamp(said_at.saturating_add(1))),
+        ..Default::default()
+    };
+    let request = RecallRequest {
+        wanted: Some(wanted),
+        except_session_id: session_id.into(),
+        text_bytes: LATER_BYTES,
+        selective: true,
+        ..Default::default()
+    };
+    let (hits, mut later) = (store.recall(request).await?.hits, Vec::new());
+    for hit in hits.into_iter().filter(|hit| hit.role() == Role::User) {
+        match store.session(&SessionId::parse(&hit.session_id)?).await {
+            Ok(session) if session.standing.marks.reviewed_through > 0 => later.push(hit.text),
+            Err(error) if error.reason != Reason::SessionNotFound => return Err(error),
+            Ok(_) | Err(_) => {}
+        }
+        if later.len() == LATER_MESSAGES {
+            break;
+        }
+    }
+    Ok(later)
 }
 
 /// The newest of a session's unchecked edits, oldest first, each with the data of the files that it writes.

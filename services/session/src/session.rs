@@ -68,6 +68,8 @@ pub(crate) struct Undone {
     pub(crate) rows: u32,
     /// The number under which it put files back, or 0.
     pub(crate) restoration: u32,
+    /// An edit may have been waiting for its check, which passes over what is withdrawn.
+    pub(crate) owed_check: bool,
 }
 
 impl Session {

@@ -133,6 +133,7 @@ impl Draft {
                 true => Vec::new(),
                 false => self.neighbours(candidate, item, nearest),
             },
+            later_messages: Vec::new(),
         })
     }
 

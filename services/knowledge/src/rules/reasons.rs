@@ -62,6 +62,7 @@ fn opinion_row(opinion: Opinion) -> (bool, &'static str) {
         Opinion::SomeoneElse => (false, "that the quote is about someone else"),
         Opinion::Imagined => (false, "that the quote is a supposition or a role"),
         Opinion::Passing => (false, "that it holds only for the moment"),
+        Opinion::EndedSince => (false, "that a later conversation shows it to be over"),
         Opinion::Unclear | Opinion::Unspecified => (false, "no clear answer"),
     }
 }

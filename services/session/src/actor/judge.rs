@@ -159,18 +159,30 @@ impl Judge {
         let Some(scene) = self.grounding.scene(is_wanted.then_some(citation)).await? else {
             return Ok((draft, None));
         };
-        let nearest =
-            match proposal.item.as_ref().filter(|_| proposal.action() != EditAction::Remove) {
-                Some(item) => learning::nearest(&self.store, item, &self.project).await?,
-                None => Vec::new(),
-            };
+        let stated = proposal.item.as_ref().filter(|_| proposal.action() != EditAction::Remove);
+        let nearest = match stated {
+            Some(item) => learning::nearest(&self.store, item, &self.project).await?,
+            None => Vec::new(),
+        };
+        let later_messages = match stated.and_then(Item::as_memory) {
+            Some(memory) => {
+                Box::pin(learning::said_since(
+                    &self.store,
+                    &self.session_id,
+                    memory,
+                    citation.said_at,
+                ))
+                .await?
+            }
+            None => Vec::new(),
+        };
         let cited =
             Some(Place { session_id: self.session_id.to_string(), position: citation.position });
         let needs = ListEditsRequest { item_keys: nearest.clone(), cited, ..Default::default() };
         let draft = learning::widen(&self.store, draft, needs).await?;
         let write = move || {
             let brief = draft.brief(&candidate, &scene, &nearest);
-            (draft, brief)
+            (draft, brief.map(|brief| Brief { later_messages, ..brief }))
         };
         pool::run(profile, write).await
     }

@@ -26,8 +26,9 @@ impl Change {
         let before = self.state.session.standing.clone();
         let (turns, rows) = (tail.turns, tail.tally.rows);
         let rewind = self.rewind(tail, tail.prompt.position);
+        let owed_check = self.state.session.owes_check || self.state.is_checking();
         let undone = &mut self.state.session.undone;
-        undone.push(Undone { rewind, before, turns, rows, restoration: 0 });
+        undone.push(Undone { rewind, before, turns, rows, restoration: 0, owed_check });
         undone.drain(..undone.len().saturating_sub(MAX_UNDONE));
         self.announce(HistoryCause::Undo);
         UndoResponse {
@@ -61,6 +62,7 @@ impl Change {
             workspace.remnants.retain(|remnant| remnant.restoration != undone.restoration);
         }
         self.state.session.standing = undone.before;
+        self.state.session.owes_check |= undone.owed_check;
         self.rewrite();
         self.announce(HistoryCause::Redo);
         let revision = self.state.session.head.revision.0;
@@ -87,8 +89,14 @@ impl Change {
         self.count(&tail.prompt);
         self.state.marks().turns += 1;
         // If the new attempt leaves no message, Redo brings the old answer back.
-        self.state.session.undone =
-            vec![Undone { rewind, before, turns: 1, rows: tail.tally.rows - 1, restoration: 0 }];
+        self.state.session.undone = vec![Undone {
+            rewind,
+            before,
+            turns: 1,
+            rows: tail.tally.rows - 1,
+            restoration: 0,
+            owed_check: false,
+        }];
         self.announce(HistoryCause::Retry);
         let turn = Turn::new(self.new_life(), Vec::new());
         let run_id = self.activate(Active::Turn(turn), state::preview_of(&tail.prompt.parts));

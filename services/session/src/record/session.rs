@@ -12,7 +12,7 @@ impl TryFrom<SessionRecord> for Session {
     fn try_from(record: SessionRecord) -> Result<Self> {
         let detail = required(record.detail, "a session's detail")?;
         let undone = detail.undone.into_iter().map(
-            |wire::Undone { rewind, before, turns, rows, restoration }| {
+            |wire::Undone { rewind, before, turns, rows, restoration, owed_check }| {
                 let rewind = required(rewind, "an undo's rewind")?;
                 Ok(Undone {
                     rewind,
@@ -20,6 +20,7 @@ impl TryFrom<SessionRecord> for Session {
                     turns,
                     rows,
                     restoration,
+                    owed_check,
                 })
             },
         );
@@ -57,12 +58,13 @@ impl TryFrom<SessionRecord> for Session {
 impl From<Session> for SessionRecord {
     fn from(session: Session) -> Self {
         let undone = session.undone.into_iter().map(
-            |Undone { rewind, before, turns, rows, restoration }| wire::Undone {
+            |Undone { rewind, before, turns, rows, restoration, owed_check }| wire::Undone {
                 rewind: Some(rewind),
                 before: Some(before.into()),
                 turns,
                 rows,
                 restoration,
+                owed_check,
             },
         );
         Self {

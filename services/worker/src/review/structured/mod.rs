@@ -3,8 +3,10 @@
 //! It never sees a tool's result, and what it writes is a proposal like any other.
 
 mod cues;
+mod endings;
 mod passages;
 mod sentences;
+mod skills;
 mod wording;
 
 use std::{
@@ -17,21 +19,22 @@ use afterword_kit::{Result, pool, text::preview};
 use afterword_knowledge::{rules::Scene, words::roots};
 use afterword_proto::{
     internal::v1::{EditRecord, Item, MessageRecord, Proposal},
-    v1::{EditAction, EditOutcome, EditReason, Memory, RecallKind, Skill},
+    v1::{EditAction, EditOutcome, EditReason, Memory, RecallKind},
 };
 
 use self::{
     cues::Statement,
-    passages::{Exchange, Passage, likeliest, passages},
+    passages::{Passage, likeliest, passages},
+    skills::Taught,
 };
 use super::Window;
 use crate::{
     context::Context,
-    knowledge::{Choice, Items},
+    knowledge::Choice,
     opinion,
     question::{
-        self, Attendance, Gleaned, Habit, Kind, Likeness, Procedure, Reach, Scope, Speech, Voice,
-        Wish, YesOrNo,
+        self, Attendance, Gleaned, Habit, Kind, Likeness, Reach, Scope, Speech, Voice, Wish,
+        YesOrNo,
     },
 };
 
@@ -41,8 +44,6 @@ const FRAME: &str = "The user said: ";
 const BATCH: usize = 128;
 /// Of one passage.
 const MAX_FACTS: usize = 6;
-/// Of the stored memories and of the review's own, how many a wish to forget is held against.
-const FORGETTABLE: usize = 3;
 /// Of other agents' proposals, how many one pass looks into.
 const MAX_BORNE_OUT: usize = 16;
 
@@ -235,25 +236,13 @@ impl<'a> Reader<'a> {
         Ok(false)
     }
 
-    /// "I have left the choir" leaves no fact to keep, so nothing new would be held against the memory of the choir.
     async fn drop_what_has_ended(&mut self, passage: &Passage) -> Result<()> {
-        let nearest =
-            self.context.knowledge().nearest(&[RecallKind::Memory], &passage.text, Choice::best(1));
-        let Some(stored) = nearest.await?.pop() else { return Ok(()) };
-        let is_changed = self.applied.iter().any(|edit| edit.item().is_same(stored.item()));
-        let Some(memory) = stored.memory().filter(|_| !is_changed) else { return Ok(()) };
-        if !opinion::has_ended(
-            self.context.asker(),
-            &memory.content,
-            passage.reply_before(),
-            &passage.text,
-        )
-        .await?
-            || !self.is_in_focus(&memory.content).await?
-        {
-            return Ok(());
+        match endings::ended(self.context, &self.applied, passage).await? {
+            Some(memory) if self.is_in_focus(&memory.content).await? => {
+                self.remove(passage, &memory).await
+            }
+            _ => Ok(()),
         }
-        self.remove(passage, &memory).await
     }
 
     async fn remove(&mut self, passage: &Passage, memory: &Memory) -> Result<()> {
@@ -298,101 +287,27 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// "That" is among what has just been learned, or what is near to the last exchange. Asked about each in turn, a small
-    /// model would forget them all.
     async fn forget(&mut self, passage: &Passage) -> Result<()> {
-        let Passage { text, before: Exchange { message, reply }, .. } = passage;
-        let (query, choice) = (format!("{text}\n{reply}\n{message}"), Choice::best(FORGETTABLE));
-        let stored =
-            self.context.knowledge().nearest(&[RecallKind::Memory], &query, choice).await?;
-        let is_stored =
-            |memory: &Memory| stored.iter().any(|edit| edit.item().name() == memory.memory_id);
-        let known: Items = stored.iter().chain(&self.applied).collect();
-        let newest_first = known.memories.iter().rev().enumerate();
-        let offered = newest_first.filter(|(age, memory)| *age < FORGETTABLE || is_stored(memory));
-        let offered: Vec<_> = offered.map(|(_, memory)| memory).collect();
-        if offered.is_empty() {
-            return Ok(());
+        match endings::to_forget(self.context, &self.applied, passage).await? {
+            Some(memory) => self.remove(passage, &memory).await,
+            None => Ok(()),
         }
-        let [a, b, c, d, e, f] =
-            std::array::from_fn(|place| offered.get(place).map_or("", |memory| &memory.content));
-        let meant = self
-            .context
-            .asker()
-            .sort(&question::WHICH, [a, b, c, d, e, f, message, reply, text])
-            .await?;
-        let place = meant.and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
-        // If the model names none, the one that the last exchange spoke of is put to the second opinion.
-        let spoken = roots(&query);
-        let shared = |memory: &&&Memory| roots(&memory.content).intersection(&spoken).count();
-        let spoken_of = || offered.iter().max_by_key(shared).filter(|memory| shared(memory) > 1);
-        let Some(memory) = place.and_then(|place| offered.get(place)).or_else(spoken_of) else {
-            return Ok(());
-        };
-        self.remove(passage, memory).await
     }
 
-    /// A skill for the same job gets the steps added, and loses none. Gives whether there were any.
+    /// Gives whether the passage had any steps.
     async fn learn_skill(&mut self, passage: &Passage) -> Result<bool> {
         if self.context.policy.learns_no_skills || !self.is_in_focus(&passage.text).await? {
             return Ok(false);
         }
-        let inputs = [&*passage.before.message, &passage.text];
-        let taught = self.context.asker().ask(&question::STEPS, inputs).await?;
-        let Some(Procedure { steps, title }) = taught.filter(|taught| taught.steps.len() > 1)
-        else {
-            return Ok(false);
-        };
-        // Asked how to do a job, a small model answers with steps of its own, and then takes those for the user's.
-        let (written, said) = (roots(&steps.join(" ")), roots(&inputs.join(" ")));
-        if 2 * written.intersection(&said).count() < written.len() {
-            return Ok(false);
-        }
-        let title = preview(&title, 60).to_lowercase();
-        let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let name = Vec::from_iter(words).join("-");
-        let steps: String =
-            (1..).zip(steps).map(|(number, step)| format!("{number}. {step}\n")).collect();
-        let quote = passage.quote_for(&steps);
-
-        let (action, mut skill) = match self.skill_for(&name, &title).await? {
-            Some(skill) if skill.body.contains(&steps) => return Ok(true),
-            Some(skill) => {
-                let body = format!(
-                    "{}\n\nThe user now wants these steps:\n\n{steps}",
-                    skill.body.trim_end()
-                );
-                (EditAction::Replace, Skill { body, ..skill })
+        match skills::taught(self.context, &self.applied, passage).await? {
+            Taught::Nothing => Ok(false),
+            Taught::Known => Ok(true),
+            Taught::Steps { action, skill, quote } => {
+                let base_version = skill.version;
+                self.propose(passage, action, (*skill).into(), base_version, quote)
+                    .await
+                    .map(|()| true)
             }
-            None => {
-                let description = format!("How the user wants this done: {title}.");
-                (EditAction::Add, Skill { name, description, body: steps, ..Skill::default() })
-            }
-        };
-        skill.files.iter_mut().for_each(|file| file.data = Vec::new());
-        let base_version = skill.version;
-        self.propose(passage, action, skill.into(), base_version, quote).await.map(|()| true)
-    }
-
-    /// The skill with this name, or else the nearest if it is for the same job.
-    async fn skill_for(&self, name: &str, title: &str) -> Result<Option<Skill>> {
-        if let Some(namesake) = self.skill_named(name).await? {
-            return Ok(Some(namesake));
-        }
-        let nearest =
-            self.context.knowledge().nearest(&[RecallKind::Skill], title, Choice::best(1));
-        let Some(nearest) = nearest.await?.pop() else { return Ok(None) };
-        let inputs = [nearest.item().gist(), title];
-        match self.context.asker().sort(&question::SAME_JOB, inputs).await? {
-            Some(YesOrNo::Yes) => self.skill_named(nearest.item().name()).await,
-            Some(YesOrNo::No) | None => Ok(None),
-        }
-    }
-
-    async fn skill_named(&self, name: &str) -> Result<Option<Skill>> {
-        match self.applied.iter().filter_map(EditRecord::skill).rfind(|held| held.name == name) {
-            None => Ok(self.context.knowledge().skill(name).await?.and_then(|edit| edit.skill())),
-            held => Ok(held),
         }
     }
 
