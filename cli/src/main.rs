@@ -15,6 +15,7 @@ mod maintenance;
 mod output;
 mod setup;
 mod vectors;
+mod web;
 
 use std::{io, process::ExitCode};
 
@@ -56,6 +57,7 @@ async fn dispatch() -> ExitCode {
         Command::Health(args) => health::run(&place, args).await,
         Command::Chat(args) if is_bare => Box::pin(frontends::begin(&place, args)).await,
         Command::Chat(args) => Box::pin(frontends::chat(&place, args)).await,
+        Command::Web(args) => Box::pin(web::run(&place, args)).await,
         Command::Acp(connection) => frontends::acp(&place, connection).await,
         Command::Mcp(args) => Box::pin(frontends::mcp(&place, args)).await,
         Command::Import(args) => Box::pin(import::run(&place, args)).await,

@@ -116,6 +116,7 @@ calls! {
     knowledge {
         recall(RecallRequest) -> RecallResponse;
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse;
+        get_memory(GetMemoryRequest) -> GetMemoryResponse;
         put_memory(PutMemoryRequest, request_id) -> PutMemoryResponse;
         propose_memory(ProposeMemoryRequest, request_id) -> ProposeMemoryResponse;
         delete_memory(DeleteMemoryRequest, request_id) -> DeleteMemoryResponse;
@@ -135,12 +136,14 @@ calls! {
         create_profile(CreateProfileRequest, request_id) -> CreateProfileResponse;
         list_profiles(ListProfilesRequest) -> ListProfilesResponse;
         update_profile(UpdateProfileRequest, request_id) -> UpdateProfileResponse;
+        get_statistics(GetStatisticsRequest) -> GetStatisticsResponse;
         delete_profile(DeleteProfileRequest, request_id) -> DeleteProfileResponse;
     }
     admin {
         create_token(CreateTokenRequest, request_id) -> CreateTokenResponse;
         list_tokens(ListTokensRequest) -> ListTokensResponse;
         revoke_token(RevokeTokenRequest, request_id) -> RevokeTokenResponse;
+        redeem_token(RedeemTokenRequest) -> RedeemTokenResponse;
         get_cluster(GetClusterRequest) -> GetClusterResponse;
         rebuild_index(RebuildIndexRequest) -> RebuildIndexResponse;
         check_model(CheckModelRequest) -> CheckModelResponse;

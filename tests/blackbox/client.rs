@@ -176,7 +176,9 @@ async fn every_client_command_has_json_and_no_output_can_steer_a_terminal() {
         .lines()
         .take_while(|line| *line != "Options:")
         .filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next())
-        .filter(|name| !["setup", "serve", "chat", "acp", "mcp", "completions"].contains(name))
+        .filter(|name| {
+            !["setup", "serve", "chat", "web", "acp", "mcp", "completions"].contains(name)
+        })
         .collect();
     assert!(commands.len() > 25, "{help}");
     for name in commands {

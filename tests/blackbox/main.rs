@@ -39,6 +39,7 @@ mod histories;
 mod history;
 mod history_model;
 mod housekeeping;
+mod http_port;
 mod import;
 mod import_files;
 mod layout;

@@ -69,6 +69,16 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
             .revoke_approval(request!(RevokeApprovalRequest { profile: profile, tool: "t" }))
             .await,
         chat.try_import(Vec::new(), true).await,
+        client
+            .sessions()
+            .complete(request!(CompleteRequest {
+                profile: profile,
+                messages: [request!(Message { role: Role::User, text: "hi" })]
+            }))
+            .await,
+        know!(api, get_memory, GetMemoryRequest { memory_id: "m" }),
+        client.profiles().get_statistics(request!(GetStatisticsRequest { profile: profile })).await,
+        client.admin().redeem_token(request!(RedeemTokenRequest { profile: profile })).await,
         chat.try_submit("hi").await,
         chat.try_refine("").await,
         client.sessions().curate(request!(CurateRequest { profile: profile })).await,

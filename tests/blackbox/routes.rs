@@ -62,6 +62,7 @@ async fn every_rpc_keeps_to_its_class_during_a_turn() {
         "ReloadTools": call!(chat, reload_tools, ReloadToolsRequest {}),
         "RespondToApproval": call!(chat, respond_to_approval, RespondToApprovalRequest { approval_id: &approval.approval_id, decision: ApprovalDecision::Session }),
         "RevokeApproval": sessions.revoke_approval(request!(RevokeApprovalRequest { tool: "kit__wait" })).await,
+        "Complete": sessions.complete(request!(CompleteRequest { messages: [request!(Message { role: Role::User, text: "x" })] })).await,
         "Exec": chat.exec("/help").await,
         "Curate": sessions.curate(CurateRequest::default()).await,
         "CreateSession": sessions.create_session(CreateSessionRequest::default()).await,

@@ -31,7 +31,7 @@ async fn list(stack: &Stack, origin: &str, token: &str) -> Option<(u16, http::He
 #[tokio::test]
 async fn it_is_off_by_default_and_then_only_for_listed_origins_with_the_token() {
     let stack = start().await;
-    assert!(list(&stack, "tauri://localhost", &stack.token()).await.is_none());
+    assert_eq!(list(&stack, "tauri://localhost", &stack.token()).await.unwrap().0, 403);
 
     let stack =
         setup().set("web_origins", "tauri://localhost, HTTPS://App.Example:443/").start().await;

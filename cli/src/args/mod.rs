@@ -92,6 +92,8 @@ pub(crate) enum Command {
     Client(ClientCommand),
     /// Bring in conversations, memories and skills from elsewhere
     Import(With<Import>),
+    /// Open the web page in a browser, signed in by a link that works once
+    Web(Web),
     /// Be an editor's agent, by the Agent Client Protocol on standard input and output
     Acp(Connection),
     /// Let another agent recall from Afterword, by the Model Context Protocol on standard input and output
@@ -114,6 +116,15 @@ pub(crate) enum Command {
     Stop(ClientOptions),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Web {
+    /// Only print the link
+    #[arg(long)]
+    pub(crate) no_open: bool,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
 }
 
 #[derive(clap::Args)]

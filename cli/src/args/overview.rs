@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::{Command, builder::StyledStr};
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("To begin", &["setup", "chat", "ask", "doctor"]),
+    ("To begin", &["setup", "chat", "web", "ask", "doctor"]),
     (
         "Conversations",
         &["sessions", "history", "search", "undo", "redo", "cancel", "exec", "import", "export"],

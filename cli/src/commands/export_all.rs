@@ -94,7 +94,12 @@ async fn changesets(remote: &Remote, path: &Path) -> Result<u64> {
 
 async fn memories(remote: &Remote, path: &Path) -> Result<usize> {
     let fetch = async |page_size, page_token| {
-        let request = ListMemoriesRequest { profile: remote.profile(), page_size, page_token };
+        let request = ListMemoriesRequest {
+            profile: remote.profile(),
+            page_size,
+            page_token,
+            ..Default::default()
+        };
         let page = remote.client.call(request).await?;
         Ok((page.memories, page.next_page_token))
     };

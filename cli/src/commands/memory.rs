@@ -82,7 +82,12 @@ async fn delete(remote: &Remote, ids: Vec<String>, erase: bool) -> Result<()> {
 
 async fn list(remote: &Remote, MemoryFilter { pinned, project }: MemoryFilter) -> Result<()> {
     let fetch = async |page_size, page_token| {
-        let request = ListMemoriesRequest { profile: remote.profile(), page_size, page_token };
+        let request = ListMemoriesRequest {
+            profile: remote.profile(),
+            page_size,
+            page_token,
+            ..Default::default()
+        };
         let mut page = remote.client.knowledge().list_memories(request).await?.into_inner();
         page.memories.retain(|memory| {
             (memory.pinned || !pinned)

@@ -89,8 +89,15 @@ fn describe(token: &Token) -> String {
         if token.profiles.is_empty() { "no profile".to_owned() } else { token.profiles.join(", ") };
     let access = match token.access() {
         TokenAccess::Admin => "admin".to_owned(),
+        TokenAccess::Owner => format!("owner of {profiles}"),
         TokenAccess::ReadWrite => format!("read-write in {profiles}"),
         TokenAccess::ReadOnly | TokenAccess::Unspecified => format!("read-only in {profiles}"),
     };
-    format!("{}  {}  {}  ({access})", token.token_id, local_time(token.created_at), token.name)
+    let once = if token.redeem_by.is_some() { ", one-time" } else { "" };
+    format!(
+        "{}  {}  {}  ({access}{once})",
+        token.token_id,
+        local_time(token.created_at),
+        token.name
+    )
 }

@@ -31,6 +31,12 @@ pub fn new_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
+/// No id that [`new_id`] makes at this time or later sorts before this one.
+pub fn lowest_id_at(micros: i64) -> String {
+    let millis = u64::try_from(micros / 1000).unwrap_or(0);
+    uuid::Builder::from_unix_timestamp_millis(millis, &[0; 10]).into_uuid().to_string()
+}
+
 /// Microseconds since 1970, the unit of every stored time.
 pub fn now_micros() -> i64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

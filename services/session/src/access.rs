@@ -50,6 +50,18 @@ impl Access {
         }
     }
 
+    /// Whether it may act in a workspace that only an admin could have chosen.
+    pub(crate) fn enters_any_workspace(&self) -> bool {
+        let is_trusted =
+            |token: &Token| matches!(token.access(), TokenAccess::Admin | TokenAccess::Owner);
+        self.0.as_ref().is_none_or(|token| token.borrow().as_ref().is_ok_and(is_trusted))
+    }
+
+    /// `None` unless it is a one-time token.
+    pub(crate) fn one_time(&self) -> Option<Token> {
+        self.0.as_ref()?.borrow().clone().ok().filter(|token| token.redeem_by.is_some())
+    }
+
     /// Whether it holds without the store's word.
     pub(crate) fn is_unlimited(&self) -> bool {
         self.0.is_none()
@@ -74,12 +86,17 @@ impl Access {
 
 fn refusal(token: &Token, need: Need, profile: &str) -> Option<String> {
     match (token.access(), need) {
+        _ if token.redeem_by.is_some() => {
+            Some("this one-time token is only good for RedeemToken".into())
+        }
         (TokenAccess::Admin, _) => None,
         (_, Need::Admin) => Some("only an admin's token may do this".into()),
         _ if !token.profiles.iter().any(|own| own == profile) => {
             Some(format!("this token is not for profile `{profile}`"))
         }
-        (TokenAccess::ReadWrite, _) | (TokenAccess::ReadOnly, Need::Read) => None,
+        (TokenAccess::ReadWrite | TokenAccess::Owner, _) | (TokenAccess::ReadOnly, Need::Read) => {
+            None
+        }
         (TokenAccess::ReadOnly, Need::Write) => Some("this token is read-only".into()),
         (TokenAccess::Unspecified, _) => {
             Some("this token is of a kind that this release does not know".into())

@@ -40,6 +40,7 @@ pub(crate) fn session(session: Session) -> v1::Session {
         event_seq: session.head.event_seq.0,
         message_count: standing.displayed.total(),
         model: session.policy.model,
+        sampling: session.policy.sampling,
         usage: Some(v1::SessionUsage {
             turns: zero_if_none(usage.turns),
             reviews: zero_if_none(usage.reviews),

@@ -24,9 +24,9 @@ use crate::{
     access::{self, Access, Need},
     actor::Actors,
     api::{
-        Call, admin, commands, curation, export, history, import,
+        Call, admin, commands, completion, curation, export, history, import,
         knowledge::{archive, changesets, memories, recall, skills},
-        list, messages, profiles, runs, sessions, tools, watch, workspace,
+        list, messages, profiles, runs, sessions, statistics, tools, watch, workspace,
     },
     node::Node,
     options::Limits,
@@ -104,8 +104,8 @@ impl Api {
     }
 
     /// As `admit`, for a call that lasts.
-    fn admit_stream(&self, access: &Access, profile: &str) -> Result<(Call, Held)> {
-        let call = Call::new(&self.actors, access, Need::Read, profile)?;
+    fn admit_stream(&self, access: &Access, need: Need, profile: &str) -> Result<(Call, Held)> {
+        let call = Call::new(&self.actors, access, need, profile)?;
         self.node.lease.require_contact()?;
         let place = self.node.quotas.streams.take_one(call.profile())?;
         Ok((call, place))
@@ -191,7 +191,7 @@ macro_rules! service {
         $(reads $read_need:ident { $($read:ident($read_request:ty) -> $read_response:ty = $read_op:path;)* })?
         $(mutations $write_need:ident { $($write:ident($write_request:ty) -> $write_response:ty = $write_op:path;)* })*
         $(owned { $($owned:ident($owned_request:ty) -> $owned_response:ty = $owned_op:path;)* })?
-        $(streams { $($stream:ident($stream_request:ty) -> $alias:ident<$item:ty> = $stream_op:path;)* })?
+        $(streams { $($stream_need:ident $stream:ident($stream_request:ty) -> $alias:ident<$item:ty> = $stream_op:path;)* })?
         $(others { $($rest:tt)* })?
     ) => {
         $(repeatable!($($owned_request),*);)?
@@ -222,7 +222,7 @@ macro_rules! service {
 
             async fn $stream(&self, request: Request<$stream_request>) -> Reply<Self::$alias> {
                 let access = self.access(&request)?;
-                let (call, place) = self.admit_stream(&access, &request.get_ref().profile)?;
+                let (call, place) = self.admit_stream(&access, Need::$stream_need, &request.get_ref().profile)?;
                 let interruption = self.interruption(access, &call);
                 Ok(until($stream_op(call, request.into_inner()).await?, interruption, place).into())
             })*)?
@@ -274,15 +274,16 @@ service! {
         respond_to_approval(RespondToApprovalRequest) -> RespondToApprovalResponse = tools::respond;
     }
     streams {
-        watch(WatchRequest) -> WatchStream<WatchResponse> = watch::watch;
-        watch_sessions(WatchSessionsRequest) -> WatchSessionsStream<WatchSessionsResponse> = list::watch;
-        read_blob(ReadBlobRequest) -> ReadBlobStream<ReadBlobResponse> = messages::read_blob;
-        export_session(ExportSessionRequest) -> ExportSessionStream<ExportSessionResponse> = export::export;
+        Read watch(WatchRequest) -> WatchStream<WatchResponse> = watch::watch;
+        Read watch_sessions(WatchSessionsRequest) -> WatchSessionsStream<WatchSessionsResponse> = list::watch;
+        Read read_blob(ReadBlobRequest) -> ReadBlobStream<ReadBlobResponse> = messages::read_blob;
+        Read export_session(ExportSessionRequest) -> ExportSessionStream<ExportSessionResponse> = export::export;
+        Write complete(CompleteRequest) -> CompleteStream<CompleteResponse> = completion::complete;
     }
     others {
         async fn wait_run(&self, request: Request<WaitRunRequest>) -> Reply<WaitRunResponse> {
             let access = self.access(&request)?;
-            let (call, _place) = self.admit_stream(&access, &request.get_ref().profile)?;
+            let (call, _place) = self.admit_stream(&access, Need::Read, &request.get_ref().profile)?;
             tokio::select! {
                 biased;
                 why = self.interruption(access, &call) => Err(why.into()),
@@ -329,6 +330,7 @@ service! {
     reads Read {
         recall(RecallRequest) -> RecallResponse = recall::recall;
         list_memories(ListMemoriesRequest) -> ListMemoriesResponse = memories::list;
+        get_memory(GetMemoryRequest) -> GetMemoryResponse = memories::get;
         list_skills(ListSkillsRequest) -> ListSkillsResponse = skills::list;
         get_skill(GetSkillRequest) -> GetSkillResponse = skills::get;
         list_changesets(ListChangesetsRequest) -> ListChangesetsResponse = changesets::list;
@@ -350,6 +352,9 @@ service! {
 
 service! {
     ProfileService;
+    reads Read {
+        get_statistics(GetStatisticsRequest) -> GetStatisticsResponse = statistics::get;
+    }
     mutations Write {
         update_profile(UpdateProfileRequest) -> UpdateProfileResponse = profiles::update;
     }
@@ -384,5 +389,13 @@ service! {
     mutations Admin {
         create_token(CreateTokenRequest) -> CreateTokenResponse = admin::create_token;
         revoke_token(RevokeTokenRequest) -> RevokeTokenResponse = admin::revoke_token;
+    }
+    others {
+        /// A one-time token has no other right, so the operation checks it.
+        async fn redeem_token(&self, request: Request<RedeemTokenRequest>) -> Reply<RedeemTokenResponse> {
+            let (token, request) = (self.access(&request)?.one_time(), request.into_inner());
+            let (call, _place) = self.admit(&Access::UNLIMITED, Need::Admin, &request.profile)?;
+            Ok(admin::redeem_token(call, token, request).await?.into())
+        }
     }
 }

@@ -154,6 +154,7 @@ service! {
         Read list_edits(ListEditsRequest) -> ListEditsResponse = profile.edits(&request).await?;
         Read list_changesets(ListChangesetsRequest) -> ListChangesetsResponse =
             profile.changesets(&request).await?;
+        Read tally(TallyRequest) -> TallyResponse = profile.tally(&request.day_starts).await?;
         Read preview_rewind(PreviewRewindRequest) -> PreviewRewindResponse =
             profile.preview_rewind(&request).await?;
         Write commit_knowledge(CommitKnowledgeRequest) -> CommitKnowledgeResponse = {

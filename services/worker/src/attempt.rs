@@ -73,7 +73,7 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
         Some(Task::Side(task)) if task.kind() == RunKind::Aside => {
             OutsideTools::frozen(worker, &session, &policy).await?
         }
-        Some(Task::Compact(_) | Task::Side(_) | Task::Curation(_)) | None => {
+        Some(Task::Compact(_) | Task::Side(_) | Task::Curation(_) | Task::Complete(_)) | None => {
             OutsideTools::default()
         }
     };
@@ -122,6 +122,11 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
                 task,
             )
             .await
+        }
+        Some(Task::Complete(task)) => {
+            let context =
+                Context::read(setting, outside_tools, model, start.knowledge_snapshot).await?;
+            Box::pin(side::complete(&context, task)).await
         }
         Some(Task::Curation(_)) | None => {
             Err(Error::invalid("task", "is not one that this worker knows; upgrade the worker"))

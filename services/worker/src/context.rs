@@ -3,6 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use afterword_kit::Result;
+use afterword_proto::v1::WarningKind;
 
 use crate::{
     calendar::Calendar,
@@ -72,7 +73,12 @@ impl<'a> Context<'a> {
         snapshot: u64,
     ) -> Result<Self> {
         let (stamp, zone) = setting.knowledge().stamp().await?;
-        let basis = Basis { snapshot, stamp, zone, project: setting.policy.project.clone() };
+        let basis = Basis {
+            snapshot: snapshot.min(stamp.revision),
+            stamp,
+            zone,
+            project: setting.policy.project.clone(),
+        };
         Self::on_basis(setting, outside_tools, model, basis).await
     }
 
@@ -130,6 +136,27 @@ impl<'a> Context<'a> {
         deltas: Deltas,
     ) -> Result<Reply, Failed> {
         self.requester.complete(self.model, request, deltas).await
+    }
+
+    /// A reply for the client, by the sampling that it asked for.
+    pub(crate) async fn answer(&self, request: Request<'_>) -> Result<Reply, Failed> {
+        self.complete(
+            &Request { sampling: self.policy.sampling.as_ref(), ..request },
+            Deltas::Forward,
+        )
+        .await
+    }
+
+    /// As `Reply::require_finished`, but a limit that the client has set is no failure.
+    pub(crate) async fn require_answered(&self, reply: &Reply) -> Result<()> {
+        match self.policy.sampling.as_ref().and_then(|asked| asked.max_output_tokens) {
+            Some(_) if reply.is_at_limit() => {
+                self.owner
+                    .warn(WarningKind::TokenLimit, "The reply ends at its token limit.".to_owned())
+                    .await
+            }
+            _ => reply.require_finished(),
+        }
     }
 
     /// Turns, reviews and asides all build their requests here, so they share a prefix.

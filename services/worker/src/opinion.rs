@@ -324,7 +324,7 @@ impl Examiner<'_> {
     async fn fate_of(&self, fact: &str) -> Result<Relation> {
         Ok(match (self.has_successor(fact).await?, self.is_overtaken(fact).await?) {
             (true, true) => Relation::Outdates,
-            (true, false) if self.is_answered_anew(fact).await? => Relation::Outdates,
+            (true, false) if self.is_answered_anew(fact).await? => Relation::MayOutdate,
             (false, true) if self.is_given_up(fact).await? => Relation::Outdates,
             (false, true) => Relation::MayOutdate,
             (_, false) => Relation::Unspecified,

@@ -35,6 +35,11 @@ const WINDOW_SHARE: usize = 4;
 const CORE_BYTES: usize = 2048;
 const RECALL_BYTES: usize = 5120;
 
+/// A system prompt that speaks of no tool and no knowledge.
+pub(crate) fn opening(policy: &LaunchPolicy) -> &str {
+    if policy.instructions.is_empty() { OPENING.trim_end() } else { &policy.instructions }
+}
+
 pub(crate) fn system(
     policy: &LaunchPolicy,
     servers: &BTreeMap<String, String>,
@@ -43,8 +48,7 @@ pub(crate) fn system(
 ) -> String {
     let mut opening = match &*policy.instructions {
         "" if model.tools => format!("{} {}", OPENING.trim_end(), MEMORY_TOOLS.trim_end()),
-        "" => OPENING.trim_end().to_owned(),
-        own => own.to_owned(),
+        _ => opening(policy).to_owned(),
     };
     if !policy.project.is_empty() {
         opening

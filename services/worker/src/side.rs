@@ -1,17 +1,20 @@
-//! Side runs. They send up one answer, and nothing that the owner would add to the transcript.
+//! Side runs, and completions of what a client keeps. They send up one answer, and nothing that the owner would add to the transcript.
 
 use afterword_kit::{Result, now_micros};
 use afterword_proto::{
-    internal::v1::{Ended, MessageRecord, NewMessage, Span, start::Side},
+    internal::v1::{
+        Ended, MessageRecord, NewMessage, Span,
+        start::{Complete, Side},
+    },
     v1::{Part, Role, RunKind},
 };
 
 use crate::{
     context::Context,
-    conversation::Said,
+    conversation::{self, Said},
     history::History,
     model::{Deltas, Request},
-    recollection,
+    prompt, recollection,
     tools::Use,
     turn,
 };
@@ -30,29 +33,54 @@ pub(crate) async fn run(context: &Context<'_>, task: Side) -> Result<Ended> {
         RunKind::Aside => {
             let mut history = History::default();
             history.read_on(&context.worker.store, context.session, Span::Context, None).await?;
-            answer(context, history, format!("{ASIDE}\n{}", task.text)).await?
+            answer(context, history, asked(format!("{ASIDE}\n{}", task.text)), Deltas::Drop).await?
         }
-        _ => answer(context, History::default(), task.text).await?,
+        _ => answer(context, History::default(), asked(task.text), Deltas::Drop).await?,
     };
     Ok(Ended { reply: Some(reply), ..Ended::default() })
 }
 
-async fn answer(context: &Context<'_>, mut history: History, prompt: String) -> Result<NewMessage> {
-    let mut toolbox = context.toolbox(Use::Side);
-    toolbox.hear(&prompt);
+/// Its answer goes up as deltas alone.
+pub(crate) async fn complete(context: &Context<'_>, task: Complete) -> Result<Ended> {
+    if task.plain {
+        let entries = conversation::repair(task.messages.iter().map(Said::from), |_, _| None);
+        let system = prompt::opening(context.policy);
+        let reply = context
+            .answer(Request { system, entries, is_one_off: true, ..Request::default() })
+            .await?;
+        context.require_answered(&reply).await?;
+    } else {
+        answer(context, History::default(), task.messages, Deltas::Forward).await?;
+    }
+    Ok(Ended::default())
+}
+
+fn asked(prompt: String) -> Vec<MessageRecord> {
     let (role, parts) = (Role::User.into(), vec![Part::text(prompt)]);
-    history.extend(vec![MessageRecord {
-        role,
-        parts,
-        created_at: now_micros(),
-        ..MessageRecord::default()
-    }]);
+    vec![MessageRecord { role, parts, created_at: now_micros(), ..MessageRecord::default() }]
+}
+
+/// `more` ends with the prompt.
+async fn answer(
+    context: &Context<'_>,
+    mut history: History,
+    more: Vec<MessageRecord>,
+    deltas: Deltas,
+) -> Result<NewMessage> {
+    let mut toolbox = context.toolbox(Use::Side);
+    more.iter()
+        .filter(|said| said.role() == Role::User)
+        .for_each(|said| toolbox.hear(&Part::joined_text(&said.parts)));
+    history.extend(more);
     history.recollect(Box::pin(recollection::choose(context, &history.messages)).await?);
     let mut made = Vec::new();
     for _ in 0..context.worker.limits.turn_steps {
         let request = context.request(history.said().chain(made.iter().map(Said::from)));
-        let reply = context.complete(&request, Deltas::Drop).await?;
-        reply.require_finished()?;
+        let reply = match deltas {
+            Deltas::Forward => context.answer(request).await?,
+            Deltas::Drop => context.complete(&request, deltas).await?,
+        };
+        context.require_answered(&reply).await?;
         let mut results = Vec::new();
         for call in reply.calls() {
             results.push(toolbox.dispatch(call).await?.into_message(call));

@@ -13,7 +13,7 @@ use crate::{
     context::Context,
     conversation::Entry,
     history::History,
-    model::{Deltas, Failed, Model, Reply, Request},
+    model::{Failed, Model, Reply, Request},
     recollection,
     tools::{self, Use},
 };
@@ -41,7 +41,7 @@ pub(crate) async fn run<'a>(
     let mut turn = Turn { context, history, aggregator, compacts_early: !tools_fill_window };
     for steps_left in (0..steps).rev() {
         let reply = turn.ask().await?;
-        reply.require_finished()?;
+        turn.context.require_answered(&reply).await?;
         let calls: Vec<_> = reply.calls().cloned().collect();
         if calls.is_empty() {
             if Part::joined_text(&reply.message.parts).trim().is_empty() {
@@ -159,7 +159,7 @@ impl Turn<'_> {
     /// An aggregator has a request of its own, which takes this one's place.
     async fn send(&self, request: Request<'_>) -> Result<Reply, Failed> {
         let Some(Aggregator { model, advice }) = &self.aggregator else {
-            return self.context.complete(&request, Deltas::Forward).await;
+            return self.context.answer(request).await;
         };
         let context = self.context.on(model).await?;
         let mut request = context.request(self.history.said());
@@ -168,7 +168,7 @@ impl Turn<'_> {
         if let Some(Entry::Prompt(prompt)) = prompt {
             prompt.text = format!("{}\n\n{advice}", prompt.text).into();
         }
-        context.complete(&request, Deltas::Forward).await
+        context.answer(request).await
     }
 
     /// Returns whether there was anything to compact.

@@ -8,6 +8,7 @@ pub(crate) enum Scenario {
     Start,
     ShortTurn,
     LongTurn,
+    Completions,
     Throughput,
     Memory,
     Read,
@@ -157,6 +158,8 @@ pub(crate) const ROWS: &[Row] = rows! {
     Main Library "imported" Bytes None "Disk per imported message, with index";
     Main Disk "disk" Bytes Times(2.0) "Disk per message of a turn, with index and events";
 
+    Scale Completions "completions-named" Milliseconds AtMost(1.0) "A turn by chat completions over one by gRPC, 20 messages";
+    Scale Completions "completions-unnamed" Milliseconds AtMost(1.0) "The same, in a session that is found by its history";
     Scale Watchers "watchers" Bytes AtMost(GIB) "Resident memory with 10,000 watched live sessions";
     Scale Streams "streams-failed" Count AtMost(0.0) "1,000 turns streaming 50 deltas a second: failures";
     Scale Streams "streams-p50" Milliseconds None "Delay added to their deltas, p50";

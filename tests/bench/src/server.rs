@@ -160,8 +160,15 @@ impl Server {
 
     /// A new connection to the public port.
     pub(crate) async fn connect(&self) -> Result<Frontend> {
-        let token = fs::read_to_string(self.site.data_dir().join("token"))?;
-        Ok(Frontend::new(self.link(token.trim()).await?))
+        Ok(Frontend::new(self.link(&self.token()?).await?))
+    }
+
+    pub(crate) fn token(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.site.data_dir().join("token"))?.trim().to_owned())
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
     }
 
     /// A new connection to a store that runs alone.

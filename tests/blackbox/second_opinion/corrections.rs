@@ -255,3 +255,17 @@ async fn an_ending_that_was_said_before_holds_nothing_back() {
     court.review(&["I drive a van"], Reply::remember("Drives a van!", "I drive a van")).await;
     assert_eq!(court.api.memory_texts().await, ["Drives a van!"]);
 }
+
+#[tokio::test]
+async fn a_fact_that_is_found_to_hold_is_never_removed_unasked() {
+    let court = Court::open(|name, request| match name {
+        "overtaken" => verdict("holds"),
+        _ => marked(name, request),
+    })
+    .await;
+    court.api.put_learned("Mentors the interns!").await;
+    court
+        .review(&["I left the board"], Reply::remember("Left the board.", "I left the board"))
+        .await;
+    assert_eq!(court.latest().await[1].outcome(), EditOutcome::Pending);
+}

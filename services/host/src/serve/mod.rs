@@ -5,13 +5,13 @@
 
 mod credentials;
 mod health;
+mod impatience;
 mod log_file;
 mod options;
 mod port;
 mod roles;
 mod telemetry;
 mod tls;
-mod web;
 
 use std::net::SocketAddr;
 

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
+use afterword_http::Grpc;
 use afterword_kit::{
     layers::{AuthLayer, EntryLayer, LimitLayer, TraceLayer},
     transport::KEEPALIVE,
 };
 use afterword_proto::{internal, v1};
 use anyhow::{Context, Result};
-use futures::Stream;
+use futures::{Stream, TryStreamExt};
 use tokio::{
     io::{AsyncRead, AsyncWrite, DuplexStream},
     net::TcpListener,
@@ -20,30 +21,26 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tonic::{
-    service::{Routes, RoutesBuilder},
+    service::RoutesBuilder,
     transport::{
         Server, ServerTlsConfig,
         server::{Connected, TcpIncoming},
     },
 };
+use tower::ServiceBuilder;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use super::{Health, web::WebLayer};
+use super::{Health, impatience::Impatient};
 
 /// How long calls in progress may take to finish. A client that has stopped reading is not waited for.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
 
-/// A client that has stopped sending its request must not keep its place among the calls.
+/// A client that has stopped sending its request, or reading the answer, must not keep its place among the calls.
 const STALL_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(super) struct Port {
-    routes: Routes,
-    auth: AuthLayer,
-    limit: LimitLayer,
-    entries: Option<EntryLayer>,
-    trace: TraceLayer,
-    stall: Option<RequestBodyTimeoutLayer>,
-    web: Option<WebLayer>,
+    service: Grpc,
+    is_public: bool,
     closing: CancellationToken,
     servers: JoinSet<()>,
 }
@@ -67,7 +64,7 @@ pub fn reachable(address: SocketAddr) -> SocketAddr {
 }
 
 pub(super) enum Audience {
-    Clients { max_calls: usize, max_request_bytes: usize, web: Option<Box<WebLayer>> },
+    Clients { max_calls: usize, http: afterword_http::Options },
     Services,
 }
 
@@ -81,10 +78,10 @@ impl Port {
         health: &Health,
     ) -> Result<Self> {
         let is_public = matches!(audience, Audience::Clients { .. });
-        let (descriptors, max_calls, web, entries) = match audience {
-            Audience::Clients { max_calls, max_request_bytes, web } => {
-                let entries = EntryLayer::new(v1::BARE_DESCRIPTOR_SET, max_request_bytes)?;
-                (v1::BARE_DESCRIPTOR_SET, max_calls, web.map(|web| *web), Some(entries))
+        let (descriptors, max_calls, http, entries) = match audience {
+            Audience::Clients { max_calls, http } => {
+                let entries = EntryLayer::new(v1::BARE_DESCRIPTOR_SET, http.max_request_bytes)?;
+                (v1::BARE_DESCRIPTOR_SET, max_calls, Some(http), Some(entries))
             }
             // Load is refused at the public port. Refusing an owner's commit here would only cost a run.
             Audience::Services => (internal::v1::FILE_DESCRIPTOR_SET, usize::MAX, None, None),
@@ -103,17 +100,16 @@ impl Port {
             .add_service(health.service(services).await)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        Ok(Self {
-            routes: routes.routes(),
-            auth,
-            limit: LimitLayer::new(max_calls),
-            entries,
-            trace: TraceLayer::new(descriptors, is_public)?,
-            web,
-            stall: is_public.then(|| RequestBodyTimeoutLayer::new(STALL_DEADLINE)),
-            closing: CancellationToken::new(),
-            servers: JoinSet::new(),
-        })
+        let grpc = ServiceBuilder::new()
+            .layer(TraceLayer::new(descriptors, is_public)?)
+            // Checking a token may take a look at the store, so that is limited too.
+            .layer(LimitLayer::new(max_calls))
+            .layer(auth)
+            .option_layer(entries)
+            .option_layer(is_public.then(|| RequestBodyTimeoutLayer::new(STALL_DEADLINE)))
+            .service(routes.routes().prepare());
+        let service = http.into_iter().try_fold(Grpc::new(grpc), afterword_http::beside)?;
+        Ok(Self { service, is_public, closing: CancellationToken::new(), servers: JoinSet::new() })
     }
 
     pub(super) fn serve_tcp(
@@ -122,7 +118,14 @@ impl Port {
         tls: Option<ServerTlsConfig>,
     ) -> Result<()> {
         let server = tls.into_iter().try_fold(Server::builder(), Server::tls_config)?;
-        self.serve_with(server, TcpIncoming::from(listener).with_nodelay(Some(true)));
+        // HTTP/1 has no ping by which to notice a watcher that has vanished.
+        let connections = TcpIncoming::from(listener)
+            .with_nodelay(Some(true))
+            .with_keepalive(Some(STALL_DEADLINE));
+        self.serve_with(
+            server,
+            connections.map_ok(|stream| Impatient::new(stream, STALL_DEADLINE)),
+        );
         Ok(())
     }
 
@@ -145,16 +148,12 @@ impl Port {
             .http2_keepalive_timeout(Some(KEEPALIVE * 2))
             // Cancelling is resetting a stream, and a burst of that must not cost the whole connection.
             .http2_max_pending_accept_reset_streams(Some(4096))
-            .accept_http1(self.web.is_some())
-            .layer(tower::util::option_layer(self.web.clone()))
-            .layer(self.trace.clone())
-            // Checking a token may take a look at the store, so that is limited too.
-            .layer(self.limit.clone())
-            .layer(self.auth.clone())
-            .layer(tower::util::option_layer(self.entries.clone()))
-            .layer(tower::util::option_layer(self.stall.clone()))
-            .add_routes(self.routes.clone())
-            .serve_with_incoming_shutdown(connections, self.closing.clone().cancelled_owned());
+            .accept_http1(self.is_public)
+            .serve_with_incoming_shutdown(
+                self.service.clone(),
+                connections,
+                self.closing.clone().cancelled_owned(),
+            );
         self.servers.spawn(async {
             if let Err(error) = server.await {
                 tracing::error!(%error, "a server failed");

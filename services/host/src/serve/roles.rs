@@ -26,7 +26,7 @@ use super::{
     health::STOPPING,
     options,
     port::{Audience, Port, bind, reachable},
-    tls, web,
+    tls,
 };
 use crate::{
     data_dir::{DataDir, Lock},
@@ -115,7 +115,8 @@ impl Roles {
                 peering: for_peers.as_ref().map(|(_, address)| (address.clone(), dialer)),
             };
             let node = SessionNode::start(options::session(&settings, &data_dir)?, network).await?;
-            let mut port = self::public_port(&node, &settings, &health).await?;
+            let mut port =
+                self::public_port(&node, &settings, public_tls.is_some(), &health).await?;
             services.node = Some(node);
             if let Some((listener, _)) = for_peers {
                 let mut port = services.inner_port(&credentials, &health).await?;
@@ -265,7 +266,12 @@ async fn own_address(bound: SocketAddr) -> String {
     found.map_or(name, |found| found.to_string())
 }
 
-async fn public_port(node: &SessionNode, settings: &Settings, health: &Health) -> Result<Port> {
+async fn public_port(
+    node: &SessionNode,
+    settings: &Settings,
+    has_tls: bool,
+    health: &Health,
+) -> Result<Port> {
     let mut routes = RoutesBuilder::default();
     node.add_routes(&mut routes);
     let names = [
@@ -274,10 +280,16 @@ async fn public_port(node: &SessionNode, settings: &Settings, health: &Health) -
         v1::profile_service_server::SERVICE_NAME,
         v1::admin_service_server::SERVICE_NAME,
     ];
-    let audience = Audience::Clients {
-        max_calls: settings.limits.calls,
+    let http = afterword_http::Options {
+        site: afterword_http::Site::new(
+            &settings.web_origins,
+            &settings.web_hosts,
+            has_tls,
+            !settings.no_auth,
+        )?,
+        is_on: settings.http.unwrap_or(true),
         max_request_bytes: node.max_request_bytes(),
-        web: web::layer(&settings.web_origins)?.map(Box::new),
     };
+    let audience = Audience::Clients { max_calls: settings.limits.calls, http };
     Port::new(routes, &names, audience, node.auth_layer(), health).await
 }

@@ -62,6 +62,9 @@ pub struct Settings {
     pub(crate) tls: Option<Tls>,
     #[serde(deserialize_with = "list")]
     pub(crate) web_origins: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub(crate) web_hosts: Vec<String>,
+    pub(crate) http: Option<bool>,
 
     #[serde(deserialize_with = "list")]
     pub store: Vec<String>,

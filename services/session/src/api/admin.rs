@@ -1,6 +1,6 @@
 //! Tokens, and the server itself.
 
-use afterword_kit::{Error, ProfileName, Result, new_id, now_micros, timestamp};
+use afterword_kit::{Error, ProfileName, Reason, Result, micros, new_id, now_micros, timestamp};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
 use super::{
@@ -10,12 +10,13 @@ use super::{
 use crate::{access, store::call};
 
 const MAX_TOKEN_PROFILES: usize = 100;
+const ONE_TIME_MICROS: i64 = 5 * 60 * 1_000_000;
 
 pub(crate) async fn create_token(
     call: Call,
     request: CreateTokenRequest,
 ) -> Result<CreateTokenResponse> {
-    let CreateTokenRequest { name, access, mut profiles, .. } = request;
+    let CreateTokenRequest { name, access, mut profiles, one_time, .. } = request;
     input::label("name", &name)?;
     profiles.iter().try_for_each(|profile| ProfileName::parse(profile).map(drop))?;
     profiles.sort();
@@ -25,7 +26,10 @@ pub(crate) async fn create_token(
             Err(Error::invalid("access", "is required: read-only, read-write or admin"))
         }
         (TokenAccess::Admin, 0)
-        | (TokenAccess::ReadOnly | TokenAccess::ReadWrite, 1..=MAX_TOKEN_PROFILES) => Ok(()),
+        | (
+            TokenAccess::ReadOnly | TokenAccess::ReadWrite | TokenAccess::Owner,
+            1..=MAX_TOKEN_PROFILES,
+        ) => Ok(()),
         (TokenAccess::Admin, _) => {
             Err(Error::invalid("profiles", "must be empty, since an admin has them all"))
         }
@@ -40,6 +44,7 @@ pub(crate) async fn create_token(
         access,
         profiles,
         created_at: Some(timestamp(now_micros())),
+        redeem_by: one_time.then(|| timestamp(now_micros() + ONE_TIME_MICROS)),
     });
     let (secret, sha256) = access::mint()?;
     // The receipt is stored, so it must not have the secret.
@@ -53,6 +58,31 @@ pub(crate) async fn create_token(
     };
     call!(call.node.store, create_token, request)?;
     Ok(CreateTokenResponse { token, secret })
+}
+
+/// Of two who redeem it at once, only one can delete it.
+pub(crate) async fn redeem_token(
+    call: Call,
+    token: Option<Token>,
+    request: RedeemTokenRequest,
+) -> Result<RedeemTokenResponse> {
+    call.store.require().await?;
+    let spent = || {
+        let message = "this is no one-time token, or it has been used or is too old; `afterword web` makes a new link";
+        Error::new(Reason::TokenInvalid, message)
+    };
+    let in_time = |token: &Token| token.redeem_by.is_some_and(|by| now_micros() <= micros(by));
+    let Token { token_id, name, access, profiles, .. } = token.filter(in_time).ok_or_else(spent)?;
+    match revoke_token(call.clone(), RevokeTokenRequest { token_id, ..Default::default() }).await {
+        Err(error) if error.reason == Reason::TokenNotFound => return Err(spent()),
+        outcome => outcome?,
+    };
+    if request.discard {
+        return Ok(RedeemTokenResponse::default());
+    }
+    let lasting = CreateTokenRequest { name, access, profiles, ..Default::default() };
+    let CreateTokenResponse { token, secret } = create_token(call, lasting).await?;
+    Ok(RedeemTokenResponse { token, secret })
 }
 
 pub(crate) async fn list_tokens(

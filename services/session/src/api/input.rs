@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 pub(super) use afterword_kit::id::check as id;
 use afterword_kit::{Error, Reason, Result};
+use afterword_proto::v1::Sampling;
 use prost_types::Timestamp;
 
 /// The years 1 to 9999, which is all that a protobuf timestamp may hold.
@@ -58,4 +59,32 @@ pub(super) fn time(field: &str, time: Option<Timestamp>) -> Result<Option<Timest
     } else {
         Err(Error::invalid(field, "is not a valid time"))
     }
+}
+
+pub(super) fn sampling(sampling: &Sampling) -> Result<()> {
+    for (name, value, range) in [
+        ("temperature", sampling.temperature, 0.0..=2.0),
+        ("top_p", sampling.top_p, 0.0..=1.0),
+        ("frequency_penalty", sampling.frequency_penalty, -2.0..=2.0),
+        ("presence_penalty", sampling.presence_penalty, -2.0..=2.0),
+    ] {
+        if value.is_some_and(|value| !range.contains(&value)) {
+            let advice = format!("must be from {} to {}", range.start(), range.end());
+            return Err(Error::invalid(&format!("sampling.{name}"), advice));
+        }
+    }
+    if sampling.max_output_tokens == Some(0) {
+        return Err(Error::invalid("sampling.max_output_tokens", "is 0; give 1 or more, or none"));
+    }
+    if sampling.stop.len() > 16 {
+        return Err(Error::invalid("sampling.stop", "has more than 16 texts; give fewer"));
+    }
+    sampling.stop.iter().try_for_each(|stop| text("sampling.stop", stop, 200))?;
+    label("sampling.reasoning_effort", &sampling.reasoning_effort)?;
+    let schema = &sampling.json_schema;
+    text("sampling.json_schema", schema, 16 << 10)?;
+    if !schema.is_empty() && serde_json::from_str::<serde_json::Map<_, _>>(schema).is_err() {
+        return Err(Error::invalid("sampling.json_schema", "is no JSON object"));
+    }
+    Ok(())
 }

@@ -19,8 +19,9 @@ use crate::{
 };
 
 pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-    let ListSessionsRequest { source, include_archived, pinned_only, .. } = request;
-    let filters = format!("{include_archived} {pinned_only}");
+    let ListSessionsRequest { source, include_archived, pinned_only, id_prefix, .. } = request;
+    let filters =
+        format!("{include_archived} {pinned_only}{}", input::label("id_prefix", &id_prefix)?);
     let list = List::new(&call, &["sessions", input::label("source", &source)?, &filters]);
     let query = internal::ListSessionsRequest {
         after: list.cursor(&request.page_token)?,
@@ -28,6 +29,7 @@ pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<Lis
         source,
         include_archived,
         pinned_only,
+        id_prefix,
         ..Default::default()
     };
     let (sessions, more) = call.store.sessions(query).await?;

@@ -24,11 +24,19 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
     let order = if request.newest_first { "newest" } else { "oldest" };
     let session_id = &SessionId::parse(&request.session_id)?;
     let list = List::new(&call, &["messages", session_id.as_str(), rows.as_str_name(), order]);
+    let start = MessageId::parse_optional(&request.start_message_id)?;
+    let after_position = match (list.cursor(&request.page_token)?, start) {
+        (None, Some(start)) => {
+            let position = call.store.message(session_id, &start).await?.position;
+            if request.newest_first { position.checked_add(1) } else { position.checked_sub(1) }
+        }
+        (cursor, _) => cursor,
+    };
     let query = internal::ListMessagesRequest {
         session_id: session_id.into(),
         rows: rows.into(),
         span: span.into(),
-        after_position: list.cursor(&request.page_token)?,
+        after_position,
         newest_first: request.newest_first,
         with_recalled: true,
         limit: paging::limit(request.page_size)?,

@@ -4,6 +4,7 @@
 pub(crate) mod admin;
 mod attachments;
 pub(crate) mod commands;
+pub(crate) mod completion;
 pub(crate) mod curation;
 pub(crate) mod export;
 pub(crate) mod history;
@@ -16,6 +17,7 @@ mod paging;
 pub(crate) mod profiles;
 pub(crate) mod runs;
 pub(crate) mod sessions;
+pub(crate) mod statistics;
 pub(crate) mod stream;
 pub(crate) mod tools;
 pub(crate) mod watch;

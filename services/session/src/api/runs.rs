@@ -31,6 +31,7 @@ pub(crate) async fn submit(call: Call, request: SubmitRequest) -> Result<SubmitR
     let lacks_moa =
         request.moa && models.as_ref().is_ok_and(|all| !all.iter().any(|m| m.is_moa_reference));
     call.mutate(&session_id, Route::Submit, move |change| {
+        change.require_revision(request.expected_revision)?;
         change.require_model(&models)?;
         if lacks_moa {
             let message = "no reference models are configured; name some in `moa.references`";

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) const MAX_TITLE_BYTES: usize = 1000;
-const MAX_INSTRUCTIONS_BYTES: usize = 128 << 10;
+pub(super) const MAX_INSTRUCTIONS_BYTES: usize = 128 << 10;
 
 pub(crate) async fn create(
     call: Call,
@@ -135,9 +135,10 @@ pub(crate) async fn update(
 pub(crate) async fn set_model(call: Call, request: SetModelRequest) -> Result<SetModelResponse> {
     let session_id = SessionId::parse(&request.session_id)?;
     input::id("model", &request.model)?;
+    request.sampling.iter().try_for_each(input::sampling)?;
     let models = call.models().await;
     call.mutate(&session_id, Route::SetModel, move |change| {
-        change.set_model(&request.model, &models)?;
+        change.set_model(&request.model, request.sampling, &models)?;
         Ok(SetModelResponse { session: Some(change.session()) })
     })
     .await

@@ -42,7 +42,7 @@ pub(super) async fn open(call: &Call, path: &str) -> Result<OpenWorkspaceRespons
 /// Keeps a token that could not have chosen a session's folder from acting there. It has to come before a request is
 /// forwarded, since an owner takes what it is sent for an admin's.
 pub(super) async fn require_access(call: &Call, session_id: &SessionId) -> Result<()> {
-    if call.access.profiles().is_none() {
+    if call.access.enters_any_workspace() {
         return Ok(());
     }
     match call.store.session(session_id).await {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use afterword_kit::{Error, Reason, Result, blob};
 use afterword_proto::{
     internal::v1::{Blob, LaunchPolicy, ToolSet, event_record::Kind as Event},
-    v1::{Model, SessionUpdated},
+    v1::{Model, Sampling, SessionUpdated},
 };
 use prost::Message;
 
@@ -35,8 +35,17 @@ pub(crate) fn launch_policy(
 }
 
 impl Change {
-    pub(crate) fn set_model(&mut self, name: &str, catalog: &Catalog) -> Result<()> {
-        self.state.session.policy.model = choose_model(name, catalog)?;
+    pub(crate) fn set_model(
+        &mut self,
+        name: &str,
+        sampling: Option<Sampling>,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let policy = &mut self.state.session.policy;
+        policy.model = choose_model(name, catalog)?;
+        if let Some(sampling) = sampling {
+            policy.sampling = Some(sampling).filter(|sampling| *sampling != Sampling::default());
+        }
         self.policy_changed();
         Ok(())
     }

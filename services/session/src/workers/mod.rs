@@ -13,14 +13,15 @@ use std::{
 };
 
 use afterword_kit::{
-    Error, Head, ProfileName, Reason, Result, SessionId, describe, transport::Link,
+    Error, Head, ProfileName, Reason, Result, SessionId, describe,
+    transport::{HEARTBEAT, Link},
 };
 use afterword_proto::{
     internal::v1::{
         AttemptRequest, AttemptResponse, CheckModelRequest, Cut, DiffFilesRequest,
         DiffFilesResponse, DropAgentsRequest, ListModelsRequest, ListToolsRequest,
         ListToolsResponse, OpenWorkspaceRequest, OpenWorkspaceResponse, RestoreFilesRequest,
-        RestoreFilesResponse, ReviseAgentRequest, Start, attempt_request::Item,
+        RestoreFilesResponse, ReviseAgentRequest, Start, attempt_request::Item, attempt_response,
         review_worker_service_client::ReviewWorkerServiceClient,
     },
     v1::{CheckModelResponse, Model},
@@ -41,6 +42,8 @@ type Client = ReviewWorkerServiceClient<Link>;
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
 /// Above any time that a worker allows its MCP servers for starting, a model for its check, or its files to be put back.
 const OUTSIDE_DEADLINE: Duration = Duration::from_secs(600);
+/// A worker that has missed this many heartbeats has hung, even if its connection answers.
+const MISSED_HEARTBEATS: u32 = 4;
 const CATALOG_LIFETIME: Duration = Duration::from_secs(1);
 /// How long after this node's start its stored runs wait for the first worker to come up.
 const START_GRACE: Duration = Duration::from_secs(60);
@@ -61,10 +64,19 @@ struct CachedModels {
 /// The owner's end of an attempt. Dropping it cancels the attempt.
 pub(crate) struct AttemptStream {
     down: mpsc::Sender<Item>,
-    pub(crate) up: Streaming<AttemptResponse>,
+    up: Streaming<AttemptResponse>,
 }
 
 impl AttemptStream {
+    /// `None` for an item from a newer worker.
+    pub(crate) async fn next(&mut self) -> Result<Option<attempt_response::Item>> {
+        let response = timeout(HEARTBEAT * MISSED_HEARTBEATS, self.up.message()).await;
+        let response = response
+            .map_err(|_| lost("it fell silent"))?
+            .map_err(|status| lost(&describe(&status)))?;
+        Ok(response.ok_or_else(|| lost("it stopped"))?.item)
+    }
+
     pub(crate) async fn answer(&mut self, answer: Item) -> Result<()> {
         self.down.send(answer).await.map_err(|_| lost("it stopped listening"))
     }

@@ -159,3 +159,6 @@ CREATE TABLE edit_sources (
 );
 
 CREATE INDEX edits_by_source ON edit_sources (source_id);
+
+-- Set for a one-time token.
+ALTER TABLE tokens ADD COLUMN redeem_by BIGINT;

@@ -41,6 +41,11 @@ impl Sql {
         (0..rows).map(row).collect::<Vec<_>>().join(", ")
     }
 
+    /// The lowest and the highest key with a prefix.
+    pub(crate) fn range(prefix: &str) -> (String, String) {
+        (prefix.to_owned(), format!("{prefix}{}", char::MAX))
+    }
+
     #[must_use]
     pub(crate) fn bind(mut self, value: impl Into<Value>) -> Self {
         self.values.push(value.into());

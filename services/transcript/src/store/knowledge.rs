@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     tables::{
         knowledge::{self, Revision, changesets, citations, edits, items, keys, stamp, untidiness},
-        receipts,
+        receipts, tally,
     },
 };
 
@@ -86,6 +86,11 @@ impl Profile {
         let page = changesets::list(&mut db, &self.name, request).await?;
         let pending_count = changesets::pending_count(&mut db, &self.name).await?;
         Ok(ListChangesetsResponse { entries: page.items, more: page.more, pending_count })
+    }
+
+    pub(crate) async fn tally(&self, day_starts: &[i64]) -> Result<TallyResponse> {
+        let found = tally::count(&mut self.db.snapshot().await?, &self.name, day_starts).await?;
+        Ok(TallyResponse { found: Some(found) })
     }
 
     pub(crate) async fn preview_rewind(

@@ -14,6 +14,7 @@ pub(crate) mod receipts;
 pub(crate) mod runs;
 pub(crate) mod search;
 pub(crate) mod sessions;
+pub(crate) mod tally;
 pub(crate) mod tokens;
 pub(crate) mod upgrade;
 

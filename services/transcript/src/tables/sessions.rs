@@ -85,10 +85,17 @@ pub(crate) async fn list(
     request: &ListSessionsRequest,
     living: &HashSet<String>,
 ) -> Result<Page<SessionRecord>> {
-    let sql = "SELECT * FROM sessions
-               WHERE profile = $1 AND (updated_at, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
-                   AND archived <= $5 AND pinned >= $6 AND COALESCE(source_key, '') <> $7
-               ORDER BY updated_at DESC, session_id DESC LIMIT $8";
+    // With a prefix, the sum keeps an engine from going through all sessions by their activity.
+    let (activity, ids) = match &*request.id_prefix {
+        "" => ("updated_at", "$8 = '' AND $9 <> ''"),
+        _ => ("updated_at + 0", "session_id BETWEEN $8 AND $9"),
+    };
+    let sql = format!(
+        "SELECT * FROM sessions
+         WHERE profile = $1 AND ({activity}, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
+           AND archived <= $5 AND pinned >= $6 AND COALESCE(source_key, '') <> $7 AND {ids}
+         ORDER BY {activity} DESC, session_id DESC LIMIT $10"
+    );
     let (updated_at, id) = match &request.after {
         Some(cursor) => (cursor.updated_at, cursor.session_id.as_str()),
         None => (i64::MAX, ""),
@@ -98,7 +105,8 @@ pub(crate) async fn list(
         .bind(request.include_archived)
         .bind(request.pinned_only)
         .bind(afterword_proto::CURATION_KEY);
-    sql.page(db, request.limit, |row| record(row, living)).await
+    let (lowest, highest) = Sql::range(&request.id_prefix);
+    sql.bind(&lowest).bind(&highest).page(db, request.limit, |row| record(row, living)).await
 }
 
 /// The sessions that one of `nodes` owns.

@@ -11,13 +11,15 @@ use crate::{
     error::{Error, Result},
 };
 
-/// Returns whether it is new.
+/// Returns whether it is new. One-time tokens whose time is over go with it.
 pub(crate) async fn insert(db: &mut Connection, token: &Token, sha256: &str) -> Result<bool> {
     let created_at = afterword_kit::micros(token.created_at.unwrap_or_default());
-    let sql = "INSERT INTO tokens (token_id, sha256, name, access, created_at)
-               VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+    Sql::new("DELETE FROM tokens WHERE redeem_by < $1").bind(created_at).execute(db).await?;
+    let sql = "INSERT INTO tokens (token_id, sha256, name, access, created_at, redeem_by)
+               VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING";
     let sql = Sql::new(sql).bind(&token.token_id).bind(sha256).bind(&token.name);
-    if sql.bind(token.access).bind(created_at).execute(db).await? == 0 {
+    let redeem_by = token.redeem_by.map(afterword_kit::micros);
+    if sql.bind(token.access).bind(created_at).bind(redeem_by).execute(db).await? == 0 {
         return Ok(false);
     }
     for profile in &token.profiles {
@@ -70,5 +72,6 @@ fn record(row: &Row) -> Result<Token> {
         access: row.get("access")?,
         profiles,
         created_at: Some(timestamp(row.get("created_at")?)),
+        redeem_by: row.get::<Option<i64>>("redeem_by")?.map(timestamp),
     })
 }

@@ -5,7 +5,7 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use afterword_kit::{blob, json::mended, text::abridge};
-use afterword_proto::internal::v1::Provenance;
+use afterword_proto::{internal::v1::Provenance, v1::Sampling};
 use prost::Message as _;
 use serde_json::{Map, Value};
 
@@ -26,6 +26,7 @@ pub(super) struct Fitted<'a> {
     pub(super) messages: Vec<Message<'a>>,
     pub(super) tools: &'a [&'a Definition],
     pub(super) schema: Option<&'a str>,
+    pub(super) sampling: Option<&'a Sampling>,
     pub(super) output_limit: Option<u32>,
     pub(super) effort: Option<&'a str>,
     /// OpenAI shows reasoning only when asked, and only to some accounts.
@@ -124,14 +125,21 @@ pub(super) fn fit<'a>(
     }
     // A small question needs no thought, and Ollama's models think unless they are told not to.
     let is_told_not_to = request.schema.is_some() && model.software() == Provider::Ollama;
-    let effort = model.reasoning_effort.as_deref().or(is_told_not_to.then_some("none"));
+    let asked =
+        request.sampling.map(|asked| &*asked.reasoning_effort).filter(|effort| !effort.is_empty());
+    let effort = asked.or(model.reasoning_effort.as_deref()).or(is_told_not_to.then_some("none"));
     let answer_limit = match omit.short_limit {
         true => THOUGHTFUL_ANSWER_TOKENS.min(model.window() / 2).max(ANSWER_TOKENS),
         false => ANSWER_TOKENS,
     };
     let is_short = request.schema.is_some() && model.reasoning_effort.is_none();
+    let limits = [
+        model.max_output_tokens.map(u32::from),
+        request.sampling.and_then(|asked| asked.max_output_tokens),
+    ];
     Fitted {
-        output_limit: model.max_output_tokens.map(u32::from).or(is_short.then_some(answer_limit)),
+        sampling: request.sampling,
+        output_limit: limits.into_iter().flatten().min().or(is_short.then_some(answer_limit)),
         effort,
         asks_for_summary: model.dialect == Dialect::Responses
             && effort.is_some_and(|effort| effort != "none")

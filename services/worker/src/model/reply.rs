@@ -43,6 +43,11 @@ impl Reply {
         self.ending == Ending::TokenLimit && thought
     }
 
+    /// Whether it is an answer that ends at its token limit.
+    pub(crate) fn is_at_limit(&self) -> bool {
+        self.ending == Ending::TokenLimit && self.calls().next().is_none()
+    }
+
     /// As the provider counted them, or 0.
     pub(crate) fn input_tokens(&self) -> u64 {
         self.usage.input_tokens

@@ -1,5 +1,6 @@
 //! What to ask a model, in no provider's dialect.
 
+use afterword_proto::v1::Sampling;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -24,6 +25,8 @@ pub(crate) struct Request<'a> {
     pub(crate) outside_tools: usize,
     /// A JSON schema that the answer must follow. It also asks for a short answer, without sampling.
     pub(crate) schema: Option<&'a str>,
+    /// What the client has asked for.
+    pub(crate) sampling: Option<&'a Sampling>,
     /// No later request will begin as this one does, so it is not worth paying to have it cached.
     pub(crate) is_one_off: bool,
 }

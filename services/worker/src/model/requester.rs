@@ -17,6 +17,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use super::{
     Model, Models, Priority, Reply, Request,
     attachments::{self, Choice},
+    dialect::sampling,
     failure::{Failure, Fault},
     fit::{self, Omissions, Piece},
 };
@@ -161,6 +162,13 @@ impl<'a> Requester<'a> {
         request: &Request<'_>,
         deltas: Deltas,
     ) -> Result<Reply, Failed> {
+        if let Some(setting) =
+            request.sampling.and_then(|asked| sampling::lacking(model.options.dialect, asked))
+        {
+            let message =
+                format!("the API of model `{}` has no `{setting}`; leave that out", model.name);
+            return Err(Error::new(Reason::ModelRejected, message).into());
+        }
         let audience = Some(self.owner).filter(|_| deltas == Deltas::Forward);
         let mut backoff = BACKOFF.with_max_times(model.options.retries as usize).build();
         let mut concessions = Vec::new();
@@ -255,6 +263,10 @@ impl<'a> Requester<'a> {
             files().get(&key).cloned().or_else(|| choice.withheld.map(|_| choice.piece(&[])))
         {
             return Ok(known);
+        }
+        // That of a conversation which is not stored.
+        if !attachment.data.is_empty() {
+            return Ok(choice.piece(&attachment.data));
         }
         let data = match self.store.blob(profile, session_id, &attachment.sha256).await {
             Err(error) if error.reason == Reason::BlobNotFound => {

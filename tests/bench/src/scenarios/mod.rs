@@ -2,6 +2,7 @@
 
 mod append;
 mod cold;
+mod completions;
 mod growth;
 mod history;
 mod import;
@@ -35,6 +36,7 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::LongTurn => {
             one(turns::warm(lab, "turn-2000", lab.size(2_000, 40), lab.size(10, 1)))
         }
+        Scenario::Completions => completions::beside_grpc(lab).boxed_local(),
         Scenario::Throughput => one(turns::throughput(lab)),
         Scenario::Memory => one(memory::per_session(lab)),
         Scenario::Read => one(history::read(lab)),

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::request::{Request, is_plain, list, text};
 
-const PARAMETERS: [&str; 11] = [
+const PARAMETERS: [&str; 12] = [
+    "top_p",
     "model",
     "stream",
     "store",

@@ -12,9 +12,8 @@ use std::{
 };
 
 use afterword_kit::{
-    Reason, Result, RunId, SessionId, describe,
+    Reason, Result, RunId, SessionId,
     trace::{Cause, Span},
-    transport::HEARTBEAT,
 };
 use afterword_knowledge::rules::Lesson;
 use afterword_proto::{
@@ -25,10 +24,7 @@ use afterword_proto::{
     v1::{Approval, Compaction, RunError, RunKind, ToolProgress, Usage, Warning},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -42,9 +38,6 @@ use crate::{
     store::ProfileStore,
     workers::lost,
 };
-
-/// A worker that has missed this many heartbeats has hung, even if its connection answers.
-const MISSED_HEARTBEATS: u32 = 4;
 
 pub(super) enum Progress {
     Text(String),
@@ -229,16 +222,14 @@ impl Driver {
         let mut stream = node.workers.start(self.store.name(), &self.session_id, start).await?;
         let mut permissions = FuturesUnordered::new();
         loop {
-            let response = tokio::select! {
-                response = timeout(HEARTBEAT * MISSED_HEARTBEATS, stream.up.message()) => {
-                    response.map_err(|_| lost("it fell silent"))?.map_err(|status| lost(&describe(&status)))?
-                }
+            let item = tokio::select! {
+                item = stream.next() => item?,
                 Some(permission) = permissions.next() => {
                     stream.answer(Answer::Permission(permission)).await?;
                     continue;
                 }
             };
-            let answer = match response.ok_or_else(|| lost("it stopped"))?.item {
+            let answer = match item {
                 Some(Item::TextDelta(text)) => self.report(Progress::Text(text)).await,
                 Some(Item::ReasoningDelta(text)) => self.report(Progress::Reasoning(text)).await,
                 Some(Item::Usage(usage)) => self.report(Progress::Usage(usage)).await,

@@ -18,7 +18,7 @@ const MAX_PARTS: usize = 1000;
 const MAX_SUMMARY_BYTES: usize = 64 << 10;
 
 /// Takes the transcript out of a request.
-pub(super) fn transcript(
+pub(in crate::api) fn transcript(
     request: &mut ImportSessionRequest,
     attachment_bytes: usize,
 ) -> Result<Transcript> {

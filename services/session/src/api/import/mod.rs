@@ -1,6 +1,6 @@
 //! ImportSession: a conversation from elsewhere, checked whole and then stored in one commit.
 
-mod check;
+pub(super) mod check;
 mod gather;
 
 use std::collections::HashSet;
@@ -66,7 +66,7 @@ pub(crate) async fn import(
     let mut tries = 0;
     loop {
         tries += 1;
-        let outcome = match add(&call, &session_id, &transcript, None, None).await {
+        let outcome = match add(&call, &session_id, &transcript, None, expected_revision).await {
             Err(error) if error.reason == Reason::SessionNotFound => {
                 create(&call, description.clone(), transcript.clone()).await
             }
@@ -121,7 +121,8 @@ async fn add(
     };
     call.mutate(session_id, route, move |change| {
         change.require_unchanged_since(&read_at)?;
-        let tail = tail.map(|tail| tail.verify(change, expected_revision)).transpose()?;
+        change.require_revision(expected_revision)?;
+        let tail = tail.map(|tail| tail.verify(change, None)).transpose()?;
         let count = new.messages.len();
         change.extend(tail.as_ref(), new);
         Ok(response(change.session(), count))

@@ -12,13 +12,22 @@ pub(crate) async fn list(
     request: ListChangesetsRequest,
 ) -> Result<ListChangesetsResponse> {
     let ListChangesetsRequest { session_id, pending_only, .. } = request;
+    let item_key = match &*request.memory_id {
+        "" => String::new(),
+        id => internal::Item::memory_named(&whole_id(&call, "memory_id", id).await?).key(),
+    };
     let list = List::new(
         &call,
-        &["changesets", input::label("session_id", &session_id)?, &pending_only.to_string()],
+        &[
+            "changesets",
+            input::label("session_id", &session_id)?,
+            &format!("{pending_only}{item_key}"),
+        ],
     );
     let query = internal::ListChangesetsRequest {
         session_id,
         pending_only,
+        item_key,
         before_revision: list.cursor(&request.page_token)?,
         limit: paging::limit(request.page_size)?,
         ..Default::default()

@@ -1,21 +1,41 @@
 //! Listing, putting and deleting memories.
 
-use afterword_kit::{Error, Result, micros, new_id, now_micros};
+use afterword_kit::{Error, Reason, Result, micros, new_id, now_micros};
 use afterword_knowledge::rules::{self, MAX_MEMORY_BYTES, MAX_WHEN_BYTES};
 use afterword_proto::{
-    internal::v1::{EditRecord, Item},
+    internal::v1::{EditRecord, Item, ListItemsRequest},
     v1::*,
 };
 
 use super::{Call, author, commit, input, page, require, whole_id};
 
 pub(crate) async fn list(call: Call, request: ListMemoriesRequest) -> Result<ListMemoriesResponse> {
+    let filter = ListItemsRequest {
+        key_prefix: Item::MEMORIES.to_owned(),
+        newest_first: request.newest_first,
+        project: request.project.as_deref().map(input::project).transpose()?.map(str::to_owned),
+        pinned_only: request.pinned_only,
+        ..Default::default()
+    };
     let (edits, next_page_token) =
-        page(&call, Item::MEMORIES, request.page_size, &request.page_token).await?;
+        page(&call, filter, request.page_size, &request.page_token).await?;
     Ok(ListMemoriesResponse {
         memories: edits.iter().filter_map(EditRecord::memory).collect(),
         next_page_token,
     })
+}
+
+pub(crate) async fn get(call: Call, request: GetMemoryRequest) -> Result<GetMemoryResponse> {
+    let item = Item::memory_named(&whole_id(&call, "memory_id", &request.memory_id).await?);
+    let query = ListItemsRequest { item_key: item.key(), limit: 1, ..Default::default() };
+    let memory = call.store.items(query).await?.items.first().and_then(EditRecord::memory);
+    let missing = || {
+        Error::new(
+            Reason::MemoryNotFound,
+            "there is no such memory now; `afterword memory` lists them",
+        )
+    };
+    Ok(GetMemoryResponse { memory: Some(memory.ok_or_else(missing)?) })
 }
 
 pub(crate) async fn put(call: Call, request: PutMemoryRequest) -> Result<PutMemoryResponse> {

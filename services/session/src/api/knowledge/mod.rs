@@ -108,17 +108,20 @@ async fn delete<R: prost::Message>(
 /// A page of the items whose keys have this prefix, and the next page's token.
 async fn page(
     call: &Call,
-    key_prefix: &str,
+    filter: ListItemsRequest,
     page_size: i32,
     page_token: &str,
 ) -> Result<(Vec<EditRecord>, String)> {
-    let list = List::new(call, &["items", key_prefix]);
+    let ListItemsRequest { key_prefix, newest_first, pinned_only, project, .. } = &filter;
+    let list = List::new(
+        call,
+        &["items", key_prefix, &format!("{newest_first} {pinned_only} {project:?}")],
+    );
     let request = ListItemsRequest {
-        key_prefix: key_prefix.to_owned(),
         without_bodies: true,
         after_key: list.cursor(page_token)?.unwrap_or_default(),
         limit: paging::limit(page_size)?,
-        ..Default::default()
+        ..filter
     };
     let page = call.store.items(request).await?;
     let next_page_token = list.token(page.more, page.items.last().map(|last| last.item().key()));

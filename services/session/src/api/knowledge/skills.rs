@@ -15,8 +15,9 @@ use crate::learning;
 const RESPONSE_BYTES: usize = (4 << 20) - (64 << 10);
 
 pub(crate) async fn list(call: Call, request: ListSkillsRequest) -> Result<ListSkillsResponse> {
+    let filter = ListItemsRequest { key_prefix: Item::SKILLS.to_owned(), ..Default::default() };
     let (edits, next_page_token) =
-        page(&call, Item::SKILLS, request.page_size, &request.page_token).await?;
+        page(&call, filter, request.page_size, &request.page_token).await?;
     Ok(ListSkillsResponse {
         skills: edits.iter().filter_map(EditRecord::skill).collect(),
         next_page_token,

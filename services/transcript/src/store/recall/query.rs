@@ -219,6 +219,7 @@ async fn read(
                     let kind =
                         if skill_name.is_empty() { RecallKind::Memory } else { RecallKind::Skill }
                             .into();
+                    let v1::Memory { project, pinned, .. } = edit.memory().unwrap_or_default();
                     items.push(edit);
                     Some(RecallHit {
                         kind,
@@ -226,6 +227,8 @@ async fn read(
                         skill_name,
                         text,
                         said_at,
+                        project,
+                        pinned,
                         ..RecallHit::default()
                     })
                 })

@@ -36,10 +36,13 @@ pub(crate) async fn list(
         "changeset_id IN (SELECT changeset_id FROM judged_edits
            WHERE profile = $1 AND outcome = {PENDING} AND withdrawn = 0)"
     );
+    let of_item =
+        "changeset_id IN (SELECT changeset_id FROM edits WHERE profile = $1 AND item_key = $5)";
     let filters = [
         filter(!request.changeset_id.is_empty(), "changeset_id = $3", "$3 = ''"),
         filter(!request.session_id.is_empty(), "session_id = $4", "$4 = ''"),
         filter(request.pending_only, &pending, "1 = 1"),
+        filter(!request.item_key.is_empty(), of_item, "$5 = ''"),
     ];
     let (beyond, order, from) = match request.after_revision {
         Some(after) => (">", "ASC", after),
@@ -47,11 +50,11 @@ pub(crate) async fn list(
     };
     let sql = Sql::new(format!(
         "SELECT revision, record FROM changesets WHERE profile = $1 AND revision {beyond} $2 AND {}
-         ORDER BY revision {order} LIMIT $5",
+         ORDER BY revision {order} LIMIT $6",
         filters.join(" AND ")
     ));
     let sql = sql.bind(profile).bind(from);
-    let sql = sql.bind(&request.changeset_id).bind(&request.session_id);
+    let sql = sql.bind(&request.changeset_id).bind(&request.session_id).bind(&request.item_key);
     let read = |row: &Row| {
         let changeset = Some(row.record("record")?);
         Ok(ChangesetEntry { revision: row.get("revision")?, changeset, steps: Vec::new() })

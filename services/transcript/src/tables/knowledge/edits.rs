@@ -7,7 +7,7 @@ use afterword_proto::internal::v1::{
     EditRecord, Item, ListEditsRequest, Ruling, list_edits_request::Place,
 };
 
-use super::{REFUSED, citations, conflict, items, keys, skills, sources};
+use super::{REFUSED, citations, conflict, keys, skills, sources};
 use crate::{
     db::{Connection, Page, Row, Sql},
     error::Result,
@@ -209,7 +209,7 @@ async fn named(
         let sql = Sql::new(
             "SELECT item_key FROM items WHERE profile = $1 AND item_key BETWEEN $2 AND $3",
         );
-        let (lowest, highest) = items::range(Item::SKILLS);
+        let (lowest, highest) = Sql::range(Item::SKILLS);
         item_keys.extend(
             sql.bind(profile).bind(&lowest).bind(&highest).column::<String>(db, "item_key").await?,
         );

@@ -141,11 +141,6 @@ pub(crate) async fn disagreeing(db: &mut Connection, profile: &ProfileName) -> R
     sql.bind(profile).one(db).await?.get("count")
 }
 
-/// The lowest and the highest key with a prefix.
-pub(super) fn range(prefix: &str) -> (String, String) {
-    (prefix.to_owned(), format!("{prefix}{}", char::MAX))
-}
-
 pub(crate) async fn list(
     db: &mut Connection,
     profile: &ProfileName,
@@ -160,14 +155,20 @@ pub(crate) async fn list(
            LEFT JOIN skill_uses u ON u.profile = e.profile AND u.item_key = e.item_key
          WHERE i.profile = $1 AND i.item_key BETWEEN $2 AND $3 AND i.item_key <> $4
            AND i.edit_id IS NOT NULL AND i.made_in > $6 AND e.edit_id = {} AND e.revision > $6
-         ORDER BY i.item_key LIMIT $7",
-        at_snapshot("$5")
+           AND ($7 = 0 OR i.project = $8) AND i.priority >= $9
+         ORDER BY i.item_key {} LIMIT $10",
+        at_snapshot("$5"),
+        if request.newest_first { "DESC" } else { "ASC" }
     ));
     let (lowest, highest) = match &*request.item_key {
-        "" => range(&request.key_prefix),
+        "" => Sql::range(&request.key_prefix),
         item_key => (item_key.to_owned(), item_key.to_owned()),
     };
-    let sql = sql.bind(profile).bind((&lowest).max(&request.after_key)).bind(&highest);
+    let (lowest, highest) = match (&request.after_key, request.newest_first) {
+        (after, true) if !after.is_empty() => (&lowest, after.min(&highest)),
+        (after, _) => (after.max(&lowest), &highest),
+    };
+    let sql = sql.bind(profile).bind(lowest).bind(highest);
     let sql = sql.bind(&request.after_key).bind(request.snapshot.unwrap_or(u64::MAX));
     let listed = |row: &Row| {
         let mut edit = record(row, request.without_bodies)?;
@@ -178,7 +179,10 @@ pub(crate) async fn list(
         }
         Ok(edit)
     };
-    let mut page = sql.bind(request.made_after).page(db, request.limit, listed).await?;
+    let sql = sql.bind(request.made_after).bind(request.project.is_some());
+    let sql = sql.bind(request.project.as_deref().unwrap_or_default());
+    let sql = sql.bind(if request.pinned_only { PINNED } else { 0 });
+    let mut page = sql.page(db, request.limit, listed).await?;
     citations::attach(db, &mut page.items).await?;
     if request.with_files {
         skills::load_all_files(db, profile, &mut page.items).await?;

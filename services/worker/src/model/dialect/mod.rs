@@ -4,6 +4,7 @@
 mod anthropic;
 mod chat;
 mod responses;
+pub(super) mod sampling;
 
 use std::borrow::Cow;
 

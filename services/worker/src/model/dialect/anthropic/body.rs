@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::{REDACTED_THINKING, THINKING, events::Events};
 use crate::model::{
     ModelOptions,
-    dialect::{Body, Encoded},
+    dialect::{Body, Dialect, Encoded, sampling},
     fit::{self, Fitted, Piece},
 };
 
@@ -135,7 +135,10 @@ fn body(model: &ModelOptions, request: &Fitted<'_>, may_think: bool) -> serde_js
     let (mut body, mut output) = (Body::new(model), Map::new());
     let budget = model.thinking_budget.map_or(0, u32::from);
     let usual = USUAL_MAX_TOKENS.min(model.window() / 5).max(1).saturating_add(budget);
-    body.set("max_tokens", model.max_output_tokens.map_or(usual, u32::from));
+    let own = model.max_output_tokens.map_or(usual, u32::from);
+    // Thinking counts towards the limit, and a client cannot know of the budget.
+    let asked = request.sampling.and_then(|asked| asked.max_output_tokens);
+    body.set("max_tokens", asked.map_or(own, |asked| asked.saturating_add(budget).min(own)));
     let thinking = match request.effort {
         None => {
             (budget > 0 && may_think).then(|| json!({"type": "enabled", "budget_tokens": budget}))
@@ -146,7 +149,8 @@ fn body(model: &ModelOptions, request: &Fitted<'_>, may_think: bool) -> serde_js
             Some(json!({"type": "adaptive", "display": "summarized"}))
         }
     };
-    if let Some(schema) = request.schema.map(serde_json::from_str::<Value>).transpose()? {
+    let asked = sampling::apply(Dialect::Anthropic, request.sampling, &mut body)?;
+    if let Some(schema) = request.schema.map(serde_json::from_str::<Value>).transpose()?.or(asked) {
         output.insert("format".to_owned(), json!({"type": "json_schema", "schema": schema}));
     }
     if let Some(thinking) = thinking {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{REASONING, REASONING_CONTENT, REASONING_DETAILS, chunks::Chunks};
 use crate::model::{
     Definition, ModelOptions, Provider, SendReasoning,
-    dialect::{Body, Content, Encoded, joined},
+    dialect::{Body, Content, Dialect, Encoded, joined, sampling},
     fit::{self, Block, Fitted, Piece},
 };
 
@@ -114,6 +114,9 @@ fn body(model: &ModelOptions, request: &Fitted<'_>) -> serde_json::Result<Body> 
     if let Some(schema) = request.schema.map(serde_json::from_str).transpose()? {
         constrain(&mut body, model, request, schema);
     }
+    if let Some(schema) = sampling::apply(Dialect::Chat, request.sampling, &mut body)? {
+        set_format(&mut body, model, schema);
+    }
     Ok(body)
 }
 
@@ -130,6 +133,10 @@ pub(in crate::model::dialect) fn constrain(
     if model.software() == Provider::LlamaCpp && request.effort.is_none_or(|e| e == "none") {
         body.set("chat_template_kwargs", json!({"enable_thinking": false}));
     }
+    set_format(body, model, schema);
+}
+
+fn set_format(body: &mut Body, model: &ModelOptions, schema: Value) {
     let format = match model.provider {
         Provider::DeepSeek => json!({"type": "json_object"}),
         _ => json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}),

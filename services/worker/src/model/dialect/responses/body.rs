@@ -9,7 +9,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{Label, events::Events};
 use crate::model::{
     Definition, ModelOptions, Provider,
-    dialect::{Body, Content, Encoded, chat},
+    dialect::{Body, Content, Dialect, Encoded, chat, sampling},
     fit::{self, Block, Fitted, Piece},
 };
 
@@ -103,6 +103,11 @@ fn body(model: &ModelOptions, request: &Fitted<'_>) -> serde_json::Result<Body> 
         }
         let format =
             json!({"type": "json_schema", "name": "answer", "strict": true, "schema": schema});
+        body.set("text", json!({"format": format}));
+    }
+    if let Some(schema) = sampling::apply(Dialect::Responses, request.sampling, &mut body)? {
+        let format =
+            json!({"type": "json_schema", "name": "answer", "strict": false, "schema": schema});
         body.set("text", json!({"format": format}));
     }
     Ok(body)

@@ -1,0 +1,46 @@
+// What the views show of an edit.
+
+import { h, link, time } from "./dom.js";
+
+const MAX_DIFF_LINES = 2000;
+const OUTCOMES = { APPLIED: "Applied", PENDING: "Waiting", REFUSED: "Refused", REJECTED: "Rejected", REVERTED: "Reverted", WITHDRAWN: "Undone", CONFIRMED: "Confirmed" };
+const ACTIONS = { ADD: "New", REPLACE: "Changed", REMOVE: "Removed" };
+
+// The words to mark in the message that is opened next. They are not in its address, which a browser keeps.
+export const sought = { messageId: "", quote: "" };
+
+export const outcomeOf = (edit) => edit.outcome.replace("EDIT_OUTCOME_", "");
+
+export const itemLink = (item) => (item.skillName ? link("skills", item.skillName) : link("memories", item.memoryId));
+
+export const outcomeTag = (edit) => h("span.tag", { class: outcomeOf(edit).toLowerCase() }, OUTCOMES[outcomeOf(edit)] ?? "Other");
+
+export const subject = (edit) =>
+  `${ACTIONS[edit.action?.replace("EDIT_ACTION_", "")] ?? "Changed"} ${edit.skillName ? `skill ${edit.skillName}` : "memory"}`;
+
+export const sentence = (text = "") => text.charAt(0).toUpperCase() + text.slice(1);
+
+// With `isProse` it is of a memory, whose file names and line numbers say nothing.
+export function diff(text, isProse) {
+  const isShown = (line) => !isProse || !/^(--- |\+\+\+ |@@|\\ )/.test(line);
+  const lines = text.replace(/\n$/, "").split("\n").filter(isShown);
+  const kind = (line) => (/^(--- |\+\+\+ |@@)/.test(line) ? "span.faint" : { "+": "ins", "-": "del" }[line[0]] ?? "span");
+  const shown = lines.slice(0, MAX_DIFF_LINES).map((line) => h(kind(line), {}, isProse ? `${line.charAt(0).replace("-", "−")} ${line.slice(1)}` : line || " "));
+  const rest = lines.length > MAX_DIFF_LINES && h("span.faint", {}, `… and ${lines.length - MAX_DIFF_LINES} more lines`);
+  return h("div.diff", { class: !isProse && "code", tabindex: !isProse && 0 }, shown, rest);
+}
+
+export function evidenceLink({ sessionId, messageId, quote }, ...content) {
+  const onclick = () => Object.assign(sought, { messageId, quote });
+  return h("a", { href: link("chat", sessionId, messageId), onclick }, content);
+}
+
+export function editCard(edit, changeset, ...actions) {
+  const name = outcomeOf(edit) === "REFUSED" ? subject(edit) : h("a", { href: itemLink(edit) }, subject(edit));
+  return [
+    h("div.row", {}, outcomeTag(edit), h("strong", {}, name), h("span.faint.end", {}, time(changeset.createdAt))),
+    edit.diff ? diff(edit.diff, !edit.skillName) : h("p", {}, edit.content),
+    edit.evidence?.filter(({ quote }) => quote).map((evidence) => h("blockquote", {}, evidenceLink(evidence, evidence.quote))),
+    h("div.row", {}, h("span.faint.grow", {}, sentence(edit.explanation)), actions),
+  ];
+}

@@ -1,0 +1,172 @@
+"""Uses the page in Chromium. Takes the binary, and the folder of the session `notes`.
+
+It prints what it needs the test to do, and reads a line once that is done.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+binary, folder = sys.argv[1], Path(sys.argv[2])
+expect.set_options(timeout=30_000)
+
+
+def afterword(*arguments):
+    return subprocess.check_output([binary, *arguments], stdin=subprocess.DEVNULL, text=True)
+
+
+def ask_for(wish):
+    print(wish, flush=True)
+    sys.stdin.readline()
+
+
+def audit(page):
+    for scheme, width in [("dark", 390), ("light", 1280)]:
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 800})
+        found = Axe().run(page, options={"preload": False}).response["violations"]
+        grave = [fault for fault in found if fault["impact"] in ("serious", "critical")]
+        assert not grave, (page.url, scheme, grave)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def say(page, text):
+    page.get_by_role("textbox", name="Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def go(page, name):
+    page.get_by_role("navigation", name="Afterword").get_by_role("link", name=name).click()
+
+
+def sign_in(browser, page):
+    link = afterword("web").strip()
+    page.goto(link)
+    expect(page.get_by_role("heading", name="New conversation")).to_be_visible()
+    assert "code" not in page.url
+    audit(page)
+
+    stranger = browser.new_page()
+    stranger.goto(link)
+    expect(stranger.get_by_text("That link has been used")).to_be_visible()
+    audit(stranger)
+    stranger.close()
+
+
+def converse_and_refine(page):
+    say(page, "I keep bees <b>at home</b>")
+    messages = page.get_by_role("region", name="Messages")
+    expect(messages.locator("strong")).to_have_text("lovely")
+    expect(page.get_by_role("button", name="Stop the reply")).to_be_visible()
+    ask_for("go on")
+    expect(messages.locator("article pre .keyword")).to_have_text("fn")
+    expect(messages).to_contain_text("<img src=x onerror=alert(1)>")
+    expect(messages.locator("img, b, a[href^=javascript]")).to_have_count(0)
+
+    press(page, "Refine")
+    expect(page.get_by_role("region", name="What was learned")).to_contain_text("Keeps bees.")
+    audit(page)
+
+
+def follow_the_evidence(page):
+    go(page, "Memories")
+    page.get_by_role("searchbox").fill("bees")
+    page.get_by_role("link", name=re.compile("Keeps bees.")).click()
+    details = page.get_by_role("region", name="Details")
+    expect(details).to_contain_text("at home")
+    press(page, "Pin")
+    expect(details.get_by_role("button", name="Unpin")).to_be_visible()
+    audit(page)
+    details.get_by_role("link", name="I keep bees").last.click()
+    expect(page.locator(".sought mark")).to_have_text("I keep bees")
+
+
+def approve_and_undo_a_write(page):
+    page.goto(page.url.split("#")[0] + "#/chat/notes")
+    expect(page.get_by_role("region", name="Messages")).not_to_contain_text("bees")
+    say(page, "Note the hive's state")
+    expect(page.locator(".approval ins")).to_have_text("+two supers")
+    audit(page)
+    press(page, "Allow once")
+    expect(page.get_by_text("Written.", exact=True).last).to_be_visible()
+    assert (folder / "hive.txt").exists()
+    press(page, "Undo")
+    expect(page.get_by_text("Put back: hive.txt")).to_be_visible()
+    assert not (folder / "hive.txt").exists()
+
+
+def outlast_a_restart(page):
+    say(page, "Go on")
+    messages = page.get_by_role("region", name="Messages")
+    expect(messages).to_contain_text("Half a")
+    ask_for("restart")
+    expect(messages).to_contain_text("This turn was interrupted")
+    expect(page.locator(".dot")).to_have_count(0)
+    press(page, "Retry")
+    expect(messages.get_by_role("article")).to_have_text([re.compile("Go on"), "Back again."])
+
+
+def decide_by_keyboard(page):
+    page.evaluate(
+        """async () => {
+          const { write } = await import("/page/api.js");
+          for (const content of ["Likes honey.", "Likes wasps."])
+            await write("knowledge.ProposeMemory", { content, proposer: "test" });
+        }"""
+    )
+    go(page, "Inbox")
+    cards = page.locator("li.edit")
+    expect(cards.first).to_be_focused()
+    audit(page)
+    page.keyboard.press("r")
+    expect(cards.last).to_be_focused()
+    page.keyboard.press("a")
+    expect(cards.locator(".tag")).to_have_text(["Rejected", "Applied"])
+
+
+def erase_a_memory(page):
+    go(page, "Memories")
+    page.get_by_role("link", name=re.compile("Keeps bees.")).click()
+    press(page, "Delete…")
+    page.get_by_label("Erase every version").check()
+    audit(page)
+    press(page, "Delete")
+    expect(page.get_by_text("1 memory")).to_be_visible()
+
+
+def visit_the_rest(page):
+    for name, shown in [("Activity", "Tokens"), ("Skills", "No skills"), ("Recall", "Ask")]:
+        go(page, name)
+        expect(page.get_by_role("heading", name=shown)).to_be_visible()
+        audit(page)
+
+
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("chromium"),
+        args=["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    )
+    page, faults, addresses = browser.new_page(), [], []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+    page.on("request", lambda request: addresses.append(request.url))
+    sign_in(browser, page)
+    converse_and_refine(page)
+    follow_the_evidence(page)
+    approve_and_undo_a_write(page)
+    outlast_a_restart(page)
+    decide_by_keyboard(page)
+    erase_a_memory(page)
+    visit_the_rest(page)
+    assert not faults, faults
+    assert all("//127.0.0.1:" in address and "awt_" not in address for address in addresses)
