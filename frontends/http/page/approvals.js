@@ -22,6 +22,7 @@ export function approvalCard({ approvalId, tool, summary, diff: change, argument
     change && diff(change),
     truncated && h("p.problem", {}, "It is too long to show whole."),
     lasting && h("p.faint", {}, `A lasting answer covers: ${grants.join(", ")}`),
-    h("div.row", {}, answer("Allow once", "ONCE", "primary"), lasting, reason, answer("Deny", "DENY")),
+    h("div.row", {}, answer("Allow once", "ONCE", "primary"), lasting),
+    h("div.row", {}, answer("Deny", "DENY"), reason),
   );
 }

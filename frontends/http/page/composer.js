@@ -55,6 +55,7 @@ export class Composer {
     });
 
     this.stop = iconButton("stop", "Stop the reply", stop);
+    this.stop.classList.add("stop");
     this.stop.hidden = true;
     const browse = iconButton("clip", "Attach files", () => Object.assign(picker, { value: "" }).click());
     this.element = h(

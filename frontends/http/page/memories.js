@@ -6,9 +6,11 @@ import { editMemory, memory } from "./memory.js";
 
 const ALL = "all";
 
+export const listed = (href, ...content) => h("li", {}, h("a", { href, "aria-current": href === location.hash && "true" }, content));
+
 function row({ memoryId, content, pinned, project, saidAt }) {
   const about = h("span.row.faint", {}, pinned && h("span.tag.applied", {}, icon("pin"), "Pinned"), project && h("span.tag", {}, project), time(saidAt));
-  return h("li", {}, h("a", { href: link("memories", memoryId) }, h("span.lines", {}, content), about));
+  return listed(link("memories", memoryId), h("span.lines", {}, content), about);
 }
 
 // A list and a detail, of which a phone shows one. `open` fills the detail for a name. Gives what follows the address.

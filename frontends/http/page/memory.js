@@ -88,7 +88,7 @@ export async function memory(element, memoryId, onChange) {
     element,
     backTo("memories", "Memories"),
     h("h2.fact.verbatim", {}, now.content),
-    h("p.row.faint", {}, now.pinned && h("span.tag.applied", {}, icon("pin"), "Pinned"), now.project && h("span.tag", {}, now.project), provenance(now), time(now.saidAt)),
+    h("p.row.faint", {}, now.pinned && h("span.tag.applied", {}, icon("pin"), "Pinned"), now.project && h("span.tag", {}, now.project), h("span", {}, provenance(now)), time(now.saidAt)),
     now.when && h("p.faint", {}, `Matters for: ${now.when}`),
     h("div.row", {}, button(now.pinned ? "Unpin" : "Pin", pin), button("Edit", () => editMemory(now, redraw)), button("Delete…", remove, "danger")),
     sources.length > 0 && [h("h3", {}, "Where it came from"), sources.map(source)],

@@ -10,12 +10,13 @@ let latest = "";
 function hit(found) {
   const isMessage = Boolean(found.messageId);
   const kind = isMessage ? (found.role === "ROLE_USER" ? "You" : "Agent") : found.skillName ? "Skill" : "Memory";
-  const about = h("span.row.faint", {}, h("span.tag", { class: !isMessage && "applied" }, kind), h("span.clipped", {}, found.sessionTitle ?? found.skillName), time(found.saidAt));
+  const place = found.sessionTitle ?? found.skillName;
+  const about = h("span.row.faint", {}, h("span.tag", { class: !isMessage && "applied" }, kind), place && h("span.clipped", {}, place), time(found.saidAt));
   return h("li", {}, h("a", { href: isMessage ? link("chat", found.sessionId, found.messageId) : itemLink(found) }, h("span.lines", {}, found.text), about));
 }
 
 export function recall(main, _, signal) {
-  const results = h("div", { "aria-live": "polite" });
+  const results = h("div.stack", { "aria-live": "polite" });
   const search = async () => {
     const query = (latest = input.value.trim());
     if (!query) return put(results, empty("Ask anything", "Recall looks through memories, skills and every conversation."));

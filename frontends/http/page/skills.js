@@ -3,10 +3,10 @@
 import { read, write } from "./api.js";
 import { button, counted, debounced, dialog, empty, field, h, header, link, paged, put, time, toast } from "./dom.js";
 import { markdown } from "./markdown.js";
-import { panes } from "./memories.js";
+import { listed, panes } from "./memories.js";
 import { backTo, confirmRemoval, provenance, source } from "./memory.js";
 
-const row = (name, description) => h("li", {}, h("a", { href: link("skills", name) }, h("strong", {}, name), h("span.lines.faint", {}, description)));
+const row = (name, description) => listed(link("skills", name), h("strong", {}, name), h("span.lines.faint", {}, description));
 
 async function edit(name, then) {
   // PutSkill replaces all of a skill, so its files have to go with it.
@@ -37,7 +37,7 @@ async function skill(element, name, onChange, version = 0, latest = 0) {
     backTo("skills", "Skills"),
     h("h2.fact", {}, name),
     h("p", {}, shown.description),
-    h("p.row.faint", {}, `${provenance(shown)}, used ${counted(shown.useCount ?? 0, "time")}`, time(shown.updatedAt)),
+    h("p.row.faint", {}, h("span", {}, `${provenance(shown)}, used ${counted(shown.useCount ?? 0, "time")}`), time(shown.updatedAt)),
     h("div.row", {}, button("Edit", () => edit(name, () => (onChange(), skill(element, name, onChange)))), button("Delete…", remove, "danger"), latest > 1 && versions),
     h("div.card", {}, markdown(shown.body ?? "")),
     shown.files && [h("h3", {}, "Files"), h("ul", {}, shown.files.map(({ path }) => h("li", {}, h("code", {}, path))))],
