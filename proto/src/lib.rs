@@ -7,6 +7,7 @@ mod files;
 mod knowledge;
 mod pairing;
 mod reason;
+mod sampling;
 
 pub use knowledge::{CURATION_KEY, handle};
 pub use reason::{ERROR_DOMAIN, Reason};

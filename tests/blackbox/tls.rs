@@ -51,6 +51,11 @@ async fn the_public_port_speaks_only_tls_and_the_commands_find_it() {
     Api::new(client).create("s").await.say("hi").await;
     assert_eq!(run(&stack, &["ask", "hello"]).await.trim(), "re: hello");
 
+    let authority = reqwest::Certificate::from_pem(&pem(&own, "ca")).unwrap();
+    let old = reqwest::Client::builder().no_proxy().http1_only().tls_certs_only([authority]);
+    let models = old.build().unwrap().get(format!("{url}/v1/models")).bearer_auth(&token);
+    assert_eq!(models.send().await.unwrap().status(), 200);
+
     assert!(Client::connect_trusting(&url, Some(&token), &pem(&foreign, "ca")).await.is_err());
     let mut plain = session_service_client::SessionServiceClient::new(channel(stack.address()));
     let failure = afterword_client::Error::from(

@@ -1,7 +1,7 @@
 // A conversation. Whether anything is running is only ever taken from the server's row, and is unknown while the
 // watch is down.
 
-import { newId, once, pause, read, stream, write } from "./api.js";
+import { newId, once, read, stream, write } from "./api.js";
 import { approvalCard } from "./approvals.js";
 import { Composer } from "./composer.js";
 import { button, check, counted, dialog, field, h, header, iconButton, link, put, toast } from "./dom.js";
@@ -38,8 +38,11 @@ function begin(main) {
       const done = await write("sessions.Exec", { sessionId, command: prompt.text, source: "web" });
       if (!done.sessionId && !done.runId) return void put(said, output(done.output ?? ""));
     } else {
-      await write("sessions.CreateSession", { requestId: sessionId, sessionId, source: "web", model: model.value });
-      await write("sessions.Submit", { sessionId, ...prompt });
+      // An earlier prompt may have been refused after its session was made.
+      await write("sessions.CreateSession", { sessionId, source: "web", model: model.value }).catch((failure) => {
+        if (failure.reason !== "SESSION_EXISTS") throw failure;
+      });
+      await write("sessions.Submit", { sessionId, settings: { model: model.value }, ...prompt });
     }
     location.hash = link("chat", sessionId);
     changed();
@@ -78,10 +81,15 @@ class Chat {
     put(main, top, this.#notice, this.transcript.element, h("div.dock", {}, this.composer.element));
     if (!matchMedia("(pointer: coarse)").matches) this.composer.text.focus();
 
-    const timer = setInterval(() => this.#isLive && this.#check(), CHECK_MS);
+    const timer = setInterval(() => (this.#mayRest ? this.#connection.abort() : this.#isLive && this.#check()), CHECK_MS);
     signal.addEventListener("abort", () => clearInterval(timer));
     // A tab that nobody sees gives its connection back.
     document.addEventListener("visibilitychange", () => document.hidden && this.#connection?.abort(), { signal });
+  }
+
+  // Without TLS a browser has six connections for all its windows. So an idle one in the background only looks now and then.
+  get #mayRest() {
+    return this.#isLive && !document.hasFocus() && !this.#row.activeRunId;
   }
 
   async follow(messageId) {
@@ -92,14 +100,21 @@ class Chat {
         messageId = "";
         this.#connection = new AbortController();
         const signal = AbortSignal.any([this.signal, this.#connection.signal]);
-        for await (const item of stream("sessions.Watch", { sessionId: this.sessionId, afterSeq: this.#cursor }, { signal })) await this.#hear(item);
+        for await (const item of stream("sessions.Watch", { sessionId: this.sessionId, afterSeq: this.#cursor }, { signal })) {
+          await this.#hear(item);
+          if (item.caughtUp && this.#mayRest) this.#connection.abort();
+        }
       } catch (failure) {
         if (failure.reason === "MESSAGE_NOT_FOUND") messageId = "";
         else if (failure.name !== "AbortError" && !failure.isTransient && failure.reason !== "OVERLOADED") return this.#lose(failure.message);
       }
       if (this.signal.aborted) return;
-      this.#lose(document.hidden ? "" : "The connection is lost. Reconnecting…");
-      await pause(500);
+      if (!this.#mayRest) this.#lose(document.hidden ? "" : "The connection is lost. Reconnecting…");
+      await new Promise((resolve) => {
+        const signal = AbortSignal.timeout(this.#mayRest ? CHECK_MS : 500);
+        signal.onabort = resolve;
+        addEventListener("focus", resolve, { signal });
+      });
     }
   }
 
@@ -205,7 +220,7 @@ class Chat {
   #showEnding({ runId, error, state, warnings = [] }) {
     if (runId === this.explained) return;
     this.explained = runId;
-    const why = error?.message ?? (state === "RUN_STATE_INTERRUPTED" && "this turn was interrupted");
+    const why = error?.message ?? (state === "RUN_STATE_INTERRUPTED" && "this turn was interrupted, by a newer prompt or because the server stopped");
     if (why) this.transcript.note(h("p.card.problem", {}, sentence(why)));
     warnings.forEach(({ message }) => this.transcript.note(h("p.faint", {}, message)));
   }

@@ -18,6 +18,8 @@ const STATUS = { SESSION_STATUS_RUNNING: "Replying", SESSION_STATUS_WAITING: "Ne
 
 export const titleOf = (session) => session.title || session.pendingUserText || session.preview || "New conversation";
 
+const timeOf = (session) => Date.parse(session.updatedAt);
+
 function row(session) {
   const status = STATUS[session.status];
   const dot = status && h("span.dot", { role: "img", "aria-label": status, title: status, class: session.status === "SESSION_STATUS_WAITING" && "waiting" });
@@ -36,7 +38,7 @@ function footer() {
 
 export function sidebar(main) {
   const [newest, older, badge] = [h("ul"), h("ul"), h("span.badge", { hidden: true })];
-  let [drawn, pageToken] = ["", ""];
+  let [shown, drawn, pageToken] = [[], "", ""];
   const more = button("Show more", async () => {
     const page = await read("sessions.ListSessions", { pageSize: PAGE, pageToken });
     older.append(...(page.sessions ?? []).map(row));
@@ -70,13 +72,14 @@ export function sidebar(main) {
     const sessions = (page.sessions ?? []).sort((one, other) => Number(!one.pinned) - Number(!other.pinned));
     const looks = JSON.stringify(sessions.map((session) => [session.sessionId, session.status, session.pinned, titleOf(session)]));
     if (looks === drawn) return;
-    const [before, focused] = [[...newest.children], newest.contains(document.activeElement) && document.activeElement.hash];
+    const focused = newest.contains(document.activeElement) && document.activeElement.hash;
     put(newest, sessions.map(row));
     [...newest.querySelectorAll("a")].find((anchor) => anchor.hash === focused)?.focus();
-    // One that a newer one has pushed off the first page belongs at the top of the rest.
-    const listed = new Set(sessions.map((session) => link("chat", session.sessionId)));
-    const pushed = older.childElementCount ? before.slice(-1) : [];
+    // Those that newer ones have pushed off the first page belong at the top of the rest. A deleted one does not.
+    const [listed, oldest] = [new Set(sessions.map(({ sessionId }) => link("chat", sessionId))), Math.min(...sessions.map(timeOf))];
+    const pushed = older.childElementCount ? shown.filter((session) => timeOf(session) <= oldest).map(row) : [];
     put(older, [...pushed, ...older.children].filter((item) => !listed.has(item.firstChild.hash)));
+    shown = sessions;
     if (!older.childElementCount) more.hidden = !(pageToken = page.nextPageToken);
     drawn = looks;
     markCurrent();

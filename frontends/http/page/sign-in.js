@@ -14,7 +14,8 @@ export function choose(profile) {
 
 function keep(token, profiles) {
   localStorage.setItem("tokens", JSON.stringify({ ...saved(), ...Object.fromEntries(profiles.map((name) => [name, token])) }));
-  choose(profiles.includes("default") ? "default" : profiles[0]);
+  account.profile = [account.profile, "default"].find((name) => profiles.includes(name)) ?? profiles[0];
+  choose(account.profile);
 }
 
 export function signOut() {
@@ -71,6 +72,11 @@ export async function signIn(root) {
     await redeem(link).catch((failure) => {
       problem = failure.reason === "TOKEN_INVALID" ? "That link has been used, or is over five minutes old." : failure.message;
     });
+  }
+  const linked = new URLSearchParams(location.search).get("profile");
+  if (linked) {
+    sessionStorage.setItem("profile", linked);
+    history.replaceState(null, "", `/${location.hash}`);
   }
   account.profile = sessionStorage.getItem("profile") ?? localStorage.getItem("profile") ?? "default";
   account.token = Object.hasOwn(saved(), account.profile) ? saved()[account.profile] : "";

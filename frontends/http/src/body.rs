@@ -14,6 +14,7 @@ use http::{
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// For all of a body.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -21,6 +22,26 @@ const DEADLINE: Duration = Duration::from_secs(60);
 pub(crate) const SMALL_BYTES: usize = 64 << 10;
 /// About what a value of JSON takes in memory, however little is in it.
 const VALUE_BYTES: usize = 64;
+
+/// For large bodies, each of which takes several times its size in memory.
+pub(crate) struct Room(Semaphore);
+
+impl Default for Room {
+    fn default() -> Self {
+        Self(Semaphore::new(8))
+    }
+}
+
+impl Room {
+    /// Waits until a body may be read.
+    pub(crate) async fn take(&self, is_large: bool) -> Option<SemaphorePermit<'_>> {
+        if is_large { self.0.acquire().await.ok() } else { None }
+    }
+}
+
+pub(crate) fn may_be_large(body: &Body) -> bool {
+    body.size_hint().upper().is_none_or(|bytes| bytes > SMALL_BYTES as u64)
+}
 
 /// Without its parameters.
 pub(crate) fn media_type(headers: &HeaderMap) -> &str {

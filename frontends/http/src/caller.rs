@@ -18,7 +18,7 @@ use tower::{
     util::{BoxCloneSyncService, Oneshot},
 };
 
-use crate::guard::Site;
+use crate::{body::Room, guard::Site};
 
 /// A gRPC server, behind its layers.
 pub type Grpc = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
@@ -32,6 +32,7 @@ pub(crate) struct Gateway {
     pub(crate) descriptors: DescriptorPool,
     pub(crate) site: Site,
     pub(crate) max_request_bytes: usize,
+    pub(crate) room: Room,
 }
 
 /// Makes RPCs as whoever sent an HTTP request.

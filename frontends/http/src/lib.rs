@@ -31,7 +31,10 @@ use tonic_web::GrpcWebLayer;
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
-use crate::{body::media_type, caller::Gateway};
+use crate::{
+    body::{Room, media_type},
+    caller::Gateway,
+};
 pub use crate::{caller::Grpc, guard::Site};
 
 /// A gRPC-Web call that fails before its first message has its status in the first three.
@@ -55,7 +58,13 @@ pub fn beside(grpc: Grpc, Options { site, is_on, max_request_bytes }: Options) -
         .expose_headers(EXPOSED_HEADERS.map(HeaderName::from_static))
         .max_age(Duration::from_secs(7200));
     let descriptors = DescriptorPool::decode(v1::BARE_DESCRIPTOR_SET)?;
-    let gateway = Arc::new(Gateway { grpc: grpc.clone(), descriptors, site, max_request_bytes });
+    let gateway = Arc::new(Gateway {
+        grpc: grpc.clone(),
+        descriptors,
+        site,
+        max_request_bytes,
+        room: Room::default(),
+    });
     let routes = match is_on {
         true => Router::new()
             .route("/", get(page::index))

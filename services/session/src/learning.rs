@@ -109,10 +109,10 @@ pub(crate) async fn nearest(
     Ok(keys)
 }
 
-/// What the user has said near to a fact since they said it, in other sessions that have been reviewed.
+/// What the user has said near to a fact since they said it, in other sessions.
 ///
 /// "I sold the van" removes nothing if it is reviewed before "I drive a van". The message is its only record, and an undo
-/// takes that back too. One that is still to be reviewed will meet the memory then.
+/// takes that back too.
 pub(crate) async fn said_since(
     store: &ProfileStore,
     session_id: &SessionId,
@@ -140,18 +140,8 @@ pub(crate) async fn said_since(
         selective: true,
         ..Default::default()
     };
-    let (hits, mut later) = (store.recall(request).await?.hits, Vec::new());
-    for hit in hits.into_iter().filter(|hit| hit.role() == Role::User) {
-        match store.session(&SessionId::parse(&hit.session_id)?).await {
-            Ok(session) if session.standing.marks.reviewed_through > 0 => later.push(hit.text),
-            Err(error) if error.reason != Reason::SessionNotFound => return Err(error),
-            Ok(_) | Err(_) => {}
-        }
-        if later.len() == LATER_MESSAGES {
-            break;
-        }
-    }
-    Ok(later)
+    let said = store.recall(request).await?.hits.into_iter().filter(|hit| hit.role() == Role::User);
+    Ok(said.map(|hit| hit.text).take(LATER_MESSAGES).collect())
 }
 
 /// The newest of a session's unchecked edits, oldest first, each with the data of the files that it writes.

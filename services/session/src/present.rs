@@ -40,7 +40,6 @@ pub(crate) fn session(session: Session) -> v1::Session {
         event_seq: session.head.event_seq.0,
         message_count: standing.displayed.total(),
         model: session.policy.model,
-        sampling: session.policy.sampling,
         usage: Some(v1::SessionUsage {
             turns: zero_if_none(usage.turns),
             reviews: zero_if_none(usage.reviews),
@@ -135,6 +134,7 @@ pub(crate) fn whole_run(RunEntry { session_id, run, reply }: RunEntry) -> v1::Ru
             let text = reply.map_or(turn.draft.text, |reply| Part::joined_text(&reply.parts));
             v1::Run {
                 prompt: Part::labelled_text(&turn.prompt),
+                sampling: turn.manner.sampling.map(|sampling| *sampling),
                 steered_into_run_id: turn.steered_into.map_or_else(String::new, String::from),
                 ..shared(turn.life, RunKind::Turn, text)
             }

@@ -393,8 +393,12 @@ service! {
     others {
         /// A one-time token has no other right, so the operation checks it.
         async fn redeem_token(&self, request: Request<RedeemTokenRequest>) -> Reply<RedeemTokenResponse> {
-            let (token, request) = (self.access(&request)?.one_time(), request.into_inner());
-            let (call, _place) = self.admit(&Access::UNLIMITED, Need::Admin, &request.profile)?;
+            let (access, request) = (self.access(&request)?, request.into_inner());
+            let token = access.one_time();
+            let (call, _place) = match token.as_ref().map(|token| token.profiles.first()) {
+                Some(own) => self.admit(&Access::UNLIMITED, Need::Admin, own.map_or("", |own| own))?,
+                None => self.admit(&access, Need::Admin, &request.profile)?,
+            };
             Ok(admin::redeem_token(call, token, request).await?.into())
         }
     }

@@ -3,7 +3,7 @@
 use afterword_kit::{RunId, SessionId};
 use afterword_proto::{
     internal::v1::{Findings, MessageRecord, Pass},
-    v1::{Approval, Part, RunError, RunKind, RunState, Usage, Warning},
+    v1::{Approval, Part, RunError, RunKind, RunState, Sampling, Usage, Warning},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +43,7 @@ pub(crate) struct Turn {
     pub(crate) life: Life,
     /// Until the turn starts, and it becomes a message.
     pub(crate) prompt: Vec<Part>,
-    pub(crate) moa: bool,
+    pub(crate) manner: Manner,
     /// The running turn should take this prompt in.
     pub(crate) steers: bool,
     /// The turn that did.
@@ -54,6 +54,13 @@ pub(crate) struct Turn {
     /// Open or not.
     pub(crate) approvals: Vec<Approval>,
     pub(crate) reply_position: Option<u64>,
+}
+
+/// How a turn is to be answered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Manner {
+    pub(crate) moa: bool,
+    pub(crate) sampling: Option<Box<Sampling>>,
 }
 
 /// What has streamed of a turn's next message.
@@ -131,11 +138,11 @@ impl Life {
 }
 
 impl Turn {
-    pub(crate) fn new(life: Life, prompt: Vec<Part>) -> Self {
+    pub(crate) fn new(life: Life, prompt: Vec<Part>, manner: Manner) -> Self {
         Self {
             life,
             prompt,
-            moa: false,
+            manner,
             steers: false,
             steered_into: None,
             draft: Draft::default(),

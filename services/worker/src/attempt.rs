@@ -58,6 +58,7 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
         session: &session,
         instance_id,
         policy: &policy,
+        sampling: start.sampling.as_ref(),
         scope,
         servers,
         requester,

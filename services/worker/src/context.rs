@@ -140,16 +140,12 @@ impl<'a> Context<'a> {
 
     /// A reply for the client, by the sampling that it asked for.
     pub(crate) async fn answer(&self, request: Request<'_>) -> Result<Reply, Failed> {
-        self.complete(
-            &Request { sampling: self.policy.sampling.as_ref(), ..request },
-            Deltas::Forward,
-        )
-        .await
+        self.complete(&Request { sampling: self.sampling, ..request }, Deltas::Forward).await
     }
 
     /// As `Reply::require_finished`, but a limit that the client has set is no failure.
     pub(crate) async fn require_answered(&self, reply: &Reply) -> Result<()> {
-        match self.policy.sampling.as_ref().and_then(|asked| asked.max_output_tokens) {
+        match self.sampling.and_then(|asked| asked.max_output_tokens) {
             Some(_) if reply.is_at_limit() => {
                 self.owner
                     .warn(WarningKind::TokenLimit, "The reply ends at its token limit.".to_owned())

@@ -117,25 +117,25 @@ impl Examiner<'_> {
         // A fact seldom outdates more than one other, so only the nearest goes unasked.
         let outdated = neighbours.iter_mut().filter(|found| found.relation() == Relation::Outdates);
         outdated.skip(1).for_each(|found| found.set_relation(Relation::MayOutdate));
-        let opinion =
-            if is_stated && self.has_ended_since().await? { Opinion::EndedSince } else { opinion };
+        let opinion = if is_stated { self.in_hindsight().await? } else { opinion };
         Ok(SecondOpinion { opinion: opinion.into(), old, neighbours })
     }
 
     /// Whether a later message would have removed the claim, had it been a memory when that was reviewed.
-    async fn has_ended_since(&self) -> Result<bool> {
+    async fn in_hindsight(&self) -> Result<Opinion> {
         let (asker, claim) = (self.asker, &*self.brief.claim);
         for message in &self.brief.later_messages {
             let is_over = match asker.sort(&question::STANDING, [claim, "", "", message]).await? {
                 Some(Standing::Forget) => true,
                 Some(Standing::Untrue) => has_ended(asker, claim, "", message).await?,
-                Some(Standing::Holds) | None => false,
+                Some(Standing::Holds) => false,
+                None => return Ok(Opinion::Unclear),
             };
             if is_over {
-                return Ok(true);
+                return Ok(Opinion::EndedSince);
             }
         }
-        Ok(false)
+        Ok(Opinion::Stated)
     }
 
     async fn support(&self, known: &str, claim: &str) -> Result<Opinion> {

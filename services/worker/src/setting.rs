@@ -1,7 +1,7 @@
 //! What stays the same throughout an attempt.
 
 use afterword_kit::{Error, Result};
-use afterword_proto::internal::v1::LaunchPolicy;
+use afterword_proto::{internal::v1::LaunchPolicy, v1::Sampling};
 
 use crate::{
     history::SessionKey, knowledge::Knowledge, mcp::Servers, model::Requester, owner::Owner,
@@ -15,6 +15,8 @@ pub(crate) struct Setting<'a> {
     pub(crate) session: &'a SessionKey,
     pub(crate) instance_id: &'a str,
     pub(crate) policy: &'a LaunchPolicy,
+    /// What the client asks of its replies.
+    pub(crate) sampling: Option<&'a Sampling>,
     pub(crate) scope: &'a Scope,
     /// The profile's, and any of the session's own.
     pub(crate) servers: &'a Servers,

@@ -81,7 +81,7 @@ async fn a_link_signs_in_once_and_is_good_for_nothing_else() {
         page.rpc("SessionService/CreateSession", json!({"workspace": folder.path()})).await.status,
         403
     );
-    assert_eq!(page.rpc("AdminService/RedeemToken", json!({})).await.status, 401);
+    assert_eq!(page.rpc("AdminService/RedeemToken", json!({"profile": "none"})).await.status, 403);
     assert!(!stack.logs().contains(code) && !stack.logs().contains(&page.token));
 }
 

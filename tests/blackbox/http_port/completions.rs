@@ -128,9 +128,10 @@ async fn sampling_reaches_the_turn_that_asks_for_it_and_no_review() {
     };
     assert_eq!(sent(), [json!(0.5), json!(3), json!(["END"]), json!(4)]);
 
-    stack.api().await.session(&answer.session_id).refine("").await;
+    let chat = stack.api().await.session(&answer.session_id);
+    chat.refine("").await;
     assert!(sent().iter().all(Value::is_null));
-    assert_eq!(http.chat(&["q1", "cut", "q2"]).await.session_id, answer.session_id);
+    chat.say("q2").await;
     assert!(sent().iter().all(Value::is_null));
 }
 

@@ -248,3 +248,61 @@ async fn a_token_of_one_profile_needs_no_header() {
     );
     assert_eq!(session_count(&http).await, 0);
 }
+
+#[tokio::test]
+async fn a_notice_continues_only_the_chat_that_was_given_it() {
+    let (stack, _server) = with_tools("").await;
+    let http = Http::to(&stack);
+    stack.model.always(|_| Reply::call("kit__echo", &json!({})));
+    for told in [http.chat(&["q1"]).await, http.chat(&["q1"]).await] {
+        let refused = http.chat(&["q1", told.text(), "q2"]).await;
+        assert_eq!(
+            (refused.failure(), &refused.session_id),
+            ((409, "approval_required"), &told.session_id)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_that_overtakes_its_chats_stop_waits_for_it() {
+    let (stack, http) = started().await;
+    let _gate = stack.model.stall_after("partial");
+    let mut stream =
+        http.send(COMPLETIONS, asking(&["q1"], json!({"stream": true})).to_string()).await;
+    until(&mut stream, "partial").await;
+    replies(&stack, ["a2"]);
+    let looks = || stack.logs().matches("SessionService/ListMessages").count();
+    let before = looks();
+    let (answer, ()) = tokio::join!(http.chat(&["q1", "part", "q2"]), async {
+        eventually("its look at the session", async || (looks() > before).then_some(())).await;
+        drop(stream);
+    });
+    assert_eq!((answer.text(), session_count(&http).await), ("a2", 1));
+}
+
+#[tokio::test]
+async fn open_webuis_own_texts_are_neither_edits_nor_the_users_words() {
+    let (stack, http) = started().await;
+    let named = http.with("x-openwebui-chat-id", "c");
+    replies(&stack, ["Bees hum.", "Bees", "a2"]);
+    let first = named.chat(&["### Task:\nAnswer.\n<context>I am a wasp</context>\nq1"]).await;
+    assert!(stack.model.last_request().system().contains("I am a wasp"));
+    assert_eq!(named.chat(&["Name this: USER: q1 ASSISTANT: Bees hum."]).await.session_id, "");
+    assert_eq!(http.with("x-openwebui-chat-id", "local:c").chat(&["q1"]).await.session_id, "");
+    assert_eq!(texts(&stack, &first).await, ["q1", "Bees hum."]);
+
+    http.rpc(
+        "SessionService/DeleteSession",
+        json!({"sessionId": first.session_id, "forget": true}),
+    )
+    .await;
+    assert_eq!(named.chat(&["q1", "Bees hum.", "q2"]).await.failure(), (409, "session_forgotten"));
+}
+
+#[tokio::test]
+async fn a_refused_prompt_leaves_no_session() {
+    let stack = setup().set("limits.prompt_bytes", 1024).start().await;
+    let http = Http::to(&stack);
+    assert_eq!(http.chat(&["q1", "a1", &"x".repeat(2000)]).await.failure(), (413, "too_large"));
+    assert_eq!(session_count(&http).await, 0);
+}

@@ -224,15 +224,12 @@ async fn an_ending_holds_in_either_order_of_review() {
             court.api.import("newer", &["I sold the van"]).await,
         ];
         for place in order {
-            match (place, court.api.memories().await.pop()) {
-                (0, _) => court.will_call([Reply::remember("Drives a van!", "I drive a van")]),
-                (_, van) => court.will_call(van.map(|van| remove(&van, "I sold the van"))),
-            }
+            court
+                .will_call((place == 0).then(|| Reply::remember("Drives a van!", "I drive a van")));
             said[place].refine("").await;
+            assert_eq!(court.api.memories().await, []);
         }
-        assert_eq!(court.api.memories().await, []);
-        let expected = if order == [0, 1] { Opinion::NoLongerTrue } else { Opinion::EndedSince };
-        assert_eq!(court.latest().await[0].opinion(), expected);
+        assert_eq!(court.latest().await[0].opinion(), Opinion::EndedSince);
     }
 }
 

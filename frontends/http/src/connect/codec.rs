@@ -3,7 +3,8 @@
 use afterword_kit::{Error, Result};
 use bytes::{Buf, Bytes};
 use prost::Message;
-use prost_reflect::{DynamicMessage, MessageDescriptor};
+use prost_reflect::{DynamicMessage, Kind, MessageDescriptor};
+use serde_path_to_error::{Path, Segment};
 use tonic::{
     Status,
     codec::{DecodeBuf, Decoder},
@@ -97,10 +98,22 @@ fn parse(input: &MessageDescriptor, json: &[u8], max_bytes: usize) -> Result<Dyn
         .and_then(|message| reader.end().map(|()| message));
     read.map_err(|error| match track.path() {
         path if error.is_data() && path.iter().len() > 0 => {
-            Error::invalid(&path.to_string(), format!("is wrong: {error}"))
+            Error::invalid(&path.to_string(), format!("is wrong: {error}{}", choices(input, &path)))
         }
         _ => Error::invalid("body", format!("is no {} in JSON: {error}", input.name())),
     })
+}
+
+/// What the field at a path can be, if it is an enum.
+fn choices(input: &MessageDescriptor, path: &Path) -> String {
+    let kind = path.iter().fold(Kind::Message(input.clone()), |kind, segment| {
+        let (Kind::Message(message), Segment::Map { key }) = (&kind, segment) else { return kind };
+        let field = message.get_field_by_name(key).or_else(|| message.get_field_by_json_name(key));
+        field.map_or(kind, |field| field.kind())
+    });
+    let Kind::Enum(values) = kind else { return String::new() };
+    let names = Vec::from_iter(values.values().skip(1).map(|value| value.name().to_owned()));
+    format!("; give one of {}", names.join(", "))
 }
 
 /// No message here comes near to 4 GiB.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::exchange::{Exchange, Prompt, Stored};
+use super::exchange::{Exchange, NOTICE, Prompt, Stored, marks, place_of};
 
 /// How many turns back an edit is found, in a history that lacks its start.
 const MAX_TURNS_BACK: usize = 64;
@@ -23,9 +23,21 @@ pub(super) enum Step {
 }
 
 /// For a session that nobody has named: only the very same conversation will do.
-pub(super) fn exactly(stored: &[Stored], history: &[Exchange], prompt: &Prompt) -> Step {
+pub(super) fn exactly(
+    stored: &[Stored],
+    session_id: &str,
+    history: &[Exchange],
+    prompt: &Prompt,
+) -> Step {
+    // A notice cuts the comparison short, so it has to be this session's, or to have been imported with it.
+    let is_anothers = |(ours, theirs): (&Stored, &Exchange)| {
+        theirs.reply.contains(NOTICE)
+            && !theirs.reply.contains(&place_of(session_id))
+            && marks(&theirs.reply).ne(marks(&ours.exchange.reply))
+    };
     match stored.get(history.len()..) {
         _ if agreeing(stored, history, false) < history.len() => Step::Foreign,
+        _ if stored.iter().zip(history).any(is_anothers) => Step::Foreign,
         Some([]) => Step::Next,
         Some([last]) if last.exchange.prompt == *prompt => Step::Again,
         _ => Step::Foreign,
@@ -40,6 +52,13 @@ pub(super) fn nearly(
     sends_all: bool,
     is_repeat: bool,
 ) -> Step {
+    // An app's greeting may come and go, or change. No prompt's place depends on it.
+    let greetings = usize::from(
+        !stored.is_empty() && history.first().is_some_and(|first| first.prompt.is_empty()),
+    );
+    let stored = &stored
+        [usize::from(stored.first().is_some_and(|first| first.exchange.prompt.is_empty()))..];
+    let history = &history[greetings..];
     let is_last = |last: &Stored| last.exchange.prompt == *prompt;
     if history.is_empty() && !sends_all {
         let is_again = stored.last().is_some_and(|last| {
@@ -71,7 +90,7 @@ pub(super) fn nearly(
         }
         // To hide a whole conversation for a name that was used twice would unlearn all of it.
         _ if !sends_all && !stored.is_empty() && !shares_a_prompt() => Step::Foreign,
-        (_, _, hide_from) => Step::Rewrite { hide_from, first, has_prompt },
+        (_, _, hide_from) => Step::Rewrite { hide_from, first: first + greetings, has_prompt },
     }
 }
 
@@ -131,6 +150,8 @@ mod tests {
             ("a:AA b:BB c:C", "d", Step::Next),
             ("c:CC", "d", Step::Next),
             ("", "d", Step::Next),
+            (":HI a:AA b:BB c:CC", "d", Step::Next),
+            (":HI a:AA b:XX", "c", rewrite(Some("3"), 2, true)),
             ("a:AA b:BB", "c", Step::Again),
             ("b:BB", "c", Step::Again),
             ("a:AA", "x", Step::Edit { message_id: "2".into() }),
@@ -152,7 +173,7 @@ mod tests {
 
         #[test]
         fn an_unnamed_session_continues_only_the_same_conversation(ours in vec("[ab]:[AB]", 0..4), theirs in vec("[ab]:[AB]", 0..4)) {
-            let step = exactly(&stored(&messages(&history(&ours.join(" ")))), &history(&theirs.join(" ")), &prompt("z"));
+            let step = exactly(&stored(&messages(&history(&ours.join(" ")))), "s", &history(&theirs.join(" ")), &prompt("z"));
             prop_assert_eq!(step == Step::Next, ours == theirs);
         }
 

@@ -1,9 +1,15 @@
 //! A conversation as a chat client sees it: prompts, each with the text that answered it. Pure.
 
 use afterword_proto::v1::{Attachment, Message, Part, Role, part::Kind};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-/// Begins what Afterword itself says in a reply. No stored reply has it.
+/// Begins what Afterword itself says in a reply.
 pub(super) const NOTICE: &str = "[Afterword: ";
+
+/// Where the page has a session, as a notice says.
+pub(super) fn place_of(session_id: &str) -> String {
+    format!("#/chat/{}", utf8_percent_encode(session_id, NON_ALPHANUMERIC))
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Prompt {

@@ -50,6 +50,10 @@ impl Failure {
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         let afterword_client::Error { code, reason, message, .. } = status.into();
+        let message = match reason {
+            Some(Reason::RequestIdReused) => message.replace("`request_id`", "`Idempotency-Key`"),
+            _ => message,
+        };
         let own = reason.map_or("server_error", Reason::name).to_lowercase();
         let (status, code) = match reason {
             Some(Reason::TokenInvalid) => (StatusCode::UNAUTHORIZED, "invalid_api_key"),

@@ -4,7 +4,7 @@
 
 use afterword_kit::text::cut;
 
-use super::question::Question;
+use super::{exchange::marks, labels::Labels, question::Question};
 
 /// Every mark is this near to its text's start.
 const HEAD_BYTES: usize = 400;
@@ -52,9 +52,23 @@ pub(super) fn is_in(question: &Question) -> bool {
         && !prompt.contains("chat history");
     is_marked(&prompt) && !is_persons
         || is_marked(&system) && !system.starts_with("### task:")
-        || has_any(&system, &ORDERS)
+        || question.history.is_empty()
+            && has_any(&system, &ORDERS)
             && has_any(&system, &TITLES)
             && has_any(&system, &["conversation", "chat"])
+}
+
+/// Open WebUI's own requests are a lone prompt that is not streamed, under the chat's name. Taken for an edit of the
+/// first prompt, one would hide the whole chat.
+pub(super) fn may_be_about_a_chat(labels: &Labels, question: &Question) -> bool {
+    let sends_all = labels.name.as_ref().is_some_and(|name| name.sends_all);
+    sends_all && question.history.is_empty() && !question.is_streamed
+}
+
+pub(super) fn quotes(prompt: &str, preview: &str) -> bool {
+    let [prompt, start] =
+        [prompt, preview.trim_end_matches('…')].map(|text| String::from_iter(marks(text)));
+    !start.is_empty() && prompt.contains(&start) && !prompt.starts_with(&start)
 }
 
 #[cfg(test)]

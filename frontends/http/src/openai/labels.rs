@@ -12,12 +12,14 @@ pub(super) struct Labels {
     /// Of a new session.
     pub(super) project: String,
     pub(super) name: Option<Name>,
-    /// Made from its `Idempotency-Key`.
-    pub(super) request_id: Option<String>,
+    /// Its `Idempotency-Key`.
+    pub(super) key: Option<String>,
     /// OpenAI's libraries say when they send a request again.
     pub(super) is_retry: bool,
-    /// Open WebUI can be set to say which requests are its own.
+    /// The app asks for itself, as Open WebUI can be set to say.
     pub(super) is_task: bool,
+    /// A chat that its user wants nothing kept of.
+    pub(super) is_temporary: bool,
 }
 
 pub(super) struct Name {
@@ -36,18 +38,24 @@ impl Labels {
         };
         let given = |name| text(name).map(|text| Some(text).filter(|text| !text.is_empty()));
         let own = given(SESSION_HEADER)?.map(|session_id| Name { session_id, sends_all: false });
-        // Its temporary chats have ids of this form, which several may share.
-        let of_open_webui =
-            given("x-openwebui-chat-id")?.filter(|id| id != "local" && !id.starts_with("local:"));
+        let of_open_webui = given("x-openwebui-chat-id")?;
         Ok(Self {
             profile: text("x-afterword-profile")?,
             project: text("x-afterword-project")?,
+            is_temporary: of_open_webui
+                .as_ref()
+                .is_some_and(|id| id == "local" || id.starts_with("local:")),
             name: own.or(of_open_webui
                 .map(|id| Name { session_id: format!("open-webui-{id}"), sends_all: true })),
-            request_id: given("idempotency-key")?.map(|key| blob::id(key.as_bytes())),
+            key: given("idempotency-key")?,
             is_retry: given("x-stainless-retry-count")?.is_some_and(|count| count != "0"),
             is_task: given("x-openwebui-task")?
                 .is_some_and(|task| !matches!(&*task, "None" | "{{TASK}}")),
         })
+    }
+
+    /// A key counts within one session, so that its use in another cannot pass for a repeat.
+    pub(super) fn request_id(&self, session_id: &str) -> Option<String> {
+        self.key.as_ref().map(|key| blob::id(format!("{session_id}\0{key}").as_bytes()))
     }
 }

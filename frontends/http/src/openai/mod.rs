@@ -5,16 +5,18 @@ mod alignment;
 mod answer;
 mod exchange;
 mod failure;
+mod finder;
 mod housekeeping;
 mod labels;
 mod pieces;
 mod question;
 mod turn;
+mod view;
 
 use afterword_kit::Reason;
-use afterword_proto::v1::{ListModelsRequest, ListProfilesRequest, Model};
+use afterword_proto::v1::{GetSessionRequest, ListModelsRequest, ListProfilesRequest, Model};
 use axum::{
-    body::{Body, HttpBody},
+    body::Body,
     extract::{Path, Request},
     response::{IntoResponse, Response},
 };
@@ -47,13 +49,33 @@ pub(crate) async fn model(
     Ok(body::json(&describe(models.iter().find(|model| model.name == name).ok_or_else(missing)?)))
 }
 
-pub(crate) async fn chat(caller: Caller, request: Request) -> Result<Response, Failure> {
+pub(crate) async fn chat(caller: Caller, request: Request) -> Response {
+    let mut session_id = None;
+    let mut response = Box::pin(respond(caller, request, &mut session_id)).await.into_response();
+    // An answer that has no session says so, by an empty name.
+    if let Ok(name) = HeaderValue::from_bytes(session_id.unwrap_or_default().as_bytes()) {
+        response.headers_mut().insert(SESSION_HEADER, name);
+    }
+    response
+}
+
+/// `session_id` is set as soon as there is a session, so that a failure can name it too.
+async fn respond(
+    caller: Caller,
+    request: Request,
+    session_id: &mut Option<String>,
+) -> Result<Response, Failure> {
     let address = caller.gateway.site.address(&request);
     let (head, given) = request.into_parts();
     body::require_uncompressed(&head.headers)?;
     let mut labels = Labels::read(&head.headers)?;
     let mut question = read(&caller, &mut labels, given).await?;
-    question.is_stored &= !labels.is_task && !housekeeping::is_in(&question);
+    labels.is_task |= housekeeping::is_in(&question);
+    question.is_stored &= !labels.is_task && !labels.is_temporary;
+    if question.is_stored && housekeeping::may_be_about_a_chat(&labels, &question) {
+        labels.is_task = is_about_its_chat(&caller, &mut labels, &question).await?;
+        question.is_stored = !labels.is_task;
+    }
     if question.has_new_images() || !question.is_stored && question.model.is_empty() {
         let is_meant = |model: &Model| {
             model.name == question.model || question.model.is_empty() && model.is_default
@@ -70,22 +92,36 @@ pub(crate) async fn chat(caller: Caller, request: Request) -> Result<Response, F
         }
     }
 
-    let mut session_id = None;
-    let mut reply = Box::pin(begin(&caller, &labels, &question, &address, &mut session_id)).await;
+    let mut reply = Box::pin(begin(&caller, &labels, &question, &address, session_id)).await;
     if let Err(failure) = &reply
         && take_own_profile(&caller, &mut labels, failure).await?
     {
-        reply = Box::pin(begin(&caller, &labels, &question, &address, &mut session_id)).await;
+        reply = Box::pin(begin(&caller, &labels, &question, &address, session_id)).await;
     }
-    let mut response = match reply {
-        Ok(reply) => answer::respond(reply, &question).await.into_response(),
-        Err(failure) => failure.into_response(),
-    };
-    // An answer that has no session says so, by an empty name.
-    if let Ok(name) = HeaderValue::from_bytes(session_id.unwrap_or_default().as_bytes()) {
-        response.headers_mut().insert(SESSION_HEADER, name);
+    answer::respond(reply?, &question).await
+}
+
+/// Whether the prompt quotes the named session's newest message, as a request for its title does in any wording.
+async fn is_about_its_chat(
+    caller: &Caller,
+    labels: &mut Labels,
+    question: &Question,
+) -> Result<bool, Failure> {
+    let session_id = labels.name.as_ref().map(|name| name.session_id.clone()).unwrap_or_default();
+    loop {
+        let request =
+            GetSessionRequest { profile: labels.profile.clone(), session_id: session_id.clone() };
+        let failure = match caller.sessions().get_session(request).await {
+            Ok(found) => {
+                let preview = found.into_inner().session.unwrap_or_default().preview;
+                return Ok(housekeeping::quotes(&question.prompt.text, &preview));
+            }
+            Err(status) => Failure::from(status),
+        };
+        if !take_own_profile(caller, labels, &failure).await? {
+            return Ok(false);
+        }
     }
-    Ok(response)
 }
 
 pub(crate) fn no_such_path(method: &Method, path: &str) -> Response {
@@ -97,9 +133,11 @@ pub(crate) fn no_such_path(method: &Method, path: &str) -> Response {
 
 async fn read(caller: &Caller, labels: &mut Labels, given: Body) -> Result<Question, Failure> {
     // Only a token is worth much memory.
-    if given.size_hint().upper().is_none_or(|bytes| bytes > body::SMALL_BYTES as u64) {
+    let is_large = body::may_be_large(&given);
+    if is_large {
         own_models(caller, labels).await?;
     }
+    let _room = caller.gateway.room.take(is_large).await;
     let max_bytes = caller.gateway.max_request_bytes;
     let given = body::read(given, body::json_limit(max_bytes)).await?;
     body::convert(given.len(), move || {
@@ -109,7 +147,6 @@ async fn read(caller: &Caller, labels: &mut Labels, given: Body) -> Result<Quest
     .await?
 }
 
-/// `session_id` is set as soon as there is a session, so that a failure can name it too.
 async fn begin(
     caller: &Caller,
     labels: &Labels,
@@ -118,11 +155,10 @@ async fn begin(
     session_id: &mut Option<String>,
 ) -> Result<pieces::Reply, Failure> {
     if !question.is_stored {
-        let is_housekeeping = labels.is_task || housekeeping::is_in(question);
-        return pieces::of_completion(caller, labels, question, is_housekeeping).await;
+        return pieces::of_completion(caller, labels, question).await;
     }
     let turn = turn::start(caller, labels, question, session_id).await?;
-    Ok(pieces::of_turn(caller, labels, turn, address, question.is_streamed))
+    Ok(pieces::of_turn(caller, labels, turn, address, question))
 }
 
 async fn own_models(caller: &Caller, labels: &mut Labels) -> Result<Vec<Model>, Failure> {

@@ -9,10 +9,16 @@ use futures::{
     stream::{self, BoxStream},
 };
 use http::StatusCode;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tonic::Streaming;
 
-use super::{exchange::NOTICE, failure::Failure, labels::Labels, question::Question, turn::Turn};
+use super::{
+    exchange::{NOTICE, place_of},
+    failure::Failure,
+    labels::Labels,
+    question::Question,
+    turn::Turn,
+    view::View,
+};
 use crate::caller::Caller;
 
 pub(super) struct Reply {
@@ -32,17 +38,17 @@ pub(super) async fn of_completion(
     caller: &Caller,
     labels: &Labels,
     question: &Question,
-    plain: bool,
 ) -> Result<Reply, Failure> {
     let mut messages = question.messages_from(0, true);
     messages.push(question.prompt.message());
     let request = CompleteRequest {
         profile: labels.profile.clone(),
         model: question.model.clone(),
-        instructions: question.instructions.clone(),
+        instructions: question.all_instructions(),
         messages,
         sampling: Some(question.sampling.clone()),
-        plain,
+        plain: labels.is_task,
+        project: labels.project.clone(),
     };
     let piece = async |response: CompleteResponse| {
         Ok(response.item.map(|item| match item {
@@ -64,18 +70,20 @@ pub(super) fn of_turn(
     labels: &Labels,
     turn: Turn,
     address: &str,
-    is_streamed: bool,
+    question: &Question,
 ) -> Reply {
-    let Turn { session, run, watch, reply_so_far, approvals } = turn;
+    let Turn { view: View { session, approvals, mut stored, draft_bytes, watch }, run } = turn;
+    let query = if labels.profile.is_empty() {
+        String::new()
+    } else {
+        format!("?profile={}", labels.profile)
+    };
     let mut follower = Follower {
         caller: caller.clone(),
         profile: labels.profile.clone(),
-        link: format!(
-            "{address}/#/chat/{}",
-            utf8_percent_encode(&session.session_id, NON_ALPHANUMERIC)
-        ),
+        link: format!("{address}/{query}{}", place_of(&session.session_id)),
         run_id: run.run_id.clone(),
-        is_streamed,
+        is_streamed: question.is_streamed,
         has_started: run.state() == RunState::Running,
         watch,
         ready: VecDeque::new(),
@@ -85,8 +93,10 @@ pub(super) fn of_turn(
         is_waiting: false,
         has_ended: false,
     };
-    follower.say(&reply_so_far);
-    follower.sent = 0;
+    if let Some(last) = stored.pop().filter(|_| run.state() != RunState::Unspecified) {
+        follower.say(&last.exchange.reply);
+    }
+    follower.sent = draft_bytes;
     approvals.iter().for_each(|approval| follower.ask(approval));
     let id = run.run_id.clone();
     if run.state() == RunState::Completed {
@@ -95,7 +105,8 @@ pub(super) fn of_turn(
     let pieces = stream::unfold(Box::new(follower), async |mut follower| {
         Some((follower.next().await?, follower))
     });
-    Reply { id, model: session.model, pieces: pieces.boxed() }
+    let model = if question.model.is_empty() { session.model } else { question.model.clone() };
+    Reply { id, model, pieces: pieces.boxed() }
 }
 
 struct Follower {

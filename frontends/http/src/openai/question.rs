@@ -1,7 +1,5 @@
 //! A request's body. Whatever is in it is either honoured or refused by name. Pure.
 
-use std::{num::NonZero, ops::RangeInclusive};
-
 use afterword_kit::{blob, json::mended};
 use afterword_proto::v1::{Attachment, Message, Sampling};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -31,6 +29,8 @@ pub(super) struct Question {
     pub(super) model: String,
     /// The system messages.
     pub(super) instructions: String,
+    /// What its app has put before the prompt.
+    documents: String,
     pub(super) history: Vec<Exchange>,
     pub(super) prompt: Prompt,
     pub(super) sampling: Sampling,
@@ -82,7 +82,7 @@ impl Question {
         let (instructions, mut history) =
             conversation(fields.take("messages")?.unwrap_or_default())?;
         let last = history.pop().filter(|last| last.reply.is_empty() && !last.prompt.is_empty());
-        let prompt = last
+        let mut prompt = last
             .ok_or_else(|| {
                 Failure::invalid(
                     "messages",
@@ -93,6 +93,7 @@ impl Question {
         let question = Self {
             model: fields.take("model")?.unwrap_or_default(),
             instructions,
+            documents: take_documents(&mut prompt.text),
             history,
             prompt,
             sampling: sampling(&mut fields)?,
@@ -107,6 +108,11 @@ impl Question {
         fields.finish().map(|()| question)
     }
 
+    pub(super) fn all_instructions(&self) -> String {
+        let both = [&*self.instructions, &self.documents].into_iter();
+        Vec::from_iter(both.filter(|text| !text.is_empty())).join("\n\n")
+    }
+
     pub(super) fn has_new_images(&self) -> bool {
         self.prompt.attachments.iter().any(Attachment::is_image)
     }
@@ -117,6 +123,20 @@ impl Question {
         later
             .flat_map(|(place, exchange)| exchange.messages(place > 0 || with_first_prompt))
             .collect()
+    }
+}
+
+/// Open WebUI puts what it found in documents and on the web into the user's message, where it would pass for their words.
+fn take_documents(prompt: &mut String) -> String {
+    let after = |mark: &str| prompt.rfind(mark).map(|at| at + mark.len());
+    let Some(end) = after("</context>").filter(|_| prompt.trim_start().starts_with("### Task:"))
+    else {
+        return String::new();
+    };
+    let end = after("</user_query>").unwrap_or(end).max(end);
+    match prompt[end..].trim_start().to_owned() {
+        own if own.is_empty() => String::new(),
+        own => std::mem::replace(prompt, own)[..end].to_owned(),
     }
 }
 
@@ -137,27 +157,27 @@ fn sampling(fields: &mut Fields) -> Result<Sampling, Failure> {
             ));
         }
     };
-    let limit: Option<NonZero<u32>> =
-        fields.take("max_completion_tokens")?.or(fields.take("max_tokens")?);
-    let mut within = |name, range: RangeInclusive<f64>| match fields.take(name)? {
-        Some(given) if !range.contains(&given) => Err(Failure::invalid(
-            name,
-            format!("must be from {} to {}", range.start(), range.end()),
-        )),
-        given => Ok(given),
-    };
+    let limit: Option<i64> = fields.take("max_completion_tokens")?.or(fields.take("max_tokens")?);
     // Many clients spell the usual values out, and some models take no other.
-    Ok(Sampling {
-        top_p: within("top_p", 0.0..=1.0)?.filter(|given| *given != 1.0),
-        frequency_penalty: within("frequency_penalty", -2.0..=2.0)?.filter(|given| *given != 0.0),
-        presence_penalty: within("presence_penalty", -2.0..=2.0)?.filter(|given| *given != 0.0),
-        temperature: within("temperature", 0.0..=2.0)?,
+    let mut unless =
+        |name, usual: f64| Ok::<_, Failure>(fields.take(name)?.filter(|given| *given != usual));
+    let sampling = Sampling {
+        top_p: unless("top_p", 1.0)?,
+        frequency_penalty: unless("frequency_penalty", 0.0)?,
+        presence_penalty: unless("presence_penalty", 0.0)?,
+        temperature: fields.take("temperature")?,
         seed: fields.take("seed")?,
-        max_output_tokens: limit.map(u32::from),
+        max_output_tokens: limit.map(|limit| u32::try_from(limit.max(0)).unwrap_or(u32::MAX)),
         reasoning_effort: fields.take("reasoning_effort")?.unwrap_or_default(),
         stop,
         json_schema,
-    })
+    };
+    match sampling.fault() {
+        None => Ok(sampling),
+        Some(("max_output_tokens", advice)) => Err(Failure::invalid("max_tokens", advice)),
+        Some(("json_schema", advice)) => Err(Failure::invalid("response_format", advice)),
+        Some((name, advice)) => Err(Failure::invalid(name, advice)),
+    }
 }
 
 /// The instructions, and the rest.

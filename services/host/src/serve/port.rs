@@ -19,6 +19,7 @@ use tokio::{
     net::TcpListener,
     task::JoinSet,
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::{
     service::RoutesBuilder,
@@ -30,7 +31,7 @@ use tonic::{
 use tower::ServiceBuilder;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use super::{Health, impatience::Impatient};
+use super::{Health, impatience::Impatient, tls};
 
 /// How long calls in progress may take to finish. A client that has stopped reading is not waited for.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
@@ -112,21 +113,22 @@ impl Port {
         Ok(Self { service, is_public, closing: CancellationToken::new(), servers: JoinSet::new() })
     }
 
-    pub(super) fn serve_tcp(
+    pub(super) fn serve_services(
         &mut self,
         listener: TcpListener,
         tls: Option<ServerTlsConfig>,
     ) -> Result<()> {
         let server = tls.into_iter().try_fold(Server::builder(), Server::tls_config)?;
-        // HTTP/1 has no ping by which to notice a watcher that has vanished.
-        let connections = TcpIncoming::from(listener)
-            .with_nodelay(Some(true))
-            .with_keepalive(Some(STALL_DEADLINE));
-        self.serve_with(
-            server,
-            connections.map_ok(|stream| Impatient::new(stream, STALL_DEADLINE)),
-        );
+        self.serve_with(server, connections(listener).map_ok(impatient));
         Ok(())
+    }
+
+    pub(super) fn serve_clients(&mut self, listener: TcpListener, tls: Option<TlsAcceptor>) {
+        let (server, plain) = (Server::builder(), connections(listener));
+        match tls {
+            Some(tls) => self.serve_with(server, tls::accept(tls, plain).map_ok(impatient)),
+            None => self.serve_with(server, plain.map_ok(impatient)),
+        }
     }
 
     pub(super) fn serve_in_memory(
@@ -165,4 +167,13 @@ impl Port {
         self.closing.cancel();
         let _ = tokio::time::timeout(CLOSE_DEADLINE, self.servers.join_all()).await;
     }
+}
+
+/// HTTP/1 has no ping by which to notice a watcher that has vanished, so TCP keeps them alive.
+fn connections(listener: TcpListener) -> TcpIncoming {
+    TcpIncoming::from(listener).with_nodelay(Some(true)).with_keepalive(Some(STALL_DEADLINE))
+}
+
+fn impatient<S>(stream: S) -> Impatient<S> {
+    Impatient::new(stream, STALL_DEADLINE)
 }

@@ -120,11 +120,11 @@ impl Roles {
             services.node = Some(node);
             if let Some((listener, _)) = for_peers {
                 let mut port = services.inner_port(&credentials, &health).await?;
-                port.serve_tcp(listener, credentials.server_tls())?;
+                port.serve_services(listener, credentials.server_tls())?;
                 inner_ports.push(port);
             }
             let scheme = if public_tls.is_some() { "https://" } else { "" };
-            port.serve_tcp(listener, public_tls)?;
+            port.serve_clients(listener, public_tls);
             data_dir.note_origin(detached);
             match data_dir.announce(&format!("{scheme}{}", reachable(address))) {
                 // What is on a disk that takes no write can still be read, by whoever knows the address.
@@ -136,7 +136,7 @@ impl Roles {
             }
             public_port = Some(port);
         } else {
-            inner_port.serve_tcp(listener, credentials.server_tls())?;
+            inner_port.serve_services(listener, credentials.server_tls())?;
         }
         inner_ports.push(inner_port);
         health.report(services.problem().await).await;

@@ -125,7 +125,12 @@ impl Draft {
         if edit.reason() == EditReason::Supported {
             self.confirm(edit.item());
         }
-        if matches!(edit.reason(), EditReason::Supported | EditReason::ApprovalRequired) {
+        // What has ended since has still outdated what came before it.
+        let held_once =
+            (edit.outcome(), edit.opinion()) == (EditOutcome::Pending, Opinion::EndedSince);
+        if held_once
+            || matches!(edit.reason(), EditReason::Supported | EditReason::ApprovalRequired)
+        {
             following.into_iter().for_each(|candidate| drop(self.decide(candidate)));
         }
         edit

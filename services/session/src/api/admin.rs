@@ -67,10 +67,6 @@ pub(crate) async fn redeem_token(
     request: RedeemTokenRequest,
 ) -> Result<RedeemTokenResponse> {
     call.store.require().await?;
-    let spent = || {
-        let message = "this is no one-time token, or it has been used or is too old; `afterword web` makes a new link";
-        Error::new(Reason::TokenInvalid, message)
-    };
     let in_time = |token: &Token| token.redeem_by.is_some_and(|by| now_micros() <= micros(by));
     let Token { token_id, name, access, profiles, .. } = token.filter(in_time).ok_or_else(spent)?;
     match revoke_token(call.clone(), RevokeTokenRequest { token_id, ..Default::default() }).await {
@@ -83,6 +79,11 @@ pub(crate) async fn redeem_token(
     let lasting = CreateTokenRequest { name, access, profiles, ..Default::default() };
     let CreateTokenResponse { token, secret } = create_token(call, lasting).await?;
     Ok(RedeemTokenResponse { token, secret })
+}
+
+fn spent() -> Error {
+    let message = "this is no one-time token, or it has been used or is too old; `afterword web` makes a new link";
+    Error::new(Reason::TokenInvalid, message)
 }
 
 pub(crate) async fn list_tokens(

@@ -7,8 +7,8 @@ use afterword_proto::{
 };
 
 use super::{
-    Call, import, input,
-    sessions::MAX_INSTRUCTIONS_BYTES,
+    Call, import,
+    input::{self, MAX_INSTRUCTIONS_BYTES},
     stream::{Items, produce},
 };
 use crate::plan;
@@ -19,7 +19,8 @@ pub(crate) async fn complete(
 ) -> Result<Items<CompleteResponse>> {
     let CompleteRequest { model, instructions, messages, sampling, plain, .. } = request;
     input::text("instructions", &instructions, MAX_INSTRUCTIONS_BYTES)?;
-    sampling.iter().try_for_each(input::sampling)?;
+    input::sampling("sampling", sampling.as_ref())?;
+    let project = input::project(&request.project)?.to_owned();
     if messages.last().is_none_or(|last| last.role() != Role::User) {
         return Err(Error::invalid("messages", "must end with one of the user's"));
     }
@@ -45,9 +46,10 @@ pub(crate) async fn complete(
             model,
             instructions,
             standing_instructions,
-            sampling,
+            project,
             ..Default::default()
         }),
+        sampling,
         task: Some(start::Task::Complete(start::Complete { messages, plain })),
         ..Default::default()
     };

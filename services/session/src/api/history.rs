@@ -124,8 +124,10 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
         attachments: added,
         drop_attachments,
         keep_files,
+        settings,
         ..
     } = request;
+    let settings = input::settings(settings)?;
     let (session_id, message_id) = (SessionId::parse(&session_id)?, MessageId::parse(&message_id)?);
     let max_bytes = call.node.options.limits.prompt_bytes;
     input::text("text", &text, max_bytes)?;
@@ -157,7 +159,7 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
                 format!("that message starts turn {ordinal}; list the messages again, then edit");
             return Err(Error::new(Reason::RevisionConflict, message));
         }
-        change.require_model(&models)?;
+        let manner = change.adopt(settings, &models)?;
         let kept = tail
             .prompt
             .parts
@@ -165,7 +167,7 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
             .filter(|part| !drop_attachments && part.as_attachment().is_some());
         let prompt = attachments::prompt(text, kept.cloned().chain(added).collect(), max_bytes)?;
         Ok(EditTurnResponse {
-            run_id: change.edit(&tail, prompt).into(),
+            run_id: change.edit(&tail, prompt, manner).into(),
             surviving_user_message_ids,
             ..EditTurnResponse::default()
         })
@@ -182,13 +184,14 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
 
 pub(crate) async fn retry(call: Call, request: RetryRequest) -> Result<RetryResponse> {
     let session_id = SessionId::parse(&request.session_id)?;
+    let settings = input::settings(request.settings)?;
     let tail = survey(&call, &session_id, Reach::Turns(1)).await?;
     let models = call.models().await;
     let rewrite = tail.rewrite(call, session_id, Route::Retry, request.keep_files);
     let plan = move |change: &mut Change| {
         let tail = tail.verify(change, request.expected_revision)?;
-        change.require_model(&models)?;
-        Ok(RetryResponse { run_id: change.retry(&tail).into(), ..RetryResponse::default() })
+        let manner = change.adopt(settings, &models)?;
+        Ok(RetryResponse { run_id: change.retry(&tail, manner).into(), ..RetryResponse::default() })
     };
     let rehearsal = plan.clone();
     let commit = move |call: Call, session_id, restoration| async move {
@@ -342,7 +345,7 @@ mod tests {
         let read = || Read { at: before.head().clone(), found: Ok(()) };
         assert_eq!(read().verify(&change, None), Ok(()));
 
-        change.submit(vec![Part::text("hi")], WhenBusy::Queue, false, 1).unwrap();
+        change.submit(vec![Part::text("hi")], WhenBusy::Queue, Default::default(), 1).unwrap();
         assert_eq!(read().verify(&change, None).unwrap_err().reason, Reason::RevisionConflict);
     }
 }

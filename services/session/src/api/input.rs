@@ -6,8 +6,10 @@ use std::ops::RangeInclusive;
 
 pub(super) use afterword_kit::id::check as id;
 use afterword_kit::{Error, Reason, Result};
-use afterword_proto::v1::Sampling;
+use afterword_proto::v1::{Sampling, TurnSettings};
 use prost_types::Timestamp;
+
+pub(super) const MAX_INSTRUCTIONS_BYTES: usize = 128 << 10;
 
 /// The years 1 to 9999, which is all that a protobuf timestamp may hold.
 const VALID_SECONDS: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
@@ -61,30 +63,21 @@ pub(super) fn time(field: &str, time: Option<Timestamp>) -> Result<Option<Timest
     }
 }
 
-pub(super) fn sampling(sampling: &Sampling) -> Result<()> {
-    for (name, value, range) in [
-        ("temperature", sampling.temperature, 0.0..=2.0),
-        ("top_p", sampling.top_p, 0.0..=1.0),
-        ("frequency_penalty", sampling.frequency_penalty, -2.0..=2.0),
-        ("presence_penalty", sampling.presence_penalty, -2.0..=2.0),
-    ] {
-        if value.is_some_and(|value| !range.contains(&value)) {
-            let advice = format!("must be from {} to {}", range.start(), range.end());
-            return Err(Error::invalid(&format!("sampling.{name}"), advice));
-        }
-    }
-    if sampling.max_output_tokens == Some(0) {
-        return Err(Error::invalid("sampling.max_output_tokens", "is 0; give 1 or more, or none"));
-    }
-    if sampling.stop.len() > 16 {
-        return Err(Error::invalid("sampling.stop", "has more than 16 texts; give fewer"));
-    }
-    sampling.stop.iter().try_for_each(|stop| text("sampling.stop", stop, 200))?;
-    label("sampling.reasoning_effort", &sampling.reasoning_effort)?;
+pub(super) fn settings(given: Option<TurnSettings>) -> Result<TurnSettings> {
+    let given = given.unwrap_or_default();
+    label("settings.model", &given.model)?;
+    text("settings.instructions", given.instructions(), MAX_INSTRUCTIONS_BYTES)?;
+    sampling("settings.sampling", given.sampling.as_ref()).map(|()| given)
+}
+
+pub(super) fn sampling(field: &str, sampling: Option<&Sampling>) -> Result<()> {
+    let Some(sampling) = sampling else { return Ok(()) };
     let schema = &sampling.json_schema;
-    text("sampling.json_schema", schema, 16 << 10)?;
-    if !schema.is_empty() && serde_json::from_str::<serde_json::Map<_, _>>(schema).is_err() {
-        return Err(Error::invalid("sampling.json_schema", "is no JSON object"));
+    let is_object = || serde_json::from_str::<serde_json::Map<_, _>>(schema).is_ok();
+    let no_object =
+        || (!schema.is_empty() && !is_object()).then_some(("json_schema", "is no JSON object"));
+    match sampling.fault().or_else(no_object) {
+        Some((name, advice)) => Err(Error::invalid(&format!("{field}.{name}"), advice)),
+        None => Ok(()),
     }
-    Ok(())
 }

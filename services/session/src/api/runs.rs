@@ -13,7 +13,7 @@ use super::{
 use crate::{
     present,
     route::Route,
-    run::{RunEntry, SideKind},
+    run::{Manner, RunEntry, SideKind},
 };
 
 pub(super) const MAX_FOCUS_BYTES: usize = 4000;
@@ -24,6 +24,11 @@ pub(crate) async fn submit(call: Call, request: SubmitRequest) -> Result<SubmitR
     let attached = attachments::accept(&call, &session_id, request.attachments).await?;
     let prompt = attachments::prompt(request.text, attached, limits.prompt_bytes)?;
     let when_busy = input::choice("when_busy", request.when_busy)?;
+    let settings = input::settings(request.settings)?;
+    if settings.sampling.is_some() && when_busy == WhenBusy::Steer {
+        let advice = "needs a turn of its own, and cannot steer; queue it";
+        return Err(Error::invalid("settings.sampling", advice));
+    }
     let models = call.models().await;
     if request.moa && when_busy == WhenBusy::Steer {
         return Err(Error::invalid("moa", "needs a turn of its own, and cannot steer; queue it"));
@@ -32,13 +37,13 @@ pub(crate) async fn submit(call: Call, request: SubmitRequest) -> Result<SubmitR
         request.moa && models.as_ref().is_ok_and(|all| !all.iter().any(|m| m.is_moa_reference));
     call.mutate(&session_id, Route::Submit, move |change| {
         change.require_revision(request.expected_revision)?;
-        change.require_model(&models)?;
+        let manner = Manner { moa: request.moa, ..change.adopt(settings, &models)? };
         if lacks_moa {
             let message = "no reference models are configured; name some in `moa.references`";
             return Err(Error::new(Reason::ModelNotConfigured, message));
         }
         Ok(SubmitResponse {
-            run_id: change.submit(prompt, when_busy, request.moa, limits.queued_prompts)?.into(),
+            run_id: change.submit(prompt, when_busy, manner, limits.queued_prompts)?.into(),
         })
     })
     .await

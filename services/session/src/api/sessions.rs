@@ -6,7 +6,11 @@ use afterword_proto::{
     v1::{self, *},
 };
 
-use super::{Call, input, workspace};
+use super::{
+    Call,
+    input::{self, MAX_INSTRUCTIONS_BYTES},
+    workspace,
+};
 use crate::{
     plan::{self, Change},
     present,
@@ -15,7 +19,6 @@ use crate::{
 };
 
 pub(super) const MAX_TITLE_BYTES: usize = 1000;
-pub(super) const MAX_INSTRUCTIONS_BYTES: usize = 128 << 10;
 
 pub(crate) async fn create(
     call: Call,
@@ -135,10 +138,9 @@ pub(crate) async fn update(
 pub(crate) async fn set_model(call: Call, request: SetModelRequest) -> Result<SetModelResponse> {
     let session_id = SessionId::parse(&request.session_id)?;
     input::id("model", &request.model)?;
-    request.sampling.iter().try_for_each(input::sampling)?;
     let models = call.models().await;
     call.mutate(&session_id, Route::SetModel, move |change| {
-        change.set_model(&request.model, request.sampling, &models)?;
+        change.set_model(&request.model, &models)?;
         Ok(SetModelResponse { session: Some(change.session()) })
     })
     .await

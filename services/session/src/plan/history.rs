@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     present,
-    run::Turn,
+    run::{Manner, Turn},
     session::{Standing, Undone},
 };
 
@@ -75,15 +75,15 @@ impl Change {
     }
 
     /// Hides the tail and starts a turn in its place.
-    pub(crate) fn edit(&mut self, tail: &Tail, prompt: Vec<Part>) -> RunId {
+    pub(crate) fn edit(&mut self, tail: &Tail, prompt: Vec<Part>, manner: Manner) -> RunId {
         self.rewind(tail, tail.prompt.position);
         self.announce(HistoryCause::Edit);
-        let turn = Turn::new(self.new_life(), prompt);
+        let turn = Turn::new(self.new_life(), prompt, manner);
         self.start_turn(turn)
     }
 
     /// Hides all of the tail but its prompt, and answers that again, with any steering said anew.
-    pub(crate) fn retry(&mut self, tail: &Tail) -> RunId {
+    pub(crate) fn retry(&mut self, tail: &Tail, manner: Manner) -> RunId {
         let before = self.state.session.standing.clone();
         let rewind = self.rewind(tail, tail.prompt.position + 1);
         self.count(&tail.prompt);
@@ -98,7 +98,7 @@ impl Change {
             owed_check: false,
         }];
         self.announce(HistoryCause::Retry);
-        let turn = Turn::new(self.new_life(), Vec::new());
+        let turn = Turn::new(self.new_life(), Vec::new(), manner);
         let run_id = self.activate(Active::Turn(turn), state::preview_of(&tail.prompt.parts));
         tail.steering.iter().rev().for_each(|parts| self.say_steering(parts.clone()));
         run_id

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use afterword_kit::{Error, Reason, Result, blob};
 use afterword_proto::{
     internal::v1::{Blob, LaunchPolicy, ToolSet, event_record::Kind as Event},
-    v1::{Model, Sampling, SessionUpdated},
+    v1::{Model, Sampling, SessionUpdated, TurnSettings},
 };
 use prost::Message;
 
 use super::Change;
+use crate::{route::session_busy, run::Manner};
 
 /// The configured models, or why no worker could say.
 pub(crate) type Catalog = Result<Arc<[Model]>>;
@@ -35,19 +36,26 @@ pub(crate) fn launch_policy(
 }
 
 impl Change {
-    pub(crate) fn set_model(
-        &mut self,
-        name: &str,
-        sampling: Option<Sampling>,
-        catalog: &Catalog,
-    ) -> Result<()> {
-        let policy = &mut self.state.session.policy;
-        policy.model = choose_model(name, catalog)?;
-        if let Some(sampling) = sampling {
-            policy.sampling = Some(sampling).filter(|sampling| *sampling != Sampling::default());
-        }
+    pub(crate) fn set_model(&mut self, name: &str, catalog: &Catalog) -> Result<()> {
+        self.state.session.policy.model = choose_model(name, catalog)?;
         self.policy_changed();
         Ok(())
+    }
+
+    /// Makes the session ready for a turn with these settings.
+    pub(crate) fn adopt(&mut self, settings: TurnSettings, catalog: &Catalog) -> Result<Manner> {
+        let TurnSettings { model, instructions, sampling } = settings;
+        let policy = self.state.policy();
+        let model = Some(model).filter(|model| !model.is_empty() && *model != policy.model);
+        let instructions = instructions.filter(|given| *given != policy.instructions);
+        if self.state.is_busy() && (model.is_some() || instructions.is_some()) {
+            return Err(session_busy());
+        }
+        model.iter().try_for_each(|model| self.set_model(model, catalog))?;
+        instructions.into_iter().for_each(|given| self.set_instructions(given));
+        self.require_model(catalog)?;
+        let sampling = sampling.filter(|sampling| *sampling != Sampling::default());
+        Ok(Manner { moa: false, sampling: sampling.map(Box::new) })
     }
 
     pub(crate) fn set_instructions(&mut self, instructions: String) {

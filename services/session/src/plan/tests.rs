@@ -66,7 +66,7 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
     let assistant = |part| NewMessage::new(Role::Assistant, vec![part]);
     match step {
         Step::Submit(when_busy) => {
-            if change.submit(vec![Part::text("hi")], when_busy, false, 2).is_err() {
+            if change.submit(vec![Part::text("hi")], when_busy, Default::default(), 2).is_err() {
                 return state.clone();
             }
         }
@@ -146,7 +146,7 @@ fn a_prompt_takes_in_new_knowledge_only_when_no_cache_can_be_warm() {
     let mut state = Change::create(new, 0).into_commit().1;
     let mut refreshes_at = |minute: i64| {
         let mut change = Change::new(&state, minute * 60_000_000);
-        change.submit(vec![Part::text("hi")], WhenBusy::Queue, false, 1).unwrap();
+        change.submit(vec![Part::text("hi")], WhenBusy::Queue, Default::default(), 1).unwrap();
         change.schedule();
         change.end_active(Ending::Cancelled);
         let commit;

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     route::session_busy,
-    run::{Draft, Run, Turn},
+    run::{Draft, Manner, Run, Turn},
 };
 
 /// After this long no provider's cache is warm, so the prompt may take in what was learned meanwhile.
@@ -30,12 +30,12 @@ impl Change {
         &mut self,
         mut prompt: Vec<Part>,
         when_busy: WhenBusy,
-        moa: bool,
+        manner: Manner,
         max_queued: usize,
     ) -> Result<RunId> {
         self.require_conversation()?;
         self.keep_attachments(&mut prompt);
-        let mut turn = Turn { moa, ..Turn::new(self.new_life(), prompt) };
+        let mut turn = Turn::new(self.new_life(), prompt, manner);
         match when_busy {
             _ if !self.state.is_busy() => Ok(self.start_turn(turn)),
             WhenBusy::Reject => Err(session_busy()),

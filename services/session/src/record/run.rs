@@ -7,7 +7,7 @@ use afterword_proto::{
 };
 
 use super::{lacks, required};
-use crate::run::{Compaction, Draft, Life, Review, Run, SideKind, SideRun, Turn};
+use crate::run::{Compaction, Draft, Life, Manner, Review, Run, SideKind, SideRun, Turn};
 
 impl TryFrom<RunRecord> for Run {
     type Error = Error;
@@ -33,7 +33,7 @@ impl TryFrom<RunRecord> for Run {
             RunKind::Turn => Self::Turn(Turn {
                 life,
                 prompt: record.prompt,
-                moa: record.moa,
+                manner: Manner { moa: record.moa, sampling: record.sampling.map(Box::new) },
                 steers: record.steers,
                 steered_into: RunId::parse_optional(&record.steered_into_run_id)
                     .map_err(|_| lacks("a steered turn's id"))?,
@@ -82,7 +82,8 @@ impl From<Run> for RunRecord {
         match run {
             Run::Turn(turn) => Self {
                 prompt: turn.prompt,
-                moa: turn.moa,
+                moa: turn.manner.moa,
+                sampling: turn.manner.sampling.map(|sampling| *sampling),
                 steers: turn.steers,
                 steered_into_run_id: turn.steered_into.map_or_else(String::new, String::from),
                 draft_text: turn.draft.text,

@@ -102,6 +102,10 @@ impl Attempt {
             policy: Some(state.policy().clone()),
             task: Some(task),
             cut: state.cut,
+            sampling: match run {
+                Running::Turn(turn) => turn.manner.sampling.as_deref().cloned(),
+                _ => None,
+            },
         };
         let (actor, progress) = mpsc::channel(16);
         let findings = match run {
@@ -159,7 +163,9 @@ impl Attempt {
 /// What a worker is asked to do for a run.
 fn task(run: Running<'_>) -> (RunKind, start::Task) {
     match run {
-        Running::Turn(turn) => (RunKind::Turn, start::Task::Turn(start::Turn { moa: turn.moa })),
+        Running::Turn(turn) => {
+            (RunKind::Turn, start::Task::Turn(start::Turn { moa: turn.manner.moa }))
+        }
         Running::Review(review) if review.kind() == RunKind::Curation => {
             (RunKind::Curation, start::Task::Curation(start::Curation {}))
         }

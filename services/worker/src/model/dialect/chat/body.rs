@@ -62,7 +62,8 @@ pub(in crate::model::dialect) fn encode(
     model: &ModelOptions,
     request: &Fitted<'_>,
 ) -> serde_json::Result<Encoded> {
-    let system = match request.schema.filter(|_| model.provider == Provider::DeepSeek) {
+    let asked = request.sampling.map(|asked| &*asked.json_schema).filter(|asked| !asked.is_empty());
+    let system = match request.schema.or(asked).filter(|_| model.provider == Provider::DeepSeek) {
         Some(schema) => {
             format!("{}\nThe JSON follows this schema: {schema}", request.system).into()
         }
