@@ -139,6 +139,12 @@ calls! {
         get_statistics(GetStatisticsRequest) -> GetStatisticsResponse;
         delete_profile(DeleteProfileRequest, request_id) -> DeleteProfileResponse;
     }
+    schedules {
+        create_schedule(CreateScheduleRequest, request_id) -> CreateScheduleResponse;
+        list_schedules(ListSchedulesRequest) -> ListSchedulesResponse;
+        update_schedule(UpdateScheduleRequest, request_id) -> UpdateScheduleResponse;
+        delete_schedule(DeleteScheduleRequest, request_id) -> DeleteScheduleResponse;
+    }
     admin {
         create_token(CreateTokenRequest, request_id) -> CreateTokenResponse;
         list_tokens(ListTokensRequest) -> ListTokensResponse;

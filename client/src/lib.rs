@@ -36,7 +36,8 @@ use tonic::{
 };
 use v1::{
     admin_service_client::AdminServiceClient, knowledge_service_client::KnowledgeServiceClient,
-    profile_service_client::ProfileServiceClient, session_service_client::SessionServiceClient,
+    profile_service_client::ProfileServiceClient, schedule_service_client::ScheduleServiceClient,
+    session_service_client::SessionServiceClient,
 };
 
 pub use crate::{
@@ -135,6 +136,10 @@ impl Client {
 
     pub fn profiles(&self) -> ProfileServiceClient<Transport> {
         ProfileServiceClient::new(self.transport.clone())
+    }
+
+    pub fn schedules(&self) -> ScheduleServiceClient<Transport> {
+        ScheduleServiceClient::new(self.transport.clone())
     }
 
     pub fn admin(&self) -> AdminServiceClient<Transport> {

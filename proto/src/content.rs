@@ -86,12 +86,17 @@ impl Attachment {
 }
 
 impl crate::v1::ToolCall {
-    /// Its path, pattern or command line, if it is of a workspace's tool and has one.
+    /// The tool that gives a task to a child session.
+    pub const DELEGATE: &str = "delegate";
+
+    /// Its path, pattern, command line or prompt, if it is of a built-in tool and has one.
     pub fn subject(&self) -> Option<String> {
         let name = match &*self.name {
             "read_file" | "write_file" | "edit_file" => "path",
             "search_files" => "pattern",
             "shell" => "command",
+            Self::DELEGATE => "task",
+            "schedule" => "prompt",
             _ => return None,
         };
         let arguments: serde_json::Value = serde_json::from_str(&self.arguments).ok()?;
@@ -106,6 +111,11 @@ impl ToolResult {
 
     pub fn unknown(call_id: String) -> Self {
         Self { call_id, text: Self::UNKNOWN.to_owned(), failed: true }
+    }
+
+    /// The server's word that a call did nothing.
+    pub fn refused(call_id: String, why: &str) -> Self {
+        Self { call_id, text: format!("Refused: {why}"), failed: true }
     }
 
     /// Whether it is the server's word that the call did nothing.
@@ -191,5 +201,23 @@ impl AddAssign for Usage {
             *total = total.saturating_add(more);
         }
         self.cost_usd += other.cost_usd;
+    }
+}
+
+impl crate::internal::v1::ScheduleRecord {
+    pub fn id(&self) -> &str {
+        self.schedule.as_ref().map_or("", |schedule| &schedule.schedule_id)
+    }
+}
+
+impl crate::internal::v1::Permission {
+    /// What the model is told if it is not granted.
+    pub fn refusal(&self) -> String {
+        let reason = if self.reason.is_empty() {
+            String::new()
+        } else {
+            format!(" The reason given: {}", self.reason)
+        };
+        format!("the user denied this call. Nothing was run.{reason}")
     }
 }

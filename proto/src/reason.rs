@@ -47,6 +47,7 @@ reasons! {
         MemoryNotFound = "MEMORY_NOT_FOUND",
         SkillNotFound = "SKILL_NOT_FOUND",
         ChangesetNotFound = "CHANGESET_NOT_FOUND",
+        ScheduleNotFound = "SCHEDULE_NOT_FOUND",
         TokenNotFound = "TOKEN_NOT_FOUND";
     AlreadyExists:
         SessionExists = "SESSION_EXISTS",

@@ -107,7 +107,7 @@ async fn an_erasure_finds_the_copies_that_format_1_made() {
     });
     let result = request!(ToolResult { call_id: "c", text: "About cooking.\n\nStir." });
     for (position, kind) in [(2, part::Kind::ToolCall(call)), (3, part::Kind::ToolResult(result))] {
-        let parts = Parts { parts: vec![kind.into()] }.encode_to_vec();
+        let parts = Parts { parts: vec![kind.into()], automatic: false }.encode_to_vec();
         let hex: String = parts.iter().map(|byte| format!("{byte:02x}")).collect();
         let parts = match stack.database {
             Database::Sqlite => format!("x'{hex}'"),

@@ -81,6 +81,26 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         client.admin().redeem_token(request!(RedeemTokenRequest { profile: profile })).await,
         chat.try_submit("hi").await,
         chat.try_refine("").await,
+        client
+            .schedules()
+            .create_schedule(request!(CreateScheduleRequest {
+                profile: profile,
+                prompt: "x",
+                cron: "0 0 1 1 *"
+            }))
+            .await,
+        client
+            .schedules()
+            .list_schedules(request!(ListSchedulesRequest { profile: profile }))
+            .await,
+        client
+            .schedules()
+            .update_schedule(request!(UpdateScheduleRequest { profile: profile, schedule_id: "s" }))
+            .await,
+        client
+            .schedules()
+            .delete_schedule(request!(DeleteScheduleRequest { profile: profile, schedule_id: "s" }))
+            .await,
         client.sessions().curate(request!(CurateRequest { profile: profile })).await,
         chat.exec("/help").await,
         client.sessions().list_sessions(request!(ListSessionsRequest { profile: profile })).await,

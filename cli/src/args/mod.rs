@@ -5,6 +5,7 @@ mod import;
 mod knowledge;
 mod models;
 mod overview;
+mod schedules;
 mod sessions;
 mod tools;
 
@@ -30,6 +31,7 @@ pub(crate) use self::{
         Pending, Placing, Recall, RecallOf, Refine, SkillAction, Skills, Target,
     },
     models::{Doctor, Eval, EvalRecall, ModelFlags, Setup},
+    schedules::{ScheduleAction, Schedules, Time, Timing},
     sessions::{SessionAction, SessionFilter, Sessions},
     tools::{Answers, Approve, Deny, Extent, ToolAction, Tools},
 };
@@ -226,6 +228,8 @@ pub(crate) enum ClientCommand {
     Skills(With<Skills>),
     /// List what was learned, with diffs; approve, reject or revert it
     Changes(With<Changes>),
+    /// List, add, change, pause and delete prompts that are sent later
+    Schedules(With<Schedules>),
     /// List, create, change and delete profiles
     Profiles(With<Profiles>),
     /// List the profile's models

@@ -8,7 +8,18 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("To begin", &["setup", "chat", "web", "ask", "doctor"]),
     (
         "Conversations",
-        &["sessions", "history", "search", "undo", "redo", "cancel", "exec", "import", "export"],
+        &[
+            "sessions",
+            "history",
+            "search",
+            "undo",
+            "redo",
+            "cancel",
+            "exec",
+            "schedules",
+            "import",
+            "export",
+        ],
     ),
     (
         "What the agent learns",

@@ -185,6 +185,12 @@ async fn follow(
                 Kind::RunQueued(queued) if queued.run_id == run_id => {
                     output::note("[waiting for the turn in progress]");
                 }
+                Kind::RunStarted(started) if started.run_id == run_id && started.attempt > 1 => {
+                    screen.end_message()?;
+                    output::note(
+                        "[the server was interrupted; the turn goes on, and writes that reply afresh]",
+                    );
+                }
                 // Deltas can be missed, but the stored message has all of the text.
                 Kind::MessageAdded(message)
                     if message.turn_id == run_id && message.role() == Role::Assistant =>
@@ -217,8 +223,8 @@ async fn follow(
         }
     }
     bail!(Failure::Unavailable(
-        "lost the server. Your message is stored, and if it was still waiting it will be answered at the next \
-         start; see `afterword history` before you send it again"
+        "lost the server. Your message is stored, and is answered if the server is back soon; see \
+         `afterword history` before you send it again"
     ))
 }
 

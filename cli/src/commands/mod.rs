@@ -13,6 +13,7 @@ mod models;
 mod profiles;
 mod recall;
 mod refine;
+mod schedules;
 mod search;
 mod sessions;
 mod skills;
@@ -63,6 +64,7 @@ pub(crate) async fn run(place: &Place, command: ClientCommand) -> Result<()> {
         ClientCommand::Memory(given) => remotely(place, given, memory::run).await,
         ClientCommand::Skills(given) => remotely(place, given, skills::run).await,
         ClientCommand::Changes(given) => remotely(place, given, changes::run).await,
+        ClientCommand::Schedules(given) => remotely(place, given, schedules::run).await,
         ClientCommand::Profiles(given) => remotely(place, given, profiles::run).await,
         ClientCommand::Models(options) => models::list(&open(options).await?).await,
         ClientCommand::Tools(given) => remotely(place, given, tools::run).await,

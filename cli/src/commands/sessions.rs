@@ -79,6 +79,7 @@ fn session_line(session: &Session) -> String {
         SessionStatus::Running => "running",
         SessionStatus::Waiting => "waiting",
         _ if !session.active_review_id.is_empty() => "in review",
+        _ if session.unread => "unread",
         _ if session.archived => "archived",
         _ => "idle",
     };
@@ -133,6 +134,7 @@ fn message_text(message: &Message) -> String {
         (message.visibility() == Visibility::ModelOnly, " [model only]"),
         (message.visibility() == Visibility::AuditOnly, " [audit only]"),
         (message.interrupted, " [interrupted]"),
+        (message.automatic && message.role() == Role::User, " [automatic]"),
         (message.truncated, " [shown cut]"),
     ];
     let marks: String =

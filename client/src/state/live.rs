@@ -34,7 +34,11 @@ impl Live {
         match kind {
             Kind::RunQueued(run) if run.kind() == RunKind::Turn => self.queue.push(run.clone()),
             Kind::RunStarted(RunStarted { run_id, .. }) => {
-                self.queue.retain(|run| run.run_id != *run_id)
+                self.queue.retain(|run| run.run_id != *run_id);
+                // A turn that starts again writes its reply afresh, also if none of it had been stored.
+                if self.draft.run_id == *run_id {
+                    self.draft = Draft::default();
+                }
             }
             Kind::RunEnded(Run { run_id, .. }) => {
                 self.queue.retain(|run| run.run_id != *run_id);

@@ -269,9 +269,9 @@ fn advance(row: &mut Session, event: &Event, live: &Live) {
         Some(Kind::RunEnded(run)) if run.run_id == row.active_run_id => {
             (row.active_run_id, row.pending_user_text, row.run_started_at) = Default::default();
         }
-        Some(Kind::SessionUpdated(SessionUpdated { title, pinned, archived, model })) => {
-            (row.title, row.pinned, row.archived, row.model) =
-                (title.clone(), *pinned, *archived, model.clone());
+        Some(Kind::SessionUpdated(SessionUpdated { title, pinned, archived, model, unread })) => {
+            (row.title, row.pinned, row.archived, row.model, row.unread) =
+                (title.clone(), *pinned, *archived, model.clone(), *unread);
         }
         _ => {}
     }

@@ -217,6 +217,12 @@ impl Turn<'_> {
                     .chain(message.parts.iter().filter_map(|part| self.calls.update(part)))
                     .collect()
             }
+            Item::Event(Event { kind: Some(Kind::RunStarted(started)), .. })
+                if started.kind() == RunKind::Turn && started.attempt > 1 =>
+            {
+                (self.text, self.reasoning) = Default::default();
+                vec![content::said("\n\n(The server was interrupted. The turn goes on.)\n\n")]
+            }
             _ => Vec::new(),
         }
     }

@@ -108,6 +108,15 @@ impl Server {
         })
     }
 
+    /// If it fails, as for a read-only token, the session only stays unread.
+    pub(super) fn mark_read(&self, session_id: &str) -> Task {
+        let (client, profile, session_id) =
+            (self.client.clone(), self.profile(), session_id.to_owned());
+        let request =
+            UpdateSessionRequest { profile, session_id, unread: Some(false), ..Default::default() };
+        Task::new(tokio::spawn(async move { drop(client.call(request).await) }))
+    }
+
     /// A mutation. They are made one by one, so that they arrive as they were typed even if they are repeated.
     pub(super) fn order<C: Call + 'static>(
         &self,

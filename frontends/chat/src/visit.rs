@@ -40,6 +40,8 @@ pub(super) struct Visit {
     pub(super) context_use: Option<u64>,
     /// With the revision that it was asked at.
     context_call: Option<(u64, Task)>,
+    /// With the event that it was asked at.
+    marking: Option<(u64, Task)>,
     /// The user's own command, while it runs.
     pub(super) command: Option<Task>,
     /// What those printed, until a prompt has taken it along.
@@ -78,6 +80,10 @@ impl Visit {
         if !self.state.is_busy() && self.context_call.as_ref().is_none_or(|(at, _)| *at != revision)
         {
             self.context_call = Some((revision, server.context(self.number, &self.session_id)));
+        }
+        let Session { unread, event_seq, .. } = *self.state.session();
+        if unread && self.marking.as_ref().is_none_or(|(at, _)| *at != event_seq) {
+            self.marking = Some((event_seq, server.mark_read(&self.session_id)));
         }
         self.retry_at.take_if(|time| *time <= Instant::now());
         let older = self.state.older_page_token().filter(|_| self.scroll.wants_older);

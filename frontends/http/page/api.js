@@ -1,6 +1,6 @@
 // The RPCs, by the Connect protocol, as the profile that is signed in.
 
-const SERVICES = { sessions: "SessionService", knowledge: "KnowledgeService", profiles: "ProfileService", admin: "AdminService" };
+const SERVICES = { sessions: "SessionService", knowledge: "KnowledgeService", schedules: "ScheduleService", profiles: "ProfileService", admin: "AdminService" };
 // Long enough for a restart or a takeover.
 const PATIENCE_MS = 30_000;
 

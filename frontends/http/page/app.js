@@ -7,11 +7,12 @@ import { h, put, report } from "./dom.js";
 import { inbox } from "./inbox.js";
 import { memories } from "./memories.js";
 import { recall } from "./recall.js";
+import { schedules } from "./schedules.js";
 import { sidebar } from "./sidebar.js";
 import { signIn } from "./sign-in.js";
 import { skills } from "./skills.js";
 
-const VIEWS = { chat, recall, memories, skills, inbox, activity };
+const VIEWS = { chat, recall, memories, skills, inbox, schedules, activity };
 const root = document.getElementById("app");
 
 addEventListener("hashchange", () => location.hash.startsWith("#code=") && location.reload());

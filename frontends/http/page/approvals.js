@@ -1,11 +1,11 @@
 // A tool call that waits for the user.
 
 import { write } from "./api.js";
-import { button, h, toast } from "./dom.js";
+import { button, h, link, toast } from "./dom.js";
 import { diff } from "./edits.js";
 import { output, readable } from "./messages.js";
 
-export function approvalCard({ approvalId, tool, summary, diff: change, arguments: json = "", outside, truncated, grants = [] }) {
+export function approvalCard({ approvalId, tool, summary, diff: change, arguments: json = "", outside, truncated, childSessionId, grants = [] }) {
   const reason = h("input.grow", { "aria-label": "Why not, for the agent", placeholder: "Why not (optional)" });
   const answer = (label, decision, kind) =>
     button(label, async () => {
@@ -17,6 +17,7 @@ export function approvalCard({ approvalId, tool, summary, diff: change, argument
     "section.card.approval",
     { "aria-label": `Approval of ${tool}` },
     h("h2", {}, "Allow ", h("code", {}, tool), "?"),
+    childSessionId && h("p.faint", {}, h("a", { href: link("chat", childSessionId) }, "A subagent"), " is asking."),
     outside && h("p.problem", {}, "This would run outside the sandbox."),
     output(summary || readable(json)),
     change && diff(change),

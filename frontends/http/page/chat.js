@@ -60,6 +60,8 @@ class Chat {
   // The last event that is on screen.
   #cursor;
   #connection;
+  // The event at which it was last marked as read.
+  #readAt;
   #isLive = false;
   #title = h("h1.clipped");
   #notice = h("div.notice", { role: "status" });
@@ -169,7 +171,7 @@ class Chat {
 
   // What it changes of the present, which a snapshot has already said for a replayed one.
   #applyLive({ seq, messageAdded, runStarted, runEnded, approvalRequested, approvalResolved }) {
-    if (messageAdded?.role === "ROLE_ASSISTANT" || runEnded?.runId === (this.#row.activeRunId ?? "")) this.#setPartial();
+    if (messageAdded?.role === "ROLE_ASSISTANT" || (runEnded ?? runStarted)?.runId === (this.#row.activeRunId ?? "")) this.#setPartial();
     if (approvalRequested) this.#approvals.set(approvalRequested.approvalId, approvalCard(approvalRequested));
     if (approvalResolved) this.#approvals.delete(approvalResolved.approvalId);
     // The deltas that follow cannot wait for the row.
@@ -205,6 +207,10 @@ class Chat {
     const { activeRunId, activeReviewId, queuedCount, messageCount } = this.#row;
     const [isBusy, open] = [this.#isLive && Boolean(activeRunId), this.#isLive ? [...this.#approvals.values()] : []];
     put(this.#title, titleOf(this.#row));
+    if (this.#row.unread && this.#isLive && document.hasFocus() && this.#readAt !== this.#row.eventSeq) {
+      this.#readAt = this.#row.eventSeq;
+      this.#write("UpdateSession", { unread: false }).catch(() => {});
+    }
     document.title = `${this.#row.title || "Conversation"} · Afterword`;
     if (open.length !== this.#questions.childElementCount || open.some((card) => !card.isConnected)) put(this.#questions, open);
     const doing = open.length ? "" : isBusy ? "Replying" : this.#isLive && activeReviewId ? "Reviewing the conversation" : "";

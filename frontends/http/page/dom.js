@@ -6,6 +6,7 @@ const ICONS = {
   memory: "M7 4h10v16l-5-4-5 4z",
   skill: "M13 3 5 14h6l-1 7 8-11h-6z",
   inbox: "M4 13l2.5-8h11L20 13v6H4zM4 13h5l1 2h4l1-2h5",
+  clock: "M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16zM12 8v4l3 2",
   chart: "M5 20v-8M12 20V5M19 20v-11",
   menu: "M4 7h16M4 12h16M4 17h16",
   send: "M12 19V5M6 11l6-6 6 6",

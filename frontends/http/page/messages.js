@@ -7,7 +7,7 @@ import { markdown } from "./markdown.js";
 
 const MAX_SHOWN_CHARACTERS = 20_000;
 // The arguments that say most about a call, the best first.
-const SUBJECTS = ["command", "path", "pattern", "query", "name", "content"];
+const SUBJECTS = ["command", "path", "pattern", "query", "name", "content", "task", "prompt"];
 
 export function output(text) {
   const element = h("pre", { tabindex: 0 }, text.slice(0, MAX_SHOWN_CHARACTERS));
@@ -88,7 +88,8 @@ export function message(sessionId, row, calls, onEdit) {
     const text = h("div.verbatim", {}, marked(row.text ?? "", sought.messageId === row.messageId && sought.quote, Infinity));
     const edit = !row.steering && button("Edit", () => onEdit(row), "quiet");
     const bubble = h("div.bubble", {}, attachments, text, whole((all) => put(text, all)));
-    return h("article.user", { "aria-label": "You" }, h("div.said", {}, edit, bubble), h("div.recalled", {}, recalled(row.recalled)));
+    const sender = row.automatic && h("small.faint", {}, "Sent automatically");
+    return h("article.user", { "aria-label": row.automatic ? "Automatic prompt" : "You" }, h("div.said", {}, sender || edit, bubble), h("div.recalled", {}, recalled(row.recalled)));
   }
   const shown = parts.map((part) => {
     if (part.toolCall) return calls(part.toolCall.callId).made(part.toolCall);

@@ -12,6 +12,7 @@ const PLACES = [
   ["memories", "memory", "Memories"],
   ["skills", "skill", "Skills"],
   ["inbox", "inbox", "Inbox"],
+  ["schedules", "clock", "Schedules"],
   ["activity", "chart", "Activity"],
 ];
 const STATUS = { SESSION_STATUS_RUNNING: "Replying", SESSION_STATUS_WAITING: "Needs approval" };
@@ -21,8 +22,8 @@ export const titleOf = (session) => session.title || session.pendingUserText || 
 const timeOf = (session) => Date.parse(session.updatedAt);
 
 function row(session) {
-  const status = STATUS[session.status];
-  const dot = status && h("span.dot", { role: "img", "aria-label": status, title: status, class: session.status === "SESSION_STATUS_WAITING" && "waiting" });
+  const status = STATUS[session.status] ?? (session.unread && "Unread");
+  const dot = status && h("span.dot", { role: "img", "aria-label": status, title: status, class: { "Needs approval": "waiting", Unread: "unread" }[status] });
   return h("li", {}, h("a", { href: link("chat", session.sessionId) }, session.pinned && icon("pin"), h("span.clipped", {}, titleOf(session)), dot));
 }
 
@@ -70,7 +71,7 @@ export function sidebar(main) {
     ]);
     put(badge, changes.pendingCount).hidden = !changes.pendingCount;
     const sessions = (page.sessions ?? []).sort((one, other) => Number(!one.pinned) - Number(!other.pinned));
-    const looks = JSON.stringify(sessions.map((session) => [session.sessionId, session.status, session.pinned, titleOf(session)]));
+    const looks = JSON.stringify(sessions.map((session) => [session.sessionId, session.status, session.pinned, session.unread, titleOf(session)]));
     if (looks === drawn) return;
     const focused = newest.contains(document.activeElement) && document.activeElement.hash;
     put(newest, sessions.map(row));
@@ -88,7 +89,7 @@ export function sidebar(main) {
     document.hidden ||
     refresh().catch(() => {
       // Nothing is known to be running while the server is away.
-      element.querySelectorAll(".dot").forEach((dot) => dot.remove());
+      element.querySelectorAll(".dot:not(.unread)").forEach((dot) => dot.remove());
       drawn = "";
     });
 

@@ -29,6 +29,7 @@ const FILES: &[(&str, &str)] = files![
     "memory.js",
     "messages.js",
     "recall.js",
+    "schedules.js",
     "sidebar.js",
     "sign-in.js",
     "skills.js",

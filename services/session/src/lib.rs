@@ -5,7 +5,7 @@
 //! only then tells anyone. It knows no SQL, no provider's format and no provider's key.
 //!
 //! Imports run one way: from the edge (`rpc`, `peer_rpc`, `api`) to the shell (`actor`, `node`, `store`
-//! and what they hold), to the decisions (`plan`, `route`, `present`), to the types (`run`, `session`,
+//! and what they hold), to the decisions (`plan`, `route`, `schedule`, `present`), to the types (`run`, `session`,
 //! and `record`, which converts them).
 
 mod access;
@@ -26,6 +26,8 @@ mod record;
 mod route;
 mod rpc;
 mod run;
+mod schedule;
+mod scheduler;
 mod session;
 mod session_list;
 mod store;
@@ -38,7 +40,7 @@ use afterword_kit::{Error, Result, layers::AuthLayer};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::RoutesBuilder;
 
-pub use crate::options::{AutoReview, Curation, Limits, Network, Options, Share};
+pub use crate::options::{AutoReview, Curation, Limits, Network, Options, Patience, Share};
 use crate::{actor::Actors, node::Node};
 
 /// A running session node.
@@ -93,7 +95,7 @@ impl SessionNode {
         self.node.stop_requested().await
     }
 
-    /// Lets running turns end or interrupts them, leaves queued work stored, and gives up the lease.
+    /// Lets running turns end, leaves the rest of them and queued work stored, and gives up the lease.
     pub async fn shut_down(&self) {
         self.actors.drain().await;
         self.upkeep.abort();

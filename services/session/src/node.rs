@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use afterword_kit::{Error, ProfileName, Reason, Result, StoreClient};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub(crate) store: StoreClient,
     /// Cancelled once it takes no more requests.
     pub(crate) draining: CancellationToken,
+    /// A schedule has been written here, and may be due before the scheduler next looks.
+    pub(crate) rescheduled: Notify,
     stop: watch::Sender<Option<Result<()>>>,
 }
 
@@ -42,7 +44,7 @@ impl Node {
         let node = Arc::new(Self {
             lease: Lease::new(&options, store.clone()),
             peers: Peers::new(peering, &options, draining.clone()),
-            workers: Workers::new(roster, options.worker_wait),
+            workers: Workers::new(roster),
             lists: SessionLists::default(),
             tokens: Arc::default(),
             quotas: Quotas::new(&options.limits),
@@ -50,6 +52,7 @@ impl Node {
             options,
             store,
             draining,
+            rescheduled: Notify::new(),
             stop: watch::Sender::new(None),
         });
         // Services are started in any order, so a store that is not up yet is waited for.
@@ -85,6 +88,11 @@ impl Node {
 
     pub(crate) fn stop(&self, why: Result<()>) {
         self.stop.send_replace(Some(why));
+    }
+
+    /// Whether a turn that this node cannot finish is left for another. It is not once a client has asked it to stop.
+    pub(crate) fn hands_turns_on(&self) -> bool {
+        !self.options.patience.resume.is_zero() && !matches!(*self.stop.borrow(), Some(Ok(())))
     }
 
     pub(crate) async fn stop_requested(&self) -> Result<(), Error> {

@@ -29,6 +29,7 @@ pub struct Options {
     pub idle_release: Duration,
     /// How long running turns may go on after a shutdown has begun.
     pub shutdown_grace: Duration,
+    pub patience: Patience,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +45,34 @@ pub struct Limits {
     /// Queued or running.
     pub runs: Share,
     pub live_sessions: Share,
+}
+
+/// How long a turn outlasts what it depends on.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// Without an owner or a worker. With zero, it ends with them.
+    pub resume: Duration,
+    /// Without an answer to an approval, if a schedule began it.
+    pub scheduled_approval: Duration,
+}
+
+impl Patience {
+    /// How often a running turn is stored, to show that it is alive, and its approvals are looked at.
+    pub(crate) fn beat(self) -> Duration {
+        let limits =
+            [self.resume, self.scheduled_approval].into_iter().filter(|limit| !limit.is_zero());
+        (limits.min().unwrap_or(Duration::MAX) / 10)
+            .clamp(Duration::from_millis(100), Duration::from_secs(30))
+    }
+
+    /// Whether a turn that was last stored at `alive_at` goes on. Its owner may have lived for another beat.
+    pub(crate) fn resumes(self, alive_at: i64, now: i64) -> bool {
+        !self.resume.is_zero() && alive_at >= before(now, self.resume.saturating_add(self.beat()))
+    }
+
+    pub(crate) fn is_overdue(self, asked_at: i64, now: i64) -> bool {
+        asked_at <= before(now, self.scheduled_approval)
+    }
 }
 
 /// A node's limit, and how much of it one profile may take.

@@ -48,6 +48,12 @@ pub(crate) fn session(session: Session) -> v1::Session {
         }),
         pinned: session.pinned,
         archived: session.archived,
+        unread: session.unread,
+        parent_session_id: session
+            .policy
+            .parent
+            .map(|parent| parent.session_id)
+            .unwrap_or_default(),
         preview: standing.preview,
         source_key: session.source_key.unwrap_or_default(),
         origin_session_id: session.origin_session_id,
@@ -96,6 +102,7 @@ pub(crate) fn whole_message(record: MessageRecord) -> v1::Message {
         external_id: record.external_id.unwrap_or_default(),
         truncated: false,
         steering: record.steering,
+        automatic: record.automatic,
         origin_message_id: record.origin_message_id.unwrap_or_default(),
         recalled: record.recalled,
     }
@@ -135,6 +142,8 @@ pub(crate) fn whole_run(RunEntry { session_id, run, reply }: RunEntry) -> v1::Ru
             v1::Run {
                 prompt: Part::labelled_text(&turn.prompt),
                 sampling: turn.manner.sampling.map(|sampling| *sampling),
+                automatic: turn.manner.automatic,
+                schedule_id: turn.manner.schedule_id,
                 steered_into_run_id: turn.steered_into.map_or_else(String::new, String::from),
                 ..shared(turn.life, RunKind::Turn, text)
             }

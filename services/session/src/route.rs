@@ -101,7 +101,19 @@ impl Route {
         }
     }
 
-    pub(crate) fn admit(self, busy: bool) -> Result<()> {
+    pub(crate) fn admit(self, busy: bool, is_child: bool) -> Result<()> {
+        // An undo of its parent finds what it did in its rows.
+        if is_child
+            && !matches!(
+                self,
+                Self::Cancel | Self::Respond | Self::Read | Self::Update | Self::Close
+            )
+        {
+            return Err(Error::invalid(
+                "session_id",
+                "is a child, which changes only with its parent; use its `parent_session_id`",
+            ));
+        }
         if busy && self.class() == RouteClass::IdleGated { Err(session_busy()) } else { Ok(()) }
     }
 }

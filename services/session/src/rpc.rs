@@ -10,6 +10,7 @@ use afterword_proto::{
         admin_service_server::{AdminService, AdminServiceServer},
         knowledge_service_server::{KnowledgeService, KnowledgeServiceServer},
         profile_service_server::{ProfileService, ProfileServiceServer},
+        schedule_service_server::{ScheduleService, ScheduleServiceServer},
         session_service_server::{SessionService, SessionServiceServer},
         *,
     },
@@ -26,7 +27,7 @@ use crate::{
     api::{
         Call, admin, commands, completion, curation, export, history, import,
         knowledge::{archive, changesets, memories, recall, skills},
-        list, messages, profiles, runs, sessions, statistics, tools, watch, workspace,
+        list, messages, profiles, runs, schedules, sessions, statistics, tools, watch, workspace,
     },
     node::Node,
     options::Limits,
@@ -53,6 +54,7 @@ pub(crate) fn add_routes(actors: &Arc<Actors>, routes: &mut RoutesBuilder) {
                 .max_decoding_message_size(skill::MAX_BYTES + (2 << 20)),
         )
         .add_service(ProfileServiceServer::new(api()))
+        .add_service(ScheduleServiceServer::new(api()))
         .add_service(AdminServiceServer::new(api()));
 }
 
@@ -347,6 +349,18 @@ service! {
         reject_changeset(RejectChangesetRequest) -> RejectChangesetResponse = changesets::reject;
         revert_changeset(RevertChangesetRequest) -> RevertChangesetResponse = changesets::revert;
         import_changeset(ImportChangesetRequest) -> ImportChangesetResponse = archive::import;
+    }
+}
+
+service! {
+    ScheduleService;
+    reads Read {
+        list_schedules(ListSchedulesRequest) -> ListSchedulesResponse = schedules::list;
+    }
+    mutations Write {
+        create_schedule(CreateScheduleRequest) -> CreateScheduleResponse = schedules::create;
+        update_schedule(UpdateScheduleRequest) -> UpdateScheduleResponse = schedules::update;
+        delete_schedule(DeleteScheduleRequest) -> DeleteScheduleResponse = schedules::delete;
     }
 }
 

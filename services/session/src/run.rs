@@ -2,7 +2,7 @@
 
 use afterword_kit::{RunId, SessionId};
 use afterword_proto::{
-    internal::v1::{Findings, MessageRecord, Pass},
+    internal::v1::{Child, Findings, MessageRecord, Pass, Recovery},
     v1::{Approval, Part, RunError, RunKind, RunState, Sampling, Usage, Warning},
 };
 
@@ -54,13 +54,21 @@ pub(crate) struct Turn {
     /// Open or not.
     pub(crate) approvals: Vec<Approval>,
     pub(crate) reply_position: Option<u64>,
+    pub(crate) recovery: Recovery,
+    pub(crate) children: Vec<Child>,
+    /// Its children's open approvals, as its own watchers are shown them.
+    pub(crate) relayed: Vec<Approval>,
 }
 
-/// How a turn is to be answered.
+/// How a turn is to be answered, and for whom.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Manner {
     pub(crate) moa: bool,
     pub(crate) sampling: Option<Box<Sampling>>,
+    /// A schedule or a parent agent began it.
+    pub(crate) automatic: bool,
+    /// That of the schedule behind it, if there is one.
+    pub(crate) schedule_id: String,
 }
 
 /// What has streamed of a turn's next message.
@@ -149,6 +157,9 @@ impl Turn {
             open_call_ids: Vec::new(),
             approvals: Vec::new(),
             reply_position: None,
+            recovery: Recovery::default(),
+            children: Vec::new(),
+            relayed: Vec::new(),
         }
     }
 }

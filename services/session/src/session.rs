@@ -23,6 +23,7 @@ pub(crate) struct Session {
     pub(crate) curated: Option<Curated>,
     pub(crate) pinned: bool,
     pub(crate) archived: bool,
+    pub(crate) unread: bool,
     pub(crate) policy: LaunchPolicy,
     /// The revision of the profile's knowledge that is in the prompt.
     pub(crate) knowledge_snapshot: u64,
@@ -86,6 +87,7 @@ impl Session {
             curated: None,
             pinned: false,
             archived: false,
+            unread: false,
             policy,
             knowledge_snapshot: 0,
             created_at: now,

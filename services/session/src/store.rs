@@ -129,6 +129,44 @@ impl ProfileStore {
         rpc.await.map(drop)
     }
 
+    pub(crate) async fn schedule(&self, schedule_id: &str) -> Result<ScheduleRecord> {
+        let request =
+            GetScheduleRequest { profile: self.profile(), schedule_id: schedule_id.into() };
+        required(call!(self.client, get_schedule, request)?.record, "its schedule")
+    }
+
+    pub(crate) async fn schedules(
+        &self,
+        after_schedule_id: String,
+        limit: u32,
+    ) -> Result<ListSchedulesResponse> {
+        call!(
+            self.client,
+            list_schedules,
+            ListSchedulesRequest { profile: self.profile(), after_schedule_id, limit }
+        )
+    }
+
+    pub(crate) async fn put_schedule(
+        &self,
+        record: ScheduleRecord,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        let record = Some(ScheduleRecord { profile: self.profile(), ..record });
+        call!(self.client, put_schedule, PutScheduleRequest { record, receipt }).map(drop)
+    }
+
+    pub(crate) async fn delete_schedule(
+        &self,
+        schedule_id: String,
+        receipt: Option<Receipt>,
+    ) -> Result<()> {
+        let request = DeleteScheduleRequest { profile: self.profile(), schedule_id, receipt };
+        let rpc =
+            self.client.call_once(request, |mut c, r| async move { c.delete_schedule(r).await });
+        rpc.await.map(drop)
+    }
+
     pub(crate) async fn receipt(&self, request_id: &RequestId) -> Result<Option<Receipt>> {
         let request = FindReceiptRequest { profile: self.profile(), request_id: request_id.into() };
         Ok(call!(self.client, find_receipt, request)?.receipt)

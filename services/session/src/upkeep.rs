@@ -1,4 +1,4 @@
-//! What a node does unasked: it renews its lease, adopts orphaned sessions, starts curations, and looks after its workers and tokens.
+//! What a node does unasked: it renews its lease, adopts orphaned sessions, starts curations and schedules, and looks after its workers and tokens.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,6 +11,7 @@ use crate::{
     access::{Access, Need},
     actor::Actors,
     api::{Call, curation},
+    scheduler,
     store::call,
 };
 
@@ -32,6 +33,7 @@ pub(crate) async fn keep_up(actors: Arc<Actors>) {
     let seldom = node.options.curation.idle.min(MAX_CURATION_PERIOD).max(period);
     tokio::join!(
         regularly(seldom, || curate(&actors)),
+        scheduler::keep_time(&actors),
         regularly(period, renew),
         regularly(period, || reap(&actors)),
         regularly(period, || node.workers.roster.refresh()),

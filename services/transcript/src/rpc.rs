@@ -89,6 +89,14 @@ service! {
         find_tokens(FindTokensRequest) -> FindTokensResponse = store.find_tokens(&request.sha256s).await?;
         delete_token(DeleteTokenRequest) -> DeleteTokenResponse =
             store.delete_token(request).await.map(|()| DeleteTokenResponse {})?;
+
+        put_schedule(PutScheduleRequest) -> PutScheduleResponse =
+            store.put_schedule(request).await.map(|()| PutScheduleResponse {})?;
+        get_schedule(GetScheduleRequest) -> GetScheduleResponse = store.schedule(&request).await?;
+        delete_schedule(DeleteScheduleRequest) -> DeleteScheduleResponse =
+            store.delete_schedule(request).await.map(|()| DeleteScheduleResponse {})?;
+        list_schedules(ListSchedulesRequest) -> ListSchedulesResponse = store.schedules(&request).await?;
+        list_due_schedules(ListDueSchedulesRequest) -> ListDueSchedulesResponse = store.due_schedules(&request).await?;
     }
     within one {
         Write claim_session(ClaimSessionRequest) -> ClaimSessionResponse = store.claim(profile, request).await?;

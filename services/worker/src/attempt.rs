@@ -51,13 +51,20 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
         return curation::run(owner, Asker { requester, model }).await;
     }
     let instance_id = &Head::from(start.head.clone()).instance_id;
-    let servers = &worker.scopes.servers_of(&session, instance_id);
+    let servers = &match &policy.parent {
+        Some(parent) => {
+            let key = (session.0.clone(), SessionId::parse(&parent.session_id)?);
+            worker.scopes.servers_of(&key, &parent.instance_id)
+        }
+        None => worker.scopes.servers_of(&session, instance_id),
+    };
     let setting = Setting {
         worker,
         owner,
         session: &session,
         instance_id,
         policy: &policy,
+        is_automatic: matches!(&task, Some(Task::Turn(task)) if task.automatic),
         sampling: start.sampling.as_ref(),
         scope,
         servers,
@@ -93,10 +100,12 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
         Some(Task::Turn(task)) => {
             let (context, mut history) = agent().await?;
             Box::pin(turn::settle_files(&context)).await?;
+            let steps = worker.limits.turn_steps.saturating_sub(task.steps);
+            Box::pin(turn::finish_step(&context, &mut history, &task, steps == 0)).await?;
             turn::recollect(&context, &mut history).await?;
             match task.moa {
-                true => moa::run(context, history).await,
-                false => turn::run(context, history, None).await,
+                true => moa::run(context, history, steps).await,
+                false => turn::run(context, history, steps, None).await,
             }
         }
         Some(Task::Compact(task)) => {
@@ -114,7 +123,9 @@ async fn work(worker: &Worker, mut start: Start, owner: &Owner) -> Result<Ended>
                 let head = Head::from(start.head.clone());
                 history.read_on(&worker.store, &session, Span::Unspecified, Some(&head)).await?;
             }
-            review::run(&context, &history.messages, task).await
+            let said =
+                Vec::from_iter(history.messages.iter().filter(|row| !row.automatic).cloned());
+            review::run(&context, &said, task).await
         }
         // A turn may be moving the session on, so a side run leaves the live agent alone.
         Some(Task::Side(task)) => {

@@ -17,6 +17,11 @@ impl Calendar {
         )
     }
 
+    /// Empty if it has no name.
+    pub(crate) fn zone(&self) -> &str {
+        self.0.iana_name().unwrap_or_default()
+    }
+
     /// Such as `2026-03-04`.
     pub(crate) fn day(&self, time: Option<prost_types::Timestamp>) -> String {
         self.at(time.map_or(0, micros)).date().to_string()

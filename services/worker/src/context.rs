@@ -15,7 +15,7 @@ use crate::{
     prompt::{self, Room},
     question::Asker,
     setting::Setting,
-    tools::{self, OutsideTools, Toolbox, Use},
+    tools::{self, OutsideTools, Tool, Toolbox, Use},
 };
 
 /// As many as OpenAI takes.
@@ -125,8 +125,10 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn toolbox(&self, usage: Use) -> Toolbox<'a> {
-        let offered = tools::offered(self.policy, &self.model.options);
-        let runnable = offered.filter(|tool| tool.runs_in.contains(&usage)).collect();
+        let offered = tools::offered(self.setting, &self.model.options);
+        let may_run =
+            |tool: &&Tool| tool.runs_in.contains(&usage) && !(self.is_automatic && tool.needs_user);
+        let runnable = offered.filter(may_run).collect();
         Toolbox::new(self.setting, self.asker(), runnable, self.snapshot(), self.calendar.clone())
     }
 
@@ -163,7 +165,7 @@ impl<'a> Context<'a> {
         let model = &self.model.options;
         let mut heads = Heads::new(&self.calendar, model.tools);
         let mut entries = conversation::repair(history, |prompt, text| {
-            [heads.next(prompt), self.unlisted_skills_in(text)]
+            [heads.next(prompt), self.unlisted_skills_in(text).filter(|_| !prompt.is_automatic)]
                 .into_iter()
                 .flatten()
                 .reduce(|head, skills| format!("{head}\n\n{skills}"))
@@ -172,7 +174,7 @@ impl<'a> Context<'a> {
             step.is_whole = tools::named(&step.call.name).is_some_and(|tool| tool.answers_whole);
         }
         let mut tools: Vec<_> =
-            tools::offered(self.policy, model).map(|tool| &tool.definition).collect();
+            tools::offered(self.setting, model).map(|tool| &tool.definition).collect();
         let built_in = tools.len();
         tools.extend(
             self.outside_tools.definitions().filter(|_| model.tools).take(MAX_TOOLS - built_in),

@@ -36,6 +36,9 @@ pub(crate) struct Said<'a> {
     /// `None` for what the worker has written itself.
     pub(crate) said_at: Option<i64>,
     pub(crate) recalled: &'a [RecalledItem],
+    pub(crate) is_automatic: bool,
+    /// It is the start of a reply, with no call.
+    is_cut: bool,
 }
 
 impl<'a> From<&'a MessageRecord> for Said<'a> {
@@ -45,13 +48,24 @@ impl<'a> From<&'a MessageRecord> for Said<'a> {
             parts: &message.parts,
             said_at: Some(message.created_at),
             recalled: &message.recalled,
+            is_automatic: message.automatic,
+            is_cut: message.interrupted
+                && message.role() == Role::Assistant
+                && message.parts.iter().all(|part| part.as_tool_call().is_none()),
         }
     }
 }
 
 impl<'a> From<&'a NewMessage> for Said<'a> {
     fn from(message: &'a NewMessage) -> Self {
-        Self { role: message.role(), parts: &message.parts, said_at: None, recalled: &[] }
+        Self {
+            role: message.role(),
+            parts: &message.parts,
+            said_at: None,
+            recalled: &[],
+            is_automatic: false,
+            is_cut: false,
+        }
     }
 }
 
@@ -188,8 +202,11 @@ pub(crate) fn repair<'a>(
     let mut entries = Vec::new();
     let mut unanswered: Vec<&str> = Vec::new();
     let mut reply_is_due = false;
-    for said @ Said { role, parts, .. } in history {
+    let mut history = history.into_iter().peekable();
+    while let Some(said @ Said { role, parts, is_cut, .. }) = history.next() {
         match role {
+            // Unless its turn ended with it, it is written afresh.
+            _ if is_cut && history.peek().is_none_or(|next| next.role != Role::User) => {}
             Role::User => {
                 entries.extend(reply_is_due.then(|| Entry::reply(NO_REPLY)));
                 let mut content = prompt(parts);

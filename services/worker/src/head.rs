@@ -6,6 +6,7 @@ use afterword_proto::v1::RecalledItem;
 
 use crate::{calendar::Calendar, conversation::Said, prompt};
 
+const AUTOMATIC: &str = include_str!("../prompts/automatic.md");
 const RECALLED: &str = include_str!("../prompts/recalled.md");
 /// The time is told once in each quarter of an hour. In every zone, a day begins with one.
 const QUARTER_MICROS: i64 = 15 * 60 * 1_000_000;
@@ -32,6 +33,7 @@ impl<'a> Heads<'a> {
         {
             lines.push(format!("Now: {}", self.calendar.moment(time)));
         }
+        lines.extend(prompt.is_automatic.then(|| AUTOMATIC.trim_end().to_owned()));
         if !prompt.recalled.is_empty() {
             lines.push(RECALLED.trim_end().to_owned());
             lines.extend(

@@ -57,6 +57,7 @@ pub use crate::{
         Served,
     },
     options::{Limits, Options, ProfileOptions},
+    tools::ERRAND_TOOLS,
     workspace::{WORKSPACE_TOOLS, WorkspaceOptions, WorkspaceRules},
 };
 

@@ -17,7 +17,7 @@ const ADVICE: &str = include_str!("../prompts/moa.md");
 /// The drafts may fill this share of the aggregator's window.
 const DRAFT_SHARE: usize = 6;
 
-pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended> {
+pub(crate) async fn run(context: Context<'_>, history: History, steps: u32) -> Result<Ended> {
     let models = &context.scope.models;
     let draft =
         async |name: &String| draft(context.on(&*models.get(name).await?).await?, &history).await;
@@ -38,7 +38,7 @@ pub(crate) async fn run(context: Context<'_>, history: History) -> Result<Ended>
     for (number, draft) in (1..).zip(drafts) {
         advice.push_str(&format!("\nDraft {number}:\n{}\n", cut(draft, room)));
     }
-    turn::run(context, history, Some(Aggregator { model, advice })).await
+    turn::run(context, history, steps, Some(Aggregator { model, advice })).await
 }
 
 /// A reference with a small window is shown the latest turns. The session is not compacted for its sake.

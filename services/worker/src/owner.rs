@@ -8,11 +8,12 @@ use std::{
 use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
-        Assessment, AttemptRequest, Brief, BriefWanted, Ended, Heartbeat, Inspection,
-        MessageRecord, NewMessage, Permission, Proposal, Recollection, SecondOpinion, Stored,
-        ToolSet, Verdict, WindowDone, attempt_request::Item as Answer, attempt_response::Item,
+        Assessment, AttemptRequest, Brief, BriefWanted, Ended, Errand, Heartbeat, Inspection,
+        Leaving, MessageRecord, NewMessage, Permission, Proposal, Recollection, SecondOpinion,
+        Stored, ToolSet, Verdict, WindowDone, attempt_request::Item as Answer,
+        attempt_response::Item,
     },
-    v1::{Approval, Compaction, ToolProgress, Warning, WarningKind},
+    v1::{Approval, Compaction, ToolProgress, ToolResult, Warning, WarningKind},
 };
 use futures::Stream;
 use tokio::{
@@ -27,13 +28,13 @@ pub(crate) struct Owner {
     items: mpsc::Sender<Item>,
     /// Held from a question to its answer.
     answers: sync::Mutex<mpsc::Receiver<Answer>>,
-    permissions: Permissions,
+    calls: Calls,
     attempts: TaskTracker,
     _listener: AbortOnDropHandle<()>,
 }
 
-/// The calls that wait for the user, by id. Those answers come in any order, and between any others.
-type Permissions = Arc<Mutex<HashMap<String, oneshot::Sender<Permission>>>>;
+/// The calls that wait for the user or for an errand, by id. Those answers come in any order, and between any others.
+type Calls = Arc<Mutex<HashMap<String, oneshot::Sender<Answer>>>>;
 
 /// To a proposal.
 pub(crate) enum Response {
@@ -43,15 +44,13 @@ pub(crate) enum Response {
 }
 
 /// The user's, on a call that they were asked about.
-pub(crate) struct Decision(oneshot::Receiver<Permission>);
+pub(crate) struct Decision(oneshot::Receiver<Answer>);
 
 impl Decision {
     /// Waits for as long as the user takes. Gives what the model is told if the call may not run.
     pub(crate) async fn refusal(self) -> Result<Option<String>> {
-        let Permission { granted, reason, .. } = self.0.await.map_err(|_| gone())?;
-        let reason =
-            if reason.is_empty() { reason } else { format!(" The reason given: {reason}") };
-        Ok((!granted).then(|| format!("the user denied this call. Nothing was run.{reason}")))
+        let Ok(Answer::Permission(permission)) = self.0.await else { return Err(gone()) };
+        Ok((!permission.granted).then(|| permission.refusal()))
     }
 }
 
@@ -62,11 +61,11 @@ impl Owner {
         attempts: TaskTracker,
     ) -> (Self, impl Stream<Item = Item>) {
         let ((items, mut outgoing), (heard, answers)) = (mpsc::channel(16), mpsc::channel(1));
-        let permissions = Permissions::default();
+        let calls = Calls::default();
         let listener =
-            AbortOnDropHandle::new(tokio::spawn(listen(incoming, heard, Arc::clone(&permissions))));
+            AbortOnDropHandle::new(tokio::spawn(listen(incoming, heard, Arc::clone(&calls))));
         (
-            Self { items, answers: answers.into(), permissions, attempts, _listener: listener },
+            Self { items, answers: answers.into(), calls, attempts, _listener: listener },
             futures::stream::poll_fn(move |context| outgoing.poll_recv(context)),
         )
     }
@@ -81,6 +80,12 @@ impl Owner {
                 let _ = items.try_send(Item::Heartbeat(Heartbeat {}));
             }
         }
+    }
+
+    /// What tells the owner that the worker is giving up by choice.
+    pub(crate) fn farewell(&self) -> impl FnOnce() + use<> {
+        let items = self.items.clone();
+        move || drop(items.try_send(Item::Leaving(Leaving {})))
     }
 
     /// How many attempts the worker has now.
@@ -102,13 +107,21 @@ impl Owner {
     }
 
     pub(crate) async fn seek_permission(&self, wanted: Approval) -> Result<Decision> {
+        let answer = self.expect(&wanted.call_id);
+        self.send(Item::ApprovalWanted(wanted)).await.map(|()| Decision(answer))
+    }
+
+    pub(crate) async fn run_errand(&self, errand: Errand) -> Result<ToolResult> {
+        let answer = self.expect(&errand.call_id);
+        self.send(Item::Errand(errand)).await?;
+        let Ok(Answer::ErrandDone(result)) = answer.await else { return Err(gone()) };
+        Ok(result)
+    }
+
+    fn expect(&self, call_id: &str) -> oneshot::Receiver<Answer> {
         let (reply, answer) = oneshot::channel();
-        self.permissions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(wanted.call_id.clone(), reply);
-        self.send(Item::ApprovalWanted(wanted)).await?;
-        Ok(Decision(answer))
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).insert(call_id.to_owned(), reply);
+        answer
     }
 
     pub(crate) async fn store_tool_set(&self, tools: ToolSet) -> Result<()> {
@@ -193,14 +206,17 @@ impl Owner {
 async fn listen(
     mut incoming: Streaming<AttemptRequest>,
     answers: mpsc::Sender<Answer>,
-    permissions: Permissions,
+    calls: Calls,
 ) {
-    let waiting = || permissions.lock().unwrap_or_else(PoisonError::into_inner);
+    let waiting = || calls.lock().unwrap_or_else(PoisonError::into_inner);
     while let Ok(Some(AttemptRequest { item })) = incoming.message().await {
         match item {
-            Some(Answer::Permission(permission)) => {
-                if let Some(call) = waiting().remove(&permission.call_id) {
-                    let _ = call.send(permission);
+            Some(
+                ref answer @ (Answer::Permission(Permission { ref call_id, .. })
+                | Answer::ErrandDone(ToolResult { ref call_id, .. })),
+            ) => {
+                if let Some(call) = waiting().remove(call_id) {
+                    let _ = call.send(answer.clone());
                 }
             }
             Some(answer) => drop(answers.send(answer).await),

@@ -47,7 +47,9 @@ pub(crate) fn system(
     model: &ModelOptions,
 ) -> String {
     let mut opening = match &*policy.instructions {
-        "" if model.tools => format!("{} {}", OPENING.trim_end(), MEMORY_TOOLS.trim_end()),
+        "" if model.tools && policy.parent.is_none() => {
+            format!("{} {}", OPENING.trim_end(), MEMORY_TOOLS.trim_end())
+        }
         _ => opening(policy).to_owned(),
     };
     if !policy.project.is_empty() {

@@ -49,13 +49,13 @@ impl ReviewWorkerService for Service {
 
         let span = tracing::info_span!("attempt", run = start.run_id);
         let (owner, items) = Owner::new(answers, self.0.attempts.clone());
-        let attended = owner.attend();
+        let (attended, farewell) = (owner.attend(), owner.farewell());
         let worker = Arc::clone(&self.0);
         let task = async move {
             tokio::select! {
                 () = attempt::run(&worker, start, owner) => {}
                 () = attended => {}
-                () = worker.abandon.cancelled() => {}
+                () = worker.abandon.cancelled() => farewell(),
             }
         };
         self.0.attempts.spawn(Cause::current().scope(task.instrument(span)));

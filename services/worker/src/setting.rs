@@ -17,6 +17,8 @@ pub(crate) struct Setting<'a> {
     pub(crate) policy: &'a LaunchPolicy,
     /// What the client asks of its replies.
     pub(crate) sampling: Option<&'a Sampling>,
+    /// It is a turn that no person began.
+    pub(crate) is_automatic: bool,
     pub(crate) scope: &'a Scope,
     /// The profile's, and any of the session's own.
     pub(crate) servers: &'a Servers,
@@ -39,6 +41,12 @@ impl<'a> Setting<'a> {
             .workspace
             .as_ref()
             .ok_or_else(|| Error::invalid("policy", "has no workspace"))?;
-        self.worker.workspaces.desk(&self.session.0, self.instance_id, workspace).await
+        let (workspaces, profile) = (&self.worker.workspaces, &self.session.0);
+        let Some(parent) = &self.policy.parent else {
+            return workspaces.desk(profile, self.instance_id, workspace).await;
+        };
+        let mut desk = workspaces.desk(profile, &parent.instance_id, workspace).await?;
+        desk.reader = format!("{}/{}", parent.instance_id, self.instance_id);
+        Ok(desk)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use afterword_kit::{Error, Reason, Result};
 use afterword_proto::{
-    internal::v1::{Ended, MessageRecord, Recollection},
+    internal::v1::{Ended, MessageRecord, Recollection, start},
     v1::{Part, Role, Visibility, WarningKind},
 };
 
@@ -15,7 +15,7 @@ use crate::{
     history::History,
     model::{Failed, Model, Reply, Request},
     recollection,
-    tools::{self, Use},
+    tools::{self, Step, Toolbox, Use},
 };
 
 /// In a mixture of agents: who answers, and what is added to the prompt in each request and never stored.
@@ -27,9 +27,10 @@ pub(crate) struct Aggregator<'a> {
 pub(crate) async fn run<'a>(
     context: Context<'a>,
     history: History,
+    steps: u32,
     aggregator: Option<Aggregator<'a>>,
 ) -> Result<Ended> {
-    let (owner, steps) = (context.owner, context.worker.limits.turn_steps);
+    let owner = context.owner;
     let mut toolbox = context.toolbox(Use::Turn);
     let model = &context.model.options;
     let tools_fill_window = !context.outside_tools.is_empty()
@@ -57,19 +58,46 @@ pub(crate) async fn run<'a>(
 
         // A tool runs only after its call is on disk, so a crash can never hide that it may have run.
         turn.history.extend(owner.store(reply.message).await?);
-        if calls.iter().any(|call| tools::named(&call.name).is_some_and(|tool| tool.heeds_names)) {
-            typed(&turn.history.messages).for_each(|words| toolbox.hear(&words));
-        }
-        // A compaction may have moved it.
-        toolbox.snapshot = turn.context.snapshot();
-        toolbox.follow(&turn.history.messages);
-        let outside = turn.context.outside_tools;
-        turn.history
-            .extend(tools::run_stored(&mut toolbox, outside, &calls, steps_left == 0).await?);
+        let step = Step { calls: &calls, is_last: steps_left == 0, left_by: None };
+        take_step(&turn.context, &mut toolbox, &mut turn.history, step).await?;
         // The user may have steered meanwhile.
         recollect(&turn.context, &mut turn.history).await?;
     }
     Err(out_of_steps(&turn.context))
+}
+
+/// Answers the calls that an earlier attempt has left open.
+pub(crate) async fn finish_step(
+    context: &Context<'_>,
+    history: &mut History,
+    task: &start::Turn,
+    is_last: bool,
+) -> Result<()> {
+    if task.open_call_ids.is_empty() {
+        return Ok(());
+    }
+    let calls_of = |message: &Arc<MessageRecord>| {
+        Vec::from_iter(message.parts.iter().filter_map(Part::as_tool_call).cloned())
+    };
+    let calls = history.messages.iter().rev().map(calls_of).find(|calls| !calls.is_empty());
+    let step = Step { calls: &calls.unwrap_or_default(), is_last, left_by: Some(task) };
+    take_step(context, &mut context.toolbox(Use::Turn), history, step).await
+}
+
+async fn take_step(
+    context: &Context<'_>,
+    toolbox: &mut Toolbox<'_>,
+    history: &mut History,
+    step: Step<'_>,
+) -> Result<()> {
+    if step.calls.iter().any(|call| tools::named(&call.name).is_some_and(|tool| tool.heeds_names)) {
+        typed(&history.messages).for_each(|words| toolbox.hear(&words));
+    }
+    // A compaction may have moved it.
+    toolbox.snapshot = context.snapshot();
+    toolbox.follow(&history.messages);
+    history.extend(tools::run_stored(toolbox, context.outside_tools, step).await?);
+    Ok(())
 }
 
 /// Makes the workspace's files those of the conversation again, if an undo or a redo was cut short.
@@ -114,6 +142,7 @@ fn typed(messages: &[Arc<MessageRecord>]) -> impl Iterator<Item = String> {
         .iter()
         .filter(|message| {
             (message.role(), message.visibility()) == (Role::User, Visibility::Normal)
+                && !message.automatic
         })
         .map(|message| Part::joined_text(&message.parts))
 }

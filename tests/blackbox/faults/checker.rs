@@ -31,6 +31,15 @@ pub(super) struct Record {
     pub(super) audit: Vec<Message>,
     pub(super) runs: Vec<Run>,
     pub(super) events: Vec<Event>,
+    pub(super) children: Vec<Child>,
+    pub(super) schedules: Vec<Schedule>,
+}
+
+#[derive(Clone)]
+pub(super) struct Child {
+    pub(super) audit: Vec<Message>,
+    pub(super) runs: Vec<Run>,
+    pub(super) events: Vec<Event>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +47,10 @@ pub(super) enum Told {
     /// The prompt with this word was taken.
     Stored {
         word: String,
+    },
+    /// To be sent once.
+    Scheduled {
+        prompt: String,
     },
     /// The turn of this prompt was undone or edited.
     Hidden {
@@ -69,6 +82,12 @@ pub(super) enum Broken {
     WatchGap,
     PartialChangeset,
     ProfilesMixed,
+    TurnGivenUp,
+    ApprovalLost,
+    ChildAstray,
+    FiringLost,
+    FiringDoubled,
+    FiringsOverlap,
 }
 
 /// The prompts' words in a text.
@@ -84,6 +103,7 @@ pub(super) fn violations(history: &History) -> Vec<(Broken, String)> {
         found.prompts(record);
         found.hidden_turns(record);
         found.runs(record);
+        found.lasting_work(record);
         let is_whole =
             record.events.iter().map(|event| event.seq).eq(1..=record.events.len() as u64);
         // An event shows its message as it is now, which an undo changes.
@@ -109,15 +129,18 @@ pub(super) fn violations(history: &History) -> Vec<(Broken, String)> {
 }
 
 #[derive(Default)]
-struct Findings(Vec<(Broken, String)>);
+pub(super) struct Findings(Vec<(Broken, String)>);
 
 impl Findings {
-    fn unless(&mut self, holds: bool, broken: Broken, subject: &str) {
+    pub(super) fn unless(&mut self, holds: bool, broken: Broken, subject: &str) {
         self.0.extend((!holds).then(|| (broken, subject.to_owned())));
     }
 
     fn prompts(&mut self, record: &Record) {
-        let prompts = record.audit.iter().filter(|message| message.role() == Role::User);
+        let prompts = record
+            .audit
+            .iter()
+            .filter(|message| message.role() == Role::User && !message.automatic);
         let mut stored =
             tally(prompts.map(|message| words(&message.text).next().unwrap_or_default()));
         for told in &record.told {
@@ -143,10 +166,9 @@ impl Findings {
                 &message.text,
             );
         }
-        let replies = record
-            .audit
-            .iter()
-            .filter(|message| message.role() == Role::Assistant && !message.text.is_empty());
+        let replies = record.audit.iter().filter(|message| {
+            message.role() == Role::Assistant && !message.text.is_empty() && !message.interrupted
+        });
         for (turn_id, times) in tally(replies.map(|message| &message.turn_id)) {
             self.unless(times == 1, Broken::Doubled, turn_id);
         }
@@ -191,8 +213,12 @@ impl Findings {
                 &run.run_id,
             );
         }
-        let mut unheard_of: BTreeMap<_, _> =
-            record.runs.iter().map(|run| (&run.run_id, run)).collect();
+        let mut unheard_of: BTreeMap<_, _> = record
+            .runs
+            .iter()
+            .filter(|run| run.schedule_id.is_empty())
+            .map(|run| (&run.run_id, run))
+            .collect();
         for told in &record.told {
             if let Told::Ended(run) = told {
                 self.unless(record.runs.contains(run), Broken::NotOneEnd, &run.run_id);
@@ -258,12 +284,15 @@ impl History {
             self.sessions.iter().flat_map(|record| &record.told).filter(|told| pick(told)).count()
         };
         format!(
-            "{} prompts, {} undone or edited, {} tool calls, {} changesets, {} events watched; runs: {:?}",
+            "{} prompts, {} undone or edited, {} tool calls, {} changesets, {} events watched, {} children, {} firings, {} turns started again; runs: {:?}",
             count(|told| matches!(told, Told::Stored { .. })),
             count(|told| matches!(told, Told::Hidden { .. })),
             self.tool_calls.len(),
             self.knowledge.iter().map(|knowledge| knowledge.changesets.len()).sum::<usize>(),
             self.sessions.iter().map(|record| record.watched.len()).sum::<usize>(),
+            self.sessions.iter().map(|record| record.children.len()).sum::<usize>(),
+            self.sessions.iter().flat_map(|record| &record.schedules).map(|schedule| schedule.firing_count).sum::<u64>(),
+            self.sessions.iter().flat_map(|record| &record.events).filter(|event| matches!(&event.kind, Some(event::Kind::RunStarted(run)) if run.kind() == RunKind::Turn && run.attempt == 2)).count(),
             tally(self.sessions.iter().flat_map(|record| &record.runs).map(|run| {
                 run.error.as_ref().map_or(run.state().as_str_name(), |error| &error.reason)
             })),
@@ -271,7 +300,7 @@ impl History {
     }
 }
 
-fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+pub(super) fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
     counts

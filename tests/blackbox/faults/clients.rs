@@ -1,4 +1,4 @@
-//! The clients of a fault run, and the model that they talk to. Each writes down what it was told.
+//! The clients of a fault run. Each writes down what it was told.
 //!
 //! Every prompt has a word of its own, which begins with its profile's name.
 
@@ -7,7 +7,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use afterword_harness::model::Request;
 use fastrand::Rng;
 use tokio::{
     sync::watch,
@@ -17,7 +16,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-use super::checker::{History, Knowledge, Record, Told, words};
+use super::{
+    checker::{History, Record, Told},
+    model::{self, ERRANDS, TICK},
+    stored,
+};
 use crate::prelude::*;
 
 pub(super) const PROFILES: [&str; 2] = ["amber", "birch"];
@@ -49,7 +52,7 @@ impl Workload {
             if PROFILES.iter().all(|profile| request.raw.contains(profile)) {
                 mixed.lock().unwrap().push(request.last_text().to_owned());
             }
-            answer(request)
+            model::answer(request)
         });
 
         let (stop, completed) = (CancellationToken::new(), watch::Sender::new(0));
@@ -63,6 +66,15 @@ impl Workload {
                 let chats = nodes.iter().map(|node| node.in_profile(profile).session(id)).collect();
                 let record = Mutex::new(Record { profile, ..Record::default() });
                 let session = Arc::new(Session { chats, record });
+                if id == SESSIONS[0] {
+                    let ticks = request!(CreateScheduleRequest {
+                        profile: profile,
+                        prompt: TICK,
+                        cron: "*/3 * * * * *",
+                        session_id: id
+                    });
+                    api.client.call(ticks).await.unwrap();
+                }
                 for name in ["p", "q"] {
                     let (session, stop, completed) =
                         (Arc::clone(&session), stop.clone(), completed.clone());
@@ -106,6 +118,7 @@ impl Workload {
 
         let (mut history, mut random) = (History::default(), Rng::with_seed(0));
         for session in &self.sessions {
+            let schedules = session.insist(&mut random, run_out).await.unwrap();
             let at_rest = async |chat: Chat| {
                 let open = call!(chat, list_runs, ListRunsRequest { open_only: true })?.runs;
                 let last =
@@ -119,16 +132,19 @@ impl Workload {
                 }
             };
             session.insist(&mut random, at_rest).await.unwrap();
-            let (audit, runs, events) = session.insist(&mut random, stored).await.unwrap();
+            let (audit, runs, events) = session.insist(&mut random, stored::session).await.unwrap();
+            let children = session.insist(&mut random, stored::children).await.unwrap();
             history.sessions.push(Record {
                 audit,
                 runs,
                 events,
+                children,
+                schedules,
                 ..session.record.lock().unwrap().clone()
             });
         }
         for session in self.sessions.iter().step_by(SESSIONS.len()) {
-            history.knowledge.push(session.insist(&mut random, knowledge).await.unwrap());
+            history.knowledge.push(session.insist(&mut random, stored::knowledge).await.unwrap());
         }
         History {
             tool_calls: tools.arguments(),
@@ -149,35 +165,30 @@ impl Workload {
                     .iter()
                     .any(|told| matches!(told, Told::Ended(run) if !run.changeset_id.is_empty()))
             })
-            && has(|record| format!("{:?}", record.watched).contains("ToolResult"))
+            && has(|record| record.told.iter().any(|told| matches!(told, Told::Scheduled { .. })))
+            && has(|record| format!("{:?}", record.watched).contains("child_session_id: \"task"))
+            && has(|record| {
+                record.watched.iter().filter(|event| matches!(&event.kind, Some(event::Kind::MessageAdded(said)) if said.text == TICK)).count() > 1
+            })
     }
 }
 
-fn answer(request: &Request) -> Reply {
-    let pause = Duration::from_millis(60);
-    if request.follows_calls() {
-        return Reply::text("Done").pause(pause).and_text(".");
+/// Pauses a session's schedules that recur, and fails until none has a firing left.
+async fn run_out(chat: Chat) -> Result<Vec<Schedule>, Status> {
+    let all = stored::schedules(chat.clone()).await?;
+    for Schedule { schedule_id, .. } in all.iter().filter(|one| !one.cron.is_empty() && !one.paused)
+    {
+        let pause = request!(UpdateScheduleRequest {
+            profile: &chat.api.profile,
+            schedule_id: schedule_id,
+            paused: true
+        });
+        chat.api.client.schedules().update_schedule(pause).await?;
     }
-    let texts = request.texts();
-    let word =
-        texts.iter().rev().find_map(|text| words(text).last()).unwrap_or_default().to_owned();
-    if request.is_for_review() {
-        // Two edits that belong together.
-        let add = |verb: &str| {
-            let said = format!("I {verb} {word}{verb}");
-            json!({"action": "add", "target": "user", "content": said, "evidence": said})
-                .to_string()
-        };
-        return Reply::default()
-            .and_call("memory", &add("grow"))
-            .and_call("memory", &add("sell"))
-            .pause(pause);
-    }
-    let echo = request.tools().into_iter().find(|name| name.ends_with("echo"));
-    match echo.filter(|_| request.last_text().ends_with("Look it up.")) {
-        Some(tool) => Reply::call(tool, &json!({"word": word})),
-        None => Reply::text("About ").pause(pause).and_text(&word).pause(pause).and_text("."),
-    }
+    let is_open = |one: &Schedule| {
+        one.next_at.is_some() || one.last_firing.as_ref().is_some_and(|last| last.state().is_open())
+    };
+    if all.iter().any(is_open) { Err(Status::unavailable("not yet")) } else { Ok(all) }
 }
 
 impl Session {
@@ -227,11 +238,12 @@ impl Client {
     async fn run(mut self, stop: CancellationToken) {
         while !stop.is_cancelled() {
             let (word, prompt) = self.next_prompt();
-            match self.random.u8(..10) {
+            match self.random.u8(..11) {
                 0..4 => self.submit(&word, &prompt).await,
                 4..6 => self.hide_last_turn(&word, None).await,
                 6..8 => self.hide_last_turn(&word, Some(&prompt)).await,
-                _ => self.refine(&word).await,
+                8..10 => self.refine(&word).await,
+                _ => self.schedule(&word, &prompt).await,
             }
             sleep(Duration::from_millis(self.random.u64(..600))).await;
         }
@@ -241,7 +253,7 @@ impl Client {
     fn next_prompt(&mut self) -> (String, String) {
         self.count += 1;
         let word = format!("{}{}", self.name, self.count);
-        let errand = if self.random.u8(..3) == 0 { " Look it up." } else { "" };
+        let errand = ERRANDS[self.random.usize(..ERRANDS.len())];
         let prompt = format!("I grow {word}grow and I sell {word}sell.{errand}");
         (word, prompt)
     }
@@ -253,6 +265,22 @@ impl Client {
         let run_id = self.session.insist(&mut self.random, submit).await.unwrap().run_id;
         self.session.note(Told::Stored { word: word.to_owned() });
         self.wait(&run_id).await;
+    }
+
+    async fn schedule(&mut self, word: &str, prompt: &str) {
+        let at = crate::schedules::in_ms(self.random.i64(0..2000));
+        let create = |Chat { api, id }| async move {
+            let request = request!(CreateScheduleRequest {
+                profile: api.profile,
+                request_id: word,
+                prompt: prompt,
+                at: at,
+                session_id: id
+            });
+            api.client.schedules().create_schedule(request).await
+        };
+        self.session.insist(&mut self.random, create).await.unwrap();
+        self.session.note(Told::Scheduled { prompt: prompt.to_owned() });
     }
 
     /// It takes no refusal for an answer, so that every review is one that some client was told of.
@@ -351,7 +379,8 @@ impl Client {
     }
 }
 
-/// Watches from the start, and after any failure from its cursor at any node. It repairs nothing that it is sent.
+/// Watches from the start, and after any failure from its cursor at any node. It repairs nothing that it is sent, and
+/// allows each call that asks, after a while.
 async fn follow(session: Arc<Session>, mut random: Rng) {
     loop {
         let cursor = session.record.lock().unwrap().watched.last().map_or(0, |event| event.seq);
@@ -360,56 +389,32 @@ async fn follow(session: Arc<Session>, mut random: Rng) {
         let mut stream = session.insist(&mut random, watch).await.unwrap();
         while let Ok(Some(response)) = stream.message().await {
             if let Some(watch_response::Item::Event(event)) = response.item {
+                if let Some(event::Kind::ApprovalRequested(approval)) = &event.kind {
+                    tokio::spawn(allow(
+                        Arc::clone(&session),
+                        approval.approval_id.clone(),
+                        random.fork(),
+                    ));
+                }
                 session.record.lock().unwrap().watched.push(event);
             }
         }
     }
 }
 
-/// Every page of a list.
-macro_rules! all {
-    ($items:ident, |$token:ident| $page:expr) => {{
-        let (mut all, mut $token) = (Vec::new(), String::new());
-        loop {
-            let page = $page?;
-            all.extend(page.$items);
-            $token = page.next_page_token;
-            if $token.is_empty() {
-                break all;
+async fn allow(session: Arc<Session>, approval_id: String, mut random: Rng) {
+    sleep(Duration::from_millis(random.u64(..400))).await;
+    let id = &approval_id;
+    let respond = |chat: Chat| async move {
+        call!(
+            chat,
+            respond_to_approval,
+            RespondToApprovalRequest {
+                approval_id: id,
+                decision: ApprovalDecision::Once,
+                request_id: id
             }
-        }
-    }};
-}
-
-async fn stored(chat: Chat) -> Result<(Vec<Message>, Vec<Run>, Vec<Event>), Status> {
-    let audit = all!(messages, |token| call!(
-        chat,
-        list_messages,
-        ListMessagesRequest { view: MessageView::Audit, page_token: token }
-    ));
-    let runs = all!(runs, |token| call!(chat, list_runs, ListRunsRequest { page_token: token }));
-    let (mut stream, mut events) = (call!(chat, watch, WatchRequest { after_seq: 0 })?, Vec::new());
-    loop {
-        match stream.message().await?.and_then(|response| response.item) {
-            Some(watch_response::Item::Event(event)) => events.push(event),
-            Some(watch_response::Item::CaughtUp(_)) => return Ok((audit, runs, events)),
-            _ => {}
-        }
-    }
-}
-
-async fn knowledge(chat: Chat) -> Result<Knowledge, Status> {
-    Ok(Knowledge {
-        changesets: all!(changesets, |token| know!(
-            chat.api,
-            list_changesets,
-            ListChangesetsRequest { page_token: token }
-        )),
-        memories: all!(memories, |token| know!(
-            chat.api,
-            list_memories,
-            ListMemoriesRequest { page_token: token }
-        )),
-        profile: chat.api.profile,
-    })
+        )
+    };
+    session.insist(&mut random, respond).await.unwrap();
 }

@@ -6,6 +6,7 @@ use super::{
     assert_sound,
     checker::{Broken, History, Record, Told, violations},
     clients::Workload,
+    model::TICK,
     with_workload,
 };
 use crate::prelude::*;
@@ -37,15 +38,45 @@ fn changesets(history: &mut History) -> &mut Vec<Changeset> {
         .unwrap()
 }
 
+fn having(history: &mut History, has: fn(&Record) -> bool) -> &mut Record {
+    history.sessions.iter_mut().find(|record| has(record)).unwrap()
+}
+
+fn with_children(history: &mut History) -> &mut Record {
+    having(history, |record| !record.children.is_empty())
+}
+
+/// A session with a schedule that recurs, and the place of one of its prompts.
+fn ticking(history: &mut History) -> (&mut Record, usize) {
+    let record = having(history, |record| record.schedules.iter().any(|one| one.firing_count > 1));
+    let place = record.audit.iter().position(|message| message.text == TICK).unwrap();
+    (record, place)
+}
+
+fn kinds(events: &mut [Event]) -> impl Iterator<Item = &mut event::Kind> {
+    events.iter_mut().filter_map(|event| event.kind.as_mut())
+}
+
+fn give_up_a_turn(events: &mut [Event]) {
+    let turn = kinds(events).find_map(|kind| match kind {
+        event::Kind::RunEnded(run) if run.kind() == RunKind::Turn => Some(run),
+        _ => None,
+    });
+    turn.unwrap().set_state(RunState::Interrupted);
+}
+
 type Doctor = fn(&mut History);
 
 const DOCTORS: &[(Broken, Doctor)] = &[
-    (Broken::Lost, |history| drop(undone(history).0.audit.remove(0))),
+    (Broken::Lost, |history| {
+        let (record, place) = undone(history);
+        record.audit.drain(..=place);
+    }),
     (Broken::Lost, |history| undone(history).0.audit[1].text.push('!')),
     (Broken::Lost, |history| {
         undone(history).0.told.retain(|told| !matches!(told, Told::Hidden { .. }))
     }),
-    (Broken::Doubled, |history| undone(history).0.audit.extend_from_within(..1)),
+    (Broken::Doubled, |history| undone(history).0.audit.extend_from_within(..)),
     (Broken::NeverAcknowledged, |history| {
         undone(history).0.told.retain(|told| !matches!(told, Told::Stored { .. }))
     }),
@@ -88,6 +119,38 @@ const DOCTORS: &[(Broken, Doctor)] = &[
     (Broken::ProfilesMixed, |history| {
         history.knowledge[0].memories.push(request!(Memory { content: "I grow birchs0p0grow" }));
     }),
+    (Broken::TurnGivenUp, |history| give_up_a_turn(&mut undone(history).0.events)),
+    (Broken::TurnGivenUp, |history| give_up_a_turn(&mut with_children(history).children[0].events)),
+    (Broken::ApprovalLost, |history| {
+        for kind in
+            with_children(history).children.iter_mut().flat_map(|child| kinds(&mut child.events))
+        {
+            if let event::Kind::ApprovalResolved(approval) = kind {
+                approval.set_state(ApprovalState::Lapsed);
+            }
+        }
+    }),
+    (Broken::ApprovalLost, |history| {
+        with_children(history)
+            .events
+            .retain(|event| !matches!(event.kind, Some(event::Kind::ApprovalResolved(_))))
+    }),
+    (Broken::ChildAstray, |history| drop(with_children(history).children.pop())),
+    (Broken::ChildAstray, |history| with_children(history).children.extend_from_within(..1)),
+    (Broken::ChildAstray, |history| with_children(history).children[0].runs[0].text.push('!')),
+    (Broken::ChildAstray, |history| with_children(history).children[0].audit[0].rewound ^= true),
+    (Broken::FiringLost, |history| {
+        history.sessions[0].told.push(Told::Scheduled { prompt: "never".into() })
+    }),
+    (Broken::FiringLost, |history| {
+        let (record, place) = ticking(history);
+        record.audit.remove(place);
+    }),
+    (Broken::FiringDoubled, |history| {
+        let (record, place) = ticking(history);
+        record.audit.extend_from_within(place..=place);
+    }),
+    (Broken::FiringsOverlap, |history| ticking(history).0.runs.reverse()),
 ];
 
 #[tokio::test]

@@ -6,7 +6,10 @@
 mod checker;
 mod clients;
 mod doctored;
+mod lasting;
+mod model;
 mod schedule;
+mod stored;
 
 use std::time::Duration;
 
@@ -20,9 +23,10 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn with_workload(tools: &ToolServer) -> Setup {
+    tools.offer(&["echo", "asked"]);
     let profile = |name| {
         format!(
-            "[profiles.{name}]\nmcp_servers.kit.url = '{}'\ntool_policy.kit = 'allow'\n",
+            "[profiles.{name}]\nmcp_servers.kit.url = '{}'\ntool_policy = {{ kit = 'allow', kit__asked = 'ask' }}\n",
             tools.url()
         )
     };

@@ -1,6 +1,7 @@
 //! Workspaces. The walls are tried only against files and listeners that each test has made.
 
 mod approvals;
+mod children;
 mod choosing;
 mod commands;
 mod files;

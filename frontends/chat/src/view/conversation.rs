@@ -187,6 +187,7 @@ fn message(message: &Message, calling: &Message, running: &[ToolProgress], look:
     }
     let remarks = [
         (message.interrupted, "(interrupted)"),
+        (message.automatic && message.role() == Role::User, "(sent automatically)"),
         (message.truncated, "(cut; `afterword export` has all of it)"),
     ];
     lines.extend(

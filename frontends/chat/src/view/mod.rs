@@ -130,6 +130,7 @@ fn draw_sidebar(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
             _ if app.trouble().is_some() => Span::raw(" "),
             SessionStatus::Waiting => Span::styled("?", PENDING),
             SessionStatus::Running => Span::styled(spinner(), ACCENT),
+            _ if row.unread => Span::styled("●", ACCENT),
             _ if !row.active_review_id.is_empty() => Span::styled(spinner(), CODE),
             _ if row.pinned => Span::styled("*", FAINT),
             _ => Span::raw(" "),

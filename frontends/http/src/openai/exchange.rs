@@ -5,6 +5,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// Begins what Afterword itself says in a reply.
 pub(super) const NOTICE: &str = "[Afterword: ";
+pub(super) const AFRESH: &str =
+    "[Afterword: the server was interrupted, and this reply starts afresh";
 
 /// Where the page has a session, as a notice says.
 pub(super) fn place_of(session_id: &str) -> String {
@@ -75,6 +77,8 @@ pub(super) struct Stored {
     pub(super) message_ids: Vec<String>,
     /// Its last message is a reply that was not cut short.
     pub(super) is_answered: bool,
+    /// Where its reply's last message begins, if that was cut short.
+    cut_from: Option<usize>,
 }
 
 impl Stored {
@@ -97,14 +101,29 @@ impl Stored {
                 let attachments = message.parts.into_iter().filter_map(attached).collect();
                 last.exchange.prompt = Prompt { text: message.text, attachments };
             }
-            Role::Assistant => last.exchange.add_reply(&message.text),
+            Role::Assistant => {
+                let start = last.go_on(&message.text);
+                last.cut_from = message.interrupted.then_some(start);
+            }
             Role::Tool | Role::Unspecified => {}
         }
+    }
+
+    /// Adds to its reply, in place of a message that was cut short. Gives where that begins.
+    pub(super) fn go_on(&mut self, text: &str) -> usize {
+        let start = self.cut_from.take().unwrap_or(self.exchange.reply.len());
+        self.exchange.reply.truncate(start);
+        self.exchange.add_reply(text);
+        start
     }
 
     /// Whether a client has this reply. It may have only the start of one that it stopped, and of one that it was given a
     /// notice in. Clients also trim and reflow what they are sent.
     pub(super) fn has_reply(&self, theirs: &str, may_be_cut: bool) -> bool {
+        // What came before that may never have been stored.
+        if theirs.contains(AFRESH) {
+            return true;
+        }
         let (theirs, has_notice) =
             theirs.split_once(NOTICE).map_or((theirs, false), |(before, _)| (before, true));
         let mut ours = marks(&self.exchange.reply);

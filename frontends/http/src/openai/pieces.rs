@@ -12,7 +12,7 @@ use http::StatusCode;
 use tonic::Streaming;
 
 use super::{
-    exchange::{NOTICE, place_of},
+    exchange::{AFRESH, NOTICE, place_of},
     failure::Failure,
     labels::Labels,
     question::Question,
@@ -149,7 +149,9 @@ impl Follower {
         match item {
             // After a gap, the stored message has what was missed.
             Item::TextDelta(delta)
-                if delta.run_id == self.run_id && delta.offset == self.sent as u64 =>
+                if self.is_streamed
+                    && delta.run_id == self.run_id
+                    && delta.offset == self.sent as u64 =>
             {
                 self.say(&delta.text)
             }
@@ -157,9 +159,16 @@ impl Follower {
                 self.ready.push_back(Ok(Piece::Reasoning(delta.text)))
             }
             Item::Event(Event { kind: Some(kind), .. }) => match kind {
+                Kind::RunStarted(started) if started.run_id == self.run_id && self.sent > 0 => {
+                    self.sent = 0;
+                    self.say(&format!("{AFRESH}. All of it is at <{}>.]", self.link));
+                    self.sent = 0;
+                }
                 Kind::RunStarted(started) => self.has_started |= started.run_id == self.run_id,
                 Kind::MessageAdded(message)
-                    if self.has_started && message.role() == Role::Assistant =>
+                    if self.has_started
+                        && message.role() == Role::Assistant
+                        && !message.interrupted =>
                 {
                     self.say(message.text.get(self.sent..).unwrap_or_default());
                     self.sent = 0;

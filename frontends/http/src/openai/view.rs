@@ -58,7 +58,9 @@ impl View {
         let draft =
             Some(partial_reply.unwrap_or_default().text).filter(|text| !text.trim().is_empty());
         let draft = draft.unwrap_or_default();
-        stored.last_mut().into_iter().for_each(|last| last.exchange.add_reply(&draft));
+        if let Some(last) = stored.last_mut().filter(|_| !session.active_run_id.is_empty()) {
+            last.go_on(&draft);
+        }
         Ok(Self { session, approvals, stored, draft_bytes: draft.len(), watch })
     }
 

@@ -84,6 +84,10 @@ pub(super) fn session(
         learns_skills: learning.skills,
         second_opinion: learning.second_opinion,
         worker_wait: timeouts.worker_wait,
+        patience: afterword_session::Patience {
+            resume: timeouts.resume,
+            scheduled_approval: timeouts.scheduled_approval,
+        },
         idle_release: timeouts.idle_release,
         shutdown_grace: timeouts.shutdown_grace,
     })

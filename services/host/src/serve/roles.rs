@@ -278,6 +278,7 @@ async fn public_port(
         v1::session_service_server::SERVICE_NAME,
         v1::knowledge_service_server::SERVICE_NAME,
         v1::profile_service_server::SERVICE_NAME,
+        v1::schedule_service_server::SERVICE_NAME,
         v1::admin_service_server::SERVICE_NAME,
     ];
     let http = afterword_http::Options {

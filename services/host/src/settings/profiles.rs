@@ -7,7 +7,7 @@ use std::{
 
 use afterword_kit::ProfileName;
 use afterword_worker::{
-    Catalog, McpOptions, ProfileOptions, ToolPolicy, WORKSPACE_TOOLS, WorkspaceRules,
+    Catalog, ERRAND_TOOLS, McpOptions, ProfileOptions, ToolPolicy, WORKSPACE_TOOLS, WorkspaceRules,
 };
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
@@ -144,14 +144,18 @@ impl Profile {
             };
             servers.keys().filter_map(rest).any(|rest| rest.is_empty() || rest.starts_with("__"))
         };
-        if let Some(key) = self
-            .tool_policy
-            .keys()
-            .find(|key| !is_known(key) && !WORKSPACE_TOOLS.contains(&key.as_str()))
-        {
+        if let Some(key) = self.tool_policy.keys().find(|key| {
+            !is_known(key) && !WORKSPACE_TOOLS.iter().chain(&ERRAND_TOOLS).any(|tool| tool == key)
+        }) {
             return Err(anyhow!(
                 "`tool_policy` names `{key}`, which is neither an MCP server nor a tool's full name, such as `shell` or `time__get_current_time`"
             ));
+        }
+        for (tool, usual) in ERRAND_TOOLS.into_iter().zip([ToolPolicy::Allow, ToolPolicy::Ask]) {
+            let is_other = |given: &ToolPolicy| ![usual, ToolPolicy::Deny].contains(given);
+            if self.tool_policy.get(tool).is_some_and(is_other) && !servers.contains_key(tool) {
+                return Err(anyhow!("`tool_policy.{tool}` can only be changed to `deny`"));
+            }
         }
         let enabled = servers.into_iter().filter_map(|(name, options)| Some((name, options?)));
         Ok(McpOptions { servers: enabled.collect(), policies: self.tool_policy.clone() })

@@ -146,6 +146,10 @@ pub(crate) struct Timeouts {
     pub(crate) idle_release: Duration,
     #[serde(rename = "lease_secs", deserialize_with = "seconds")]
     pub(crate) lease: Duration,
+    #[serde(rename = "resume_secs", deserialize_with = "seconds")]
+    pub(crate) resume: Duration,
+    #[serde(rename = "scheduled_approval_secs", deserialize_with = "seconds")]
+    pub(crate) scheduled_approval: Duration,
 }
 
 impl Default for Timeouts {
@@ -155,6 +159,8 @@ impl Default for Timeouts {
             worker_wait: Duration::from_secs(5),
             idle_release: Duration::from_secs(300),
             lease: Duration::from_secs(10),
+            resume: Duration::from_secs(300),
+            scheduled_approval: Duration::from_secs(600),
         }
     }
 }

@@ -44,7 +44,8 @@ impl Scene {
             quote: Part::joined_text(&row.parts),
             role: row.role,
         };
-        let mut texts = rows.iter().filter(|row| row.role() != Role::Tool).map(said);
+        let mut texts =
+            rows.iter().filter(|row| row.role() != Role::Tool && !row.automatic).map(said);
         let is_users = |text: &Evidence| text.role() == Role::User;
         let message = texts.find(is_users).map(|text| text.quote).unwrap_or_default();
         let (reply_before, message_before) = match texts.find(|text| !text.quote.is_empty()) {

@@ -84,12 +84,14 @@ enum Input {
     Request(Request),
     Report(Report),
     CheckpointDue,
+    BeatDue,
     IdleTooLong,
     ShutdownBegan,
     GraceEnded,
 }
 
 struct Actor {
+    actors: Arc<Actors>,
     node: Arc<Node>,
     store: ProfileStore,
     grounding: Arc<Grounding>,
@@ -106,18 +108,21 @@ struct Actor {
     permissions: Vec<(String, oneshot::Sender<Permission>)>,
     /// Set while some of the draft is not on disk.
     checkpoint_at: Option<Instant>,
+    /// Set while a turn runs.
+    beat_at: Option<Instant>,
     /// Set once the node is shutting down. From then on nothing new starts.
     grace_ends_at: Option<Instant>,
     erased: bool,
 }
 
 impl Actor {
-    /// Claims the session, and closes whatever its last owner left open.
+    /// Claims the session, and takes over whatever its last owner left open.
     async fn load(
-        node: Arc<Node>,
+        actors: Arc<Actors>,
         store: ProfileStore,
         session_id: &SessionId,
     ) -> Result<(Self, Tenure)> {
+        let node = Arc::clone(actors.node());
         let mut tenure = node.lease.tenure();
         let claimed = match store.claim(session_id, &tenure.node_id).await {
             // It may be this node's own lease that has run out, as after a suspend.
@@ -151,6 +156,7 @@ impl Actor {
         let state = State::new(*session, open_runs);
         let mut actor = Self {
             grounding: Arc::new(Grounding::new(&store, session_id, &node.readings)),
+            actors,
             node,
             store,
             state,
@@ -162,9 +168,11 @@ impl Actor {
             permissions: Vec::new(),
             erased: false,
             checkpoint_at: None,
+            beat_at: None,
             grace_ends_at: None,
         };
-        actor.apply(Change::recover).await?;
+        let patience = actor.node.options.patience;
+        actor.apply(|change| change.recover(patience)).await?;
         Ok((actor, tenure))
     }
 
@@ -196,6 +204,15 @@ impl Actor {
                     self.checkpoint_at = None;
                     self.apply(Change::checkpoint).await?;
                 }
+                Input::BeatDue => {
+                    let patience = self.node.options.patience;
+                    self.beat_at = None;
+                    self.apply(|change| {
+                        change.deny_overdue(patience);
+                        change.checkpoint();
+                    })
+                    .await?;
+                }
                 Input::IdleTooLong if self.feed.is_watched() => {}
                 Input::IdleTooLong => {
                     return self.store.release(self.state.session_id(), self.state.head()).await;
@@ -204,7 +221,10 @@ impl Actor {
                     self.grace_ends_at = Some(Instant::now() + self.node.options.shutdown_grace);
                     self.apply(Change::review_gives_way).await?;
                 }
-                Input::GraceEnded => self.apply(Change::interrupt_all).await?,
+                Input::GraceEnded => {
+                    let keeps_turn = self.node.hands_turns_on();
+                    self.apply(|change| change.give_up(keeps_turn)).await?;
+                }
             }
             if self.erased || (self.grace_ends_at.is_some() && self.attempts.is_empty()) {
                 return Ok(());
@@ -222,6 +242,8 @@ impl Actor {
         };
         let idle_at =
             self.attempts.is_empty().then(|| Instant::now() + self.node.options.idle_release);
+        let next_beat = || Instant::now() + self.node.options.patience.beat();
+        self.beat_at = self.state.turn().map(|_| self.beat_at.unwrap_or_else(next_beat));
         let report = poll_fn(|context| {
             // Taking turns at being asked first keeps one fast stream from starving the others.
             let first = self.attempts.len().min(1);
@@ -235,6 +257,7 @@ impl Actor {
             Some(request) = mailbox.recv() => Input::Request(request),
             report = report => Input::Report(report),
             () = at(self.checkpoint_at) => Input::CheckpointDue,
+            () = at(self.beat_at) => Input::BeatDue,
             () = at(self.grace_ends_at) => Input::GraceEnded,
             () = at(idle_at) => Input::IdleTooLong,
         }
@@ -243,7 +266,9 @@ impl Actor {
     /// Answers the caller, and returns an error only if the commit failed.
     async fn mutate(&mut self, Mutation { route, key, plan, reply }: Mutation) -> Result<()> {
         let mut change = self.change();
-        let response = route.admit(self.state.is_busy()).and_then(|()| plan(&mut change));
+        let response = route
+            .admit(self.state.is_busy(), self.state.is_child())
+            .and_then(|()| plan(&mut change));
         let response = response
             .and_then(|response| self.runs.grow_to(change.open_run_count()).map(|()| response));
         let committed = match &response {
@@ -315,7 +340,7 @@ impl Actor {
 
     /// Makes the attempts on the workers the ones that the stored state calls for.
     fn align_attempts(&mut self) {
-        let Self { node, store, grounding, state, attempts, causes, .. } = self;
+        let Self { actors, store, grounding, state, attempts, causes, .. } = self;
         // A queued run belongs to the trace that queued it, and not to the one whose end lets it start.
         let cause_of = |causes: &[(RunId, Cause)], run_id: &RunId| {
             let known = causes.iter().find(|(id, _)| id == run_id);
@@ -328,7 +353,7 @@ impl Actor {
         for run in state.running() {
             if !attempts.iter().any(|attempt| attempt.is_for(run.life())) {
                 let cause = cause_of(causes, &run.life().id);
-                attempts.push(Attempt::start(node, store, grounding, state, run, &cause));
+                attempts.push(Attempt::start(actors, store, grounding, state, run, &cause));
             }
         }
     }

@@ -35,6 +35,11 @@ impl Actor {
                     fallback_model,
                 }));
             }
+            (Progress::HandedBack, _) => self.apply(Change::park_turn).await?,
+            (Progress::Lost(cause), RunKind::Turn) if self.node.hands_turns_on() => {
+                self.apply(|change| change.lose_turn_attempt(Ending::Failed(cause))).await?
+            }
+            (Progress::Orphaned, _) => self.end_run(&run_id, kind, Ending::Cancelled).await?,
             (Progress::Lost(cause), RunKind::Review | RunKind::Curation) => {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
             }
@@ -98,6 +103,15 @@ impl Actor {
                 self.apply(|change| change.request_approval(*wanted)).await?;
                 self.pass_on_answers();
             }
+            (Progress::Delegation { call_id, task, made }, RunKind::Turn) => {
+                let mut change = self.change();
+                let child = change.delegate(call_id, task);
+                self.commit(change).await?;
+                let _ = made.send(child);
+            }
+            (Progress::Child(child, approvals), RunKind::Turn) => {
+                self.apply(|change| change.follow_child(&child, approvals)).await?
+            }
             (Progress::Tool(progress), RunKind::Turn) => {
                 let progress = ToolProgress { run_id: run_id.into(), ..progress };
                 self.feed.publish(Item::ToolProgress(progress))
@@ -113,6 +127,8 @@ impl Actor {
                 | Progress::Recollection(..)
                 | Progress::ApprovalWanted(..)
                 | Progress::Tool(_)
+                | Progress::Delegation { .. }
+                | Progress::Child(..)
                 | Progress::WindowDone(..)
                 | Progress::PassDone(..),
                 _,
@@ -124,7 +140,7 @@ impl Actor {
     /// Tells the turn of each approval that the stored state no longer has open.
     pub(super) fn pass_on_answers(&mut self) {
         for (call_id, permission) in std::mem::take(&mut self.permissions) {
-            match self.state.approvals().find(|approval| approval.call_id == call_id) {
+            match self.state.approvals().rfind(|approval| approval.call_id == call_id) {
                 Some(approval) if plan::is_open(approval) => {
                     self.permissions.push((call_id, permission))
                 }

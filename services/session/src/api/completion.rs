@@ -53,7 +53,11 @@ pub(crate) async fn complete(
         task: Some(start::Task::Complete(start::Complete { messages, plain })),
         ..Default::default()
     };
-    let mut attempt = call.node.workers.start(call.profile(), &session_id, start).await?;
+    let mut attempt = call
+        .node
+        .workers
+        .start(call.profile(), &session_id, start, call.node.options.worker_wait)
+        .await?;
     Ok(produce(|client| async move {
         let (_held, send) = (place, |item| client.send(CompleteResponse { item: Some(item) }));
         loop {

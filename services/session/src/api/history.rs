@@ -30,7 +30,7 @@ const MAX_SURVIVING_IDS: u32 = 10_000;
 #[derive(Clone)]
 pub(super) struct Read<T> {
     at: Head,
-    found: Result<T>,
+    pub(super) found: Result<T>,
 }
 
 impl<T> Read<T> {

@@ -19,9 +19,19 @@ use crate::{
 };
 
 pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-    let ListSessionsRequest { source, include_archived, pinned_only, id_prefix, .. } = request;
-    let filters =
-        format!("{include_archived} {pinned_only}{}", input::label("id_prefix", &id_prefix)?);
+    let ListSessionsRequest {
+        source,
+        include_archived,
+        pinned_only,
+        id_prefix,
+        parent_session_id,
+        ..
+    } = request;
+    input::label("parent_session_id", &parent_session_id)?;
+    let filters = format!(
+        "{include_archived} {pinned_only}{}{parent_session_id}",
+        input::label("id_prefix", &id_prefix)?
+    );
     let list = List::new(&call, &["sessions", input::label("source", &source)?, &filters]);
     let query = internal::ListSessionsRequest {
         after: list.cursor(&request.page_token)?,
@@ -30,6 +40,7 @@ pub(crate) async fn list(call: Call, request: ListSessionsRequest) -> Result<Lis
         include_archived,
         pinned_only,
         id_prefix,
+        parent_session_id,
         ..Default::default()
     };
     let (sessions, more) = call.store.sessions(query).await?;
@@ -89,7 +100,11 @@ async fn follow(
             Pending::Sessions(session_ids) => {
                 for session_id in session_ids {
                     send(match call.store.session(&session_id).await {
-                        Ok(session) if session.has_curations() => continue,
+                        Ok(session)
+                            if session.has_curations() || session.policy.parent.is_some() =>
+                        {
+                            continue;
+                        }
                         Err(error) if error.reason == Reason::SessionNotFound => {
                             Item::RemovedSessionId(session_id.into())
                         }

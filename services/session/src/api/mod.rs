@@ -3,6 +3,7 @@
 
 pub(crate) mod admin;
 mod attachments;
+mod children;
 pub(crate) mod commands;
 pub(crate) mod completion;
 pub(crate) mod curation;
@@ -16,6 +17,7 @@ pub(crate) mod messages;
 mod paging;
 pub(crate) mod profiles;
 pub(crate) mod runs;
+pub(crate) mod schedules;
 pub(crate) mod sessions;
 pub(crate) mod statistics;
 pub(crate) mod stream;

@@ -1,6 +1,6 @@
 //! Profiles.
 
-use afterword_kit::{Error, ProfileName, Reason, Result, now_micros, timestamp};
+use afterword_kit::{ProfileName, Reason, Result, now_micros, timestamp};
 use afterword_proto::{internal::v1 as internal, v1::*};
 
 use super::{
@@ -30,13 +30,8 @@ pub(crate) async fn update(
 ) -> Result<UpdateProfileResponse> {
     input::text("instructions", request.instructions(), MAX_INSTRUCTIONS_BYTES)?;
     let zone = input::label("time_zone", request.time_zone())?;
-    if !zone.is_empty() && jiff::tz::TimeZone::get(zone).is_err() {
-        return Err(Error::invalid(
-            "time_zone",
-            format!(
-                "is `{zone}`, which is no time zone; give an IANA name, such as `Europe/Lisbon`"
-            ),
-        ));
+    if !zone.is_empty() {
+        crate::schedule::zone(zone)?;
     }
     let old = call.store.get().await?;
     let profile = Profile {

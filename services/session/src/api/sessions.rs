@@ -125,11 +125,12 @@ pub(crate) async fn update(
     call: Call,
     request: UpdateSessionRequest,
 ) -> Result<UpdateSessionResponse> {
-    let UpdateSessionRequest { session_id, title, pinned, archived, .. } = request;
+    let UpdateSessionRequest { session_id, title, pinned, archived, unread, .. } = request;
     let session_id = SessionId::parse(&session_id)?;
     input::text("title", title.as_deref().unwrap_or_default(), MAX_TITLE_BYTES)?;
     call.mutate(&session_id, Route::Update, move |change| {
         change.update(title, pinned, archived);
+        unread.into_iter().for_each(|unread| change.set_unread(unread));
         Ok(UpdateSessionResponse { session: Some(change.session()) })
     })
     .await

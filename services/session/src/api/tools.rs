@@ -1,13 +1,19 @@
 //! Tools and approvals. Clients see and allow tools; only the operator configures them.
 
-use afterword_kit::{Error, Reason, Result, SessionId};
+use afterword_kit::{Error, Reason, Result, RunId, SessionId};
 use afterword_proto::{
     internal::v1::{self as internal, OpenWorkspaceRequest, ToolSet},
     v1::*,
 };
 
 use super::{Call, input};
-use crate::{access::Need, plan, route::Route, run::Run, session::Session};
+use crate::{
+    access::Need,
+    plan,
+    route::Route,
+    run::{Run, RunEntry},
+    session::Session,
+};
 
 const MAX_REASON_BYTES: usize = 2000;
 const MAX_OWN_SERVERS: usize = 32;
@@ -146,12 +152,28 @@ async fn read(
 ) -> Result<(SessionId, Approval)> {
     let run_id = plan::run_of(approval_id).ok_or_else(not_found)?;
     let found = match call.store.run(session_id, &run_id).await {
+        Err(error) if error.reason == Reason::RunNotFound => {
+            of_child(call, session_id, &run_id).await
+        }
+        found => found,
+    };
+    let found = match found {
         Err(error) if error.reason == Reason::RunNotFound => return Err(not_found()),
         found => found?,
     };
     let Run::Turn(turn) = found.run else { return Err(not_found()) };
     let approval = turn.approvals.into_iter().find(|approval| approval.approval_id == approval_id);
     Ok((found.session_id, approval.ok_or_else(not_found)?))
+}
+
+async fn of_child(call: &Call, parent_id: Option<&SessionId>, run_id: &RunId) -> Result<RunEntry> {
+    let found = call.store.run(None, run_id).await?;
+    let parent = call.store.session(&found.session_id).await?.policy.parent.unwrap_or_default();
+    if parent_id.is_some_and(|id| id.as_str() == parent.session_id) {
+        Ok(found)
+    } else {
+        Err(not_found())
+    }
 }
 
 pub(crate) async fn revoke(

@@ -8,7 +8,7 @@ use afterword_proto::{
     v1::{GetDiffRequest, GetDiffResponse, ToolCall},
 };
 
-use super::{Call, input};
+use super::{Call, children, input};
 use crate::{
     plan::{Change, Restoration},
     route::Route,
@@ -106,7 +106,9 @@ impl Rewrite {
     ) -> Result<R> {
         let Self { call, session_id, route, reversal, keep_files } = self;
         let (calls, redoes) = match reversal {
-            Reversal::Calls(calls) => (calls, 0),
+            Reversal::Calls(calls) => {
+                (Box::pin(children::with_their_calls(&call, &session_id, calls)).await?, 0)
+            }
             Reversal::Restoration(number) => (Vec::new(), number),
         };
         let Some(instance_id) =

@@ -1,13 +1,15 @@
 //! Approvals. Each is kept on its turn's run, and is resolved exactly once: by an answer, or by that turn's end.
 
-use afterword_kit::{RunId, text::cut, timestamp};
+use afterword_kit::{RunId, micros, text::cut, timestamp};
 use afterword_proto::{
     internal::v1::{Grant, event_record::Kind as Event},
     v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse},
 };
 
 use super::{Change, State};
-use crate::run::Turn;
+use crate::{options::Patience, run::Turn};
+
+const UNANSWERED: &str = "A schedule began this turn, and nobody answered in time.";
 
 /// A snapshot has to hold those of all the calls of one reply.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
@@ -18,7 +20,7 @@ pub(crate) fn run_of(approval_id: &str) -> Option<RunId> {
 }
 
 impl Change {
-    /// Does nothing unless the call is stored, and has no result yet.
+    /// Does nothing unless the call is stored and has no result yet, or if an earlier attempt has asked for as much.
     pub(crate) fn request_approval(&mut self, wanted: Approval) {
         let session_id = self.state.session_id().into();
         let Some(turn) =
@@ -26,6 +28,13 @@ impl Change {
         else {
             return;
         };
+        let covers = |asked: &Approval| {
+            asked.call_id == wanted.call_id && (asked.outside || !wanted.outside)
+        };
+        if turn.approvals.iter().any(covers) {
+            return;
+        }
+        turn.recovery.attempts_lost = 0;
         let approval = Approval {
             approval_id: format!("{}.{}", turn.life.id, turn.approvals.len() + 1),
             run_id: turn.life.id.to_string(),
@@ -69,28 +78,59 @@ impl Change {
                 .iter()
                 .map(|tool| Grant { tool: tool.clone(), decision: decision.into() })
                 .collect();
-            let resolved = resolve(self.state.turn_mut()?, Some(decision), reason, |open| {
-                open.approval_id == approval_id
-                    || !open.grants.is_empty()
-                        && open.grants.iter().all(|needed| granted.contains(needed))
-            });
+            let resolved =
+                resolve(&mut self.state.turn_mut()?.approvals, Some(decision), reason, |open| {
+                    open.approval_id == approval_id
+                        || !open.grants.is_empty()
+                            && open.grants.iter().all(|needed| granted.contains(needed))
+                });
             resolved.into_iter().for_each(|event| self.emit(event));
             self.checkpoint();
         }
         Some(RespondToApprovalResponse { approval: find(&self.state), accepted })
     }
 
-    /// For a turn that is ending. Returns the calls that are known not to have run.
-    pub(super) fn lapse_approvals(&mut self, turn: &mut Turn) -> Vec<String> {
-        resolve(turn, None, "", |_| true).into_iter().for_each(|event| self.emit(event));
-        let not_granted = turn.approvals.iter().filter(|approval| !is_granted(approval));
-        not_granted.map(|approval| approval.call_id.clone()).collect()
+    /// Denies what a schedule's turn has waited for too long, so that it can say what it could not do.
+    pub(crate) fn deny_overdue(&mut self, patience: Patience) {
+        let now = self.now;
+        let Some(turn) = self.state.turn_mut().filter(|turn| !turn.manner.schedule_id.is_empty())
+        else {
+            return;
+        };
+        let is_overdue =
+            |open: &Approval| patience.is_overdue(open.requested_at.map_or(0, micros), now);
+        let resolved =
+            resolve(&mut turn.approvals, Some(ApprovalDecision::Deny), UNANSWERED, is_overdue);
+        resolved.into_iter().for_each(|event| self.emit(event));
+    }
+
+    /// Lapses those of calls that have their results all the same.
+    pub(super) fn lapse_answered(&mut self) {
+        let Some(Turn { approvals, open_call_ids, .. }) = self.state.turn_mut() else { return };
+        let resolved = resolve(approvals, None, "", |open| !open_call_ids.contains(&open.call_id));
+        resolved.into_iter().for_each(|event| self.emit(event));
+    }
+
+    /// For a turn that is ending.
+    pub(super) fn lapse_approvals(&mut self, turn: &mut Turn) {
+        for approvals in [&mut turn.approvals, &mut std::mem::take(&mut turn.relayed)] {
+            resolve(approvals, None, "", |_| true).into_iter().for_each(|event| self.emit(event));
+        }
+    }
+}
+
+impl Turn {
+    /// The open calls that are known not to have run, since the user has not allowed them.
+    pub(crate) fn unapproved_call_ids(&self) -> Vec<String> {
+        let not_granted = self.approvals.iter().filter(|approval| !is_granted(approval));
+        let ids = not_granted.map(|approval| approval.call_id.clone());
+        ids.filter(|id| self.open_call_ids.contains(id)).collect()
     }
 }
 
 /// Closes the open approvals that are meant, and returns the events that say so.
 fn resolve(
-    turn: &mut Turn,
+    approvals: &mut [Approval],
     decision: Option<ApprovalDecision>,
     reason: &str,
     is_meant: impl Fn(&Approval) -> bool,
@@ -104,7 +144,7 @@ fn resolve(
         reason.clone_into(&mut approval.reason);
         Event::ApprovalResolved(approval.clone())
     };
-    turn.approvals.iter_mut().filter(|open| is_open(open) && is_meant(open)).map(close).collect()
+    approvals.iter_mut().filter(|open| is_open(open) && is_meant(open)).map(close).collect()
 }
 
 pub(crate) fn is_open(approval: &Approval) -> bool {

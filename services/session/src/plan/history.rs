@@ -98,6 +98,7 @@ impl Change {
             owed_check: false,
         }];
         self.announce(HistoryCause::Retry);
+        let manner = Manner { automatic: tail.prompt.automatic, ..manner };
         let turn = Turn::new(self.new_life(), Vec::new(), manner);
         let run_id = self.activate(Active::Turn(turn), state::preview_of(&tail.prompt.parts));
         tail.steering.iter().rev().for_each(|parts| self.say_steering(parts.clone()));

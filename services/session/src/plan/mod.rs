@@ -4,12 +4,14 @@
 //! next one. If its commit fails, it is dropped and nothing has happened.
 
 mod approval;
+mod children;
 mod compaction;
 mod files;
 mod history;
 mod import;
 mod marks;
 mod policy;
+mod recovery;
 mod review;
 mod runs;
 mod side;
@@ -29,6 +31,7 @@ use afterword_proto::{
 
 pub(crate) use self::{
     approval::{is_granted, is_open, run_of},
+    children::child_id,
     files::{Files, Restoration},
     import::Transcript,
     policy::{Catalog, choose_model, launch_policy},
@@ -45,8 +48,9 @@ pub(crate) struct Change {
     commit: CommitRequest,
     /// By number, each as it was last saved.
     runs: BTreeMap<u64, Run>,
-    /// A new session that is created in the same commit.
+    /// New sessions that are created in the same commit.
     fork: Option<Box<Self>>,
+    child: Option<Box<Self>>,
     /// The row has to be written, although no event says so.
     changes_row: bool,
 }
@@ -65,7 +69,15 @@ impl Change {
 
     fn with(mut state: State, now: i64, commit: CommitRequest) -> Self {
         state.session.head.commit_count += 1;
-        Self { state, now, commit, runs: BTreeMap::new(), fork: None, changes_row: false }
+        Self {
+            state,
+            now,
+            commit,
+            runs: BTreeMap::new(),
+            fork: None,
+            child: None,
+            changes_row: false,
+        }
     }
 
     /// The session as it will be, for a response. Call it last.
@@ -101,6 +113,10 @@ impl Change {
             return Err(revision_conflict());
         }
         self.require_revision(Some(read_at.revision.0))
+    }
+
+    pub(crate) fn instance_id(&self) -> &str {
+        &self.state.session.head.instance_id
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -142,7 +158,8 @@ impl Change {
         let session = Some(self.state.digested().into());
         let runs = self.runs.into_values().map(Into::into).collect();
         let fork = self.fork.map(|fork| Box::new(fork.into_commit().0));
-        (CommitRequest { session, runs, fork, ..self.commit }, self.state)
+        let child = self.child.map(|child| Box::new(child.into_commit().0));
+        (CommitRequest { session, runs, fork, child, ..self.commit }, self.state)
     }
 
     fn emit(&mut self, kind: Event) {
@@ -191,10 +208,12 @@ impl Change {
         if message.rewound_by.is_some() {
             return;
         }
-        standing.marks.last_active = message.position;
+        if !message.automatic {
+            standing.marks.last_active = message.position;
+        }
         standing.turn_id.clone_from(&message.turn_id);
         standing.turn_ordinal = message.turn_ordinal;
-        standing.reviewable_count += u64::from(message.visibility() != Visibility::AuditOnly);
+        standing.reviewable_count += u64::from(is_reviewable(message));
         if message.visibility() == Visibility::Normal {
             *standing.displayed.of(message.role()) += 1;
         }
@@ -224,6 +243,10 @@ impl Change {
 fn list_preview(message: &MessageRecord) -> Option<String> {
     let is_shown = message.visibility() == Visibility::Normal && message.role() != Role::Tool;
     is_shown.then(|| state::preview_of(&message.parts)).filter(|preview| !preview.is_empty())
+}
+
+fn is_reviewable(message: &MessageRecord) -> bool {
+    message.visibility() != Visibility::AuditOnly && !message.automatic
 }
 
 fn revision_conflict() -> Error {

@@ -55,7 +55,7 @@ impl Change {
         instructions.into_iter().for_each(|given| self.set_instructions(given));
         self.require_model(catalog)?;
         let sampling = sampling.filter(|sampling| *sampling != Sampling::default());
-        Ok(Manner { moa: false, sampling: sampling.map(Box::new) })
+        Ok(Manner { sampling: sampling.map(Box::new), ..Manner::default() })
     }
 
     pub(crate) fn set_instructions(&mut self, instructions: String) {
@@ -109,12 +109,19 @@ impl Change {
         self.announce_update();
     }
 
+    pub(crate) fn set_unread(&mut self, unread: bool) {
+        if std::mem::replace(&mut self.state.session.unread, unread) != unread {
+            self.announce_update();
+        }
+    }
+
     fn announce_update(&mut self) {
         let session = &self.state.session;
         self.emit(Event::SessionUpdated(SessionUpdated {
             title: session.title.clone(),
             pinned: session.pinned,
             archived: session.archived,
+            unread: session.unread,
             model: session.policy.model.clone(),
         }));
     }

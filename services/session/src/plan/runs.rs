@@ -1,4 +1,4 @@
-//! What all runs share: being scheduled, started, cancelled, recovered and ended.
+//! What all runs share: being scheduled, started, cancelled and ended.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use afterword_proto::{
     v1::{RunError, RunKind, RunStarted, RunState},
 };
 
-use super::{Change, review, state::Active};
+use super::{Change, state::Active};
 use crate::run::{Life, Run, SideKind};
 
 pub(crate) enum Ending {
@@ -41,7 +41,7 @@ impl Change {
     /// Starts whatever can run now. Turns come before the review, which steps aside for them.
     pub(crate) fn schedule(&mut self) {
         if self.state.is_busy() {
-            return;
+            return self.resume_turn();
         }
         self.check_if_owed();
         match self.state.queue.pop_front() {
@@ -49,20 +49,6 @@ impl Change {
             // It would propose again what the check is about to apply.
             None if self.state.is_checking() => {}
             None => self.start_review(),
-        }
-    }
-
-    /// Closes what a dead owner left open.
-    pub(crate) fn recover(&mut self) {
-        self.interrupt_all();
-        self.lose_review_attempt(review::owner_lost());
-    }
-
-    /// Interrupts every run that cannot be started again.
-    pub(crate) fn interrupt_all(&mut self) {
-        self.end_active(Ending::Interrupted);
-        while let Some(run) = self.state.side.first() {
-            self.end_side_run(&run.life.id.clone(), Ending::Interrupted);
         }
     }
 
@@ -100,6 +86,9 @@ impl Change {
 
     /// Stores the running turn or compaction, so that a crash keeps the draft that the user has seen.
     pub(crate) fn checkpoint(&mut self) {
+        if let Some(turn) = self.state.turn_mut() {
+            turn.recovery.alive_at = self.now;
+        }
         match self.state.active.clone() {
             Some(Active::Turn(turn)) => self.save(Run::Turn(turn)),
             Some(Active::Compaction(compaction)) => self.save(Run::Compaction(compaction)),
@@ -139,7 +128,7 @@ impl Change {
         self.state.session.activity.turn_preview = preview;
         let run_id = match &mut run {
             Active::Turn(turn) => {
-                self.state.session.quiet_since = None;
+                self.state.session.quiet_since.take_if(|_| !turn.manner.automatic);
                 self.start_attempt(&mut turn.life, RunKind::Turn)
             }
             Active::Compaction(run) => self.start_attempt(&mut run.life, RunKind::Compaction),

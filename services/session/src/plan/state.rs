@@ -38,6 +38,7 @@ pub(crate) struct State {
 
 /// The run that keeps a session busy.
 #[derive(Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is nearly always the larger one")]
 pub(super) enum Active {
     Turn(Turn),
     Compaction(Compaction),
@@ -121,6 +122,10 @@ impl State {
         self.active.is_some()
     }
 
+    pub(crate) fn is_child(&self) -> bool {
+        self.session.policy.parent.is_some()
+    }
+
     pub(super) fn is_checking(&self) -> bool {
         self.side.iter().any(|side| side.kind == SideKind::Check)
     }
@@ -149,16 +154,16 @@ impl State {
     }
 
     pub(crate) fn running(&self) -> impl Iterator<Item = Running<'_>> {
-        let active = self.active.iter().map(|active| match active {
-            Active::Turn(turn) => Running::Turn(turn),
-            Active::Compaction(compaction) => Running::Compaction(compaction),
+        let active = self.active.iter().filter_map(|active| match active {
+            Active::Turn(turn) => (!turn.recovery.is_parked).then_some(Running::Turn(turn)),
+            Active::Compaction(compaction) => Some(Running::Compaction(compaction)),
         });
         let review = self.review.iter().filter(|review| review.life.state == RunState::Running);
         let side = self.side.iter().map(|side| Running::Side(side));
         active.chain(review.map(Running::Review)).chain(side)
     }
 
-    pub(super) fn turn(&self) -> Option<&Turn> {
+    pub(crate) fn turn(&self) -> Option<&Turn> {
         let Some(Active::Turn(turn)) = &self.active else { return None };
         Some(turn)
     }
@@ -169,7 +174,8 @@ impl State {
         Some(turn)
     }
 
-    pub(crate) fn approvals(&self) -> impl Iterator<Item = &Approval> {
+    /// The running turn's own, oldest first.
+    pub(crate) fn approvals(&self) -> impl DoubleEndedIterator<Item = &Approval> {
         self.turn().into_iter().flat_map(|turn| &turn.approvals)
     }
 
@@ -235,7 +241,8 @@ impl State {
     }
 
     fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
-        self.approvals().filter(|approval| approval.state() == ApprovalState::Open)
+        let relayed = self.turn().into_iter().flat_map(|turn| &turn.relayed);
+        self.approvals().filter(|approval| approval.state() == ApprovalState::Open).chain(relayed)
     }
 
     fn life_mut(&mut self, run_id: &RunId) -> Option<&mut Life> {

@@ -8,7 +8,7 @@ use afterword_proto::{
     v1::{Part, RoleCounts, ToolCall, ToolResult, Visibility},
 };
 
-use super::{files::summary, list_preview};
+use super::{files::summary, is_reviewable, list_preview};
 
 /// How far back to go. Only turns that the user started count, and a turn goes whole.
 pub(crate) enum Reach {
@@ -92,7 +92,7 @@ impl Survey {
         }
 
         self.seen.rows += 1;
-        self.seen.reviewable += u64::from(message.visibility() != Visibility::AuditOnly);
+        self.seen.reviewable += u64::from(is_reviewable(&message));
         *self.seen.displayed.of(message.role()) +=
             u32::from(message.visibility() == Visibility::Normal);
         match &self.reach {
@@ -128,14 +128,15 @@ impl Survey {
             self.cut_off
                 .extend((result.text == ToolResult::UNKNOWN).then(|| result.call_id.clone()));
         }
-        let mut calls = Vec::from_iter(parts.iter().filter_map(Part::as_tool_call));
-        // Whatever changes something waits for the calls before it, so it never began after one that was cut off.
-        calls.truncate(
-            calls
-                .iter()
-                .position(|call| self.cut_off.contains(&call.call_id))
-                .map_or(usize::MAX, |place| place + 1),
-        );
+        let (mut calls, mut has_begun) =
+            (Vec::from_iter(parts.iter().filter_map(Part::as_tool_call)), true);
+        // Whatever changes something waits for the calls before it, so it never began after one that was cut off. But
+        // children run side by side.
+        calls.retain(|call| {
+            let counts = has_begun || call.name == ToolCall::DELEGATE;
+            has_begun &= !self.cut_off.contains(&call.call_id);
+            counts
+        });
         let calls = calls.into_iter().rev().filter(|call| !self.refused.remove(&call.call_id));
         self.calls.extend(calls.map(|call| ToolCall {
             call_id: call.call_id.clone(),

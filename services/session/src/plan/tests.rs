@@ -1,6 +1,6 @@
 //! Drives a session through random lives, and checks what it wrote against the invariants.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use afterword_knowledge::rules::Lesson;
 use afterword_proto::{
@@ -10,7 +10,10 @@ use afterword_proto::{
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::{options::AutoReview, run::SideKind};
+use crate::{
+    options::{AutoReview, Patience},
+    run::SideKind,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -24,7 +27,8 @@ enum Step {
     CallTool,
     Succeed,
     Lose,
-    Crash,
+    /// With the seconds for which a turn would go on.
+    Crash(u64),
 }
 
 /// What a store would hold.
@@ -92,11 +96,15 @@ fn take_step(disk: &mut Disk, state: &State, step: Step) -> State {
         }
         Step::Succeed if state.is_last_pass() => change.finish_review(Lesson::default()),
         Step::Succeed => change.finish_pass(),
+        Step::Lose if state.turn().is_some() => change.lose_turn_attempt(Ending::Interrupted),
         Step::Lose if state.is_busy() => change.end_active(Ending::Failed(RunError::default())),
         Step::Lose => change.lose_review_attempt(RunError::default()),
-        Step::Crash => {
+        Step::Crash(resume_secs) => {
             change = Change::new(&disk.load(), 0);
-            change.recover();
+            change.recover(Patience {
+                resume: Duration::from_secs(resume_secs),
+                scheduled_approval: Duration::ZERO,
+            });
         }
     }
     disk.commit(change)
@@ -110,7 +118,7 @@ proptest! {
         Step::Submit(WhenBusy::Queue), Step::Submit(WhenBusy::Steer), Step::Submit(WhenBusy::Interrupt),
         Step::Compact, Step::SideRun, Step::ToolAnswers,
         Step::Refine(""), Step::Refine("tools"), Step::Cancel, Step::CancelLast,
-        Step::CallTool, Step::Succeed, Step::Lose, Step::Crash,
+        Step::CallTool, Step::Succeed, Step::Lose, Step::Crash(0), Step::Crash(1),
     ][..]), 0..40)) {
         let mut disk = Disk::default();
         let new = Session::new(SessionId::fresh(), String::new(), LaunchPolicy::default(), 0);

@@ -8,7 +8,7 @@ use afterword_proto::{
         EditRecord, KnowledgeChange, MessageRecord, NewMessage, Recollection, Sources,
         event_record::Kind as Event,
     },
-    v1::{Part, Role, RunKind, ToolResult, Visibility, WhenBusy, part::Kind},
+    v1::{Part, Role, RunKind, RunState, ToolResult, Visibility, WhenBusy, part::Kind},
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     route::session_busy,
-    run::{Draft, Manner, Run, Turn},
+    run::{Draft, Life, Manner, Run, Turn},
 };
 
 /// After this long no provider's cache is warm, so the prompt may take in what was learned meanwhile.
@@ -33,9 +33,28 @@ impl Change {
         manner: Manner,
         max_queued: usize,
     ) -> Result<RunId> {
-        self.require_conversation()?;
         self.keep_attachments(&mut prompt);
-        let mut turn = Turn::new(self.new_life(), prompt, manner);
+        self.set_unread(false);
+        let turn = Turn::new(self.new_life(), prompt, manner);
+        self.admit(turn, when_busy, max_queued)
+    }
+
+    /// A schedule's prompt, under the id that its firing has chosen.
+    pub(crate) fn fire(
+        &mut self,
+        schedule_id: String,
+        run_id: RunId,
+        prompt: String,
+        max_queued: usize,
+    ) -> Result<RunId> {
+        let manner = Manner { automatic: true, schedule_id, ..Manner::default() };
+        let turn =
+            Turn::new(Life { id: run_id, ..self.new_life() }, vec![Part::text(prompt)], manner);
+        self.admit(turn, WhenBusy::Queue, max_queued)
+    }
+
+    fn admit(&mut self, turn: Turn, when_busy: WhenBusy, max_queued: usize) -> Result<RunId> {
+        self.require_conversation()?;
         match when_busy {
             _ if !self.state.is_busy() => Ok(self.start_turn(turn)),
             WhenBusy::Reject => Err(session_busy()),
@@ -49,34 +68,41 @@ impl Change {
                 Err(Error::new(Reason::QueueFull, message))
             }
             WhenBusy::Queue | WhenBusy::Steer | WhenBusy::Unspecified => {
-                turn.steers = when_busy == WhenBusy::Steer;
-                let run_id = turn.life.id.clone();
-                self.emit(Event::RunQueued(state::queued(&turn)));
-                self.save(Run::Turn(turn.clone()));
-                self.state.enqueue(turn);
-                Ok(run_id)
+                Ok(self.queue(Turn { steers: when_busy == WhenBusy::Steer, ..turn }))
             }
         }
+    }
+
+    pub(super) fn queue(&mut self, turn: Turn) -> RunId {
+        let run_id = turn.life.id.clone();
+        self.emit(Event::RunQueued(state::queued(&turn)));
+        self.save(Run::Turn(turn.clone()));
+        self.state.enqueue(turn);
+        run_id
     }
 
     pub(super) fn start_turn(&mut self, mut turn: Turn) -> RunId {
         let is_cold = |last: i64| self.now.saturating_sub(last) > KNOWLEDGE_REFRESH_MICROS;
         self.commit.refresh_knowledge |= self.state.session.last_message_at.is_none_or(is_cold);
-        self.state.marks().turns += 1;
+        let automatic = turn.manner.automatic;
+        self.state.marks().turns += u32::from(!automatic);
         let standing = &mut self.state.session.standing;
         standing.turn_id = turn.life.id.to_string();
         standing.turn_ordinal = standing.turn_ordinal.saturating_add(1);
 
         let prompt = take(&mut turn.prompt);
         let run_id = self.activate(Active::Turn(turn), state::preview_of(&prompt));
-        self.say(said(Role::User, prompt));
+        self.say(said(Role::User, prompt, automatic));
         run_id
     }
 
     /// A finished message in mid-turn. It replaces the draft.
     pub(crate) fn add_step(&mut self, mut message: NewMessage) {
         let Some(turn) = self.state.turn_mut() else { return };
-        turn.draft = Draft::default();
+        let (automatic, has_calls) =
+            (turn.manner.automatic, message.parts.iter().any(|part| part.as_tool_call().is_some()));
+        (turn.draft, turn.recovery.attempts_lost) = (Draft::default(), 0);
+        turn.recovery.steps += u32::from(has_calls);
         for part in &message.parts {
             match &part.kind {
                 Some(Kind::ToolCall(call)) => turn.open_call_ids.push(call.call_id.clone()),
@@ -88,13 +114,13 @@ impl Change {
         }
         let between_steps =
             (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.life.id.clone());
-        self.state.marks().tool_steps +=
-            u32::from(message.parts.iter().any(|part| part.as_tool_call().is_some()));
+        self.state.marks().tool_steps += u32::from(has_calls && !automatic);
+        self.lapse_answered();
         self.commit.used_skill = take(&mut message.used_skill);
         self.commit.sources = message.sources.take();
         // A worker speaks for the agent and its tools, and never for the user.
         let role = if message.role() == Role::Tool { Role::Tool } else { Role::Assistant };
-        self.say(said(role, message.parts));
+        self.say(said(role, message.parts, automatic));
         self.checkpoint();
         if let Some(turn_run_id) = between_steps {
             self.take_steering(&turn_run_id);
@@ -128,40 +154,49 @@ impl Change {
     }
 
     pub(super) fn say_steering(&mut self, parts: Vec<Part>) {
-        self.say(MessageRecord { steering: true, ..said(Role::User, parts) });
+        self.say(MessageRecord { steering: true, ..said(Role::User, parts, false) });
     }
 
     /// Text that has streamed is kept, and open calls are closed.
     pub(super) fn end_turn(&mut self, mut run: Turn, ending: Ending) {
-        self.state.session.quiet_since = Some(self.now);
+        let automatic = run.manner.automatic;
+        // A schedule must not keep putting off the review of what the user has said.
+        if !automatic {
+            self.state.session.quiet_since = Some(self.now);
+        }
         self.state.check_rests = false;
-        let not_run = self.lapse_approvals(&mut run);
+        self.lapse_approvals(&mut run);
+        let not_run = run.unapproved_call_ids();
         for call_id in take(&mut run.open_call_ids) {
             let result = match not_run.contains(&call_id) {
                 true => ToolResult { call_id, text: NOT_APPROVED.to_owned(), failed: true },
                 false => ToolResult::unknown(call_id),
             };
-            self.say(said(Role::Tool, vec![Kind::ToolResult(result).into()]));
+            self.say(said(Role::Tool, vec![Kind::ToolResult(result).into()], automatic));
         }
-        let Draft { text, reasoning } = take(&mut run.draft);
-        let streamed = |text: String| Some(text).filter(|text| !text.is_empty());
-        let draft = [streamed(reasoning).map(Kind::Reasoning), streamed(text).map(Kind::Text)];
-        let draft: Vec<Part> = draft.into_iter().flatten().map(Part::from).collect();
+        run.children
+            .iter()
+            .filter_map(|child| child.usage)
+            .for_each(|usage| run.life.usage += usage);
 
-        let (state, error, made) = ending.split();
-        let reply = match made {
-            Some(made) => Some(said(Role::Assistant, made.reply.unwrap_or_default().parts)),
-            None if draft.is_empty() => None,
-            None => Some(MessageRecord { interrupted: true, ..said(Role::Assistant, draft) }),
-        };
+        let (cut, (state, error, made)) = (run.take_draft(), ending.split());
+        let reply = made
+            .map(|made| said(Role::Assistant, made.reply.unwrap_or_default().parts, automatic))
+            .or(cut);
         let reply_position = reply.map(|reply| self.say(reply));
+        if !run.manner.schedule_id.is_empty()
+            && !self.state.is_child()
+            && state != RunState::Cancelled
+        {
+            self.set_unread(true);
+        }
         for run in [run].into_iter().chain(take(&mut self.state.steered)) {
             self.end(Run::Turn(Turn { reply_position, ..run }), state, error.clone());
         }
     }
 
     /// Adds a message to the newest turn.
-    fn say(&mut self, message: MessageRecord) -> u64 {
+    pub(super) fn say(&mut self, message: MessageRecord) -> u64 {
         let position = self.append(MessageRecord {
             turn_id: self.state.session.standing.turn_id.clone(),
             turn_ordinal: self.state.session.standing.turn_ordinal,
@@ -173,8 +208,23 @@ impl Change {
     }
 }
 
-fn said(role: Role, parts: Vec<Part>) -> MessageRecord {
+impl Turn {
+    /// What has streamed, as a reply that was cut short.
+    pub(super) fn take_draft(&mut self) -> Option<MessageRecord> {
+        let Draft { text, reasoning } = take(&mut self.draft);
+        let streamed = |text: String| Some(text).filter(|text| !text.is_empty());
+        let draft = [streamed(reasoning).map(Kind::Reasoning), streamed(text).map(Kind::Text)];
+        let draft = Vec::from_iter(draft.into_iter().flatten().map(Part::from));
+        (!draft.is_empty()).then(|| MessageRecord {
+            interrupted: true,
+            ..said(Role::Assistant, draft, self.manner.automatic)
+        })
+    }
+}
+
+fn said(role: Role, parts: Vec<Part>, automatic: bool) -> MessageRecord {
     MessageRecord {
+        automatic,
         role: role.into(),
         parts,
         visibility: Visibility::Normal.into(),

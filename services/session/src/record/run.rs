@@ -33,7 +33,12 @@ impl TryFrom<RunRecord> for Run {
             RunKind::Turn => Self::Turn(Turn {
                 life,
                 prompt: record.prompt,
-                manner: Manner { moa: record.moa, sampling: record.sampling.map(Box::new) },
+                manner: Manner {
+                    moa: record.moa,
+                    sampling: record.sampling.map(Box::new),
+                    automatic: record.automatic,
+                    schedule_id: record.schedule_id,
+                },
                 steers: record.steers,
                 steered_into: RunId::parse_optional(&record.steered_into_run_id)
                     .map_err(|_| lacks("a steered turn's id"))?,
@@ -41,6 +46,9 @@ impl TryFrom<RunRecord> for Run {
                 open_call_ids: record.open_call_ids,
                 approvals: record.approvals,
                 reply_position: record.reply_position,
+                recovery: record.recovery.unwrap_or_default(),
+                children: record.children,
+                relayed: record.relayed_approvals,
             }),
             RunKind::Review | RunKind::Curation => Self::Review(Review {
                 life,
@@ -91,6 +99,11 @@ impl From<Run> for RunRecord {
                 open_call_ids: turn.open_call_ids,
                 approvals: turn.approvals,
                 reply_position: turn.reply_position,
+                automatic: turn.manner.automatic,
+                schedule_id: turn.manner.schedule_id,
+                recovery: Some(turn.recovery),
+                children: turn.children,
+                relayed_approvals: turn.relayed,
                 ..shared(turn.life, RunKind::Turn)
             },
             Run::Review(review) => {

@@ -28,7 +28,11 @@ prop_compose! {
             RunKind::Turn => RunRecord {
                 prompt: vec![Part::text(a)], moa: yes, steers: no, steered_into_run_id: b,
                 draft_text: c, draft_reasoning: d, open_call_ids: vec![e], reply_position,
-                approvals: vec![Approval { tool: f, ..Approval::default() }],
+                approvals: vec![Approval { tool: f.clone(), ..Approval::default() }],
+                relayed_approvals: vec![Approval { summary: f.clone(), ..Approval::default() }],
+                children: vec![afterword_proto::internal::v1::Child { call_id: f.clone(), ..Default::default() }],
+                recovery: Some(afterword_proto::internal::v1::Recovery { attempts_lost, ..Default::default() }),
+                automatic: no, schedule_id: f,
                 ..shared
             },
             RunKind::Review => RunRecord {

@@ -50,7 +50,6 @@ const START_GRACE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Workers {
     pub(crate) roster: Roster,
-    wait: Duration,
     started: Instant,
     any_answered: AtomicBool,
     catalogs: Mutex<HashMap<ProfileName, CachedModels>>,
@@ -83,10 +82,9 @@ impl AttemptStream {
 }
 
 impl Workers {
-    pub(crate) fn new(roster: Roster, wait: Duration) -> Self {
+    pub(crate) fn new(roster: Roster) -> Self {
         Self {
             roster,
-            wait,
             started: Instant::now(),
             any_answered: AtomicBool::new(false),
             catalogs: Mutex::default(),
@@ -99,6 +97,7 @@ impl Workers {
         profile: &ProfileName,
         session_id: &SessionId,
         start: Start,
+        wait: Duration,
     ) -> Result<AttemptStream> {
         let open = |mut client: Client| {
             let (down, answers) = mpsc::channel(1);
@@ -110,13 +109,13 @@ impl Workers {
                 Ok(response.map(|up| AttemptStream { down, up }))
             }
         };
-        let deadline = Instant::now() + self.wait;
+        let began = Instant::now();
         let pause =
             ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
         let attempt = || self.holder(profile, Some(session_id), &open);
         let is_starting =
             || !self.any_answered.load(Ordering::Relaxed) && self.started.elapsed() < START_GRACE;
-        attempt.retry(pause).when(|_| Instant::now() < deadline || is_starting()).await
+        attempt.retry(pause).when(|_| began.elapsed() < wait || is_starting()).await
     }
 
     /// Forwards a mutator to the worker that holds the session's agent. Nothing depends on its being heard.

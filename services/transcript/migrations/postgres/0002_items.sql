@@ -162,3 +162,22 @@ CREATE INDEX edits_by_source ON edit_sources (source_id);
 
 -- Set for a one-time token.
 ALTER TABLE tokens ADD COLUMN redeem_by BIGINT;
+
+-- Set if its response has users' text, which goes when its subject does.
+ALTER TABLE profile_receipts ADD COLUMN item_key TEXT;
+CREATE INDEX profile_receipts_by_item ON profile_receipts (profile, item_key) WHERE item_key IS NOT NULL;
+
+CREATE TABLE schedules (
+  schedule_id TEXT COLLATE "C" PRIMARY KEY,
+  profile     TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
+  version     BIGINT NOT NULL,
+  wake_at     BIGINT,
+  record      BYTEA NOT NULL -- ScheduleRecord
+);
+CREATE INDEX schedules_by_profile ON schedules (profile, schedule_id);
+CREATE INDEX due_schedules ON schedules (wake_at, schedule_id) WHERE wake_at IS NOT NULL;
+
+-- Of a child: its parent, and that one's newest row when it was made.
+ALTER TABLE sessions ADD COLUMN parent_key BIGINT;
+ALTER TABLE sessions ADD COLUMN parent_position BIGINT;
+CREATE INDEX sessions_by_parent ON sessions (parent_key, parent_position) WHERE parent_key IS NOT NULL;

@@ -155,3 +155,8 @@ CREATE TABLE edit_sources (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX edits_by_source ON edit_sources (source_id);
+
+-- Of a child: its parent, and that one's newest row when it was made.
+ALTER TABLE sessions ADD COLUMN parent_key INTEGER;
+ALTER TABLE sessions ADD COLUMN parent_position INTEGER;
+CREATE INDEX sessions_by_parent ON sessions (parent_key, parent_position) WHERE parent_key IS NOT NULL;

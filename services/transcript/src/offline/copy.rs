@@ -156,7 +156,9 @@ impl Sink<'_> {
             (Kind::Integer, "indexed_through" | "embedded_through" | "changed_in") => {
                 Value::Integer(Some(0))
             }
-            (Kind::Integer, "session_key") => Value::Integer(shifted(self.shift.sessions)?),
+            (Kind::Integer, "session_key" | "parent_key") => {
+                Value::Integer(shifted(self.shift.sessions)?)
+            }
             (Kind::Integer, "message_key" | "root_key" | "lineage" | "referent") => {
                 Value::Integer(shifted(self.shift.messages)?)
             }

@@ -1,7 +1,7 @@
 //! The guarded write: a session's row, messages, runs, events, learning and receipt, all or none.
 
 use afterword_kit::{Head, ProfileName, Reason};
-use afterword_proto::internal::v1::{CommitRequest, CommitResponse};
+use afterword_proto::internal::v1::{CommitRequest, CommitResponse, Rewind};
 
 use crate::{
     db::{Connection, Engine},
@@ -40,12 +40,16 @@ pub(super) async fn apply(
 
     if commit.erase {
         let mut revision = Revision::begin(db, profile).await?;
-        search::erase_session(db, engine, profile, key).await?;
-        receipts::erase_session(db, key).await?;
-        erasure::of_session(db, &mut revision, (key, &session.session_id), commit.forget).await?;
-        blobs::erase_session(db, profile, key).await?;
-        sessions::delete(db, key).await?;
-        mentions::erase(db, &mut revision, &next.instance_id).await?;
+        let own = (key, session.session_id, next.instance_id);
+        for (key, id, instance_id) in sessions::children(db, key, 0).await?.into_iter().chain([own])
+        {
+            search::erase_session(db, engine, profile, key).await?;
+            receipts::erase_session(db, key).await?;
+            erasure::of_session(db, &mut revision, (key, &id), commit.forget).await?;
+            blobs::erase_session(db, profile, key).await?;
+            sessions::delete(db, key).await?;
+            mentions::erase(db, &mut revision, &instance_id).await?;
+        }
         revision.erases();
         revision.finish(db).await?;
         receipts::WITHIN_PROFILE.insert(db, profile, commit.receipt.as_ref(), None).await?;
@@ -74,6 +78,13 @@ pub(super) async fn apply(
         }
     }
 
+    if let Some(child) = commit.child {
+        let child_id =
+            child.session.as_ref().map(|child| child.session_id.clone()).unwrap_or_default();
+        Box::pin(apply(db, engine, profile, *child)).await?;
+        let child = sessions::locate(db, profile, &child_id).await?.key;
+        sessions::set_parent(db, child, key, session.last_position).await?;
+    }
     if let Some(change) = commit.knowledge {
         let mut revision = Revision::begin(db, profile).await?;
         knowledge::apply(db, &mut revision, Some(key), change).await?;
@@ -87,9 +98,13 @@ pub(super) async fn apply(
         {
             return Err(knowledge::conflict());
         }
-        match commit.rewind {
-            Some(_) => messages::rewind(db, key, rewind).await?,
-            None => messages::restore(db, key, rewind).await?,
+        let whole = Rewind { from_position: 0, prompt_position: 0, ..rewind.clone() };
+        let children = sessions::children(db, key, rewind.from_position).await?;
+        for (key, rewind) in children.iter().map(|child| (child.0, &whole)).chain([(key, rewind)]) {
+            match commit.rewind {
+                Some(_) => messages::rewind(db, key, rewind).await?,
+                None => messages::restore(db, key, rewind).await?,
+            }
         }
         ticks::changed(db, profile, key).await?;
         for item_key in citations::items_from(db, key, rewind.from_position).await? {

@@ -11,6 +11,7 @@ mod profiles;
 mod purge;
 mod quiet;
 mod recall;
+mod schedules;
 mod tokens;
 mod upkeep;
 

@@ -107,6 +107,8 @@ impl Store {
 
     pub(crate) async fn update_profile(&self, request: UpdateProfileRequest) -> Result<()> {
         let UpdateProfileRequest { profile, changes, receipt } = request;
+        // It has the profile's instructions.
+        let receipt = receipt.map(|receipt| Receipt { item_key: profile.clone(), ..receipt });
         let name = ProfileName::parse(&profile)?;
         self.require_unused(&name, receipt.as_ref()).await?;
         self.control
@@ -153,10 +155,23 @@ impl Store {
             self.health.forget(&name);
             self.recall.forget(&name);
             self.control
-                .write(|db| Box::pin(async move { profiles::remove_erased(db, &name).await }))
+                .write(|db| {
+                    Box::pin(async move {
+                        receipts::OF_PROFILES.erase_all_items(db, &name).await?;
+                        profiles::remove_erased(db, &name).await
+                    })
+                })
                 .await?;
+            self.scrub_control().await;
         }
         Ok(())
+    }
+
+    /// Clears the bytes of what has been deleted from SQLite's control file. If this fails, the next one has them too.
+    pub(super) async fn scrub_control(&self) {
+        if let Err(error) = self.control.scrub().await {
+            tracing::warn!(%error, "cannot purge what was erased from the control file");
+        }
     }
 }
 

@@ -9,6 +9,10 @@ use crate::{
     error::Result,
 };
 
+/// The session that has the grants of session `$2`. A child's are its parent's.
+const HOLDER: &str =
+    "(SELECT COALESCE(s.parent_key, s.session_key) FROM sessions s WHERE s.session_key = $2)";
+
 pub(crate) async fn insert(
     db: &mut Connection,
     profile: &ProfileName,
@@ -16,8 +20,10 @@ pub(crate) async fn insert(
     grant: &Grant,
 ) -> Result<()> {
     let session = (grant.decision() != ApprovalDecision::Always).then_some(key.get());
-    let sql = Sql::new("INSERT INTO grants (profile, tool, session_key) VALUES ($1, $2, $3)");
-    sql.bind(profile).bind(&grant.tool).bind(session).execute(db).await.map(drop)
+    let sql = Sql::new(format!(
+        "INSERT INTO grants (profile, tool, session_key) VALUES ($1, $3, {HOLDER})"
+    ));
+    sql.bind(profile).bind(session).bind(&grant.tool).execute(db).await.map(drop)
 }
 
 pub(crate) async fn list(
@@ -25,7 +31,9 @@ pub(crate) async fn list(
     profile: &ProfileName,
     session: Option<SessionKey>,
 ) -> Result<Vec<Grant>> {
-    let sql = "SELECT tool, session_key FROM grants WHERE profile = $1 AND (session_key IS NULL OR session_key = $2)";
+    let sql = format!(
+        "SELECT tool, session_key FROM grants WHERE profile = $1 AND (session_key IS NULL OR session_key = {HOLDER})"
+    );
     let grant = |row: &Row| {
         let decision = match row.get::<Option<i64>>("session_key")? {
             Some(_) => ApprovalDecision::Session,

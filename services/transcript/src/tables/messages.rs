@@ -41,7 +41,10 @@ pub(crate) async fn insert(
                 .bind(message.steering)
                 .bind(&message.origin_message_id)
                 .bind(Some(message.lineage).filter(|lineage| *lineage != 0))
-                .bind_record(&Parts { parts: std::mem::take(&mut message.parts) });
+                .bind_record(&Parts {
+                    parts: std::mem::take(&mut message.parts),
+                    automatic: message.automatic,
+                });
         }
         sql.execute(db).await?;
     }
@@ -189,11 +192,13 @@ pub(crate) async fn find_external(
 }
 
 pub(super) fn record(row: &Row) -> Result<MessageRecord> {
+    let Parts { parts, automatic } = row.record("parts")?;
     Ok(MessageRecord {
         position: row.get("position")?,
         message_id: row.get("message_id")?,
         role: row.get("role")?,
-        parts: row.record::<Parts>("parts")?.parts,
+        parts,
+        automatic,
         turn_id: row.get("turn_id")?,
         turn_ordinal: row.get("turn_ordinal")?,
         visibility: row.get("visibility")?,

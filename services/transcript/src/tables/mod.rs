@@ -12,6 +12,7 @@ pub(crate) mod profiles;
 pub(crate) mod recall;
 pub(crate) mod receipts;
 pub(crate) mod runs;
+pub(crate) mod schedules;
 pub(crate) mod search;
 pub(crate) mod sessions;
 pub(crate) mod tally;

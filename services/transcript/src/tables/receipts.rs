@@ -37,8 +37,46 @@ impl Receipts {
         match sql.bind(session.map(SessionKey::get)).execute(db).await? {
             0 => Err(taken()),
             _ if receipt.item_key.is_empty() => Ok(()),
-            _ => link_to_item(db, profile, &receipt.request_id, &receipt.item_key).await,
+            _ => self.link_to_item(db, profile, &receipt.request_id, &receipt.item_key).await,
         }
+    }
+
+    pub(super) async fn link_to_item(
+        self,
+        db: &mut Connection,
+        profile: &ProfileName,
+        request_id: &str,
+        item_key: &str,
+    ) -> Result<()> {
+        let sql = Sql::new(format!(
+            "UPDATE {} SET item_key = $3 WHERE profile = $1 AND request_id = $2",
+            self.0
+        ));
+        sql.bind(profile).bind(request_id).bind(item_key).execute(db).await.map(drop)
+    }
+
+    /// The ids stay taken, as those of an erased session do.
+    pub(crate) async fn erase_item(
+        self,
+        db: &mut Connection,
+        profile: &ProfileName,
+        item_key: &str,
+    ) -> Result<()> {
+        self.erase("item_key = $3").bind(profile).bind(item_key).execute(db).await.map(drop)
+    }
+
+    pub(crate) async fn erase_all_items(
+        self,
+        db: &mut Connection,
+        profile: &ProfileName,
+    ) -> Result<()> {
+        self.erase("item_key IS NOT NULL").bind(profile).execute(db).await.map(drop)
+    }
+
+    fn erase(self, condition: &'static str) -> Sql {
+        let blanks = "fingerprint = $1, response = $1, item_key = NULL";
+        Sql::new(format!("UPDATE {} SET {blanks} WHERE profile = $2 AND {condition}", self.0))
+            .bind(&[][..])
     }
 
     /// Deletes some of the receipts from before `cutoff`, and returns whether there were any.
@@ -81,24 +119,4 @@ pub(crate) fn taken() -> Error {
 pub(crate) async fn erase_session(db: &mut Connection, key: SessionKey) -> Result<()> {
     let sql = "UPDATE receipts SET fingerprint = $2, response = $2, session_key = NULL WHERE session_key = $1";
     Sql::new(sql).bind(key.get()).bind(&[][..]).execute(db).await.map(drop)
-}
-
-pub(super) async fn link_to_item(
-    db: &mut Connection,
-    profile: &ProfileName,
-    request_id: &str,
-    item_key: &str,
-) -> Result<()> {
-    let sql = Sql::new("UPDATE receipts SET item_key = $3 WHERE profile = $1 AND request_id = $2");
-    sql.bind(profile).bind(request_id).bind(item_key).execute(db).await.map(drop)
-}
-
-/// The ids stay taken here too.
-pub(super) async fn erase_item(
-    db: &mut Connection,
-    profile: &ProfileName,
-    item_key: &str,
-) -> Result<()> {
-    let sql = "UPDATE receipts SET fingerprint = $3, response = $3, item_key = NULL WHERE profile = $1 AND item_key = $2";
-    Sql::new(sql).bind(profile).bind(item_key).bind(&[][..]).execute(db).await.map(drop)
 }

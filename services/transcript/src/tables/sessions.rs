@@ -90,11 +90,18 @@ pub(crate) async fn list(
         "" => ("updated_at", "$8 = '' AND $9 <> ''"),
         _ => ("updated_at + 0", "session_id BETWEEN $8 AND $9"),
     };
+    let (activity, parent) = match &*request.parent_session_id {
+        "" => (activity, "parent_key IS NULL AND $10 = ''"),
+        _ => (
+            "updated_at + 0",
+            "parent_key = (SELECT session_key FROM sessions WHERE profile = $1 AND session_id = $10)",
+        ),
+    };
     let sql = format!(
         "SELECT * FROM sessions
-         WHERE profile = $1 AND ({activity}, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
+         WHERE profile = $1 AND {parent} AND ({activity}, session_id) < ($2, $3) AND ($4 = '' OR source = $4)
            AND archived <= $5 AND pinned >= $6 AND COALESCE(source_key, '') <> $7 AND {ids}
-         ORDER BY {activity} DESC, session_id DESC LIMIT $10"
+         ORDER BY {activity} DESC, session_id DESC LIMIT $11"
     );
     let (updated_at, id) = match &request.after {
         Some(cursor) => (cursor.updated_at, cursor.session_id.as_str()),
@@ -106,7 +113,11 @@ pub(crate) async fn list(
         .bind(request.pinned_only)
         .bind(afterword_proto::CURATION_KEY);
     let (lowest, highest) = Sql::range(&request.id_prefix);
-    sql.bind(&lowest).bind(&highest).page(db, request.limit, |row| record(row, living)).await
+    sql.bind(&lowest)
+        .bind(&highest)
+        .bind(&request.parent_session_id)
+        .page(db, request.limit, |row| record(row, living))
+        .await
 }
 
 /// The sessions that one of `nodes` owns.
@@ -229,6 +240,31 @@ pub(crate) async fn release(
                WHERE profile = $1 AND session_id = $2 AND instance_id = $3 AND epoch = $4";
     let sql = Sql::new(sql).bind(profile).bind(id).bind(&head.instance_id).bind(head.epoch.0);
     sql.execute(db).await.map(drop)
+}
+
+pub(crate) async fn set_parent(
+    db: &mut Connection,
+    child: SessionKey,
+    parent: SessionKey,
+    position: u64,
+) -> Result<()> {
+    let sql = Sql::new(
+        "UPDATE sessions SET parent_key = $2, parent_position = $3 WHERE session_key = $1",
+    );
+    sql.bind(child.0).bind(parent.0).bind(position).execute(db).await.map(drop)
+}
+
+/// Those that were made at a position or later, each with its id and its instance's.
+pub(crate) async fn children(
+    db: &mut Connection,
+    parent: SessionKey,
+    from_position: u64,
+) -> Result<Vec<(SessionKey, String, String)>> {
+    let sql = "SELECT session_key, session_id, instance_id FROM sessions WHERE parent_key = $1 AND parent_position >= $2";
+    let rows = Sql::new(sql).bind(parent.0).bind(from_position).all(db).await?;
+    rows.iter()
+        .map(|row| Ok((SessionKey::read(row)?, row.get("session_id")?, row.get("instance_id")?)))
+        .collect()
 }
 
 /// This cascades to the session's messages, compactions, runs and events.

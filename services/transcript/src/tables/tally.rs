@@ -33,9 +33,9 @@ async fn days(db: &mut Connection, profile: &ProfileName, starts: &[i64]) -> Res
     let mut days = vec![Day { usage: Some(Default::default()), ..Day::default() }; starts.len()];
     let place = |time: i64| starts.partition_point(|start| *start <= time).checked_sub(1);
 
-    // A run's id begins with its time, so the index on ids leaves out the older ones.
+    // A run's id begins with its time, so the index on ids leaves out the older ones. A child's usage is in its parent's run.
     let sql = "SELECT r.record FROM runs r CROSS JOIN sessions s
-               WHERE r.run_id >= $2 AND s.session_key = r.session_key AND s.profile = $1";
+               WHERE r.run_id >= $2 AND s.session_key = r.session_key AND s.profile = $1 AND s.parent_key IS NULL";
     let spend = |row: &Row| {
         let run: RunRecord = row.record("record")?;
         if let Some(place) = place(run.created_at) {

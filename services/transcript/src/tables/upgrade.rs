@@ -107,7 +107,7 @@ async fn link_receipts(db: &mut Connection, profile: &ProfileName) -> Result<()>
         "SELECT request_id, response FROM receipts WHERE profile = $1 AND session_key IS NULL";
     Sql::new(sql).bind(profile).visit(db, read).await?;
     for (request_id, item_key) in links.iter().filter(|(_, item_key)| !item_key.contains('\0')) {
-        receipts::link_to_item(db, profile, request_id, item_key).await?;
+        receipts::WITHIN_PROFILE.link_to_item(db, profile, request_id, item_key).await?;
     }
     Ok(())
 }

@@ -201,6 +201,7 @@ async fn converse(
                 Outcome::Done(_)
                 | Outcome::Skill { .. }
                 | Outcome::Outside(_)
+                | Outcome::Unknown
                 | Outcome::Refused(_) => {}
             }
             results.push(outcome.into_message(call));

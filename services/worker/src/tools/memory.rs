@@ -90,6 +90,7 @@ enum Scope {
 pub(super) fn tool() -> Tool {
     Tool {
         runs_in: &[Use::Turn, Use::Review],
+        needs_user: true,
         ..Tool::new("memory", DESCRIPTION, SCHEMA, |toolbox, given| {
             typed(given, |arguments| run(toolbox, arguments))
         })

@@ -7,6 +7,10 @@ use afterword_proto::{
 
 use crate::mcp;
 
+const UNKNOWN: &str = "\
+Outcome unknown: the server was interrupted before this call's result was recorded. It may have \
+taken effect, and was not run again.";
+
 pub(crate) enum Outcome {
     Done(String),
     /// The instructions of the skill with this name.
@@ -14,11 +18,13 @@ pub(crate) enum Outcome {
         name: String,
         text: String,
     },
-    /// From something that may have failed after it began: an MCP server, or a command.
+    /// From something that may have failed after it began: an MCP server, a command or a child.
     Outside(mcp::Output),
     /// Why nothing was done.
     Refused(String),
     NotAllowed,
+    /// An earlier attempt may have run it.
+    Unknown,
     Malformed(String),
 }
 
@@ -41,6 +47,7 @@ impl Outcome {
             }
             Self::Refused(why) => format!("Refused: {why}"),
             Self::NotAllowed => "Refused: that tool is not available. Nothing was run.".to_owned(),
+            Self::Unknown => UNKNOWN.to_owned(),
             Self::Malformed(why) => format!("Refused: the arguments are not valid: {why}."),
         };
         let result = ToolResult { call_id: call.call_id.clone(), text, failed };

@@ -34,7 +34,7 @@ pub(super) struct OutsideTool {
 
 /// A call that waits for its place in the order.
 pub(super) enum Admitted<'a> {
-    Refused(Outcome),
+    Settled(Outcome),
     Runnable {
         tool: &'a ToolDefinition,
         arguments: Map<String, Value>,
@@ -114,24 +114,28 @@ impl OutsideTool {
         self.stored.read_only
     }
 
-    /// Reads a stored call, and puts the question to the user if its policy is to ask.
+    /// Reads a stored call, and puts the question to the user if its policy is to ask, or it `is_asked` already.
     pub(super) async fn admit(
         &self,
         setting: &Setting<'_>,
         call: &ToolCall,
+        is_asked: bool,
     ) -> Result<Admitted<'_>> {
         let arguments = match arguments::read(&call.arguments, &self.definition.parameters) {
             Ok(arguments) => arguments,
-            Err(why) => return Ok(Admitted::Refused(Outcome::Malformed(why))),
+            Err(why) => return Ok(Admitted::Settled(Outcome::Malformed(why))),
         };
         let decision = match setting.servers.policy(&self.stored) {
-            ToolPolicy::Allow => None,
-            ToolPolicy::Deny => return Ok(Admitted::Refused(Outcome::NotAllowed)),
-            ToolPolicy::Ask => {
+            ToolPolicy::Allow if !is_asked => None,
+            ToolPolicy::Deny => return Ok(Admitted::Settled(Outcome::NotAllowed)),
+            ToolPolicy::Allow | ToolPolicy::Ask => {
                 // The user is shown what will be sent, and not a text that could be read in two ways.
                 let arguments = Value::from(arguments.clone()).to_string();
-                let (call_id, tool, grants) =
-                    (call.call_id.clone(), call.name.clone(), vec![call.name.clone()]);
+                let (call_id, tool, grants) = (
+                    call.call_id.clone(),
+                    call.name.clone(),
+                    Vec::from_iter((!is_asked).then(|| call.name.clone())),
+                );
                 Some(
                     setting
                         .owner
@@ -159,7 +163,7 @@ impl Admitted<'_> {
         slots: &Semaphore,
     ) -> Result<Outcome> {
         let (tool, arguments, decision) = match self {
-            Self::Refused(outcome) => return Ok(outcome),
+            Self::Settled(outcome) => return Ok(outcome),
             Self::Runnable { tool, arguments, decision } => (tool, arguments, decision),
         };
         if let Some(decision) = decision

@@ -55,6 +55,7 @@ pub(super) fn tool() -> Tool {
     Tool {
         is_offered: |policy, _| !policy.learns_no_skills,
         runs_in: &[Use::Turn, Use::Review],
+        needs_user: true,
         ..Tool::new("skill_manage", DESCRIPTION, SCHEMA, |toolbox, given| {
             typed(given, |arguments| run(toolbox, arguments))
         })

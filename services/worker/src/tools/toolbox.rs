@@ -35,6 +35,8 @@ pub(crate) struct Tool {
     pub(crate) answers_whole: bool,
     /// It needs to know which skills the user has named.
     pub(crate) heeds_names: bool,
+    /// It acts on what the user has said, so it runs in no turn that a schedule or an agent began.
+    pub(crate) needs_user: bool,
 }
 
 /// The kind of run that calls a tool.
@@ -66,7 +68,12 @@ impl Tool {
             is_read_only: false,
             answers_whole: false,
             heeds_names: false,
+            needs_user: false,
         }
+    }
+
+    pub(super) fn arguments(&self, call: &ToolCall) -> Result<Value, String> {
+        arguments::read(&call.arguments, &self.definition.parameters).map(Value::from)
     }
 
     /// A review can change nothing but knowledge.
@@ -176,8 +183,8 @@ impl<'a> Toolbox<'a> {
     pub(crate) async fn dispatch(&mut self, call: &ToolCall) -> Result<Outcome> {
         (self.call, self.sources) = (call.clone(), Sources::default());
         let Some(tool) = self.find(&call.name) else { return Ok(Outcome::NotAllowed) };
-        match arguments::read(&call.arguments, &tool.definition.parameters) {
-            Ok(given) => (tool.handler)(self, given.into()).await,
+        match tool.arguments(call) {
+            Ok(given) => (tool.handler)(self, given).await,
             Err(why) => Ok(Outcome::Malformed(why)),
         }
     }

@@ -25,6 +25,8 @@ pub(crate) struct Desk {
     pub(crate) folder: Folder,
     /// The session's instance, which no later session of its name has.
     pub(crate) session: String,
+    /// A child works at its parent's desk, and has read only what it has read itself.
+    pub(crate) reader: String,
     pub(crate) profile: ProfileName,
     pub(crate) ceiling: PathBuf,
     temporary: PathBuf,
@@ -47,6 +49,7 @@ impl Workspaces {
         Ok(Desk {
             folder: folder.map_err(|why| unavailable(&workspace.path, why))?,
             session: session.to_owned(),
+            reader: session.to_owned(),
             profile: profile.clone(),
             ceiling: workspace.ceiling.clone().into(),
             temporary: self.temporary_of(profile, session),

@@ -76,14 +76,14 @@ impl Checkpoints {
         })
     }
 
-    /// The session's model has seen this version of a file.
-    pub fn note_read(&self, session: &str, path: &Path, entry: &Entry) -> Result<()> {
-        self.store.put_read(session, path, Version::of(entry).hash)
+    /// A model has seen this version of a file. The reader is its session, or `SESSION/CHILD`.
+    pub fn note_read(&self, reader: &str, path: &Path, entry: &Entry) -> Result<()> {
+        self.store.put_read(reader, path, Version::of(entry).hash)
     }
 
     /// `None` if the model has not read it.
-    pub fn is_as_read(&self, session: &str, path: &Path, entry: &Entry) -> Result<Option<bool>> {
-        Ok(self.store.read(session, path)?.map(|hash| hash == Version::of(entry).hash))
+    pub fn is_as_read(&self, reader: &str, path: &Path, entry: &Entry) -> Result<Option<bool>> {
+        Ok(self.store.read(reader, path)?.map(|hash| hash == Version::of(entry).hash))
     }
 
     /// Makes a file tool's writes. The last is the file's, which held `old`.
@@ -91,6 +91,7 @@ impl Checkpoints {
         &mut self,
         folder: &Folder,
         call: Call<'_>,
+        reader: &str,
         old: Option<&Entry>,
         writes: &[(PathBuf, Entry)],
     ) -> Result<()> {
@@ -112,8 +113,8 @@ impl Checkpoints {
         }
         // The write is done, whatever fails now. At worst the model has to read the file again.
         let _ = writes.last().map(|(path, new)| match old {
-            Some(_) if self.store.read(call.session, path)?.is_none() => Ok(()),
-            _ => self.note_read(call.session, path, new),
+            Some(_) if self.store.read(reader, path)?.is_none() => Ok(()),
+            _ => self.note_read(reader, path, new),
         });
         let _ = self.tidy_if_due();
         Ok(())

@@ -35,6 +35,8 @@ const SCHEMA: &str = "
         PRIMARY KEY (session, path)
     ) WITHOUT ROWID;";
 const OF_SESSIONS: [&str; 2] = ["calls", "reads"];
+/// A session's rows, and those of the readers `SESSION/CHILD`. A `0` comes right after a slash.
+const OF_FAMILY: &str = "session = ?1 OR session BETWEEN ?1 || '/' AND ?1 || '0'";
 
 pub(super) type Hash = [u8; 32];
 
@@ -207,13 +209,13 @@ impl Store {
     }
 
     pub(super) fn drop_reads(&self, session: &str) -> Result<()> {
-        Ok(self.0.execute("DELETE FROM reads WHERE session = ?", [session]).map(drop)?)
+        Ok(self.0.execute(&format!("DELETE FROM reads WHERE {OF_FAMILY}"), [session]).map(drop)?)
     }
 
     /// Gives whether there was anything.
     pub(super) fn forget(&self, session: &str) -> Result<bool> {
         let delete =
-            |table| self.0.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session]);
+            |table| self.0.execute(&format!("DELETE FROM {table} WHERE {OF_FAMILY}"), [session]);
         self.atomically(|_| Ok(OF_SESSIONS.into_iter().map(delete).sum::<Result<usize, _>>()? > 0))
     }
 

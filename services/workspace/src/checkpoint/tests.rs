@@ -133,6 +133,7 @@ impl Bench {
         let _ = self.checkpoints.write(
             &self.folder,
             Call { session: "s", id: &id },
+            "s",
             old.as_ref(),
             &writes,
         );

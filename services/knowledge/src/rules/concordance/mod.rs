@@ -89,6 +89,8 @@ impl Concordance {
     pub fn push(&mut self, message: &MessageRecord) {
         let (position, parts) = (message.position, message.parts.iter().enumerate());
         match message.role() {
+            // Nothing in a schedule's turn is evidence.
+            _ if message.automatic => {}
             Role::User => {
                 let text = Part::joined_text(&message.parts);
                 self.read(&text, |seen| seen.by_user = true);

@@ -57,6 +57,6 @@ impl Driver {
         let sitting = self.round.open.take().ok_or_else(|| lost("it assessed nothing"))?;
         self.judge.assess(*sitting, assessment).await?;
         let findings = self.judge.close_window(WindowDone::default());
-        self.ask(|stored| Progress::WindowDone(0, findings, stored)).await.map(Answer::Stored)
+        self.actor.ask(|stored| Progress::WindowDone(0, findings, stored)).await.map(Answer::Stored)
     }
 }

@@ -4,6 +4,9 @@
 //! is always free to take a Submit or a Cancel.
 
 mod curation;
+mod errands;
+mod leash;
+mod line;
 mod proposals;
 
 use std::{
@@ -12,57 +15,33 @@ use std::{
 };
 
 use afterword_kit::{
-    Reason, Result, RunId, SessionId,
+    Error, Reason, Result, RunId, SessionId,
     trace::{Cause, Span},
 };
-use afterword_knowledge::rules::Lesson;
 use afterword_proto::{
     internal::v1::{
-        Ended, Findings, KnowledgeChange, NewMessage, Permission, Recollection, Retrying, Start,
-        Stored, ToolSet, attempt_request::Item as Answer, attempt_response::Item, start,
+        Ended, Findings, Permission, Start, attempt_request::Item as Answer,
+        attempt_response::Item, start,
     },
-    v1::{Approval, Compaction, RunError, RunKind, ToolProgress, Usage, Warning},
+    v1::{Approval, RunKind},
 };
-use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use self::{curation::Round, proposals::Docket};
-use super::judge::Judge;
+pub(super) use self::line::Progress;
+use self::{curation::Round, errands::Errands, leash::Leash, line::Line, proposals::Docket};
+use super::{Actors, judge::Judge};
 use crate::{
     grounding::Grounding,
-    node::Node,
     plan::{Running, State},
     run::Life,
     store::ProfileStore,
     workers::lost,
 };
-
-pub(super) enum Progress {
-    Text(String),
-    Reasoning(String),
-    Usage(Usage),
-    Retrying(Retrying),
-    Warning(Warning),
-    Tool(ToolProgress),
-    /// Each is answered once it is on disk.
-    Message(NewMessage, oneshot::Sender<Stored>),
-    Compaction(Compaction, oneshot::Sender<Stored>),
-    ToolSet(ToolSet, oneshot::Sender<Stored>),
-    Recollection(Recollection, oneshot::Sender<Stored>),
-    /// Answered when the user has.
-    ApprovalWanted(Box<Approval>, oneshot::Sender<Permission>),
-    /// What a turn's proposal or a check comes to, and the edits that its call repeats. The answer may be a lost race.
-    Learn(Box<KnowledgeChange>, Vec<String>, oneshot::Sender<Result<()>>),
-    /// A review's pass has read all. The lesson counts if no other pass follows, and is answered likewise.
-    PassDone(Box<Lesson>, oneshot::Sender<Result<()>>),
-    /// A review has read up to a position, and this is all that it has found so far.
-    WindowDone(u64, Findings, oneshot::Sender<Stored>),
-    Ended(Box<Ended>),
-    /// No worker took the attempt, or the one that did is gone.
-    Lost(RunError),
-}
 
 /// Progress, and which run made it.
 pub(super) struct Report {
@@ -84,14 +63,14 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub(super) fn start(
-        node: &Arc<Node>,
+        actors: &Arc<Actors>,
         store: &ProfileStore,
         grounding: &Arc<Grounding>,
         state: &State,
         run: Running<'_>,
         cause: &Cause,
     ) -> Self {
-        let Life { id, attempt, .. } = run.life();
+        let (node, Life { id, attempt, .. }) = (actors.node(), run.life());
         let (kind, task) = task(run);
         let start = Start {
             profile: store.name().to_string(),
@@ -115,7 +94,9 @@ impl Attempt {
         let judge = Judge::new(store, grounding, state, id, findings, node.options.second_opinion);
         let session_id = state.session_id().clone();
         let driver = Driver {
-            actor,
+            actors: Arc::clone(actors),
+            actor: Line(actor),
+            is_resumed: kind == RunKind::Turn && *attempt > 1,
             judge,
             docket: Docket::default(),
             round: Round::new(run, node.options.curation),
@@ -132,9 +113,7 @@ impl Attempt {
             ],
         );
         let logged = tracing::info_span!("attempt", run = id.as_str(), attempt);
-        let task = tokio::spawn(
-            span.cause().scope(driver.run(Arc::clone(node), start).instrument(logged)),
-        );
+        let task = tokio::spawn(span.cause().scope(driver.run(start).instrument(logged)));
         Self {
             run_id: id.clone(),
             kind,
@@ -164,7 +143,14 @@ impl Attempt {
 fn task(run: Running<'_>) -> (RunKind, start::Task) {
     match run {
         Running::Turn(turn) => {
-            (RunKind::Turn, start::Task::Turn(start::Turn { moa: turn.manner.moa }))
+            let task = start::Turn {
+                moa: turn.manner.moa,
+                automatic: turn.manner.automatic,
+                steps: turn.recovery.steps,
+                open_call_ids: turn.open_call_ids.clone(),
+                asked_call_ids: turn.unapproved_call_ids(),
+            };
+            (RunKind::Turn, start::Task::Turn(task))
         }
         Running::Review(review) if review.kind() == RunKind::Curation => {
             (RunKind::Curation, start::Task::Curation(start::Curation {}))
@@ -186,7 +172,10 @@ fn task(run: Running<'_>) -> (RunKind, start::Task) {
 }
 
 struct Driver {
-    actor: mpsc::Sender<Progress>,
+    actors: Arc<Actors>,
+    actor: Line,
+    /// It is a turn's, and not its first.
+    is_resumed: bool,
     judge: Judge,
     docket: Docket,
     round: Round,
@@ -196,20 +185,27 @@ struct Driver {
 }
 
 impl Driver {
-    async fn run(mut self, node: Arc<Node>, start: Start) {
-        let last = match self.drive(&node, start).await {
-            Ok(Ended { error: None, .. })
-                if matches!(self.kind, RunKind::Review | RunKind::Curation) =>
+    async fn run(mut self, start: Start) {
+        let parent = start.policy.as_ref().and_then(|policy| policy.parent.as_ref());
+        let outcome = match parent.map(|parent| Leash::new(&self.actors, &self.store, parent)) {
+            Some(Ok(leash)) => {
+                Box::pin(leash.hold(self.drive(start))).await.unwrap_or(Ok(Progress::Orphaned))
+            }
+            Some(Err(error)) => Err(error),
+            None => self.drive(start).await,
+        };
+        let last = match outcome {
+            Ok(Progress::Ended(ended))
+                if ended.error.is_none()
+                    && matches!(self.kind, RunKind::Review | RunKind::Curation) =>
             {
                 match Box::pin(self.conclude()).await {
                     Ok(()) => return,
                     Err(error) => Progress::Lost(error.into()),
                 }
             }
-            Ok(ended) => Progress::Ended(Box::new(ended)),
-            Err(error)
-                if matches!(error.reason, Reason::WorkerLost | Reason::WorkerUnavailable) =>
-            {
+            Ok(last) => last,
+            Err(error) if self.is_loss(&error) => {
                 tracing::warn!(%error, "the attempt is lost");
                 Progress::Lost(error.into())
             }
@@ -220,18 +216,45 @@ impl Driver {
         self.report(last).await;
     }
 
-    async fn drive(&mut self, node: &Node, mut start: Start) -> Result<Ended> {
+    /// Whether another attempt might fare better. A turn has waited for a worker as long as it should.
+    fn is_loss(&self, error: &Error) -> bool {
+        match error.reason {
+            Reason::WorkerLost => true,
+            Reason::WorkerUnavailable => self.kind != RunKind::Turn,
+            Reason::StoreUnavailable => self.kind == RunKind::Turn,
+            _ => false,
+        }
+    }
+
+    /// Gives the last thing to report.
+    async fn drive(&mut self, mut start: Start) -> Result<Progress> {
+        let node = Arc::clone(self.actors.node());
         if let Some(start::Task::Review(review)) = &mut start.task {
             review.held = Box::pin(self.judge.applied()).await?;
             review.has_second_opinion = self.judge.second_opinion;
         }
-        let mut stream = node.workers.start(self.store.name(), &self.session_id, start).await?;
-        let mut permissions = FuturesUnordered::new();
+        // A child goes to its parent's worker, which has their checkpoints and any MCP servers of their own.
+        let parent = start.policy.as_ref().and_then(|policy| policy.parent.as_ref());
+        let holder = parent.map_or_else(
+            || Ok(self.session_id.clone()),
+            |parent| SessionId::parse(&parent.session_id),
+        )?;
+        let wait =
+            if self.is_resumed { node.options.patience.resume } else { node.options.worker_wait };
+        let mut stream = match node.workers.start(self.store.name(), &holder, start, wait).await {
+            Err(_) if self.is_resumed => {
+                let error = Some(lost("no other has come up in time").into());
+                return Ok(Progress::Ended(Box::new(Ended { error, ..Ended::default() })));
+            }
+            stream => stream?,
+        };
+        // The answers that only one call waits for.
+        let mut later = JoinSet::new();
         loop {
             let item = tokio::select! {
                 item = stream.next() => item?,
-                Some(permission) = permissions.next() => {
-                    stream.answer(Answer::Permission(permission)).await?;
+                Some(answer) = later.join_next() => {
+                    stream.answer(answer.map_err(|_| lost("its owner stopped"))??).await?;
                     continue;
                 }
             };
@@ -242,21 +265,26 @@ impl Driver {
                 Some(Item::Retrying(retrying)) => self.report(Progress::Retrying(retrying)).await,
                 Some(Item::Warning(warning)) => self.report(Progress::Warning(warning)).await,
                 Some(Item::ToolProgress(progress)) => self.report(Progress::Tool(progress)).await,
-                Some(Item::ToolSet(tools)) => {
-                    Some(Answer::Stored(self.ask(|stored| Progress::ToolSet(tools, stored)).await?))
-                }
+                Some(Item::ToolSet(tools)) => Some(Answer::Stored(
+                    self.actor.ask(|stored| Progress::ToolSet(tools, stored)).await?,
+                )),
                 Some(Item::Recollection(recollection)) => Some(Answer::Stored(
-                    self.ask(|stored| Progress::Recollection(recollection, stored)).await?,
+                    self.actor.ask(|stored| Progress::Recollection(recollection, stored)).await?,
                 )),
                 Some(Item::ApprovalWanted(wanted)) => {
-                    permissions.push(self.seek_permission(Box::new(wanted)).await?);
+                    later.spawn(self.seek_permission(Box::new(wanted)).await?);
+                    None
+                }
+                Some(Item::Errand(errand)) => {
+                    let done = Errands::of(self).run(errand);
+                    later.spawn(Cause::current().scope(done.in_current_span()));
                     None
                 }
                 Some(Item::Message(message)) => Some(Answer::Stored(
-                    self.ask(|stored| Progress::Message(message, stored)).await?,
+                    self.actor.ask(|stored| Progress::Message(message, stored)).await?,
                 )),
                 Some(Item::Compaction(compaction)) => Some(Answer::Stored(
-                    self.ask(|stored| Progress::Compaction(compaction, stored)).await?,
+                    self.actor.ask(|stored| Progress::Compaction(compaction, stored)).await?,
                 )),
                 Some(Item::Proposal(proposal)) => Some(Box::pin(self.on_proposal(proposal)).await?),
                 Some(Item::BriefWanted(_)) if self.kind == RunKind::Curation => {
@@ -268,10 +296,20 @@ impl Driver {
                 Some(Item::WindowDone(window)) => {
                     let (position, findings) = (window.position, self.judge.close_window(window));
                     Some(Answer::Stored(
-                        self.ask(|stored| Progress::WindowDone(position, findings, stored)).await?,
+                        self.actor
+                            .ask(|stored| Progress::WindowDone(position, findings, stored))
+                            .await?,
                     ))
                 }
-                Some(Item::Ended(ended)) => return Ok(ended),
+                Some(Item::Ended(ended)) => {
+                    let loss =
+                        ended.error.clone().map(Error::from).filter(|error| self.is_loss(error));
+                    return loss.map_or_else(|| Ok(Progress::Ended(Box::new(ended))), Err);
+                }
+                Some(Item::Leaving(_)) if self.kind == RunKind::Turn && node.hands_turns_on() => {
+                    return Ok(Progress::HandedBack);
+                }
+                Some(Item::Leaving(_)) => return Err(lost("it stopped")),
                 // No item is one from a newer worker.
                 Some(Item::Heartbeat(_)) | None => None,
             };
@@ -285,7 +323,7 @@ impl Driver {
     async fn seek_permission(
         &self,
         mut wanted: Box<Approval>,
-    ) -> Result<impl Future<Output = Permission> + use<>> {
+    ) -> Result<impl Future<Output = Result<Answer>> + use<>> {
         let denied = Permission { call_id: wanted.call_id.clone(), ..Permission::default() };
         let (reply, answer) = oneshot::channel();
         let (grants, can_be_covered) =
@@ -296,19 +334,12 @@ impl Driver {
         } else {
             self.report(Progress::ApprovalWanted(wanted, reply)).await;
         }
-        Ok(async move { answer.await.unwrap_or(denied) })
+        Ok(async move { Ok(Answer::Permission(answer.await.unwrap_or(denied))) })
     }
 
     /// Passes on something that the worker expects no answer to.
     async fn report(&self, progress: Progress) -> Option<Answer> {
-        // The channel closes only as this task is aborted.
-        let _ = self.actor.send(progress).await;
+        self.actor.tell(progress).await;
         None
-    }
-
-    async fn ask<T>(&self, progress: impl FnOnce(oneshot::Sender<T>) -> Progress) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.report(progress(reply)).await;
-        answer.await.map_err(|_| lost("its owner stopped"))
     }
 }

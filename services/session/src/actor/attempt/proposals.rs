@@ -74,7 +74,7 @@ impl Driver {
     pub(super) async fn conclude(&self) -> Result<()> {
         learning::until_committed(|| async {
             let lesson = Box::new(self.judge.conclude().await?);
-            self.ask(|landed| Progress::PassDone(lesson, landed)).await?
+            self.actor.ask(|landed| Progress::PassDone(lesson, landed)).await?
         })
         .await
     }
@@ -90,7 +90,9 @@ impl Driver {
             let (verdict, change) = self.judge.decide(candidate.clone()).await?;
             if let Some(change) = change {
                 let sources = verdict.source_edit_ids.clone();
-                self.ask(|landed| Progress::Learn(Box::new(change), sources, landed)).await??;
+                self.actor
+                    .ask(|landed| Progress::Learn(Box::new(change), sources, landed))
+                    .await??;
             }
             Ok(verdict)
         });
@@ -104,7 +106,9 @@ impl Driver {
         learning::until_committed(|| async {
             match self.judge.settle(edit.clone(), candidate.clone()).await? {
                 Some(change) => {
-                    self.ask(|landed| Progress::Learn(Box::new(change), Vec::new(), landed)).await?
+                    self.actor
+                        .ask(|landed| Progress::Learn(Box::new(change), Vec::new(), landed))
+                        .await?
                 }
                 None => Ok(()),
             }

@@ -153,6 +153,7 @@ impl Checker {
             visibility: visibility.into(),
             interrupted: message.interrupted,
             steering: message.steering && role == Role::User,
+            automatic: message.automatic,
             rewound_by: message.rewound.then(|| self.import_id.clone()),
             created_at: micros(&field("created_at"), message.created_at)?.unwrap_or(self.now),
             external_id: present(message.external_id),

@@ -59,7 +59,7 @@ pub(super) async fn import(
         let is_quoted = pieces().next().is_some()
             && pieces().take(QUOTE_PIECES).all(|piece| text.contains(piece));
         match row.role() {
-            Role::User => row.visibility() == Visibility::Normal && is_quoted,
+            Role::User => row.visibility() == Visibility::Normal && !row.automatic && is_quoted,
             _ => row.message_id == evidence.message_id,
         }
     });

@@ -200,7 +200,7 @@ async fn erase(
     }
     delete(db, deleted).await?;
     skills::erase_unused_files(db, profile, files).await?;
-    receipts::erase_item(db, profile, item_key).await?;
+    receipts::WITHIN_PROFILE.erase_item(db, profile, item_key).await?;
     revision.revises(item_key.to_owned());
     revision.erases_edits();
     for part in parts.into_iter().filter(|part| rules::has_any_term(part.item(), &lost_terms)) {

@@ -58,7 +58,7 @@ pub(crate) fn of_item(edit: &EditRecord) -> [String; 2] {
 
 /// `None` for a message that is not found, or has no text.
 pub(super) fn of_message(message: &MessageRecord) -> Option<String> {
-    is_searched(message)
+    (is_searched(message) && !message.automatic)
         .then(|| Part::joined_text(&message.parts))
         .filter(|text| !text.trim().is_empty())
 }

@@ -152,7 +152,13 @@ async fn change_file(
         }
         let writes = desk.folder.writes_for(&place, old.as_ref(), new);
         desk.checkpoints(|checkpoints| {
-            checkpoints.write(&desk.folder, desk.call(&call_id), old.as_ref(), &writes)
+            checkpoints.write(
+                &desk.folder,
+                desk.call(&call_id),
+                &desk.reader,
+                old.as_ref(),
+                &writes,
+            )
         })
     });
     write.await??;
@@ -170,7 +176,7 @@ fn current(desk: &Desk, place: &Place) -> Result<(Option<Entry>, bool), Error> {
         return Err(Error::Refused("that file is read-only".to_owned()));
     }
     match desk
-        .checkpoints(|checkpoints| checkpoints.is_as_read(&desk.session, place.path(), &entry))?
+        .checkpoints(|checkpoints| checkpoints.is_as_read(&desk.reader, place.path(), &entry))?
     {
         Some(false) => Err(changed_since()),
         read => Ok((Some(entry), read.is_some())),

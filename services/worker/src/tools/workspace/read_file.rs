@@ -95,7 +95,7 @@ fn read(
         let lines = lines(&text, range, room)?;
         if folder.path() == desk.path() {
             desk.checkpoints(|checkpoints| {
-                checkpoints.note_read(&desk.session, place.path(), &entry)
+                checkpoints.note_read(&desk.reader, place.path(), &entry)
             })?;
         }
         return Ok(Outcome::Done(lines));
