@@ -143,7 +143,7 @@ async fn a_standing_approval_reaches_as_far_as_it_says_until_it_is_revoked() {
 
 #[tokio::test]
 async fn an_approval_lapses_with_its_turn_and_the_model_is_told_that_nothing_ran() {
-    let (mut stack, server) = with_tools("").await;
+    let (mut stack, server) = with_tools("[timeouts]\nresume_secs = 0").await;
     let chat = stack.chat("s").await;
     let (cancelled, _) = ask(&stack, &chat, echo()).await;
     chat.cancel("").await;

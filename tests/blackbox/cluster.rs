@@ -65,7 +65,7 @@ async fn any_node_answers_any_request_and_the_owner_stays_the_same() {
     assert!(shown.contains("session s  owned by node-0") && shown.contains("healthy"), "{shown}");
 }
 
-async fn nobody_sees_running_for_long_after(signal: Signal) {
+async fn the_turn_goes_on_soon_after(signal: Signal) {
     let mut cluster = setup().cluster().await;
     let (_, chat) = owned(&cluster).await;
     let (mut watcher, mut list) = (chat.watch(Some(0)).await, watch_list(&chat.api).await);
@@ -84,7 +84,7 @@ async fn nobody_sees_running_for_long_after(signal: Signal) {
     );
     println!("after {signal:?}, every client had heard in {:?}", died.elapsed());
     assert!(died.elapsed() < Duration::from_secs(15), "{:?}", died.elapsed());
-    assert_eq!((watched.state(), &waited), (RunState::Interrupted, &watched));
+    assert_eq!((watched.state(), &waited), (RunState::Completed, &watched));
     assert_eq!(watcher.until_ended(&queued).await.state(), RunState::Completed);
     watcher.until_ended(&submitted).await;
     assert_eq!(watcher.events, chat.events().await);
@@ -93,8 +93,8 @@ async fn nobody_sees_running_for_long_after(signal: Signal) {
 #[tokio::test]
 async fn within_15_seconds_of_an_owners_death_every_client_knows_and_carries_on() {
     tokio::join!(
-        Box::pin(nobody_sees_running_for_long_after(Signal::KILL)),
-        Box::pin(nobody_sees_running_for_long_after(Signal::STOP))
+        Box::pin(the_turn_goes_on_soon_after(Signal::KILL)),
+        Box::pin(the_turn_goes_on_soon_after(Signal::STOP))
     );
 }
 
@@ -129,7 +129,7 @@ async fn a_node_that_is_cut_from_the_store_sends_its_watchers_away_and_rejoins()
     watcher.until_caught_up().await;
 
     cluster.proxies[0].set_cut(true);
-    assert_eq!(at_new.wait(&run_id).await.state(), RunState::Interrupted);
+    at_new.finish(&run_id).await;
     until_health(&cluster.address(Member::Node(0)), false).await;
     refused(watcher.try_next().await, Reason::StoreUnavailable);
     refused(at_old.try_submit("refused at once").await, Reason::StoreUnavailable);
@@ -189,7 +189,7 @@ async fn a_node_that_is_full_still_forwards_and_takes_over_open_runs() {
     chat.api.create("own").await.say("fills the node").await;
     let (run_id, _gate) = stalled_turn(&cluster.stack, &chat, "forwarded").await;
     cluster.process(Member::Node(0)).kill().await;
-    assert_eq!(chat.wait(&run_id).await.state(), RunState::Interrupted);
+    chat.finish(&run_id).await;
 }
 
 #[tokio::test]

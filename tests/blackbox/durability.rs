@@ -18,9 +18,9 @@ async fn a_submit_that_was_answered_before_a_crash_is_there_once_with_the_same_r
 }
 
 #[tokio::test]
-async fn a_crash_in_mid_stream_interrupts_the_run_and_keeps_its_text() {
+async fn without_resuming_a_crash_interrupts_the_run_and_keeps_its_text() {
     for setup in [setup(), setup().three_processes()] {
-        let mut stack = setup.start().await;
+        let mut stack = setup.set("timeouts.resume_secs", 0).start().await;
         let chat = stack.chat("s").await;
         let (run_id, _gate) = stalled_turn(&stack, &chat, "hello").await;
         eventually("a checkpoint", async || {
@@ -49,7 +49,7 @@ async fn queued_prompts_run_after_a_crash_without_any_client_asking() {
     let queued = [chat.submit("b").await, chat.submit("c").await];
     stack.crash_and_restart().await;
 
-    assert_eq!(stack.model.request(2).await.last_text(), "c");
+    assert_eq!(stack.model.request(3).await.last_text(), "c");
     let chat = stack.api().await.session("s");
     assert_eq!(chat.finish(&queued[0]).await.text, "re: b");
     assert_eq!(chat.finish(&queued[1]).await.text, "re: c");
@@ -99,8 +99,8 @@ async fn a_repeat_gets_its_first_answer_even_when_it_would_now_be_refused_or_do_
 }
 
 #[tokio::test]
-async fn a_turn_whose_worker_dies_fails_with_its_text_and_the_next_finds_a_new_worker() {
-    let mut stack = setup().three_processes().start().await;
+async fn without_resuming_a_turn_fails_with_its_worker_and_the_next_finds_a_new_one() {
+    let mut stack = setup().three_processes().set("timeouts.resume_secs", 0).start().await;
     let chat = stack.chat("s").await;
     let (run_id, _gate) = stalled_turn(&stack, &chat, "hello").await;
     stack.worker(0).kill().await;
@@ -165,15 +165,16 @@ async fn a_shutdown_lets_a_turn_finish_and_keeps_the_queue_for_the_next_start() 
 }
 
 #[tokio::test]
-async fn a_shutdown_interrupts_a_turn_that_outlasts_the_grace_and_keeps_all_its_text() {
+async fn a_turn_that_outlasts_the_grace_keeps_all_its_text_and_goes_on_at_the_next_start() {
     let mut stack = setup().set("timeouts.shutdown_grace_secs", 0).start().await;
     let (run_id, _gate) = stalled_turn(&stack, &stack.chat("s").await, "a").await;
     stack.session_node().signal(Signal::TERM);
     assert!(stack.session_node().exit().await.success());
 
     stack.crash_and_restart().await;
-    let run = stack.api().await.session("s").run(&run_id).await;
-    assert_eq!((run.state(), &*run.text), (RunState::Interrupted, "partial"));
+    let chat = stack.api().await.session("s");
+    chat.finish(&run_id).await;
+    assert_eq!(chat.texts().await, ["a", "partial", "re: a"]);
 }
 
 #[tokio::test]

@@ -95,5 +95,5 @@ async fn a_node_whose_name_is_taken_is_fenced_and_stops() {
 
     assert!(!stack.session_node().exit().await.success());
     assert!(stack.logs().contains("give each its own `node_name`"));
-    assert_eq!(api.session("s").run(&run_id).await.state(), RunState::Interrupted);
+    assert_eq!(api.session("s").finish(&run_id).await.text, "re: a");
 }

@@ -78,7 +78,7 @@ async fn frozen() -> Duration {
     let busy = busy_worker(&mut stack, &chat.api).await;
     stack.worker(busy).signal(Signal::STOP);
     let froze = Instant::now();
-    assert_eq!(chat.failure(&run_id).await.0, "WORKER_LOST");
+    chat.finish(&run_id).await;
     let noticed = froze.elapsed();
     chat.say("b").await;
     noticed
@@ -86,7 +86,8 @@ async fn frozen() -> Duration {
 
 /// A worker whose connection answers every ping, and whose attempt never sends anything.
 async fn silent() -> Duration {
-    let stack = setup().set("cluster_secret", SECRET).prepare().await;
+    let stack =
+        setup().set("timeouts.resume_secs", 0).set("cluster_secret", SECRET).prepare().await;
     let ports = [reserve_port(), reserve_port()];
     let [store, worker] = ports.each_ref().map(|port| port.local_addr().unwrap());
     let real = afterword_harness::channel(&store.to_string());

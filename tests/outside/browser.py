@@ -109,10 +109,21 @@ def outlast_a_restart(page):
     messages = page.get_by_role("region", name="Messages")
     expect(messages).to_contain_text("Half a")
     ask_for("restart")
-    expect(messages).to_contain_text("This turn was interrupted")
+    expect(messages.get_by_role("article").last).to_have_text("Back again.")
     expect(page.locator(".dot")).to_have_count(0)
-    press(page, "Retry")
-    expect(messages.get_by_role("article")).to_have_text([re.compile("Go on"), "Back again."])
+
+
+def schedule_a_prompt(page):
+    go(page, "Schedules")
+    press(page, "New schedule")
+    page.get_by_label("Prompt").fill("Check the hives")
+    page.get_by_label("Or regularly").fill("* * * * * *")
+    audit(page)
+    press(page, "Save")
+    expect(page.get_by_role("img", name="Unread").first).to_be_visible()
+    press(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    audit(page)
 
 
 def decide_by_keyboard(page):
@@ -168,5 +179,6 @@ with sync_playwright() as playwright:
     decide_by_keyboard(page)
     erase_a_memory(page)
     visit_the_rest(page)
+    schedule_a_prompt(page)
     assert not faults, faults
     assert all("//127.0.0.1:" in address and "awt_" not in address for address in addresses)

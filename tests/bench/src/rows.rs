@@ -9,6 +9,7 @@ pub(crate) enum Scenario {
     ShortTurn,
     LongTurn,
     Completions,
+    Schedules,
     Throughput,
     Memory,
     Read,
@@ -160,6 +161,7 @@ pub(crate) const ROWS: &[Row] = rows! {
 
     Scale Completions "completions-named" Milliseconds AtMost(1.0) "A turn by chat completions over one by gRPC, 20 messages";
     Scale Completions "completions-unnamed" Milliseconds AtMost(1.0) "The same, in a session that is found by its history";
+    Scale Schedules "schedules-idle" Milliseconds AtMost(0.1) "CPU a second that 10,000 idle schedules add to a server at rest";
     Scale Watchers "watchers" Bytes AtMost(GIB) "Resident memory with 10,000 watched live sessions";
     Scale Streams "streams-failed" Count AtMost(0.0) "1,000 turns streaming 50 deltas a second: failures";
     Scale Streams "streams-p50" Milliseconds None "Delay added to their deltas, p50";

@@ -294,7 +294,7 @@ impl History {
             self.sessions.iter().flat_map(|record| &record.schedules).map(|schedule| schedule.firing_count).sum::<u64>(),
             self.sessions.iter().flat_map(|record| &record.events).filter(|event| matches!(&event.kind, Some(event::Kind::RunStarted(run)) if run.kind() == RunKind::Turn && run.attempt == 2)).count(),
             tally(self.sessions.iter().flat_map(|record| &record.runs).map(|run| {
-                run.error.as_ref().map_or(run.state().as_str_name(), |error| &error.reason)
+                (run.kind(), run.error.as_ref().map_or(run.state().as_str_name(), |error| &error.reason))
             })),
         )
     }

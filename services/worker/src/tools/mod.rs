@@ -32,7 +32,7 @@ use crate::{
 /// In the order that a model is told of them.
 static BUILT_IN: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let always = [memory::tool(), session_search::tool(), skill_view::tool(), skill_manage::tool()];
-    always.into_iter().chain(workspace::tools()).chain(errands::tools()).collect()
+    always.into_iter().chain(errands::tools()).chain(workspace::tools()).collect()
 });
 
 pub(crate) fn offered<'a>(

@@ -10,6 +10,7 @@ mod learning;
 mod library;
 mod memory;
 mod recall;
+mod schedules;
 mod soak;
 mod streams;
 mod turns;
@@ -37,6 +38,7 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
             one(turns::warm(lab, "turn-2000", lab.size(2_000, 40), lab.size(10, 1)))
         }
         Scenario::Completions => completions::beside_grpc(lab).boxed_local(),
+        Scenario::Schedules => one(schedules::idle(lab)),
         Scenario::Throughput => one(turns::throughput(lab)),
         Scenario::Memory => one(memory::per_session(lab)),
         Scenario::Read => one(history::read(lab)),

@@ -26,9 +26,10 @@ fn answer(request: &Request) -> Reply {
     // Prompts that got no answer are joined to the next.
     let prompt = request.last_text().rsplit("\n\n").next().unwrap_or_default();
     match prompt.split_once(' ').unwrap_or((prompt, "")) {
-        ("!slow", _) => (1..=60).fold(Reply::default(), |reply, count| {
-            reply.and_text(&format!("{count} ")).pause(Duration::from_secs(1))
-        }),
+        ("!slow", seconds) => (1..=seconds.parse().unwrap_or(60))
+            .fold(Reply::default(), |reply, count| {
+                reply.and_text(&format!("{count} ")).pause(Duration::from_secs(1))
+            }),
         ("!fail", _) => Reply::status(400, "the prompt asked for a failure"),
         ("!think", text) => Reply::think("Let me think.").and_text(&format!("re: {text}")),
         ("!search", text) => Reply::call("session_search", &json!({"query": text})),
