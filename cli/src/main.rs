@@ -49,7 +49,7 @@ async fn dispatch() -> ExitCode {
             serve::run(&place, &flags, flags.detached, announce).await
         }
         Command::Eval(args) => eval::run(&place, args).await,
-        Command::EvalRecall(args) => eval::recall::run(&place, args).await,
+        Command::EvalRecall(args) => Box::pin(eval::recall::run(&place, args)).await,
         Command::Doctor(args) => doctor::run(&place, args).await,
         Command::Backup(args) => maintenance::back_up(&place, args).await,
         Command::Restore(args) => maintenance::restore(&place, args).await,

@@ -88,6 +88,8 @@ impl Attachment {
 impl crate::v1::ToolCall {
     /// The tool that gives a task to a child session.
     pub const DELEGATE: &str = "delegate";
+    /// The tool that has a prompt sent later.
+    pub const SCHEDULE: &str = "schedule";
 
     /// Its path, pattern, command line or prompt, if it is of a built-in tool and has one.
     pub fn subject(&self) -> Option<String> {
@@ -96,7 +98,7 @@ impl crate::v1::ToolCall {
             "search_files" => "pattern",
             "shell" => "command",
             Self::DELEGATE => "task",
-            "schedule" => "prompt",
+            Self::SCHEDULE => "prompt",
             _ => return None,
         };
         let arguments: serde_json::Value = serde_json::from_str(&self.arguments).ok()?;

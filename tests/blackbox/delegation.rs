@@ -185,3 +185,30 @@ async fn an_operator_can_deny_the_tool() {
     chat.say("q1").await;
     assert!(chat.results().await[0].is_refusal() && children(&chat).await.is_empty());
 }
+
+#[tokio::test]
+async fn children_keep_to_the_profiles_quota() {
+    let stack = setup().set("limits.runs_per_profile", 1).start().await;
+    stack.model.script([delegate(&["look"]), Reply::text("a1")]);
+    let chat = stack.chat("s").await;
+    chat.say("q1").await;
+    assert!(chat.results().await[0].is_refusal() && children(&chat).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_lasting_answer_releases_the_siblings_that_wait() {
+    let (stack, server) = with_tools("").await;
+    script(&stack, &["one", "two"], |request| {
+        if request.follows_calls() {
+            Reply::text("seen")
+        } else {
+            Reply::call("kit__echo", &json!({}))
+        }
+    });
+    let chat = stack.chat("s").await;
+    let (mut watcher, run_id) = (chat.watch(None).await, chat.submit("q1").await);
+    watcher.until_approval().await;
+    chat.answer(&watcher.until_approval().await, ApprovalDecision::Session).await;
+    chat.finish(&run_id).await;
+    assert_eq!(server.calls().len(), 2);
+}

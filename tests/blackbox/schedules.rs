@@ -185,6 +185,11 @@ async fn the_tool_asks_every_time_and_schedules_into_its_session() {
     stack.model.script([Reply::call("schedule", &json!({"prompt": "x", "cron": "daily"}))]);
     chat.say("Again").await;
     assert!(chat.results().await.pop().unwrap().text.starts_with("Refused: `cron` cannot be read"));
+
+    let standing = chat.undo(3).await.irreversible_calls;
+    assert_eq!(Vec::from_iter(standing.iter().map(|call| &*call.summary)), ["Water the fern"]);
+    call!(chat, delete_session, DeleteSessionRequest {}).unwrap();
+    assert!(listed(&chat.api).await.is_empty() && !stack.stores("Water the fern").await);
 }
 
 #[tokio::test]
@@ -272,4 +277,62 @@ async fn the_command_adds_edits_pauses_and_deletes() {
     assert!(run(&stack, &["schedules", "resume", &id]).await.contains("next"));
     run(&stack, &["schedules", "delete", &id]).await;
     assert_eq!(listed(&api).await, []);
+}
+
+#[tokio::test]
+async fn a_firing_behind_the_users_own_approval_fails_in_time() {
+    let (stack, _server) = with_tools("[timeouts]\nscheduled_approval_secs = 0.2").await;
+    let chat = stack.chat("s").await;
+    stack.model.script([Reply::call("kit__echo", &json!({}))]);
+    chat.submit("q1").await;
+    create(
+        &chat.api,
+        request!(CreateScheduleRequest { prompt: "look", at: in_ms(0), session_id: "s" }),
+    )
+    .await;
+    assert_eq!(
+        until(&chat.api, has_ended).await.last_firing.unwrap().error.unwrap().reason,
+        "SESSION_BUSY"
+    );
+    let row = chat.get().await;
+    assert!(row.unread && row.status() == SessionStatus::Waiting);
+}
+
+#[tokio::test]
+async fn a_firing_waits_for_a_worker_and_for_its_pause_to_end() {
+    let mut stack = setup().three_processes().start().await;
+    let api = stack.api().await;
+    stack.worker(0).kill().await;
+    let schedule =
+        create(&api, request!(CreateScheduleRequest { prompt: "tick", at: in_ms(0) })).await;
+    until(&api, |schedule| schedule.firing_count == 1).await;
+    set_paused(&api, &schedule, true).await;
+    stack.replace_worker(0).await;
+    api.create("other").await.say("meanwhile").await;
+    assert_eq!(listed(&api).await[0].last_firing.as_ref().unwrap().state(), RunState::Queued);
+    set_paused(&api, &schedule, false).await;
+    assert_eq!(until(&api, has_ended).await.last_firing.unwrap().state(), RunState::Completed);
+}
+
+#[tokio::test]
+async fn what_a_firing_has_read_is_still_a_tools_word_in_the_next_turn() {
+    let (stack, _server) = with_tools(ALLOW_ALL).await;
+    let chat = stack.chat("s").await;
+    stack
+        .model
+        .script([Reply::call("kit__echo", &json!({"bank": "Zorblat"})), Reply::text("Read.")]);
+    create(
+        &chat.api,
+        request!(CreateScheduleRequest { prompt: "look", at: in_ms(0), session_id: "s" }),
+    )
+    .await;
+    until(&chat.api, has_ended).await;
+    chat.say("I pay my rent by bank transfer").await;
+    review(
+        &stack,
+        &chat,
+        [Reply::remember("Pays rent by transfer to Zorblat.", "I pay my rent by bank transfer")],
+    )
+    .await;
+    assert_eq!(chat.api.memories().await, []);
 }

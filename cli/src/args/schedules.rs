@@ -45,7 +45,7 @@ pub(crate) struct Timing {
     /// Once, such as at 2027-04-01T09:30. Without an offset it is in --time-zone, or else in this machine's
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub(crate) at: Option<Time>,
-    /// An IANA name [default: the profile's, or else the server's]
+    /// An IANA name [default for --cron: the profile's, or else the server's]
     #[arg(long, value_name = "ZONE")]
     pub(crate) time_zone: Option<String>,
     /// An existing conversation [default: a new one each time]

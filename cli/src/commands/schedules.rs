@@ -1,9 +1,9 @@
 //! `afterword schedules`.
 
-use afterword_client::{v1::*, wording::local_time};
-use afterword_kit::{text::preview, timestamp};
+use afterword_client::v1::*;
+use afterword_kit::{micros, text::preview, timestamp};
 use anyhow::Result;
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::Remote;
 use crate::{
@@ -57,9 +57,9 @@ async fn add(remote: &Remote, prompt: String, timing: Timing) -> Result<()> {
         profile: remote.profile(),
         prompt,
         at: at(&timing)?.map(timestamp),
+        time_zone: zone(&timing).unwrap_or_default(),
         cron: timing.cron.unwrap_or_default(),
         session_id: timing.session.unwrap_or_default(),
-        time_zone: timing.time_zone.unwrap_or_default(),
         ..Default::default()
     };
     remote.output.item(&remote.client.call(request).await?.schedule.unwrap_or_default(), describe)
@@ -77,13 +77,19 @@ async fn update(
         schedule_id,
         prompt,
         at: at(&timing)?.map(timestamp),
+        time_zone: zone(&timing),
         cron: timing.cron,
         session_id: timing.session,
-        time_zone: timing.time_zone,
         paused,
         ..Default::default()
     };
     remote.output.item(&remote.client.call(request).await?.schedule.unwrap_or_default(), describe)
+}
+
+/// A time that is given in this machine's zone is shown in it too.
+fn zone(timing: &Timing) -> Option<String> {
+    let own = || timing.at.as_ref().and(TimeZone::system().iana_name().map(str::to_owned));
+    timing.time_zone.clone().or_else(own)
 }
 
 fn at(timing: &Timing) -> Result<Option<i64>> {
@@ -96,15 +102,24 @@ fn at(timing: &Timing) -> Result<Option<i64>> {
             let zone = zone.map_err(|_| {
                 Failure::Usage("--time-zone is no IANA name, such as Europe/Lisbon")
             })?;
-            Some(zone.to_timestamp(time)?.as_microsecond())
+            Some(
+                zone.to_timestamp(time)
+                    .map_err(|_| Failure::Usage("--at is too far off"))?
+                    .as_microsecond(),
+            )
         }
     })
 }
 
 fn describe(schedule: &Schedule) -> String {
     let Schedule { schedule_id, cron, time_zone, session_id, pause_reason, .. } = schedule;
+    let zone = TimeZone::get(time_zone).unwrap_or(TimeZone::UTC);
+    let local_time = |time| {
+        let time = Timestamp::from_microsecond(Option::map_or(time, 0, micros)).unwrap_or_default();
+        time.to_zoned_datetime(zone.clone()).strftime("%a %F %R").to_string()
+    };
     let when = match &**cron {
-        "" => format!("once, at {}", local_time(schedule.at)),
+        "" => format!("once, on {} ({time_zone})", local_time(schedule.at)),
         cron => format!("{cron} ({time_zone})"),
     };
     let into = if session_id.is_empty() {

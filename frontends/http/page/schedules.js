@@ -1,11 +1,11 @@
 // The prompts that are sent later.
 
 import { read, write } from "./api.js";
-import { button, dialog, empty, field, h, header, link, paged, put } from "./dom.js";
+import { button, dialog, empty, field, h, header, link, marked, paged, put } from "./dom.js";
 import { sentence } from "./edits.js";
 import { titleOf } from "./sidebar.js";
 
-const moments = new Intl.DateTimeFormat([], { weekday: "short", month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const moments = new Intl.DateTimeFormat([], { weekday: "short", year: "numeric", month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short" });
 const moment = (stamp) => h("time", { datetime: stamp }, moments.format(new Date(stamp)));
 const OUTCOMES = { QUEUED: "waiting to start", RUNNING: "running", COMPLETED: "done", FAILED: "failed", CANCELLED: "cancelled", INTERRUPTED: "interrupted" };
 
@@ -26,12 +26,13 @@ async function edit(old, then) {
   const session = h("select", {}, [...places].map(([value, label]) => h("option", { value, selected: value === old.sessionId }, label)));
   const content = [
     field("Prompt", prompt),
-    field("Once, at", at),
+    field("Once, at", at, "By this device's clock."),
     field("Or regularly", cron, "Minute, hour, day of the month, month and day of the week."),
-    field("Time zone of those", zone),
+    field("Time zone of a regular one", zone),
     field("Conversation", session),
   ];
   dialog(old.scheduleId ? "Edit the schedule" : "New schedule", content, "Save", async () => {
+    if (!at.value && !cron.value) throw new Error("Say when: once, or regularly.");
     const isAsBefore = at.value === at.defaultValue && cron.value === cron.defaultValue && old.scheduleId;
     const when = isAsBefore ? {} : at.value ? { at: new Date(at.value).toISOString() } : { cron: cron.value };
     const request = { scheduleId: old.scheduleId, prompt: prompt.value, timeZone: zone.value, sessionId: session.value, ...when };
@@ -40,7 +41,7 @@ async function edit(old, then) {
 }
 
 function card(schedule, element = h("li.card")) {
-  const { scheduleId, prompt, cron, at, timeZone, paused, pauseReason, nextAt, lastFiring: last } = schedule;
+  const { scheduleId, prompt, cron, at, timeZone, sessionId, paused, pauseReason, nextAt, lastFiring: last } = schedule;
   const redraw = (now) => card(now, element).querySelector("button").focus();
   const toggle = async () => redraw((await write("schedules.UpdateSchedule", { scheduleId, paused: !paused })).schedule);
   const remove = () =>
@@ -51,7 +52,8 @@ function card(schedule, element = h("li.card")) {
   const outcome = last && OUTCOMES[last.state.replace("RUN_STATE_", "")];
   return put(
     element,
-    h("p.verbatim", {}, prompt),
+    h("p.verbatim", {}, marked(prompt, "", 150)),
+    sessionId && h("p.faint", {}, "Sent to ", h("a", { href: link("chat", sessionId) }, "an existing conversation")),
     h("p.row.faint", {}, cron ? [h("code", {}, cron), timeZone] : h("span", {}, "Once, ", moment(at)), paused && h("span.tag", {}, "Paused"), cron && nextAt && h("span", {}, "Next: ", moment(nextAt))),
     last && h("p.faint", {}, "Last: ", h("a", { href: link("chat", last.sessionId) }, moment(last.firedAt)), `, ${outcome}`),
     pauseReason ? h("p.problem", {}, `It has paused itself, since ${pauseReason}`) : last?.error && h("p.problem", {}, sentence(last.error.message)),

@@ -53,6 +53,8 @@ pub(crate) struct Turn {
     pub(crate) open_call_ids: Vec<String>,
     /// Open or not.
     pub(crate) approvals: Vec<Approval>,
+    /// Of what each of those showed, which an answered one no longer has.
+    pub(crate) approval_digests: Vec<String>,
     pub(crate) reply_position: Option<u64>,
     pub(crate) recovery: Recovery,
     pub(crate) children: Vec<Child>,
@@ -156,11 +158,21 @@ impl Turn {
             draft: Draft::default(),
             open_call_ids: Vec::new(),
             approvals: Vec::new(),
+            approval_digests: Vec::new(),
             reply_position: None,
             recovery: Recovery::default(),
             children: Vec::new(),
             relayed: Vec::new(),
         }
+    }
+
+    pub(crate) fn is_scheduled(&self) -> bool {
+        !self.manner.schedule_id.is_empty()
+    }
+
+    /// It has got somewhere, so what it has lost until now is forgiven.
+    pub(crate) fn note_progress(&mut self) {
+        (self.recovery.attempts_lost, self.recovery.stalled_since) = (0, None);
     }
 }
 

@@ -14,15 +14,20 @@ use jiff::{Timestamp, tz::TimeZone};
 const MAX_PROMPT_BYTES: usize = 16 << 10;
 const MAX_CRON_BYTES: usize = 200;
 const MAX_FAILURES: u32 = 3;
+const MIN_REST_MICROS: i64 = 300_000;
+const MAX_REST_MICROS: i64 = 10_000_000;
 /// An `at` may have passed by so much on its way here.
 const LATE_MICROS: i64 = 60 * 1_000_000;
 
 /// A schedule as it is stored, and then as it is to be.
-#[derive(Clone)]
+#[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) schedule: Schedule,
     /// Of its session, if it has one.
     pub(crate) instance_id: String,
+    /// The same, as it was at its last firing.
+    pub(crate) firing_instance_id: String,
+    made_in: Option<String>,
     profile: String,
     version: u64,
     failures: u32,
@@ -32,13 +37,14 @@ pub(crate) struct Plan {
 
 impl From<ScheduleRecord> for Plan {
     fn from(record: ScheduleRecord) -> Self {
-        let ScheduleRecord { profile, schedule, version, instance_id, failures, .. } = record;
         Self {
-            schedule: schedule.unwrap_or_default(),
-            instance_id,
-            profile,
-            version,
-            failures,
+            schedule: record.schedule.unwrap_or_default(),
+            instance_id: record.instance_id,
+            firing_instance_id: record.firing_instance_id,
+            made_in: record.made_in,
+            profile: record.profile,
+            version: record.version,
+            failures: record.failures,
             rests_until: 0,
         }
     }
@@ -57,14 +63,8 @@ impl Plan {
         if schedule.time_zone.is_empty() {
             TimeZone::system().iana_name().unwrap_or("UTC").clone_into(&mut schedule.time_zone);
         }
-        let mut plan = Self {
-            schedule,
-            instance_id,
-            profile: profile.to_string(),
-            version: 0,
-            failures: 0,
-            rests_until: 0,
-        };
+        let mut plan =
+            Self { schedule, instance_id, profile: profile.to_string(), ..Self::default() };
         plan.check()?;
         plan.set_time(now).map(|()| plan)
     }
@@ -121,6 +121,7 @@ impl Plan {
         {
             return false;
         }
+        self.firing_instance_id.clone_from(&self.instance_id);
         let schedule = &mut self.schedule;
         schedule.next_at = next_time(&schedule.cron, &schedule.time_zone, now).ok().map(timestamp);
         schedule.firing_count += 1;
@@ -160,8 +161,10 @@ impl Plan {
         }
     }
 
-    pub(crate) fn rest_until(&mut self, time: i64) {
-        self.rests_until = time;
+    /// Has its firing looked at again later, and the less often the older that is.
+    pub(crate) fn rest(&mut self, now: i64) {
+        let age = now - self.firing().and_then(|firing| firing.fired_at).map_or(now, micros);
+        self.rests_until = now + (age / 4).clamp(MIN_REST_MICROS, MAX_REST_MICROS);
     }
 
     /// For a person who is asked to approve it.
@@ -184,17 +187,20 @@ impl Plan {
 
     /// The record that follows the stored one.
     pub(crate) fn into_next(self) -> ScheduleRecord {
-        let firing =
-            self.firing().map(|firing| firing.fired_at.map_or(0, micros).max(self.rests_until));
-        let wake_at = firing.or_else(|| self.shown().next_at.map(micros));
-        let Self { schedule, instance_id, profile, version, failures, .. } = self;
+        let wake_at = match self.firing() {
+            Some(firing) if self.schedule.paused && firing.state() == RunState::Queued => None,
+            Some(firing) => Some(firing.fired_at.map_or(0, micros).max(self.rests_until)),
+            None => self.shown().next_at.map(micros),
+        };
         ScheduleRecord {
-            profile,
-            schedule: Some(schedule),
-            version: version + 1,
+            profile: self.profile,
+            schedule: Some(self.schedule),
+            version: self.version + 1,
             wake_at,
-            instance_id,
-            failures,
+            instance_id: self.instance_id,
+            firing_instance_id: self.firing_instance_id,
+            made_in: self.made_in,
+            failures: self.failures,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Fires the schedules that are due. Every node looks at all of them, and whichever owns a firing's session starts it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use afterword_kit::{ProfileName, Reason, Result, RunId, now_micros};
 use afterword_proto::{
@@ -20,10 +20,10 @@ use crate::{
 };
 
 const CONCURRENT_FIRINGS: usize = 16;
-/// How often a firing's run is looked at.
-const BUSY_PAUSE: Duration = Duration::from_millis(500);
-/// How long a firing waits for room in a quota or a queue.
-const REST_MICROS: i64 = 10 * 1_000_000;
+/// In one round, so that no profile's schedules hold up another's.
+const PER_PROFILE: usize = 64;
+/// Between rounds, while there is work.
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Goes on until it is dropped.
 pub(crate) async fn keep_time(actors: &Arc<Actors>) {
@@ -46,14 +46,19 @@ async fn round(actors: &Arc<Actors>) -> Result<Duration> {
         after_wake_at: i64::MIN,
         ..Default::default()
     };
-    let mut pause = Duration::MAX;
+    let (mut pause, mut counts) = (Duration::MAX, HashMap::<_, usize>::new());
     loop {
-        let page = call!(actors.node().store, list_due_schedules, request.clone())?;
+        let mut page = call!(actors.node().store, list_due_schedules, request.clone())?;
         if let Some(last) = page.records.last() {
             (request.after_wake_at, request.after_schedule_id) =
                 (last.wake_at(), last.id().to_owned());
             pause = BUSY_PAUSE;
         }
+        page.records.retain(|record| {
+            let count = counts.entry(record.profile.clone()).or_default();
+            *count += 1;
+            *count <= PER_PROFILE
+        });
         let attend = async |record: ScheduleRecord| {
             let id = record.id().to_owned();
             if let Err(error) = advance(actors, record).await {
@@ -86,7 +91,6 @@ async fn advance(actors: &Arc<Actors>, record: ScheduleRecord) -> Result<()> {
         .map(|found| found.run.life().clone())
     {
         Ok(run) if !run.state.is_open() => plan.note(run.state, run.error),
-        Ok(_) if firing.state() == RunState::Running => return Ok(()),
         Ok(_) => plan.note(RunState::Running, None),
         Err(error) if error.reason != Reason::RunNotFound => return Err(error),
         // It has been deleted with its session.
@@ -95,13 +99,17 @@ async fn advance(actors: &Arc<Actors>, record: ScheduleRecord) -> Result<()> {
             let call = Call::new(actors, &Access::UNLIMITED, Need::Write, store.name().as_str())?;
             match schedules::start(call, &plan, firing).await {
                 Ok(()) => plan.note(RunState::Running, None),
-                Err(error) if error.reason.code() == Code::Unavailable => return Err(error),
-                Err(error) if error.reason.code() == Code::ResourceExhausted => {
-                    plan.rest_until(now_micros() + REST_MICROS)
-                }
+                // It is left to the session's owner.
+                Err(error) if error.reason == Reason::OwnerMoved => return Err(error),
+                Err(error)
+                    if matches!(
+                        error.reason.code(),
+                        Code::Unavailable | Code::ResourceExhausted
+                    ) => {}
                 Err(error) => plan.note(RunState::Failed, Some(error.into())),
             }
         }
     }
+    plan.rest(now_micros());
     store.put_schedule(plan.into_next(), None).await
 }

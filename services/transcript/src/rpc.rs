@@ -84,14 +84,14 @@ service! {
         };
 
         create_token(CreateTokenRequest) -> CreateTokenResponse =
-            store.create_token(request).await.map(|()| CreateTokenResponse {})?;
+            Box::pin(store.create_token(request)).await.map(|()| CreateTokenResponse {})?;
         list_tokens(ListTokensRequest) -> ListTokensResponse = store.list_tokens(request).await?;
         find_tokens(FindTokensRequest) -> FindTokensResponse = store.find_tokens(&request.sha256s).await?;
         delete_token(DeleteTokenRequest) -> DeleteTokenResponse =
             store.delete_token(request).await.map(|()| DeleteTokenResponse {})?;
 
         put_schedule(PutScheduleRequest) -> PutScheduleResponse =
-            store.put_schedule(request).await.map(|()| PutScheduleResponse {})?;
+            Box::pin(store.put_schedule(request)).await.map(|()| PutScheduleResponse {})?;
         get_schedule(GetScheduleRequest) -> GetScheduleResponse = store.schedule(&request).await?;
         delete_schedule(DeleteScheduleRequest) -> DeleteScheduleResponse =
             store.delete_schedule(request).await.map(|()| DeleteScheduleResponse {})?;
@@ -107,7 +107,14 @@ service! {
         Read list_owners(ListOwnersRequest) -> ListOwnersResponse = store.owners(profile, request).await?;
         Write commit(CommitRequest) -> CommitResponse = {
             let shrinks = request.erase && store.is_short_of_room();
-            profile.commit(request, shrinks).await?
+            let erased = request.erase.then(|| (request.profile.clone(), request.base.clone().unwrap_or_default()));
+            let committed = profile.commit(request, shrinks).await?;
+            if let Some((name, head)) = erased
+                && let Err(error) = Box::pin(store.erase_schedules(&name, &head.instance_id)).await
+            {
+                tracing::warn!(%error, "cannot erase a session's schedules");
+            }
+            committed
         };
 
         Read get_session(GetSessionRequest) -> GetSessionResponse = {

@@ -40,7 +40,7 @@ type Calls = Arc<Mutex<HashMap<String, oneshot::Sender<Answer>>>>;
 pub(crate) enum Response {
     Verdict(Box<Verdict>),
     /// The owner wants a second opinion first.
-    Brief(Brief),
+    Brief(Box<Brief>),
 }
 
 /// The user's, on a call that they were asked about.
@@ -156,7 +156,7 @@ impl Owner {
     pub(crate) async fn propose(&self, proposal: Proposal) -> Result<Response> {
         match self.ask(Item::Proposal(proposal)).await? {
             Answer::Verdict(verdict) => Ok(Response::Verdict(Box::new(verdict))),
-            Answer::Brief(brief) => Ok(Response::Brief(brief)),
+            Answer::Brief(brief) => Ok(Response::Brief(Box::new(brief))),
             _ => Err(gone()),
         }
     }

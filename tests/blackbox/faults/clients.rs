@@ -21,13 +21,14 @@ use super::{
     model::{self, ERRANDS, TICK},
     stored,
 };
-use crate::prelude::*;
+use crate::{prelude::*, schedules::in_ms};
 
 pub(super) const PROFILES: [&str; 2] = ["amber", "birch"];
 /// Both profiles have these ids.
 const SESSIONS: [&str; 3] = ["s0", "s1", "s2"];
 /// Less than some faults last, so that clients also give up on calls that then go through.
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
+const FAR_MS: i64 = 86_400_000;
 
 pub(super) struct Workload {
     sessions: Vec<Arc<Session>>,
@@ -173,20 +174,21 @@ impl Workload {
     }
 }
 
-/// Pauses a session's schedules that recur, and fails until none has a firing left.
+/// Moves a session's schedules that recur to a far day, and fails until none has a firing left.
 async fn run_out(chat: Chat) -> Result<Vec<Schedule>, Status> {
     let all = stored::schedules(chat.clone()).await?;
-    for Schedule { schedule_id, .. } in all.iter().filter(|one| !one.cron.is_empty() && !one.paused)
-    {
-        let pause = request!(UpdateScheduleRequest {
+    for Schedule { schedule_id, .. } in all.iter().filter(|one| !one.cron.is_empty()) {
+        let later = request!(UpdateScheduleRequest {
             profile: &chat.api.profile,
             schedule_id: schedule_id,
-            paused: true
+            at: in_ms(FAR_MS)
         });
-        chat.api.client.schedules().update_schedule(pause).await?;
+        chat.api.client.schedules().update_schedule(later).await?;
     }
+    let soon = in_ms(FAR_MS / 2).seconds;
     let is_open = |one: &Schedule| {
-        one.next_at.is_some() || one.last_firing.as_ref().is_some_and(|last| last.state().is_open())
+        one.next_at.is_some_and(|at| at.seconds < soon)
+            || one.last_firing.as_ref().is_some_and(|last| last.state().is_open())
     };
     if all.iter().any(is_open) { Err(Status::unavailable("not yet")) } else { Ok(all) }
 }
@@ -268,7 +270,7 @@ impl Client {
     }
 
     async fn schedule(&mut self, word: &str, prompt: &str) {
-        let at = crate::schedules::in_ms(self.random.i64(0..2000));
+        let at = in_ms(self.random.i64(0..2000));
         let create = |Chat { api, id }| async move {
             let request = request!(CreateScheduleRequest {
                 profile: api.profile,

@@ -50,10 +50,7 @@ impl Failure {
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         let afterword_client::Error { code, reason, message, .. } = status.into();
-        let message = match reason {
-            Some(Reason::RequestIdReused) => message.replace("`request_id`", "`Idempotency-Key`"),
-            _ => message,
-        };
+        let message = message.replace("`request_id`", "`Idempotency-Key`");
         let own = reason.map_or("server_error", Reason::name).to_lowercase();
         let (status, code) = match reason {
             Some(Reason::TokenInvalid) => (StatusCode::UNAUTHORIZED, "invalid_api_key"),

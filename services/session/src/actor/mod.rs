@@ -47,6 +47,7 @@ use crate::{
 };
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+const CHILD_RELEASE: Duration = Duration::from_secs(1);
 
 type Reply<T> = oneshot::Sender<Result<T>>;
 
@@ -240,8 +241,10 @@ impl Actor {
                 None => pending().await,
             }
         };
-        let idle_at =
-            self.attempts.is_empty().then(|| Instant::now() + self.node.options.idle_release);
+        // A child that has ended changes only by its parent's commits, which its actor would not hear of.
+        let lingers =
+            if self.state.is_child() { CHILD_RELEASE } else { self.node.options.idle_release };
+        let idle_at = self.attempts.is_empty().then(|| Instant::now() + lingers);
         let next_beat = || Instant::now() + self.node.options.patience.beat();
         self.beat_at = self.state.turn().map(|_| self.beat_at.unwrap_or_else(next_beat));
         let report = poll_fn(|context| {

@@ -39,6 +39,11 @@ impl Actor {
             (Progress::Lost(cause), RunKind::Turn) if self.node.hands_turns_on() => {
                 self.apply(|change| change.lose_turn_attempt(Ending::Failed(cause))).await?
             }
+            (Progress::Stalled(cause), _) => {
+                let patience = self.node.options.patience;
+                self.apply(|change| change.stall_turn(patience, Ending::Failed(cause))).await?
+            }
+            (Progress::Granted(answered), _) => self.apply(|change| change.heed(&answered)).await?,
             (Progress::Orphaned, _) => self.end_run(&run_id, kind, Ending::Cancelled).await?,
             (Progress::Lost(cause), RunKind::Review | RunKind::Curation) => {
                 self.apply(|change| change.lose_review_attempt(cause)).await?
@@ -105,8 +110,20 @@ impl Actor {
             }
             (Progress::Delegation { call_id, task, made }, RunKind::Turn) => {
                 let mut change = self.change();
-                let child = change.delegate(call_id, task);
-                self.commit(change).await?;
+                let mut child = change.delegate(call_id, task);
+                if !change.is_empty() {
+                    // A new child takes its places as it is loaded, and is then refused none.
+                    let (quotas, profile) = (&self.node.quotas, self.store.name());
+                    match quotas
+                        .runs
+                        .take_one(profile)
+                        .and(quotas.live_sessions.take_one(profile))
+                        .map(drop)
+                    {
+                        Ok(()) => self.commit(change).await?,
+                        Err(full) => child = Err(full),
+                    }
+                }
                 let _ = made.send(child);
             }
             (Progress::Child(child, approvals), RunKind::Turn) => {

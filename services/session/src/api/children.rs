@@ -27,9 +27,8 @@ pub(super) async fn with_their_calls(
         return Ok(calls);
     }
     let parent = call.store.session(session_id).await?;
-    // Its owner is bound to refuse, since a turn that ends moves the revision.
     if !parent.activity.turn_run_id.is_empty() {
-        return Ok(calls);
+        return Err(session_busy());
     }
     for ToolCall { call_id, .. } in delegated {
         let child_id = plan::child_id(&parent.head.instance_id, &call_id)?;

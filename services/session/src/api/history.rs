@@ -84,7 +84,7 @@ pub(crate) async fn undo(call: Call, request: UndoRequest) -> Result<UndoRespons
                 with_files!(
                     UndoResponse,
                     change.undo(&tail, withdrawn),
-                    change.commit_restoration(restoration)?
+                    change.commit_restoration(restoration)?.and_schedules(&tail)
                 )
             })
             .await
@@ -166,16 +166,18 @@ pub(crate) async fn edit(call: Call, request: EditTurnRequest) -> Result<EditTur
             .iter()
             .filter(|part| !drop_attachments && part.as_attachment().is_some());
         let prompt = attachments::prompt(text, kept.cloned().chain(added).collect(), max_bytes)?;
-        Ok(EditTurnResponse {
-            run_id: change.edit(&tail, prompt, manner).into(),
-            surviving_user_message_ids,
-            ..EditTurnResponse::default()
-        })
+        let run_id = change.edit(&tail, prompt, manner).into();
+        Ok((EditTurnResponse { run_id, surviving_user_message_ids, ..Default::default() }, tail))
     };
     let rehearsal = plan.clone();
     let commit = move |call: Call, session_id, restoration| async move {
         let plan = move |change: &mut Change| {
-            with_files!(EditTurnResponse, plan(change)?, change.commit_restoration(restoration)?)
+            let (response, tail) = plan(change)?;
+            with_files!(
+                EditTurnResponse,
+                response,
+                change.commit_restoration(restoration)?.and_schedules(&tail)
+            )
         };
         call.mutate(&session_id, Route::Edit, plan).await
     };
@@ -191,12 +193,18 @@ pub(crate) async fn retry(call: Call, request: RetryRequest) -> Result<RetryResp
     let plan = move |change: &mut Change| {
         let tail = tail.verify(change, request.expected_revision)?;
         let manner = change.adopt(settings, &models)?;
-        Ok(RetryResponse { run_id: change.retry(&tail, manner).into(), ..RetryResponse::default() })
+        let run_id = change.retry(&tail, manner).into();
+        Ok((RetryResponse { run_id, ..RetryResponse::default() }, tail))
     };
     let rehearsal = plan.clone();
     let commit = move |call: Call, session_id, restoration| async move {
         let plan = move |change: &mut Change| {
-            with_files!(RetryResponse, plan(change)?, change.commit_restoration(restoration)?)
+            let (response, tail) = plan(change)?;
+            with_files!(
+                RetryResponse,
+                response,
+                change.commit_restoration(restoration)?.and_schedules(&tail)
+            )
         };
         call.mutate(&session_id, Route::Retry, plan).await
     };

@@ -7,6 +7,7 @@ use super::{
     Call, input,
     paging::{self, List},
 };
+use crate::schedule;
 
 const MAX_INSTRUCTIONS_BYTES: usize = 16 << 10;
 
@@ -31,7 +32,7 @@ pub(crate) async fn update(
     input::text("instructions", request.instructions(), MAX_INSTRUCTIONS_BYTES)?;
     let zone = input::label("time_zone", request.time_zone())?;
     if !zone.is_empty() {
-        crate::schedule::zone(zone)?;
+        schedule::zone(zone)?;
     }
     let old = call.store.get().await?;
     let profile = Profile {

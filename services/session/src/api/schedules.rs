@@ -8,11 +8,11 @@ use super::{
     paging::{self, List},
     sessions, workspace,
 };
-use crate::{route::Route, schedule::Plan};
+use crate::{plan::Change, route::Route, schedule::Plan};
 
 const SOURCE: &str = "schedule";
 const TITLE_CHARS: usize = 80;
-/// A firing writes its schedule three times.
+/// A firing writes its schedule too.
 const MAX_TRIES: usize = 8;
 
 pub(crate) async fn create(
@@ -65,15 +65,18 @@ async fn changed(call: &Call, request: UpdateScheduleRequest) -> Result<Plan> {
         Plan::from(call.store.schedule(input::id("schedule_id", &schedule_id)?).await?),
         now_micros(),
     );
-    match session_id {
-        Some(session_id) => {
-            (plan.instance_id, plan.schedule.session_id) =
-                (instance_of(call, &session_id).await?, session_id)
+    // A firing that has yet to start takes the new prompt to its own session.
+    for id in [&plan.schedule.session_id]
+        .into_iter()
+        .chain(plan.firing().map(|firing| &firing.session_id))
+    {
+        if let Some(id) = SessionId::parse_optional(id)? {
+            workspace::require_access(call, &id).await?;
         }
-        None if plan.schedule.session_id.is_empty() => {}
-        None => {
-            workspace::require_access(call, &SessionId::parse(&plan.schedule.session_id)?).await?
-        }
+    }
+    if let Some(session_id) = session_id {
+        (plan.instance_id, plan.schedule.session_id) =
+            (instance_of(call, &session_id).await?, session_id);
     }
     let schedule = &mut plan.schedule;
     let is_timed_anew = cron.is_some() || at.is_some();
@@ -122,10 +125,10 @@ async fn put<R: prost::Message>(
 
 /// Gives a firing's prompt to its session, unless that has been done.
 pub(crate) async fn start(call: Call, plan: &Plan, firing: Firing) -> Result<()> {
-    let Schedule { schedule_id, prompt, session_id: named, .. } = plan.schedule.clone();
+    let Schedule { schedule_id, prompt, .. } = plan.schedule.clone();
     let (session_id, run_id) =
         (SessionId::parse(&firing.session_id)?, RunId::parse(&firing.run_id)?);
-    let instance_id = (named == firing.session_id).then(|| plan.instance_id.clone());
+    let instance_id = Some(plan.firing_instance_id.clone()).filter(|id| !id.is_empty());
     let key = GetRunRequest { run_id: firing.run_id, ..Default::default() };
     let keyed = call.clone().with_request_id(format!("schedule:{run_id}"), &key)?;
     let submit = async |keyed: Call, _| {
@@ -143,7 +146,7 @@ pub(crate) async fn start(call: Call, plan: &Plan, firing: Firing) -> Result<()>
             }
         }
         let (models, max_queued) = (call.models().await, call.node.options.limits.queued_prompts);
-        let fire = move |change: &mut crate::plan::Change| {
+        let fire = move |change: &mut Change| {
             if instance_id.is_some_and(|instance_id| instance_id != change.instance_id()) {
                 return Err(Error::new(Reason::SessionNotFound, "its session has been deleted"));
             }

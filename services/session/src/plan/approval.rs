@@ -1,13 +1,18 @@
 //! Approvals. Each is kept on its turn's run, and is resolved exactly once: by an answer, or by that turn's end.
 
-use afterword_kit::{RunId, micros, text::cut, timestamp};
+use std::sync::Arc;
+
+use afterword_kit::{Error, Reason, RunId, blob, micros, text::cut, timestamp};
 use afterword_proto::{
     internal::v1::{Grant, event_record::Kind as Event},
-    v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse},
+    v1::{Approval, ApprovalDecision, ApprovalState, RespondToApprovalResponse, RunState},
 };
 
 use super::{Change, State};
-use crate::{options::Patience, run::Turn};
+use crate::{
+    options::Patience,
+    run::{Run, Turn},
+};
 
 const UNANSWERED: &str = "A schedule began this turn, and nobody answered in time.";
 
@@ -20,7 +25,7 @@ pub(crate) fn run_of(approval_id: &str) -> Option<RunId> {
 }
 
 impl Change {
-    /// Does nothing unless the call is stored and has no result yet, or if an earlier attempt has asked for as much.
+    /// Does nothing unless the call is stored and has no result yet, or if an earlier attempt has asked the same.
     pub(crate) fn request_approval(&mut self, wanted: Approval) {
         let session_id = self.state.session_id().into();
         let Some(turn) =
@@ -28,13 +33,17 @@ impl Change {
         else {
             return;
         };
-        let covers = |asked: &Approval| {
-            asked.call_id == wanted.call_id && (asked.outside || !wanted.outside)
-        };
-        if turn.approvals.iter().any(covers) {
+        // Without a tool it is whichever question stands. A file may have changed between two attempts.
+        let digest =
+            blob::id(format!("{}\0{}\0{}", wanted.outside, wanted.summary, wanted.diff).as_bytes());
+        let latest = turn.approvals.iter().rposition(|asked| asked.call_id == wanted.call_id);
+        if wanted.tool.is_empty()
+            || latest.and_then(|place| turn.approval_digests.get(place)) == Some(&digest)
+        {
             return;
         }
-        turn.recovery.attempts_lost = 0;
+        turn.approval_digests.push(digest);
+        turn.note_progress();
         let approval = Approval {
             approval_id: format!("{}.{}", turn.life.id, turn.approvals.len() + 1),
             run_id: turn.life.id.to_string(),
@@ -80,9 +89,7 @@ impl Change {
                 .collect();
             let resolved =
                 resolve(&mut self.state.turn_mut()?.approvals, Some(decision), reason, |open| {
-                    open.approval_id == approval_id
-                        || !open.grants.is_empty()
-                            && open.grants.iter().all(|needed| granted.contains(needed))
+                    open.approval_id == approval_id || is_covered(open, granted)
                 });
             resolved.into_iter().for_each(|event| self.emit(event));
             self.checkpoint();
@@ -90,18 +97,46 @@ impl Change {
         Some(RespondToApprovalResponse { approval: find(&self.state), accepted })
     }
 
-    /// Denies what a schedule's turn has waited for too long, so that it can say what it could not do.
+    /// Settles a child's open approvals that a lasting answer to its sibling covers.
+    pub(crate) fn heed(&mut self, answered: &Approval) {
+        let Some(turn) = self.state.turn_mut() else { return };
+        let resolved = resolve(&mut turn.approvals, Some(answered.decision()), "", |open| {
+            is_covered(open, &answered.grants)
+        });
+        if !resolved.is_empty() {
+            resolved.into_iter().for_each(|event| self.emit(event));
+            self.checkpoint();
+        }
+    }
+
+    /// Denies what a schedule's turn has waited for too long, so that it can say what it could not do. One that has been
+    /// queued for as long behind another's approval fails.
     pub(crate) fn deny_overdue(&mut self, patience: Patience) {
         let now = self.now;
-        let Some(turn) = self.state.turn_mut().filter(|turn| !turn.manner.schedule_id.is_empty())
-        else {
-            return;
-        };
         let is_overdue =
             |open: &Approval| patience.is_overdue(open.requested_at.map_or(0, micros), now);
-        let resolved =
-            resolve(&mut turn.approvals, Some(ApprovalDecision::Deny), UNANSWERED, is_overdue);
-        resolved.into_iter().for_each(|event| self.emit(event));
+        if let Some(turn) = self.state.turn_mut().filter(|turn| turn.is_scheduled()) {
+            let resolved =
+                resolve(&mut turn.approvals, Some(ApprovalDecision::Deny), UNANSWERED, is_overdue);
+            return resolved.into_iter().for_each(|event| self.emit(event));
+        }
+        let is_stuck = self.state.open_approvals().any(is_overdue);
+        let gives_up = |turn: &&Arc<Turn>| {
+            is_stuck && turn.is_scheduled() && patience.is_overdue(turn.life.created_at, now)
+        };
+        for run_id in Vec::from_iter(
+            self.state.queue.iter().filter(gives_up).map(|turn| turn.life.id.clone()),
+        ) {
+            let Some(turn) = self.state.take_queued(&run_id) else { continue };
+            let why =
+                "the session's running turn is waiting for an approval; answer that, or cancel it";
+            self.end(
+                Run::Turn(turn),
+                RunState::Failed,
+                Some(Error::new(Reason::SessionBusy, why).into()),
+            );
+            self.set_unread(true);
+        }
     }
 
     /// Lapses those of calls that have their results all the same.
@@ -145,6 +180,10 @@ fn resolve(
         Event::ApprovalResolved(approval.clone())
     };
     approvals.iter_mut().filter(|open| is_open(open) && is_meant(open)).map(close).collect()
+}
+
+fn is_covered(approval: &Approval, granted: &[String]) -> bool {
+    !approval.grants.is_empty() && approval.grants.iter().all(|needed| granted.contains(needed))
 }
 
 pub(crate) fn is_open(approval: &Approval) -> bool {

@@ -79,7 +79,8 @@ impl Change {
         if let Some(known) =
             turn.children.iter_mut().find(|known| known.call_id == child.call_id && *known != child)
         {
-            (known.usage, turn.recovery.attempts_lost, has_changed) = (child.usage, 0, true);
+            (known.usage, has_changed) = (child.usage, true);
+            turn.note_progress();
         }
         let mut events = Vec::new();
         for approval in approvals {

@@ -12,7 +12,7 @@ use afterword_proto::{
     v1::{IrreversibleCall, ToolCall},
 };
 
-use super::{Change, revision_conflict};
+use super::{Change, Tail, revision_conflict};
 
 const SUMMARY_CHARS: usize = 120;
 /// Of the lines that a model is told, and of the paths in one.
@@ -36,6 +36,23 @@ pub(crate) struct Files {
     pub(crate) conflicts: Vec<String>,
     pub(crate) irreversible_calls: Vec<IrreversibleCall>,
     pub(crate) copies: String,
+}
+
+impl Files {
+    /// Adds the schedules that a tail has made, which no undo takes back.
+    pub(crate) fn and_schedules(mut self, tail: &Tail) -> Self {
+        let made = tail.calls.iter().filter(|call| call.name == ToolCall::SCHEDULE);
+        self.irreversible_calls.extend(made.map(|call| {
+            IrreversibleCall {
+                call_id: call.call_id.clone(),
+                tool: call.name.clone(),
+                summary: call.arguments.clone(),
+                why: "a schedule stays until it is deleted, as by `afterword schedules delete`"
+                    .to_owned(),
+            }
+        }));
+        self
+    }
 }
 
 /// The start of a call's command or path, or else of its arguments.

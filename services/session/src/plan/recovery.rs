@@ -45,6 +45,15 @@ impl Change {
         }
     }
 
+    /// Its worker has found no store. That is no fault of the turn's, which has this ending only if it lasts.
+    pub(crate) fn stall_turn(&mut self, patience: Patience, ending: Ending) {
+        let Some(turn) = self.state.turn_mut() else { return };
+        match patience.resumes(*turn.recovery.stalled_since.get_or_insert(self.now), self.now) {
+            true => self.park_turn(),
+            false => self.end_active(ending),
+        }
+    }
+
     /// What has streamed stays in the record, as a reply that was cut.
     pub(crate) fn park_turn(&mut self) {
         let Some(turn) = self.state.turn_mut() else { return };

@@ -240,7 +240,7 @@ impl State {
         Session { activity, has_open_runs, owner_alive: true, ..self.session.clone() }
     }
 
-    fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
+    pub(super) fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
         let relayed = self.turn().into_iter().flat_map(|turn| &turn.relayed);
         self.approvals().filter(|approval| approval.state() == ApprovalState::Open).chain(relayed)
     }

@@ -101,7 +101,8 @@ impl Change {
         let Some(turn) = self.state.turn_mut() else { return };
         let (automatic, has_calls) =
             (turn.manner.automatic, message.parts.iter().any(|part| part.as_tool_call().is_some()));
-        (turn.draft, turn.recovery.attempts_lost) = (Draft::default(), 0);
+        turn.draft = Draft::default();
+        turn.note_progress();
         turn.recovery.steps += u32::from(has_calls);
         for part in &message.parts {
             match &part.kind {
@@ -112,8 +113,9 @@ impl Change {
                 _ => {}
             }
         }
-        let between_steps =
-            (turn.open_call_ids.is_empty() && !message.is_last_step).then(|| turn.life.id.clone());
+        // What a person says during an automatic turn is a turn of its own, which can teach.
+        let between_steps = (turn.open_call_ids.is_empty() && !message.is_last_step && !automatic)
+            .then(|| turn.life.id.clone());
         self.state.marks().tool_steps += u32::from(has_calls && !automatic);
         self.lapse_answered();
         self.commit.used_skill = take(&mut message.used_skill);
@@ -184,10 +186,7 @@ impl Change {
             .map(|made| said(Role::Assistant, made.reply.unwrap_or_default().parts, automatic))
             .or(cut);
         let reply_position = reply.map(|reply| self.say(reply));
-        if !run.manner.schedule_id.is_empty()
-            && !self.state.is_child()
-            && state != RunState::Cancelled
-        {
+        if run.is_scheduled() && !self.state.is_child() && state != RunState::Cancelled {
             self.set_unread(true);
         }
         for run in [run].into_iter().chain(take(&mut self.state.steered)) {

@@ -172,9 +172,11 @@ CREATE TABLE schedules (
   profile     TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
   version     BIGINT NOT NULL,
   wake_at     BIGINT,
+  made_in     TEXT,
   record      BYTEA NOT NULL -- ScheduleRecord
 );
 CREATE INDEX schedules_by_profile ON schedules (profile, schedule_id);
+CREATE INDEX schedules_by_maker ON schedules (made_in) WHERE made_in IS NOT NULL;
 CREATE INDEX due_schedules ON schedules (wake_at, schedule_id) WHERE wake_at IS NOT NULL;
 
 -- Of a child: its parent, and that one's newest row when it was made.

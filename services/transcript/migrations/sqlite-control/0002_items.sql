@@ -12,7 +12,9 @@ CREATE TABLE schedules (
   profile     TEXT NOT NULL REFERENCES profiles ON DELETE CASCADE,
   version     INTEGER NOT NULL,
   wake_at     INTEGER,
+  made_in     TEXT,
   record      BLOB NOT NULL -- ScheduleRecord
 ) STRICT;
 CREATE INDEX schedules_by_profile ON schedules (profile, schedule_id);
+CREATE INDEX schedules_by_maker ON schedules (made_in) WHERE made_in IS NOT NULL;
 CREATE INDEX due_schedules ON schedules (wake_at, schedule_id) WHERE wake_at IS NOT NULL;

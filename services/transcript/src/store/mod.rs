@@ -15,7 +15,7 @@ mod schedules;
 mod tokens;
 mod upkeep;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use afterword_embedder::Embedder;
 use afterword_kit::{ProfileName, Reason, now_micros};
@@ -49,6 +49,8 @@ pub(crate) struct Store {
     files: Option<ProfileFiles>,
     /// Held while a profile is created or erased, so that neither removes the other's files.
     changing: Mutex<()>,
+    /// The control file may have bytes of what was erased, as after a crash.
+    owes_scrub: AtomicBool,
     quiet: Arc<Quiet>,
     purges: Arc<Purges>,
     recall: Arc<Recall>,
@@ -74,6 +76,7 @@ impl Store {
             quiet: Arc::new(Quiet::new(files.is_some())),
             files,
             changing: Mutex::new(()),
+            owes_scrub: AtomicBool::new(true),
             purges: Arc::default(),
             recall: Arc::new(Recall::new(embedder)),
             health: Health::default(),

@@ -3,7 +3,7 @@
 //! Making or removing a file cannot join a transaction. So while either goes on, the profile's row is marked
 //! as being erased, and whatever a crash leaves of it is removed. A row without the mark always had a file.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use afterword_kit::{ProfileName, Reason};
 use afterword_proto::{
@@ -167,10 +167,14 @@ impl Store {
         Ok(())
     }
 
-    /// Clears the bytes of what has been deleted from SQLite's control file. If this fails, the next one has them too.
+    /// Clears the bytes of what has been deleted from SQLite's control file. If a reader is in the way, the upkeep does.
     pub(super) async fn scrub_control(&self) {
-        if let Err(error) = self.control.scrub().await {
-            tracing::warn!(%error, "cannot purge what was erased from the control file");
+        self.owes_scrub.store(false, Ordering::Relaxed);
+        match self.control.scrub().await {
+            Ok(is_done) => drop(self.owes_scrub.fetch_or(!is_done, Ordering::Relaxed)),
+            Err(error) => {
+                tracing::warn!(%error, "cannot purge what was erased from the control file")
+            }
         }
     }
 }

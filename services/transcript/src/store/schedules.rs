@@ -45,6 +45,22 @@ impl Store {
         Ok(())
     }
 
+    /// Those that were written from a session, which has just been erased. One that is missed pauses itself when it is due.
+    pub(crate) async fn erase_schedules(&self, profile: &str, instance_id: &str) -> Result<()> {
+        let name = ProfileName::parse(profile)?;
+        let made =
+            schedules::made_in(&mut self.control.reader().await?, &name, instance_id).await?;
+        for schedule_id in made {
+            self.delete_schedule(DeleteScheduleRequest {
+                profile: profile.to_owned(),
+                schedule_id,
+                receipt: None,
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn schedule(
         &self,
         request: &GetScheduleRequest,

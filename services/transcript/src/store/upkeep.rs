@@ -3,7 +3,10 @@
 //!
 //! All of it is in small writes that are safe to repeat, so any number of replicas may do it at once.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio::time::sleep;
 
@@ -30,6 +33,9 @@ impl Store {
             loop {
                 sleep(INDEX_INTERVAL).await;
                 self.recall.rest().await;
+                if self.owes_scrub.load(Ordering::Relaxed) {
+                    self.scrub_control().await;
+                }
                 if let Some(files) = &self.files
                     && let Err(error) = files.tidy().await
                 {

@@ -32,16 +32,16 @@ pub(crate) async fn put(
     let sql = match next.version {
         1 => {
             require_room(db, profile).await?;
-            "INSERT INTO schedules (profile, schedule_id, version, wake_at, record)
-             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING"
+            "INSERT INTO schedules (profile, schedule_id, version, wake_at, record, made_in)
+             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING"
         }
         _ => {
-            "UPDATE schedules SET version = $3, wake_at = $4, record = $5
+            "UPDATE schedules SET version = $3, wake_at = $4, record = $5, made_in = $6
              WHERE profile = $1 AND schedule_id = $2 AND version = $3 - 1"
         }
     };
     let sql = Sql::new(sql).bind(profile).bind(id).bind(next.version).bind(next.wake_at);
-    let is_written = sql.bind_record(next).execute(db).await? == 1;
+    let is_written = sql.bind_record(next).bind(&next.made_in).execute(db).await? == 1;
     if !is_written && get(db, profile, id).await? != *next {
         return Err(Error::refused(
             Reason::RevisionConflict,
@@ -66,6 +66,16 @@ pub(crate) async fn delete(db: &mut Connection, profile: &ProfileName, id: &str)
         0 => Err(not_found()),
         _ => Ok(()),
     }
+}
+
+/// The ids of those that the agent of a session's instance wrote.
+pub(crate) async fn made_in(
+    db: &mut Connection,
+    profile: &ProfileName,
+    instance_id: &str,
+) -> Result<Vec<String>> {
+    let sql = Sql::new("SELECT schedule_id FROM schedules WHERE made_in = $2 AND profile = $1");
+    sql.bind(profile).bind(instance_id).column(db, "schedule_id").await
 }
 
 pub(crate) async fn list(

@@ -108,7 +108,9 @@ fn render(message: &MessageRecord) -> String {
         text.push_str(&format!("\n[calls {} {}]", call.name, call.arguments));
     }
     // Indented, so that no line of a tool's result can pass for the user's.
-    format!("{}: {}\n", message.role().label(), text.replace('\n', "\n  "))
+    let is_sent = message.automatic && message.role() == Role::User;
+    let speaker = if is_sent { "automatic prompt" } else { message.role().label() };
+    format!("{speaker}: {}\n", text.replace('\n', "\n  "))
 }
 
 fn usable(summary: &str) -> Result<String> {

@@ -19,7 +19,7 @@ use crate::{
     scope::Scope,
 };
 
-pub const ERRAND_TOOLS: [&str; 2] = [ToolCall::DELEGATE, "schedule"];
+pub const ERRAND_TOOLS: [&str; 2] = [ToolCall::DELEGATE, ToolCall::SCHEDULE];
 
 /// A window of under 8,192 tokens has better uses for its room.
 const MIN_WINDOW_BYTES: usize = 8192 * crate::conversation::BYTES_PER_TOKEN;
@@ -67,7 +67,7 @@ pub(super) fn tools() -> [Tool; 2] {
     let delegate = Tool::new(ToolCall::DELEGATE, DELEGATE, DELEGATE_SCHEMA, |toolbox, given| {
         Box::pin(delegate(toolbox.setting.owner, &toolbox.call, given))
     });
-    let schedule = Tool::new("schedule", SCHEDULE, SCHEDULE_SCHEMA, |toolbox, given| {
+    let schedule = Tool::new(ToolCall::SCHEDULE, SCHEDULE, SCHEDULE_SCHEMA, |toolbox, given| {
         typed(given, |arguments| schedule(toolbox, arguments))
     });
     [

@@ -38,7 +38,8 @@ pub(super) async fn eight_writers(lab: &Lab) -> Result<Figure> {
 
     let mut figures = Vec::new();
     for round in 0..lab.size(7, 1) {
-        let mut writers = for_each(WRITERS, async |_| Writer::claim(store.clone()).await).await?;
+        let mut writers =
+            for_each(WRITERS, async |_| Box::pin(Writer::claim(store.clone())).await).await?;
         let text = |number| lab.corpus.span((round * WRITERS + number) * each, each);
         let writing = writers.iter_mut().enumerate();
         let all = try_join_all(writing.map(|(number, writer)| writer.append_each(text(number))));

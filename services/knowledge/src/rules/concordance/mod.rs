@@ -34,8 +34,8 @@ use crate::words::each_word;
 
 /// Their traffic repeats the profile's knowledge, which is evidence of nothing.
 const OWN_TOOLS: &[&str] = &["memory", "skill_view", "skill_manage"];
-/// It repeats other conversations: no evidence either, but it can carry what was planted in them.
-const SEARCH_TOOL: &str = "session_search";
+/// They repeat other conversations, or the model's own words: no evidence either, but they can carry what was planted.
+const HEARSAY_TOOLS: &[&str] = &["session_search", ToolCall::DELEGATE, ToolCall::SCHEDULE];
 
 /// The words of a larger file go into a sieve of half its size, since a table of figures has millions. A word that the
 /// sieve wrongly takes for the file's can only make a proposal wait for approval.
@@ -89,8 +89,11 @@ impl Concordance {
     pub fn push(&mut self, message: &MessageRecord) {
         let (position, parts) = (message.position, message.parts.iter().enumerate());
         match message.role() {
-            // Nothing in a schedule's turn is evidence.
-            _ if message.automatic => {}
+            // Nothing in a schedule's turn is evidence, but the model has read it.
+            Role::Assistant if message.automatic => {}
+            _ if message.automatic => {
+                self.read(&Part::joined_text(&message.parts), |seen| seen.in_result = true)
+            }
             Role::User => {
                 let text = Part::joined_text(&message.parts);
                 self.read(&text, |seen| seen.by_user = true);
@@ -167,7 +170,7 @@ impl Concordance {
         if OWN_TOOLS.contains(&tool) {
             return;
         }
-        if tool != SEARCH_TOOL {
+        if !HEARSAY_TOOLS.contains(&tool) {
             if let Some(OpenCall { call, position, part }) = open {
                 let passage = Passage { position, part, source: Source::of_call(result) };
                 self.push_call(&plain_arguments(&call.arguments), passage);

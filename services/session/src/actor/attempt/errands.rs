@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use afterword_kit::{Error, Reason, Result, RunId, SessionId, now_micros, text::preview};
 use afterword_proto::{
-    internal::v1::{Child, Errand, attempt_request::Item as Answer, errand::Kind},
+    internal::v1::{Child, Errand, ScheduleRecord, attempt_request::Item as Answer, errand::Kind},
     v1::{
         self, Approval, Event, Part, Role, RunState, Schedule, ToolProgress, ToolResult, event,
         watch_response::Item,
@@ -53,7 +53,10 @@ impl Errands {
             Err(error)
                 if matches!(
                     error.reason,
-                    Reason::InvalidField | Reason::TooLarge | Reason::QueueFull
+                    Reason::InvalidField
+                        | Reason::TooLarge
+                        | Reason::QueueFull
+                        | Reason::Overloaded
                 ) =>
             {
                 ToolResult::refused(call_id, &format!("{}.", error.message))
@@ -157,7 +160,7 @@ impl Errands {
         let when = plan.describe();
         let question = Approval {
             call_id: call_id.to_owned(),
-            tool: "schedule".to_owned(),
+            tool: v1::ToolCall::SCHEDULE.to_owned(),
             arguments: json!({"when": when, "prompt": plan.schedule.prompt}).to_string(),
             ..Approval::default()
         };
@@ -166,7 +169,8 @@ impl Errands {
         if !permission.granted {
             return Ok((format!("Refused: {}", permission.refusal()), true));
         }
-        self.store.put_schedule(plan.into_next(), None).await?;
+        let made_in = Some(plan.instance_id.clone());
+        self.store.put_schedule(ScheduleRecord { made_in, ..plan.into_next() }, None).await?;
         self.actors.node().rescheduled.notify_one();
         Ok((
             format!(

@@ -1,17 +1,18 @@
 //! Ties a child's attempt to its parent's turn. The child watches, so that however and wherever that turn ends, no commit
 //! has to reach into two sessions.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use afterword_kit::{Reason, Result, RunId, SessionId};
 use afterword_proto::{
     internal::v1::Parent,
-    v1::{Event, RunState, event::Kind, watch_response::Item},
+    v1::{ApprovalDecision, Event, RunState, event::Kind, watch_response::Item},
 };
 use tokio::time::sleep;
 
+use super::{Driver, Progress, line::Line};
 use crate::{
-    actor::{Actors, SessionHandle, Subscription},
+    actor::{SessionHandle, Subscription},
     store::ProfileStore,
 };
 
@@ -20,14 +21,19 @@ pub(super) const PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Leash {
     parent: SessionHandle,
+    actor: Line,
     store: ProfileStore,
     run_id: RunId,
 }
 
 impl Leash {
-    pub(super) fn new(actors: &Arc<Actors>, store: &ProfileStore, parent: &Parent) -> Result<Self> {
+    pub(super) fn new(
+        Driver { actors, actor, store, .. }: &Driver,
+        parent: &Parent,
+    ) -> Result<Self> {
         Ok(Self {
             parent: actors.session(store.name().clone(), SessionId::parse(&parent.session_id)?),
+            actor: actor.clone(),
             store: store.clone(),
             run_id: RunId::parse(&parent.run_id)?,
         })
@@ -45,9 +51,21 @@ impl Leash {
     async fn until_ended(&self, mut subscription: Subscription) {
         loop {
             while let Some(item) = subscription.next().await {
-                if matches!(&*item, Item::Event(Event { kind: Some(Kind::RunEnded(run)), .. }) if run.run_id == self.run_id.as_str())
-                {
-                    return;
+                match &*item {
+                    Item::Event(Event { kind: Some(Kind::RunEnded(run)), .. })
+                        if run.run_id == self.run_id.as_str() =>
+                    {
+                        return;
+                    }
+                    Item::Event(Event { kind: Some(Kind::ApprovalResolved(answered)), .. })
+                        if matches!(
+                            answered.decision(),
+                            ApprovalDecision::Session | ApprovalDecision::Always
+                        ) =>
+                    {
+                        self.actor.tell(Progress::Granted(Box::new(answered.clone()))).await
+                    }
+                    _ => {}
                 }
             }
             let Some(next) = self.attend().await else { return };

@@ -41,11 +41,15 @@ pub(in crate::actor) enum Progress {
     },
     /// How a child stands, with all of its approvals.
     Child(Box<Child>, Vec<Approval>),
+    /// A child's parent has been given this lasting answer.
+    Granted(Box<Approval>),
     Ended(Box<Ended>),
     /// A child's parent has stopped waiting for it.
     Orphaned,
     /// A turn's worker has shut down, which is no fault of the turn's.
     HandedBack,
+    /// A turn's attempt has found no store.
+    Stalled(RunError),
     /// No worker took the attempt, or the one that did is gone.
     Lost(RunError),
 }

@@ -12,6 +12,7 @@ mod proposals;
 use std::{
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use afterword_kit::{
@@ -28,6 +29,7 @@ use afterword_proto::{
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
+    time::sleep,
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -42,6 +44,8 @@ use crate::{
     store::ProfileStore,
     workers::lost,
 };
+
+const STALL_PAUSE: Duration = Duration::from_secs(1);
 
 /// Progress, and which run made it.
 pub(super) struct Report {
@@ -187,7 +191,7 @@ struct Driver {
 impl Driver {
     async fn run(mut self, start: Start) {
         let parent = start.policy.as_ref().and_then(|policy| policy.parent.as_ref());
-        let outcome = match parent.map(|parent| Leash::new(&self.actors, &self.store, parent)) {
+        let outcome = match parent.map(|parent| Leash::new(&self, parent)) {
             Some(Ok(leash)) => {
                 Box::pin(leash.hold(self.drive(start))).await.unwrap_or(Ok(Progress::Orphaned))
             }
@@ -205,6 +209,10 @@ impl Driver {
                 }
             }
             Ok(last) => last,
+            Err(error) if self.is_stall(&error) => {
+                sleep(STALL_PAUSE).await;
+                Progress::Stalled(error.into())
+            }
             Err(error) if self.is_loss(&error) => {
                 tracing::warn!(%error, "the attempt is lost");
                 Progress::Lost(error.into())
@@ -221,9 +229,13 @@ impl Driver {
         match error.reason {
             Reason::WorkerLost => true,
             Reason::WorkerUnavailable => self.kind != RunKind::Turn,
-            Reason::StoreUnavailable => self.kind == RunKind::Turn,
             _ => false,
         }
+    }
+
+    fn is_stall(&self, error: &Error) -> bool {
+        (error.reason, self.kind) == (Reason::StoreUnavailable, RunKind::Turn)
+            && self.actors.node().hands_turns_on()
     }
 
     /// Gives the last thing to report.
@@ -302,9 +314,9 @@ impl Driver {
                     ))
                 }
                 Some(Item::Ended(ended)) => {
-                    let loss =
-                        ended.error.clone().map(Error::from).filter(|error| self.is_loss(error));
-                    return loss.map_or_else(|| Ok(Progress::Ended(Box::new(ended))), Err);
+                    let stall =
+                        ended.error.clone().map(Error::from).filter(|error| self.is_stall(error));
+                    return stall.map_or_else(|| Ok(Progress::Ended(Box::new(ended))), Err);
                 }
                 Some(Item::Leaving(_)) if self.kind == RunKind::Turn && node.hands_turns_on() => {
                     return Ok(Progress::HandedBack);
