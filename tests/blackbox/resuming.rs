@@ -152,3 +152,16 @@ async fn a_crash_gives_a_turn_no_more_steps() {
     assert_eq!(restart(&mut stack).await.failure(&run_id).await.0, "BUDGET_SPENT");
     assert_eq!(server.calls(), ["wait", "echo"]);
 }
+
+#[tokio::test]
+async fn ask_follows_its_turn_through_a_restart() {
+    let port = afterword_harness::reserve_port();
+    let mut stack = setup().set("listen", port.local_addr().unwrap()).start().await;
+    let gate = stack.model.stall_after("partial");
+    let mut ask = stack.command(&["ask", "q1"]);
+    let ((succeeded, said, _), ()) = tokio::join!(output(&mut ask), async {
+        gate.reached().await;
+        stack.crash_and_restart().await;
+    });
+    assert!(succeeded && said.ends_with("re: q1\n"), "{said}");
+}

@@ -4,20 +4,24 @@ use std::{
     fs::File,
     io::{self, IsTerminal, Read},
     path::Path,
+    time::Duration,
 };
 
 use afterword_client::{
-    Error, Reason,
+    Error, Reason, Watched,
     state::Shown,
     v1::{event::Kind, watch_response::Item, *},
 };
 use afterword_kit::{blob, text::preview};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tonic::Streaming;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
 
 use super::{Remote, approvals::Questions, require_completed};
 use crate::{args::Ask, failure::Failure, folders, output, output::Output};
 
+/// For a server that is restarting.
+const PATIENCE: Duration = Duration::from_secs(15);
 /// Above any server's limit, so that a device or a huge file is not read to its end.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
@@ -53,7 +57,12 @@ pub(super) async fn run(remote: &Remote, args: Ask, prompt: SubmitRequest) -> Re
     // Watching first means that no delta can come before there is someone to see it.
     let watch =
         WatchRequest { profile: remote.profile(), session_id: session_id.clone(), after_seq: None };
-    let items = sessions.watch(watch).await?.into_inner();
+    let mut items = remote.client.watch(watch);
+    let first = match items.try_next().await? {
+        Some(Watched::Reconnecting(error)) => return Err(error.into()),
+        first => first,
+    };
+    let items = stream::iter(first.map(Ok)).chain(items);
     let submit =
         SubmitRequest { profile: remote.profile(), session_id: session_id.clone(), ..prompt };
     let submitted = sessions.submit(submit).await;
@@ -144,44 +153,48 @@ async fn session(remote: &Remote, args: Ask) -> Result<(String, bool)> {
 
 async fn follow(
     mut questions: Questions<'_>,
-    mut items: Streaming<WatchResponse>,
+    mut items: impl Stream<Item = Result<Watched<Item>, Error>> + Unpin,
     run_id: &str,
     screen: &mut Screen,
 ) -> Result<Run> {
+    let mut lost_at = None;
     loop {
         let next = tokio::select! {
-            next = items.message() => next,
+            next = items.try_next() => next?,
             line = questions.next_answer() => {
                 questions.answer(line).await?;
                 continue;
             }
         };
-        let item = match next.map_err(Error::from) {
-            Ok(Some(WatchResponse { item })) => item,
-            Err(error) if !error.is_transient() => return Err(error.into()),
-            Ok(None) | Err(_) => break,
+        let item = match next {
+            Some(Watched::Item(item)) => item,
+            Some(Watched::Reconnecting(_))
+                if lost_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+            {
+                continue;
+            }
+            Some(Watched::Reconnecting(_)) | None => break,
         };
+        lost_at = None;
         match item {
             // Those of a turn that this one is queued behind hold it up too.
-            Some(Item::Snapshot(snapshot)) => {
+            Item::Snapshot(snapshot) => {
                 for open in snapshot.approvals {
                     questions.requested(open).await?;
                 }
             }
-            Some(Item::ReasoningDelta(delta)) if delta.run_id == run_id => {
-                screen.think(&delta.text)
-            }
-            Some(Item::TextDelta(delta)) if delta.run_id == run_id => {
+            Item::ReasoningDelta(delta) if delta.run_id == run_id => screen.think(&delta.text),
+            Item::TextDelta(delta) if delta.run_id == run_id => {
                 screen.show(delta.offset, &delta.text)?
             }
-            Some(Item::RetryWait(wait)) if wait.run_id == run_id => {
+            Item::RetryWait(wait) if wait.run_id == run_id => {
                 let cause = wait.cause.unwrap_or_default().reason;
                 output::note(&match wait.fallback_model.as_str() {
                     "" => format!("[{cause}; trying again in {} ms]", wait.wait_ms),
                     model => format!("[{cause}; asking {model} instead]"),
                 });
             }
-            Some(Item::Event(Event { kind: Some(kind), .. })) => match kind {
+            Item::Event(Event { kind: Some(kind), .. }) => match kind {
                 Kind::RunQueued(queued) if queued.run_id == run_id => {
                     output::note("[waiting for the turn in progress]");
                 }
