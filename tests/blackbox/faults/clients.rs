@@ -28,6 +28,8 @@ pub(super) const PROFILES: [&str; 2] = ["amber", "birch"];
 const SESSIONS: [&str; 3] = ["s0", "s1", "s2"];
 /// Less than some faults last, so that clients also give up on calls that then go through.
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
+/// A review gives way to every turn, and so may wait through many faults.
+const PATIENCE: Duration = Duration::from_secs(300);
 const FAR_MS: i64 = 86_400_000;
 
 pub(super) struct Workload {
@@ -201,7 +203,7 @@ impl Session {
         call: impl Fn(Chat) -> F,
     ) -> Result<T, Reason> {
         let mut deadline = CALL_DEADLINE;
-        soon("an answer", async {
+        timeout(PATIENCE, async {
             loop {
                 match timeout(deadline, call(self.chats[random.usize(..self.chats.len())].clone()))
                     .await
@@ -221,6 +223,7 @@ impl Session {
             }
         })
         .await
+        .expect("gave up waiting for an answer")
     }
 
     fn note(&self, told: Told) {
