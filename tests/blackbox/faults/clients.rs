@@ -223,7 +223,7 @@ impl Session {
             }
         })
         .await
-        .expect("gave up waiting for an answer")
+        .unwrap_or_else(|_| panic!("gave up waiting for an answer"))
     }
 
     fn note(&self, told: Told) {
