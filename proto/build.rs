@@ -23,7 +23,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let mut config = prost_build::Config::new();
     config.enable_type_names().btree_map(["."]);
-    tonic_prost_build::configure().compile_fds_with_config(files, config)?;
+    tonic_prost_build::configure()
+        .codec_path("crate::codec::Codec")
+        .compile_fds_with_config(files, config)?;
     Ok(())
 }
 

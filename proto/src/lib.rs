@@ -2,6 +2,7 @@
 //!
 //! The services meet here and nowhere else: none of them depends on another.
 
+mod codec;
 mod content;
 mod files;
 mod knowledge;

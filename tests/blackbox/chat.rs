@@ -52,9 +52,7 @@ async fn it_converses_undoes_refines_reverts_and_clears_its_spinner_after_a_cras
             && !screen.contains(|c| ('⠀'..='⣿').contains(&c))
     };
     terminal
-        .until_so("the spinner to clear", |screen| {
-            is_calm(screen) && screen.contains("was interrupted")
-        })
+        .until_so("the spinner to clear", |screen| is_calm(screen) && screen.contains("re: go on"))
         .await;
 
     stack.session_node().kill().await;

@@ -116,6 +116,32 @@ async fn a_firing_never_overlaps_its_last_and_outlasts_a_crash() {
 }
 
 #[tokio::test]
+async fn a_frequent_schedule_does_not_keep_a_review_from_ending() {
+    let stack = start().await;
+    let (chat, gate) = (stack.api().await.import("s", &["I keep bees"]).await, Gate::default());
+    let held = gate.clone();
+    stack.model.always(move |request| match request.is_for_review() {
+        true => Reply::default().wait(&held).and_text("Nothing to save."),
+        false => Reply::text("tock"),
+    });
+    let review = call!(chat, refine, RefineRequest {}).unwrap().run_id;
+    gate.reached().await;
+    create(
+        &chat.api,
+        request!(CreateScheduleRequest { prompt: "tick", cron: EVERY_SECOND, session_id: "s" }),
+    )
+    .await;
+    until(&chat.api, |schedule| schedule.firing_count > 1).await;
+    // The second firing is tried several times in this time.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(chat.texts().await, ["I keep bees", "tick", "tock"]);
+
+    gate.open();
+    chat.finish(&review).await;
+    until(&chat.api, |schedule| schedule.firing_count > 2).await;
+}
+
+#[tokio::test]
 async fn one_that_keeps_failing_or_loses_its_session_pauses_and_says_why() {
     let stack = start().await;
     let chat = stack.chat("s").await;

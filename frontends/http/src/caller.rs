@@ -6,6 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use afterword_kit::transport::Grpc;
 use afterword_proto::v1::{
     profile_service_client::ProfileServiceClient, session_service_client::SessionServiceClient,
 };
@@ -13,15 +14,9 @@ use axum::extract::FromRequestParts;
 use http::{HeaderMap, HeaderName, Request, Response, header::AUTHORIZATION, request::Parts};
 use prost_reflect::DescriptorPool;
 use tonic::body::Body;
-use tower::{
-    Service, ServiceExt,
-    util::{BoxCloneSyncService, Oneshot},
-};
+use tower::{Service, ServiceExt, util::Oneshot};
 
 use crate::{body::Room, guard::Site};
-
-/// A gRPC server, behind its layers.
-pub type Grpc = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
 
 /// What each RPC has of the HTTP request that it is made for.
 const PASSED_ON: [HeaderName; 3] =

@@ -14,6 +14,7 @@ mod page;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use afterword_kit::transport::Grpc;
 use afterword_proto::v1;
 use anyhow::Result;
 use axum::{
@@ -31,11 +32,11 @@ use tonic_web::GrpcWebLayer;
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
+pub use crate::guard::Site;
 use crate::{
     body::{Room, media_type},
     caller::Gateway,
 };
-pub use crate::{caller::Grpc, guard::Site};
 
 /// A gRPC-Web call that fails before its first message has its status in the first three.
 const EXPOSED_HEADERS: [&str; 4] =

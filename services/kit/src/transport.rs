@@ -1,17 +1,18 @@
-//! Connections between services, over TCP or in memory. Callers cannot tell which they have.
+//! Links between services, over TCP or within the process. Callers cannot tell which they have.
 
-use std::{io, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
-use http::Uri;
-use hyper_util::rt::TokioIo;
-use tokio::{io::DuplexStream, sync::mpsc};
-use tokio_stream::{Stream, StreamExt, wrappers::ReceiverStream};
+use http::{Request as HttpRequest, Response as HttpResponse};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{
     Request, Status,
+    body::Body,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, ClientTlsConfig, Endpoint},
+    transport::{ClientTlsConfig, Endpoint},
 };
+use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::{Secret, trace::Cause};
 
@@ -28,13 +29,16 @@ pub const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How often a worker shows that an attempt is alive, whatever that waits for.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 
-/// HTTP/2's default of 16 KiB would cut a page into many frames, each handled alone.
-const FRAME_BYTES: u32 = 256 << 10;
-
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
 
-/// A connection to another service, with the credential that it expects.
-pub type Link = InterceptedService<Channel, Bearer>;
+/// A gRPC server, behind its layers.
+pub type Grpc = BoxCloneSyncService<HttpRequest<Body>, HttpResponse<Body>, Infallible>;
+
+/// What takes calls to a server.
+pub type Wire = BoxCloneSyncService<HttpRequest<Body>, HttpResponse<Body>, Status>;
+
+/// A wire to another service, with the credential that it expects.
+pub type Link = InterceptedService<Wire, Bearer>;
 
 /// Sends a secret with every request, and the trace that it belongs to.
 #[derive(Clone)]
@@ -63,8 +67,8 @@ impl Dialer {
         Self { secret, tls }
     }
 
-    pub fn link(&self, channel: Channel) -> Link {
-        InterceptedService::new(channel, Bearer(self.secret.clone()))
+    pub fn link(&self, wire: Wire) -> Link {
+        InterceptedService::new(wire, Bearer(self.secret.clone()))
     }
 
     /// A link to `HOST:PORT` that connects on first use, and resolves the name again after a loss.
@@ -78,21 +82,39 @@ impl Dialer {
             .connect_timeout(CONNECT_DEADLINE)
             .http2_keep_alive_interval(KEEPALIVE)
             .keep_alive_timeout(KEEPALIVE);
-        Ok(self.link(endpoint.connect_lazy()))
+        let channel = endpoint.connect_lazy().map_err(|error| Status::from_error(error.into()));
+        Ok(self.link(Wire::new(channel)))
     }
 }
 
-/// A channel, and the stream of connections that a server in this process accepts from it.
-pub fn in_memory() -> (Channel, impl Stream<Item = io::Result<DuplexStream>> + Send + 'static) {
-    let (accepted, incoming) = mpsc::channel(1);
-    let connector = tower::service_fn(move |_: Uri| {
-        let accepted = accepted.clone();
+/// The server's end of a wire within the process. Calls wait until it is opened, and fail once it is dropped.
+pub struct Socket(watch::Sender<Option<Grpc>>);
+
+impl Socket {
+    pub fn open(&self, server: Grpc) {
+        self.0.send_replace(Some(server));
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.0.send_replace(None);
+    }
+}
+
+/// A wire whose calls are encoded and pass the server's layers as any do, with no HTTP/2 between.
+pub fn in_process() -> (Wire, Socket) {
+    let (socket, opened) = watch::channel(None::<Grpc>);
+    let call = move |request| {
+        let mut opened = opened.clone();
         async move {
-            let (client, server) = tokio::io::duplex(256 * 1024);
-            accepted.send(server).await.map_err(|_| io::ErrorKind::ConnectionRefused)?;
-            io::Result::Ok(TokioIo::new(client))
+            let server = opened.wait_for(Option::is_some).await.ok().and_then(|open| open.clone());
+            let server = server.ok_or_else(|| Status::unavailable("it has stopped"))?;
+            // In a task of its own, as behind a port: a caller that is not polled holds up no handler, and shares no panic.
+            let answered = AbortOnDropHandle::new(tokio::spawn(server.oneshot(request))).await;
+            let Ok(response) = answered.map_err(|_| Status::internal("its handler panicked"))?;
+            Ok(response)
         }
-    });
-    let endpoint = Endpoint::from_static("http://in-memory").max_frame_size(FRAME_BYTES);
-    (endpoint.connect_with_connector_lazy(connector), ReceiverStream::new(incoming).map(Ok))
+    };
+    (Wire::new(tower::service_fn(call)), Socket(socket))
 }

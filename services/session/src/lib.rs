@@ -16,6 +16,7 @@ mod learning;
 mod lease;
 mod node;
 mod options;
+mod pages;
 mod peer_rpc;
 mod peers;
 mod plan;

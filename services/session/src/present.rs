@@ -273,16 +273,16 @@ impl Room {
     }
 
     fn fit_part(&mut self, part: &mut Part) {
-        let texts = match &mut part.kind {
-            Some(Kind::Text(text) | Kind::Reasoning(text)) => vec![text],
+        let mut fit = |texts: &mut [&mut String]| texts.iter_mut().for_each(|text| self.fit(text));
+        match &mut part.kind {
+            Some(Kind::Text(text) | Kind::Reasoning(text)) => fit(&mut [text]),
             Some(Kind::ToolCall(call)) => {
-                vec![&mut call.call_id, &mut call.name, &mut call.arguments]
+                fit(&mut [&mut call.call_id, &mut call.name, &mut call.arguments])
             }
-            Some(Kind::ToolResult(result)) => vec![&mut result.call_id, &mut result.text],
-            Some(Kind::Attachment(attachment)) => vec![&mut attachment.name],
-            None => Vec::new(),
-        };
-        texts.into_iter().for_each(|text| self.fit(text));
+            Some(Kind::ToolResult(result)) => fit(&mut [&mut result.call_id, &mut result.text]),
+            Some(Kind::Attachment(attachment)) => fit(&mut [&mut attachment.name]),
+            None => {}
+        }
         match self.left.checked_sub(part.provider_data.len()) {
             Some(left) => self.left = left,
             // Half of an opaque value is of no use to anyone.

@@ -101,6 +101,7 @@ async fn advance(actors: &Arc<Actors>, record: ScheduleRecord) -> Result<()> {
                 Ok(()) => plan.note(RunState::Running, None),
                 // It is left to the session's owner.
                 Err(error) if error.reason == Reason::OwnerMoved => return Err(error),
+                Err(error) if error.reason == Reason::SessionBusy => {}
                 Err(error)
                     if matches!(
                         error.reason.code(),

@@ -15,9 +15,8 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 import psutil
-from workload import MESSAGE_BYTES, Workload, expect, new_directory
+from workload import CONTEXT_WINDOW, MESSAGE_BYTES, Workload, expect, new_directory
 
-CONTEXT_WINDOW = 4_000_000
 PATIENCE_SECONDS = 180
 
 Json = dict[str, Any]
@@ -38,11 +37,9 @@ def environment(root: Path) -> dict[str, str]:
 @contextmanager
 def installation(workload: Workload) -> Iterator[Path]:
     """A directory with Hermes's home in it, and the instant model that its settings name."""
-    command = [str(workload.bench), "model"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as model:
-        assert model.stdout
+    with workload.model() as url:
         root = new_directory()
-        for name, content in home_files(model.stdout.readline().decode().strip()).items():
+        for name, content in home_files(url).items():
             file = root / "hermes" / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(content))

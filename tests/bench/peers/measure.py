@@ -1,7 +1,7 @@
 """Measures one peer, and prints its figures as a JSON list. The benchmark runs this.
 
-The working directory is scratch space. The network must be loopback alone, since Hermes would
-otherwise reach out.
+The working directory is scratch space. The network must be loopback alone, since Hermes and
+Codex would otherwise reach out.
 """
 
 import argparse
@@ -27,6 +27,11 @@ def scenarios_of(peer: str) -> Scenarios:
 
         return sqlite_session.SCENARIOS
 
+    if peer == "Codex":
+        import codex_turns
+
+        return codex_turns.SCENARIOS
+
     import gateway
 
     os.environ.update(gateway.environment(Path.cwd()))
@@ -38,7 +43,7 @@ def scenarios_of(peer: str) -> Scenarios:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["Hermes", "SqliteSession"])
+    parser.add_argument("peer", choices=["Hermes", "SqliteSession", "Codex"])
     parser.add_argument("rows", nargs="+")
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--bench", type=Path, required=True, help="the binary that has the model")

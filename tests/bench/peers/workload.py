@@ -1,6 +1,7 @@
 """What the peers' scenarios share: the corpus that Afterword was given, and how figures are made."""
 
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+CONTEXT_WINDOW = 4_000_000
 MESSAGE_BYTES = 200
 WRITERS = 8
 
@@ -31,6 +33,14 @@ class Workload:
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
+
+    @contextmanager
+    def model(self, *flags: str) -> Iterator[str]:
+        """Runs the model that Afterword was measured with, and gives its URL."""
+        command = [str(self.bench), "model", *flags]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as model:
+            assert model.stdout
+            yield model.stdout.readline().decode().strip()
 
     def prompt(self, turn: int) -> str:
         return self.messages[turn * 2]

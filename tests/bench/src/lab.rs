@@ -22,6 +22,8 @@ pub(crate) struct Lab {
     pub(crate) model: Model,
     /// If set, a server is three processes with a database here.
     pub(crate) postgres: Option<String>,
+    /// If set, a server has its embedder on, and speaks the Responses API.
+    pub(crate) embeds: bool,
     pub(crate) quick: bool,
     pub(crate) soak: Duration,
     scratch: TempDir,
@@ -36,6 +38,7 @@ impl Lab {
             model: Model::start(&corpus, Pace::Instant)?,
             corpus,
             postgres: None,
+            embeds: false,
             quick: options.quick,
             soak: options.soak()?,
             scratch: tempfile::tempdir()?,
@@ -52,7 +55,13 @@ impl Lab {
     }
 
     pub(crate) async fn site(&self, model: &Model) -> Result<Site> {
-        Site::create(&self.binary, self.scratch(), self.postgres.as_deref(), model).await
+        let mut site =
+            Site::create(&self.binary, self.scratch(), self.postgres.as_deref(), model).await?;
+        if self.embeds {
+            site.settings.push(("AFTERWORD_MODELS__INSTANT__API".into(), "responses".into()));
+            site = site.with_embedder()?;
+        }
+        Ok(site)
     }
 
     /// A server without any data, and a connection to it.

@@ -13,6 +13,7 @@ mod model;
 mod options;
 mod peers;
 mod report;
+mod responses;
 mod rows;
 mod scenarios;
 mod server;
@@ -31,7 +32,7 @@ use crate::{
     options::{Options, Subcommand},
     peers::Peers,
     report::Report,
-    rows::{Group, Subject},
+    rows::Subject,
 };
 
 // One thread, to leave the other cores to the server.
@@ -42,13 +43,14 @@ async fn main() -> Result<()> {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
     match options.subcommand {
-        Some(Subcommand::Model) => serve_model(),
+        Some(Subcommand::Model { commanding: true }) => serve_model(Pace::Commanding),
+        Some(Subcommand::Model { commanding: false }) => serve_model(Pace::Instant),
         None => measure(&options).await,
     }
 }
 
-fn serve_model() -> Result<()> {
-    let model = Model::start(&Corpus::generate(model::REPLIES * 2), Pace::Instant)?;
+fn serve_model(pace: Pace) -> Result<()> {
+    let model = Model::start(&Corpus::generate(model::REPLIES * 2), pace)?;
     println!("{}", model.url());
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(())
@@ -60,10 +62,13 @@ async fn measure(options: &Options) -> Result<()> {
     let mut report = Report::new(Machine::describe(lab.scratch())?, options.quick);
 
     let postgres = options.postgres.clone().filter(|_| !options.no_postgres);
-    let layouts = [(Subject::Sqlite, None)].into_iter();
+    let layouts = [(Subject::Sqlite, None), (Subject::Embedding, None)].into_iter();
     for (subject, url) in layouts.chain(postgres.map(|url| (Subject::Postgres, Some(url)))) {
-        lab.postgres = url;
+        (lab.postgres, lab.embeds) = (url, subject == Subject::Embedding);
         let rows = selection.rows(subject);
+        if lab.embeds && !rows.is_empty() {
+            scenarios::fetch_embedder(&lab).await?;
+        }
         let mut due: Vec<_> = rows.iter().map(|row| row.scenario).collect();
         due.dedup();
         for scenario in due {
@@ -76,9 +81,8 @@ async fn measure(options: &Options) -> Result<()> {
 
     if let Some(python) = options.python() {
         let peers = Peers { python, script: options.peer_script.clone() };
-        let mut rows = selection.rows(Subject::Hermes);
-        rows.retain(|row| row.group == Group::Main);
-        for subject in [Subject::Hermes, Subject::SqliteSession] {
+        for subject in [Subject::Hermes, Subject::SqliteSession, Subject::Codex] {
+            let rows = selection.rows(subject);
             let figures = peers.measure(&lab, subject, &rows).await;
             report.record(subject, &rows, figures.with_context(|| format!("{subject:?}")));
         }

@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::rows::Figure;
 
+const EMBEDDER: &str = "embed";
+
 /// The processes of one server.
 #[derive(Clone)]
 pub(crate) struct Processes(pub(crate) Vec<u32>);
@@ -29,13 +31,25 @@ impl Processes {
         self.0.iter().map(|id| Ok(fs::read_dir(format!("/proc/{id}/fd"))?.count())).sum()
     }
 
+    /// Without the thread that embeds in the background, which takes only what no other wants.
     pub(crate) fn cpu(&self) -> Result<CpuReading> {
+        self.cpu_of(|name| name != EMBEDDER)
+    }
+
+    pub(crate) fn embedder_cpu(&self) -> Result<CpuReading> {
+        self.cpu_of(|name| name == EMBEDDER)
+    }
+
+    fn cpu_of(&self, counts: fn(&str) -> bool) -> Result<CpuReading> {
         let mut threads = HashMap::new();
         for id in &self.0 {
             for thread in fs::read_dir(format!("/proc/{id}/task"))? {
                 let thread = thread?;
                 // A thread may have ended since it was listed.
-                if let Ok(line) = fs::read_to_string(thread.path().join("schedstat")) {
+                let read = |file| fs::read_to_string(thread.path().join(file));
+                if let (Ok(name), Ok(line)) = (read("comm"), read("schedstat"))
+                    && counts(name.trim())
+                {
                     let nanoseconds = line.split(' ').next().unwrap_or_default().parse()?;
                     threads.insert(thread.file_name(), Duration::from_nanos(nanoseconds));
                 }

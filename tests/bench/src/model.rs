@@ -19,10 +19,14 @@ use tokio::{
     sync::oneshot,
 };
 
-use crate::corpus::{Corpus, MESSAGE_BYTES};
+use crate::{
+    corpus::{Corpus, MESSAGE_BYTES},
+    responses,
+};
 
 /// How many of the corpus's replies it gives, in order, before it starts over.
 pub(crate) const REPLIES: usize = 5_000;
+const RESPONSES: usize = 100;
 /// In tokens. No history here comes near it, so nothing is compacted.
 pub(crate) const CONTEXT_WINDOW: u32 = 4_000_000;
 /// The length of every delta.
@@ -38,6 +42,8 @@ pub(crate) enum Pace {
     Stamped { deltas: usize, every: Duration },
     /// The message that a rule makes of the request's body, as one delta. With `None`, as `Instant`.
     Ruled(fn(&Value) -> Option<Value>),
+    /// In the Responses API, each turn runs one command first.
+    Commanding,
 }
 
 /// How long ago a stamped delta left the model.
@@ -63,20 +69,25 @@ pub(crate) struct Model {
 struct Shared {
     pace: Pace,
     replies: Vec<String>,
+    /// The first few of the same, in the Responses API.
+    responses: Vec<String>,
     requests: AtomicUsize,
     first: Mutex<Option<Arrival>>,
 }
 
 impl Model {
     pub(crate) fn start(corpus: &Corpus, pace: Pace) -> Result<Self> {
-        let render = |turn| {
-            let reply = corpus.reply(turn);
-            let starts = (0..MESSAGE_BYTES).step_by(DELTA_BYTES);
-            starts.map(|start| delta(&reply[start..start + DELTA_BYTES])).collect()
+        let pieces = |turn| {
+            let (reply, starts) = (corpus.reply(turn), (0..MESSAGE_BYTES).step_by(DELTA_BYTES));
+            starts.map(move |start| &reply[start..start + DELTA_BYTES])
         };
-        let replies = (0..REPLIES).map(render).collect();
-        let shared =
-            Arc::new(Shared { pace, replies, requests: 0.into(), first: Mutex::default() });
+        let shared = Arc::new(Shared {
+            pace,
+            replies: (0..REPLIES).map(|turn| pieces(turn).map(delta).collect()).collect(),
+            responses: (0..RESPONSES).map(|turn| responses::message(pieces(turn))).collect(),
+            requests: 0.into(),
+            first: Mutex::default(),
+        });
 
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
@@ -115,17 +126,32 @@ impl Shared {
         self.first.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Notes a request, and gives its number.
+    fn count(&self, bytes: usize) -> usize {
+        self.first().get_or_insert(Arrival { at: Instant::now(), bytes });
+        self.requests.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn respond(&self, request_bytes: usize, body: &[u8]) -> io::Result<String> {
+        let number = self.count(request_bytes);
+        let call = match self.pace {
+            Pace::Commanding => responses::command(&serde_json::from_slice(body)?, number),
+            _ => None,
+        };
+        let reply = call.unwrap_or_else(|| self.responses[number % RESPONSES].clone());
+        Ok(reply + &responses::ending(request_bytes / 4, MESSAGE_BYTES / 4))
+    }
+
     async fn complete(
         &self,
         socket: &mut TcpStream,
         request_bytes: usize,
         body: &[u8],
     ) -> io::Result<()> {
-        self.first().get_or_insert(Arrival { at: Instant::now(), bytes: request_bytes });
-        let number = self.requests.fetch_add(1, Ordering::Relaxed);
+        let number = self.count(request_bytes);
         let ending = ending(request_bytes);
         match self.pace {
-            Pace::Instant | Pace::Ruled(_) => {
+            Pace::Instant | Pace::Ruled(_) | Pace::Commanding => {
                 let ruled = match self.pace {
                     Pace::Ruled(rule) => rule(&serde_json::from_slice(body)?),
                     _ => None,
@@ -167,12 +193,18 @@ async fn converse(socket: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
         let request = read_line(&mut socket).await?;
         let mut body = Vec::new();
         let bytes = match shared.pace {
-            Pace::Ruled(_) => read_body(&mut socket, &mut body).await?,
+            Pace::Ruled(_) | Pace::Commanding => read_body(&mut socket, &mut body).await?,
             Pace::Instant | Pace::Stamped { .. } => read_body(&mut socket, &mut sink()).await?,
         };
         let (status, body) = match request.split(' ').nth(1).unwrap_or_default() {
             "/v1/chat/completions" => {
                 shared.complete(socket.get_mut(), bytes, &body).await?;
+                continue;
+            }
+            "/v1/responses" => {
+                let events = shared.respond(bytes, &body)?;
+                let response = head("200 OK", "text/event-stream", events.len()) + &events;
+                socket.write_all(response.as_bytes()).await?;
                 continue;
             }
             // Hermes probes a local server before every turn, until it has recognised one.

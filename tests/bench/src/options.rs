@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use crate::rows::{ROWS, Row, Subject};
+use crate::rows::{Group, ROWS, Row, Subject};
 
 const POSTGRES_GROUP: &str = "postgres";
 
@@ -15,10 +15,10 @@ const POSTGRES_GROUP: &str = "postgres";
 pub(crate) struct Options {
     #[command(subcommand)]
     pub(crate) subcommand: Option<Subcommand>,
-    /// Rows, by the names in the report or their first word, or the groups main, scale, postgres and soak.
+    /// Rows, by the names in the report or their first word, or the groups main, codex, scale, postgres and soak.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
-    /// Leave out Hermes and SQLiteSession.
+    /// Leave out Hermes, SQLiteSession and Codex.
     #[arg(long)]
     no_peers: bool,
     /// Leave out the three processes on PostgreSQL.
@@ -53,7 +53,11 @@ pub(crate) struct Options {
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
     /// Serves the instant model alone: prints its URL, and ends with standard input.
-    Model,
+    Model {
+        /// Have each turn run a command.
+        #[arg(long)]
+        commanding: bool,
+    },
 }
 
 impl Options {
@@ -68,7 +72,7 @@ impl Options {
             names.push("soak".into());
         }
         if names.is_empty() {
-            names.extend(["main".into(), "scale".into()]);
+            names.extend(["main", "codex", "scale"].map(String::from));
             names.extend(self.quick.then(|| "soak".into()));
         }
         Ok(Selection(names))
@@ -93,8 +97,13 @@ impl Selection {
         let is_named = |row: &Row| {
             self.0.iter().any(|name| row.answers_to(name) || on_postgres && name == POSTGRES_GROUP)
         };
-        ROWS.iter()
-            .filter(|row| is_named(row) && (!on_postgres || row.answers_to("main")))
-            .collect()
+        let has = |row: &Row| match subject {
+            Subject::Sqlite => row.group != Group::Codex,
+            Subject::Embedding | Subject::Codex => row.group == Group::Codex,
+            Subject::Postgres | Subject::Hermes | Subject::SqliteSession => {
+                row.group == Group::Main
+            }
+        };
+        ROWS.iter().filter(|row| is_named(row) && has(row)).collect()
     }
 }

@@ -38,7 +38,7 @@ impl Peers {
         command.args(["--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]);
         command.args(["sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
         command.arg(absolute(&self.python)?).arg(absolute(&self.script)?);
-        command.arg(format!("{peer:?}")).args(rows.iter().map(|row| row.name));
+        command.arg(format!("{peer:?}")).args(rows.iter().map(|row| row.measure()));
         command.arg("--corpus").arg(corpus).arg("--bench").arg(std::env::current_exe()?);
         command.args(lab.quick.then_some("--quick"));
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("LANG", "C.UTF-8");

@@ -30,7 +30,7 @@ impl Report {
             Vec::new()
         });
         for figure in figures {
-            if let Some(row) = rows.iter().find(|row| row.name == figure.row) {
+            if let Some(row) = rows.iter().find(|row| row.measure() == figure.row) {
                 self.figures.entry(row.name).or_default().insert(subject, figure);
             }
         }
@@ -47,7 +47,7 @@ impl Report {
                 "title": row.title,
                 "unit": row.unit,
                 "figures": self.figures.get(row.name)?,
-                "times_better_than_hermes": self.advantage(row, Subject::Sqlite, Subject::Hermes),
+                "times_better": self.advantage(row, row.rivals().0, row.rivals().1),
                 "reach": reach(row),
                 "met": self.is_met(row),
             }))
@@ -77,6 +77,16 @@ impl Report {
             ("Reach", Goal),
             ("Result", Verdict),
         ];
+        let (embedding, codex) = (Subject::Embedding, Subject::Codex);
+        let beside_codex = [
+            ("Afterword", Measured(embedding)),
+            ("Server CPU", Cpu(embedding)),
+            ("Codex", Measured(codex)),
+            ("Codex CPU", Cpu(codex)),
+            ("Times better", Advantage(embedding)),
+            ("Reach", Goal),
+            ("Result", Verdict),
+        ];
         let apart = [
             ("Afterword", Measured(postgres)),
             ("CPU, without PostgreSQL's", Cpu(postgres)),
@@ -85,6 +95,7 @@ impl Report {
         let mut parts = vec![self.machine.to_string()];
         parts.extend(self.quick.then(|| "A quick run: sizes are far below the titles'.".into()));
         parts.extend(self.table("One process on SQLite", Group::Main, sqlite, &beside_peers));
+        parts.extend(self.table("Beside Codex", Group::Codex, embedding, &beside_codex));
         parts.extend(self.table("Three processes on PostgreSQL", Group::Main, postgres, &apart));
         parts.extend(self.table("Scale", Group::Scale, sqlite, &alone));
         parts.extend(self.table("Soak", Group::Soak, sqlite, &alone));
@@ -124,7 +135,7 @@ impl Report {
                 quantity(self.figure(row, subject)?.cpu_ms?, Unit::Milliseconds)
             }
             Column::Advantage(subject) => {
-                quantity(self.advantage(row, subject, Subject::Hermes)?, Unit::Ratio)
+                quantity(self.advantage(row, subject, row.rivals().1)?, Unit::Ratio)
             }
             Column::Goal => reach(row)?,
             Column::Verdict => if self.is_met(row)? { "met" } else { "**short**" }.into(),
@@ -145,12 +156,14 @@ impl Report {
     }
 
     fn is_met(&self, row: &Row) -> Option<bool> {
-        let over = |peer| self.advantage(row, Subject::Sqlite, peer);
+        let (ours, peer) = row.rivals();
+        let cpu = |subject| self.figure(row, subject)?.cpu_ms;
         Some(match row.reach {
             Reach::None => return None,
-            Reach::Times(times) => over(Subject::Hermes)? >= times,
-            Reach::TimesAndAhead(times) => {
-                over(Subject::Hermes)? >= times && over(Subject::SqliteSession)? > 1.0
+            Reach::Times(times) => self.advantage(row, ours, peer)? >= times,
+            Reach::CpuTimes(times) => cpu(peer)? / cpu(ours)? >= times,
+            Reach::OverSession(times) => {
+                self.advantage(row, ours, Subject::SqliteSession)? >= times
             }
             Reach::AtMost(most) => self.figure(row, Subject::Sqlite)?.value <= most,
         })
@@ -172,7 +185,8 @@ fn reach(row: &Row) -> Option<String> {
         Reach::None => return None,
         Reach::Times(times) if times < 1.0 => format!("at most {:.1}× slower", 1.0 / times),
         Reach::Times(times) => format!("{times}×"),
-        Reach::TimesAndAhead(times) => format!("{times}×, and ahead of SQLiteSession"),
+        Reach::CpuTimes(times) => format!("{times}× in CPU"),
+        Reach::OverSession(times) => format!("{times}× SQLiteSession"),
         Reach::AtMost(most) => format!("at most {}", quantity(most, row.unit)),
     })
 }

@@ -18,6 +18,10 @@ pub(crate) enum Scenario {
     Append,
     Library,
     Disk,
+    Rest,
+    Resume,
+    Command,
+    Indexer,
     Watchers,
     Streams,
     Refine,
@@ -45,13 +49,17 @@ pub(crate) enum Subject {
     Sqlite,
     /// Afterword as three processes.
     Postgres,
+    /// Afterword as one process, with its embedder on and the Responses API.
+    Embedding,
     Hermes,
     SqliteSession,
+    Codex,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Group {
     Main,
+    Codex,
     Scale,
     Soak,
 }
@@ -69,10 +77,12 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy)]
 pub(crate) enum Reach {
     None,
-    /// This many times better than Hermes.
+    /// This many times better than the group's peer.
     Times(f64),
-    /// As `Times`, and also better than SQLiteSession.
-    TimesAndAhead(f64),
+    /// The same, in CPU time.
+    CpuTimes(f64),
+    /// This many times better than SQLiteSession.
+    OverSession(f64),
     AtMost(f64),
 }
 
@@ -89,10 +99,24 @@ impl Row {
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         let group = match self.group {
             Group::Main => "main",
+            Group::Codex => "codex",
             Group::Scale => "scale",
             Group::Soak => "soak",
         };
         [Some(self.name), Some(group), self.name.split('-').next()].contains(&Some(name))
+    }
+
+    /// What its scenario calls it, which may serve two groups.
+    pub(crate) fn measure(&self) -> &'static str {
+        self.name.trim_start_matches("codex-")
+    }
+
+    /// Afterword as this row has it, and the peer that it is held against.
+    pub(crate) fn rivals(&self) -> (Subject, Subject) {
+        match self.group {
+            Group::Codex => (Subject::Embedding, Subject::Codex),
+            Group::Main | Group::Scale | Group::Soak => (Subject::Sqlite, Subject::Hermes),
+        }
     }
 }
 
@@ -145,19 +169,30 @@ const GIB: f64 = (1 << 30) as f64;
 /// A scenario's rows stand together.
 pub(crate) const ROWS: &[Row] = rows! {
     Main Start "start" Milliseconds Times(25.0) "Process start to first delta";
-    Main ShortTurn "turn-20" Milliseconds Times(25.0) "Warm turn to completion, 20 messages";
+    Main ShortTurn "turn-20" Milliseconds Times(40.0) "Warm turn to completion, 20 messages";
     Main LongTurn "turn-2000" Milliseconds Times(75.0) "Warm turn to completion, 2,000 messages";
-    Main Throughput "throughput" PerSecond Times(50.0) "Turns a second, 16 sessions";
+    Main Throughput "throughput" PerSecond Times(75.0) "Turns a second, 16 sessions";
     Main Memory "memory" Bytes Times(400.0) "Memory per live session, after one turn";
-    Main Read "read" Milliseconds TimesAndAhead(10.0) "Read all of 10,000 messages";
+    Main Read "read" Milliseconds OverSession(1.5) "Read all of 10,000 messages";
     Main Undo "undo" Milliseconds Times(50.0) "Undo at 10,000 messages";
     Main Edit "edit" Milliseconds Times(200.0) "Edit-and-resend to first delta at 10,000";
     Main Append "append" PerSecond Times(5.0) "Synced single-message appends, 8 writers";
     Main Library "list" Milliseconds Times(50.0) "List 50 of 10,000 sessions by activity";
     Main Library "search-common" Milliseconds Times(3.0) "Search 100,000 messages, common word";
     Main Library "search-rare" Milliseconds Times(1.0 / 1.5) "Search 100,000 messages, rare word";
+    Main Library "search-fresh" Milliseconds None "The same, before PostgreSQL has statistics";
     Main Library "imported" Bytes None "Disk per imported message, with index";
     Main Disk "disk" Bytes Times(2.0) "Disk per message of a turn, with index and events";
+
+    Codex Start "codex-start" Milliseconds Times(1.0) "Process start to first delta";
+    Codex ShortTurn "codex-turn-20" Milliseconds CpuTimes(15.0) "Warm turn to completion, 20 messages";
+    Codex LongTurn "codex-turn-2000" Milliseconds Times(1.0) "Warm turn to completion, 2,000 messages";
+    Codex Throughput "codex-throughput" PerSecond Times(1.0) "Turns a second, 16 sessions";
+    Codex Rest "codex-rest" Bytes Times(1.0) "Memory at rest, with five sessions";
+    Codex Memory "codex-memory" Bytes Times(25.0) "Memory per live session, after one turn";
+    Codex Resume "codex-resume" Milliseconds Times(1.0) "A cold session of 10,000 messages, to its first delta";
+    Codex Command "codex-command" Milliseconds Times(1.0) "A turn with a sandboxed command";
+    Codex Indexer "codex-indexer" Milliseconds None "The embedder's CPU for a message, in the background";
 
     Scale Completions "completions-named" Milliseconds AtMost(1.0) "A turn by chat completions over one by gRPC, 20 messages";
     Scale Completions "completions-unnamed" Milliseconds AtMost(1.0) "The same, in a session that is found by its history";
@@ -165,7 +200,7 @@ pub(crate) const ROWS: &[Row] = rows! {
     Scale Watchers "watchers" Bytes AtMost(GIB) "Resident memory with 10,000 watched live sessions";
     Scale Streams "streams-failed" Count AtMost(0.0) "1,000 turns streaming 50 deltas a second: failures";
     Scale Streams "streams-p50" Milliseconds None "Delay added to their deltas, p50";
-    Scale Streams "streams-p99" Milliseconds None "Delay added to their deltas, p99";
+    Scale Streams "streams-p99" Milliseconds AtMost(100.0) "Delay added to their deltas, p99";
     Scale Refine "refine-169" Milliseconds None "Cold Refine to its first model request, 169 messages";
     Scale Refine "refine-10000" Milliseconds None "Cold Refine to its first model request, 10,000 messages";
     Scale LongerHistory "growth-page" Ratio AtMost(1.5) "Newest page, 100,000 messages over 10,000";

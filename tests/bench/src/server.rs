@@ -59,6 +59,22 @@ impl Site {
         })
     }
 
+    /// With the default model, which is downloaded into the developer's cache if need be.
+    pub(crate) fn with_embedder(mut self) -> Result<Self> {
+        let is_passed_on = |name: &str| {
+            name.starts_with("HF_")
+                || name.starts_with("SSL_CERT_")
+                || name.to_lowercase().ends_with("_proxy")
+        };
+        let home = std::env::home_dir().context("no home directory")?.join(".cache/huggingface");
+        self.settings.extend([
+            ("AFTERWORD_RECALL__MODEL".into(), "all-MiniLM-L6-v2".into()),
+            ("HF_HOME".into(), home.display().to_string()),
+        ]);
+        self.settings.extend(std::env::vars().filter(|(name, _)| is_passed_on(name)));
+        Ok(self)
+    }
+
     /// One process on SQLite. On PostgreSQL three, each started when the one before it listens.
     pub(crate) async fn start(self) -> Result<Server> {
         let mut server = Server { children: Vec::new(), address: String::new(), site: self };
@@ -76,6 +92,13 @@ impl Site {
         let mut server = Server { children: Vec::new(), address: String::new(), site: self };
         server.spawn(&["--role=transcript"]).await?;
         Ok(server)
+    }
+
+    /// Keeps autovacuum from the tables that a search reads.
+    pub(crate) async fn put_off_analysis(&self) -> Result<()> {
+        let Some(url) = &self.database_url else { return Ok(()) };
+        let off = |table| format!("ALTER TABLE {table} SET (autovacuum_enabled = off);");
+        psql(url, &["sessions", "messages", "message_terms"].map(off).concat()).await.map(drop)
     }
 
     /// Has PostgreSQL gather its statistics now, and not whenever autovacuum next comes by.

@@ -6,16 +6,15 @@ use std::{
     time::Duration,
 };
 
-use afterword_http::Grpc;
 use afterword_kit::{
     layers::{AuthLayer, EntryLayer, LimitLayer, TraceLayer},
-    transport::KEEPALIVE,
+    transport::{Grpc, KEEPALIVE, Socket},
 };
 use afterword_proto::{internal, v1};
 use anyhow::{Context, Result};
 use futures::{Stream, TryStreamExt};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, DuplexStream},
+    io::{AsyncRead, AsyncWrite},
     net::TcpListener,
     task::JoinSet,
 };
@@ -44,6 +43,7 @@ pub(super) struct Port {
     is_public: bool,
     closing: CancellationToken,
     servers: JoinSet<()>,
+    socket: Option<Socket>,
 }
 
 pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener> {
@@ -110,7 +110,13 @@ impl Port {
             .option_layer(is_public.then(|| RequestBodyTimeoutLayer::new(STALL_DEADLINE)))
             .service(routes.routes().prepare());
         let service = http.into_iter().try_fold(Grpc::new(grpc), afterword_http::beside)?;
-        Ok(Self { service, is_public, closing: CancellationToken::new(), servers: JoinSet::new() })
+        Ok(Self {
+            service,
+            is_public,
+            closing: CancellationToken::new(),
+            servers: JoinSet::new(),
+            socket: None,
+        })
     }
 
     pub(super) fn serve_services(
@@ -131,11 +137,9 @@ impl Port {
         }
     }
 
-    pub(super) fn serve_in_memory(
-        &mut self,
-        connections: impl Stream<Item = io::Result<DuplexStream>> + Send + 'static,
-    ) {
-        self.serve_with(Server::builder(), connections);
+    pub(super) fn serve_in_process(&mut self, socket: Socket) {
+        socket.open(self.service.clone());
+        self.socket = Some(socket);
     }
 
     fn serve_with<C>(

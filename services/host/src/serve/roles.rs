@@ -66,12 +66,10 @@ impl Roles {
     ) -> Result<Self> {
         let (credentials, public_tls) =
             (Credentials::from_settings(&settings)?, tls::public(&settings)?);
-        // A connection each, so that deltas which an owner is slow to read cannot hold up its commits.
-        let (own_store, store_connections) = transport::in_memory();
-        let (own_worker, worker_connections) = transport::in_memory();
+        let (wire, socket) = transport::in_process();
         let store_client = |dialer: &Dialer| -> Result<StoreClient> {
             match settings.runs(Role::Transcript) {
-                true => Ok(StoreClient::new(dialer.link(own_store.clone()))),
+                true => Ok(StoreClient::new(dialer.link(wire.clone()))),
                 false => StoreClient::dial(settings.store.clone(), dialer.clone())
                     .context("`store` cannot be dialled"),
             }
@@ -100,8 +98,7 @@ impl Roles {
             services.store = Some(store.context("cannot open the transcript store")?);
         }
         let mut inner_port = services.inner_port(&credentials, &health).await?;
-        inner_port.serve_in_memory(store_connections);
-        inner_port.serve_in_memory(worker_connections);
+        inner_port.serve_in_process(socket);
 
         let (mut public_port, mut inner_ports) = (None, Vec::new());
         if settings.runs(Role::Session) {
@@ -109,7 +106,7 @@ impl Roles {
             let for_peers = listen_for_peers(&settings, &credentials, address).await?;
             let network = Network {
                 store: store_client(&dialer)?,
-                own_worker: services.worker.as_ref().map(|_| worker_dialer.link(own_worker)),
+                own_worker: services.worker.as_ref().map(|_| worker_dialer.link(wire.clone())),
                 workers: settings.workers.clone(),
                 worker_dialer,
                 peering: for_peers.as_ref().map(|(_, address)| (address.clone(), dialer)),

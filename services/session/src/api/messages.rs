@@ -11,7 +11,7 @@ use super::{
     paging::{self, List},
     stream::{Items, produce},
 };
-use crate::{present, record::required, session::Session};
+use crate::{pages::Page, present, session::Session};
 
 const MAX_QUERY_BYTES: usize = 4000;
 const COMPACTIONS_SHOWN: u32 = 20;
@@ -42,12 +42,10 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         limit: paging::limit(request.page_size)?,
         ..Default::default()
     };
-    let page = call.store.messages(query).await?;
-    let head = required(page.head, "a session's head")?;
+    let Page { messages, cursor, head, .. } = call.node.pages.get(&call.store, query).await?;
     Ok(ListMessagesResponse {
-        next_page_token: list
-            .token(page.more, page.messages.last().map(|message| message.position)),
-        messages: page.messages.into_iter().map(present::message).collect(),
+        next_page_token: list.token(true, cursor),
+        messages,
         revision: head.revision,
         event_seq: head.event_seq,
     })

@@ -40,6 +40,8 @@ impl Change {
     }
 
     /// A schedule's prompt, under the id that its firing has chosen.
+    ///
+    /// It has to wait for a review that has started over, or a frequent schedule could keep that from ever ending.
     pub(crate) fn fire(
         &mut self,
         schedule_id: String,
@@ -47,6 +49,10 @@ impl Change {
         prompt: String,
         max_queued: usize,
     ) -> Result<RunId> {
+        let is_going_on = |life: &Life| life.state == RunState::Running && life.attempt > 1;
+        if self.state.review.as_ref().is_some_and(|review| is_going_on(&review.life)) {
+            return Err(session_busy());
+        }
         let manner = Manner { automatic: true, schedule_id, ..Manner::default() };
         let turn =
             Turn::new(Life { id: run_id, ..self.new_life() }, vec![Part::text(prompt)], manner);

@@ -5,6 +5,7 @@ use std::time::Instant;
 use afterword_proto::v1::{RefineRequest, RunState, WaitRunRequest};
 use anyhow::{Context, Result, ensure};
 
+use super::turns::expect_history;
 use crate::{
     corpus::MESSAGE_BYTES,
     frontend::new_id,
@@ -30,6 +31,26 @@ pub(super) async fn start(lab: &Lab) -> Result<Figure> {
     }
     // The first start made the database.
     median_figure(figures.split_off(1))
+}
+
+/// From Watch and Submit, as a process's first calls, to the first delta.
+pub(super) async fn resume(lab: &Lab) -> Result<Figure> {
+    let ((mut server, frontend), messages) = (lab.start().await?, lab.size(10_000, 100));
+    let id = frontend.import(lab.corpus.span(0, messages)).await?;
+    frontend.await_index().await?;
+    drop(frontend);
+
+    let mut figures = Vec::new();
+    for turn in 0..lab.size(5, 1) {
+        server = server.stop().await?.start().await?;
+        let frontend = server.connect().await?;
+        lab.model.rewind();
+        let start = Instant::now();
+        let first_delta = frontend.open(&id).await?.turn(lab.corpus.prompt(turn)).await?;
+        expect_history(lab, messages)?;
+        figures.push(Figure::new("resume", milliseconds(first_delta - start)));
+    }
+    median_figure(figures)
 }
 
 pub(super) async fn refine(lab: &Lab) -> Result<Vec<Figure>> {

@@ -16,9 +16,25 @@ pub(super) async fn list_and_search(lab: &Lab) -> Result<Vec<Figure>> {
     let sessions = lab.size(10_000, 60);
     let messages = sessions * MESSAGES_EACH;
     let (server, frontend) = lab.start().await?;
+    server.site.put_off_analysis().await?;
     let texts = |number| lab.corpus.span(number * MESSAGES_EACH, MESSAGES_EACH);
     for_each(sessions, async |number| frontend.import(texts(number)).await).await?;
     frontend.await_index().await?;
+    let (common, rare) = (lab.corpus.common_word(), lab.corpus.rare_word());
+    let search = async |row, word| {
+        let matches = lab.corpus.count_matches(word, messages);
+        let mut meter = Meter::start(server.processes())?;
+        for _ in 0..lab.size(101, 2) {
+            let hits = meter.time(frontend.search(word)).await?;
+            ensure!(hits.len() == matches.min(20), "{} hits of {matches} for {word}", hits.len());
+            ensure!(hits.iter().all(|hit| hit.snippet.contains(word)), "a hit lacks {word}");
+        }
+        Ok(meter.finish(row)?.with_note(format!("{matches} messages match")))
+    };
+    let mut figures = Vec::new();
+    if lab.postgres.is_some() {
+        figures.push(search("search-fresh", rare).await?);
+    }
     server.site.analyze().await?;
 
     let mut meter = Meter::start(server.processes())?;
@@ -27,20 +43,8 @@ pub(super) async fn list_and_search(lab: &Lab) -> Result<Vec<Figure>> {
         let times = listed.iter().map(|session| session.updated_at.map(|t| (t.seconds, t.nanos)));
         ensure!(times.rev().is_sorted(), "the list is out of order");
     }
-    let mut figures = vec![meter.finish("list")?];
-
-    let (common, rare) = (lab.corpus.common_word(), lab.corpus.rare_word());
-    for (row, word) in [("search-common", common), ("search-rare", rare)] {
-        let matches = lab.corpus.count_matches(word, messages);
-        let mut meter = Meter::start(server.processes())?;
-        for _ in 0..lab.size(101, 2) {
-            let hits = meter.time(frontend.search(word)).await?;
-            ensure!(hits.len() == matches.min(20), "{} hits of {matches} for {word}", hits.len());
-            ensure!(hits.iter().all(|hit| hit.snippet.contains(word)), "a hit lacks {word}");
-        }
-        figures.push(meter.finish(row)?.with_note(format!("{matches} messages match")));
-    }
-
+    figures.push(meter.finish("list")?);
+    figures.extend([search("search-common", common).await?, search("search-rare", rare).await?]);
     figures.push(disk("imported", server, frontend, messages).await?);
     Ok(figures)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::recall;
 use crate::{
     frontend::{Chat, for_each},
     lab::Lab,
@@ -15,12 +16,26 @@ const SESSIONS_PER_CONNECTION: usize = 100;
 /// The growth over many sessions, after a few have paid for whatever is made once.
 pub(super) async fn per_session(lab: &Lab) -> Result<Figure> {
     let sessions = lab.size(1_000, 10);
-    let (server, _) = lab.start().await?;
-    let _first = populate(lab, &server, lab.size(32, 2)).await?;
+    let (server, _first) = settled(lab, lab.size(32, 2)).await?;
     let before = server.processes().proportional_bytes()?;
     let _rest = populate(lab, &server, sessions).await?;
     let growth = server.processes().proportional_bytes()? - before;
     Ok(Figure::new("memory", growth / sessions as f64))
+}
+
+pub(super) async fn at_rest(lab: &Lab) -> Result<Figure> {
+    let (server, _chats) = settled(lab, 5).await?;
+    Ok(Figure::new("rest", server.processes().proportional_bytes()?))
+}
+
+/// A server with so many sessions. If it has an embedder, that has been read and has done its work.
+async fn settled(lab: &Lab, sessions: usize) -> Result<(Server, Vec<Chat>)> {
+    let (server, frontend) = lab.start().await?;
+    let chats = populate(lab, &server, sessions).await?;
+    if lab.embeds {
+        recall::until(&frontend, |pending| pending == 0).await?;
+    }
+    Ok((server, chats))
 }
 
 pub(super) async fn with_watchers(lab: &Lab) -> Result<Figure> {

@@ -47,6 +47,10 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
         Scenario::Append => one(append::eight_writers(lab)),
         Scenario::Library => library::list_and_search(lab).boxed_local(),
         Scenario::Disk => one(library::disk_after_turns(lab)),
+        Scenario::Rest => one(memory::at_rest(lab)),
+        Scenario::Resume => one(cold::resume(lab)),
+        Scenario::Command => one(workspace::turn_with_a_command(lab)),
+        Scenario::Indexer => one(recall::embed(lab, lab.size(200, 2))),
         Scenario::Watchers => one(memory::with_watchers(lab)),
         Scenario::Streams => streams::many_at_once(lab).boxed_local(),
         Scenario::Refine => cold::refine(lab).boxed_local(),
@@ -67,6 +71,11 @@ pub(crate) async fn run(scenario: Scenario, lab: &Lab) -> Result<Vec<Figure>> {
     };
     let limit = if scenario == Scenario::Soak { lab.soak + PATIENCE } else { PATIENCE };
     tokio::time::timeout(limit, work).await.context("the scenario hangs")?
+}
+
+/// So that no scenario has the download.
+pub(crate) async fn fetch_embedder(lab: &Lab) -> Result<()> {
+    tokio::time::timeout(PATIENCE, recall::embed(lab, 1)).await.context("no embedder")?.map(drop)
 }
 
 fn one<'a>(

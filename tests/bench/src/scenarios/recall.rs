@@ -10,35 +10,19 @@ use crate::{
     lab::Lab,
     meter::Meter,
     rows::Figure,
-    server::{Server, Site},
+    server::Server,
 };
 
 const MESSAGES_EACH: usize = 100;
 /// About as many tokens as a question has.
 const QUERY_BYTES: usize = 60;
 
-/// With the default model, which is downloaded into the developer's cache if need be.
-fn with_embedder(mut site: Site) -> Result<Site> {
-    let is_passed_on = |name: &str| {
-        name.starts_with("HF_")
-            || name.starts_with("SSL_CERT_")
-            || name.to_lowercase().ends_with("_proxy")
-    };
-    let home = std::env::home_dir().context("no home directory")?.join(".cache/huggingface");
-    site.settings.extend([
-        ("AFTERWORD_RECALL__MODEL".into(), "all-MiniLM-L6-v2".into()),
-        ("HF_HOME".into(), home.display().to_string()),
-    ]);
-    site.settings.extend(std::env::vars().filter(|(name, _)| is_passed_on(name)));
-    Ok(site)
-}
-
 async fn recall(frontend: &Frontend, query: &str) -> Result<RecallResponse> {
     let request = RecallRequest { query: query.into(), ..Default::default() };
     Ok(KnowledgeServiceClient::new(frontend.link()).recall(request).await?.into_inner())
 }
 
-async fn until(frontend: &Frontend, holds: impl Fn(u64) -> bool) -> Result<()> {
+pub(super) async fn until(frontend: &Frontend, holds: impl Fn(u64) -> bool) -> Result<()> {
     loop {
         let found = recall(frontend, "").await?;
         if found.by_meaning && holds(found.index_pending) {
@@ -46,6 +30,19 @@ async fn until(frontend: &Frontend, holds: impl Fn(u64) -> bool) -> Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// Has a server of the lab's embed these many messages, and gives its embedder's CPU time for each.
+pub(super) async fn embed(lab: &Lab, messages: usize) -> Result<Figure> {
+    let (server, frontend) = lab.start().await?;
+    frontend.import(lab.corpus.span(0, 1)).await?;
+    until(&frontend, |pending| pending == 0).await?;
+    let before = server.processes().embedder_cpu()?;
+    frontend.import(lab.corpus.span(1, messages)).await?;
+    until(&frontend, |pending| pending == 0).await?;
+    let spent = server.processes().embedder_cpu()?.ms_since(&before);
+    ensure!(spent > 0.0, "the embedder's thread was not found");
+    Ok(Figure::new("indexer", spent / messages as f64))
 }
 
 async fn fill(lab: &Lab, frontend: &Frontend, messages: usize, memories: usize) -> Result<()> {
@@ -67,7 +64,7 @@ async fn fill(lab: &Lab, frontend: &Frontend, messages: usize, memories: usize) 
 /// Embedding so many texts would take over an hour. So one is embedded, and every row is given a copy of its vector,
 /// which costs a query the same.
 async fn embedded(lab: &Lab, messages: usize, memories: usize) -> Result<Server> {
-    let server = with_embedder(lab.site(&lab.model).await?)?.start().await?;
+    let server = lab.site(&lab.model).await?.with_embedder()?.start().await?;
     let frontend = server.connect().await?;
     frontend.import(lab.corpus.span(0, 1)).await?;
     until(&frontend, |pending| pending == 0).await?;
@@ -78,7 +75,7 @@ async fn embedded(lab: &Lab, messages: usize, memories: usize) -> Result<Server>
     fill(lab, &server.connect().await?, messages, memories).await?;
     let site = server.stop().await?;
     rusqlite::Connection::open(site.profile_file())?.execute_batch(COPY_VECTORS)?;
-    with_embedder(site)?.start().await
+    site.with_embedder()?.start().await
 }
 
 const COPY_VECTORS: &str = "
@@ -125,7 +122,7 @@ pub(super) async fn beside_the_indexer(lab: &Lab) -> Result<Figure> {
         let mut medians = Vec::new();
         for embeds in [false, true] {
             let site = lab.site(&lab.model).await?;
-            let server = if embeds { with_embedder(site)? } else { site }.start().await?;
+            let server = if embeds { site.with_embedder()? } else { site }.start().await?;
             let (frontend, backlog) = (server.connect().await?, lab.size(5_000, 2_000));
             fill(lab, &frontend, backlog, 20).await?;
             if embeds {

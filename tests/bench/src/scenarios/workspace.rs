@@ -24,6 +24,7 @@ use crate::{
     meter::{milliseconds, percentile},
     model::{Model, Pace},
     rows::Figure,
+    server::Server,
 };
 
 const FILES_PER_FOLDER: usize = 25;
@@ -51,9 +52,7 @@ pub(super) async fn beside_git_and_ripgrep(lab: &Lab) -> Result<Vec<Figure>> {
     tokio::time::sleep(SETTLING).await;
 
     let model = Model::start(&lab.corpus, Pace::Ruled(worker))?;
-    let mut site = lab.site(&model).await?;
-    site.settings.push(("AFTERWORD_PROFILES__DEFAULT__TOOL_POLICY__SHELL".into(), "allow".into()));
-    let server = site.start().await?;
+    let server = with_shell(lab, &model).await?;
     let frontend = server.connect().await?;
     let mut chats = [open(&frontend, &empty).await?, open(&frontend, &large).await?];
     let mut figures = Vec::new();
@@ -77,6 +76,26 @@ pub(super) async fn beside_git_and_ripgrep(lab: &Lab) -> Result<Vec<Figure>> {
     }
     figures.push(sandbox(lab, &empty, &root).await?);
     Ok(figures)
+}
+
+/// In an empty folder. The model fails the turn unless the command has met its walls.
+pub(super) async fn turn_with_a_command(lab: &Lab) -> Result<Figure> {
+    let scratch = tempfile::tempdir_in(lab.scratch())?;
+    let folder = scratch.path().canonicalize()?.join("work");
+    fs::create_dir(&folder)?;
+    let model = Model::start(&lab.corpus, Pace::Commanding)?;
+    let server = with_shell(lab, &model).await?;
+    let (mut chat, mut times) = (open(&server.connect().await?, &folder).await?, Vec::new());
+    for turn in 0..=lab.size(21, 1) {
+        times.push(timed(chat.turn(lab.corpus.prompt(turn))).await?);
+    }
+    Ok(Figure::new("command", percentile(&mut times[1..], 50)))
+}
+
+async fn with_shell(lab: &Lab, model: &Model) -> Result<Server> {
+    let mut site = lab.site(model).await?;
+    site.settings.push(("AFTERWORD_PROFILES__DEFAULT__TOOL_POLICY__SHELL".into(), "allow".into()));
+    site.start().await
 }
 
 async fn sandbox(lab: &Lab, workspace: &Path, temporary: &Path) -> Result<Figure> {

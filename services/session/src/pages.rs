@@ -1,0 +1,106 @@
+//! Pages of messages for clients. While one takes in a large page, the next is read.
+//!
+//! A page that was read ahead is given only if the store, asked after the request came, still has the same state.
+
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use afterword_kit::{Result, trace::Cause};
+use afterword_proto::{
+    internal::v1::{Head, KnowledgeStamp, ListMessagesRequest},
+    v1::Message,
+};
+use tokio::{sync::oneshot, time::timeout};
+
+use crate::{present, record::required, store::ProfileStore};
+
+/// Whoever asks for fewer is filling a screen, and may not go on.
+const BULK_ROWS: u32 = 500;
+const MAX_PAGES: usize = 8;
+const LIFETIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct Page {
+    pub(crate) messages: Vec<Message>,
+    /// The last message's position, if more follow.
+    pub(crate) cursor: Option<u64>,
+    pub(crate) head: Head,
+    /// An erasure or a revert changes messages, and leaves their head alone.
+    stamp: Option<KnowledgeStamp>,
+}
+
+/// Asks the task that holds a page for it.
+type Ticket = oneshot::Sender<oneshot::Sender<Page>>;
+
+#[derive(Default)]
+pub(crate) struct Pages(Mutex<VecDeque<(ListMessagesRequest, Ticket)>>);
+
+impl Pages {
+    pub(crate) async fn get(
+        &self,
+        store: &ProfileStore,
+        query: ListMessagesRequest,
+    ) -> Result<Page> {
+        let query = ListMessagesRequest { profile: store.name().to_string(), ..query };
+        let page = match self.take(store, &query).await? {
+            Some(page) => page,
+            None => read(store, query.clone()).await?,
+        };
+        if page.cursor.is_some() && query.limit >= BULK_ROWS {
+            self.read_ahead(store, ListMessagesRequest { after_position: page.cursor, ..query });
+        }
+        Ok(page)
+    }
+
+    async fn take(
+        &self,
+        store: &ProfileStore,
+        query: &ListMessagesRequest,
+    ) -> Result<Option<Page>> {
+        let (wanted, ahead) = oneshot::channel();
+        let found = {
+            let mut tickets = self.tickets();
+            let place = tickets.iter().position(|(held, _)| held == query);
+            place.and_then(|place| tickets.remove(place))
+        };
+        if found.is_none_or(|(_, ticket)| ticket.send(wanted).is_err()) {
+            return Ok(None);
+        }
+        let now = read(store, ListMessagesRequest { limit: 1, ..query.clone() }).await?;
+        // A parent hides all of a child's rows at once, under the child's old head.
+        Ok(ahead.await.ok().filter(|page| {
+            (&page.head, &page.stamp, page.messages.first())
+                == (&now.head, &now.stamp, now.messages.first())
+        }))
+    }
+
+    fn read_ahead(&self, store: &ProfileStore, query: ListMessagesRequest) {
+        let (store, (ticket, wanted)) = (store.clone(), oneshot::channel());
+        let mut tickets = self.tickets();
+        tickets.truncate(MAX_PAGES - 1);
+        tickets.push_front((query.clone(), ticket));
+        tokio::spawn(Cause::current().scope(async move {
+            if let Ok(page) = read(&store, query).await
+                && let Ok(Ok(taker)) = timeout(LIFETIME, wanted).await
+            {
+                let _ = taker.send(page);
+            }
+        }));
+    }
+
+    fn tickets(&self) -> MutexGuard<'_, VecDeque<(ListMessagesRequest, Ticket)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn read(store: &ProfileStore, query: ListMessagesRequest) -> Result<Page> {
+    let page = store.messages(query).await?;
+    Ok(Page {
+        cursor: page.messages.last().map(|last| last.position).filter(|_| page.more),
+        messages: page.messages.into_iter().map(present::message).collect(),
+        head: required(page.head, "a session's head")?,
+        stamp: page.knowledge,
+    })
+}
