@@ -21,16 +21,16 @@ use crate::{
 const VERSIONS: [&str; 1] = ["1"];
 const FILES: [&str; 3] = ["control.db", "profiles/default.db", "profiles/work.db"];
 
-fn sample(version: &str) -> PathBuf {
+pub(crate) fn sample(version: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/formats").join(version)
 }
 
 /// A sample grows old, and its events and receipts are not to be trimmed for that.
-fn keeping_everything() -> Setup {
+pub(crate) fn keeping_everything() -> Setup {
     setup().set("retention.event_days", 36_500).set("retention.receipt_days", 36_500)
 }
 
-fn copy_files(from: &Path, to: &Path) {
+pub(crate) fn copy_files(from: &Path, to: &Path) {
     fs::create_dir_all(to.join("profiles")).unwrap();
     for file in FILES {
         fs::copy(from.join(file), to.join(file)).unwrap();
@@ -56,6 +56,15 @@ async fn serve(stack: &Stack) -> (Process, Api) {
     (server, api)
 }
 
+/// A later release may show more fields, and no fewer.
+pub(crate) async fn assert_whole(sample: &Path, api: &Api) {
+    let (then, now) = (fs::read_to_string(sample.join("seen.txt")).unwrap(), everything(api).await);
+    let mut now = now.lines().map(str::trim);
+    for (number, line) in (1..).zip(then.lines()) {
+        assert!(now.any(|shown| shown == line), "line {number} of seen.txt is gone: {line}");
+    }
+}
+
 #[tokio::test]
 async fn a_store_of_each_format_version_opens_whole_and_goes_on() {
     if let Ok(version) = std::env::var("TEST_WRITE_FORMAT") {
@@ -65,13 +74,7 @@ async fn a_store_of_each_format_version_opens_whole_and_goes_on() {
         let stack = holding(&sample).await;
         let (_server, api) = serve(&stack).await;
 
-        // A later release may show more fields, and no fewer.
-        let (then, now) =
-            (fs::read_to_string(sample.join("seen.txt")).unwrap(), everything(&api).await);
-        let mut now = now.lines().map(str::trim);
-        for (number, line) in (1..).zip(then.lines()) {
-            assert!(now.any(|shown| shown == line), "line {number} of seen.txt is gone: {line}");
-        }
+        assert_whole(&sample, &api).await;
 
         let chat = api.session("s");
         let repeat = call!(chat, submit, SubmitRequest { text: "other", request_id: "r" });

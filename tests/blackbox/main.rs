@@ -55,6 +55,8 @@ mod model_errors;
 mod monitoring;
 mod overload;
 mod pairing;
+#[cfg(target_os = "linux")]
+mod power;
 mod profiles;
 mod providers;
 mod races;
@@ -104,8 +106,11 @@ mod prelude {
     pub(crate) use rustix::process::Signal;
     pub(crate) use serde_json::json;
 
+    /// `TEST_BINARY` names another build of it, such as a release build for a long run.
     pub(crate) fn setup() -> Setup {
-        Setup::new(env!("CARGO_BIN_EXE_afterword"))
+        Setup::new(
+            std::env::var("TEST_BINARY").as_deref().unwrap_or(env!("CARGO_BIN_EXE_afterword")),
+        )
     }
 
     pub(crate) async fn start() -> Stack {

@@ -72,7 +72,7 @@ fn parse_as_written(text: &str, folder_name: &str, notes: &mut Vec<String>) -> R
     Ok(skill)
 }
 
-pub(super) fn render(skill: &Skill) -> String {
+pub(crate) fn render(skill: &Skill) -> String {
     if keeps_its_form(skill) {
         return format!("{}{}", skill.front_matter, skill.body);
     }

@@ -15,6 +15,8 @@ use std::{
 use afterword_knowledge::skill::MAIN_FILE;
 use anyhow::{Context, Result};
 
+#[cfg(test)]
+pub(crate) use self::front_matter::render;
 pub use self::{
     front_matter::parse,
     read::read,

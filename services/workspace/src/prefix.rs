@@ -149,6 +149,27 @@ mod tests {
         }
     }
 
+    /// Bash is the judge. It has no program but `echo`, and says when it looks for another.
+    #[test]
+    fn fuzzed_lines_that_are_taken_for_echo_run_nothing_else() {
+        let samples = [
+            "echo 'a; x' \"b | x\" c=d 2>&1 | echo é && echo *.rs || echo",
+            "cargo test -- 'x y'; npm run x",
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        afterword_fuzz::fuzz_text("command prefixes", &samples, |line| {
+            let found = prefixes(line).ok_or_else(String::new)?;
+            if found == ["echo"] {
+                let judge = "PATH=/none; exec 3>&1 >/dev/null; command_not_found_handle() { echo RAN >&3; }";
+                let mut bash = std::process::Command::new("bash");
+                bash.args(["-c", &format!("{judge}\n{}", line.trim())]).current_dir(&folder);
+                assert_eq!(bash.output().unwrap().stdout, b"");
+                assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+            }
+            Ok(found.len().to_string())
+        });
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

@@ -12,7 +12,7 @@ use super::clients::PROFILES;
 use crate::prelude::*;
 
 #[derive(Clone, Default)]
-pub(super) struct History {
+pub(crate) struct History {
     pub(super) sessions: Vec<Record>,
     pub(super) knowledge: Vec<Knowledge>,
     /// The arguments of each call that reached the tool's server.

@@ -32,7 +32,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(300);
 const FAR_MS: i64 = 86_400_000;
 
-pub(super) struct Workload {
+pub(crate) struct Workload {
     sessions: Vec<Arc<Session>>,
     writers: JoinSet<()>,
     _watchers: JoinSet<()>,
@@ -48,7 +48,7 @@ struct Session {
 }
 
 impl Workload {
-    pub(super) async fn start(stack: &Stack, nodes: Vec<Api>, seed: u64) -> Self {
+    pub(crate) async fn start(stack: &Stack, nodes: Vec<Api>, seed: u64) -> Self {
         let mixed_requests = Arc::<Mutex<Vec<_>>>::default();
         let mixed = Arc::clone(&mixed_requests);
         stack.model.always(move |request| {
@@ -98,7 +98,7 @@ impl Workload {
     }
 
     /// Waits for some more turns to complete.
-    pub(super) async fn until_progress(&self) {
+    pub(crate) async fn until_progress(&self) {
         let enough = *self.completed.borrow() + 3;
         soon("turns to complete", self.completed.subscribe().wait_for(|count| *count >= enough))
             .await
@@ -111,7 +111,7 @@ impl Workload {
     }
 
     /// Lets everything come to rest, and reads what is stored.
-    pub(super) async fn finish(self, tools: &ToolServer) -> History {
+    pub(crate) async fn finish(self, tools: &ToolServer) -> History {
         self.until_progress().await;
         while !self.has_done_everything() {
             self.until_progress().await;

@@ -15,14 +15,15 @@ use std::time::Duration;
 
 use afterword_harness::TOKEN;
 
-use self::{checker::History, clients::Workload, schedule::LEASE};
+pub(crate) use self::clients::Workload;
+use self::{checker::History, schedule::LEASE};
 use crate::prelude::*;
 
-fn setting(name: &str, default: u64) -> u64 {
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
-fn with_workload(tools: &ToolServer) -> Setup {
+pub(crate) fn with_workload(tools: &ToolServer) -> Setup {
     tools.offer(&["echo", "asked"]);
     let profile = |name| {
         format!(
@@ -36,7 +37,7 @@ fn with_workload(tools: &ToolServer) -> Setup {
 }
 
 #[track_caller]
-fn assert_sound(history: &History) {
+pub(crate) fn assert_sound(history: &History) {
     println!("{}", history.summary());
     assert_eq!(checker::violations(history), []);
 }

@@ -217,3 +217,43 @@ impl<P: Provider> Provider for Named<P> {
         self.1.data()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"model = "a"
+listen = "127.0.0.1:7433"
+web_origins = ["https://a.example"]
+[models.a]
+provider = "anthropic"
+url = "https://a.example/v1"
+context_window = 8192
+idle_timeout_secs = 1.5
+[limits]
+turn_steps = 4
+calls = 100
+[timeouts]
+lease_secs = 10
+resume_secs = 300
+[retention]
+event_days = 7
+[learning]
+review_after_quiet_secs = 900
+[profiles.work]
+workspace_roots = ["/srv"]
+tool_policy = { shell = "ask" }
+mcp_servers.kit = { command = "kit", args = ["-v"] }
+"#;
+
+    #[test]
+    fn fuzzed_settings_are_refused_or_can_be_used() {
+        let data_dir = DataDir::new("/none".as_ref()).unwrap();
+        afterword_fuzz::fuzz_text("settings", &[SAMPLE], |text| {
+            let settings = Settings::parse("the file", text).map_err(|error| error.to_string())?;
+            settings.check().map_err(|error| error.to_string())?;
+            settings.store_options(&data_dir);
+            Ok(String::new())
+        });
+    }
+}

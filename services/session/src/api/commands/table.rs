@@ -141,6 +141,18 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn fuzzed_commands_keep_their_arguments_as_typed() {
+        let samples = ["/undo 2 --keep-files", " /Refine\tmy food ", "title \"A b\"", "/help"];
+        afterword_fuzz::fuzz_text("slash commands", &samples, |line| {
+            let (command, argument) = parse(line).map_err(|error| error.message)?;
+            assert!(line.trim_end().ends_with(argument));
+            let number = count(keeps_files(argument).0, 1);
+            assert_ne!(number, Ok(0));
+            Ok(format!("{command:?} {} {}", number.is_ok(), only_keeps_files(argument).is_ok()))
+        });
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

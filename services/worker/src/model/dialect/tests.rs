@@ -162,6 +162,56 @@ fn a_whole_reply_is_not_lost_to_a_server_that_keeps_the_stream_open() {
     assert_eq!(reply.message.parts, [Part::text("hi")]);
 }
 
+/// What `events` has none of.
+const RARER_EVENTS: [&str; 3] = [
+    r#"data: {"choices": [{"index": 0, "delta": {"content": [{"type": "text", "text": "<think>a</think>b"}], "refusal": null, "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "a", "signature": "s"}]}}]}
+
+data: {"choices": [{"delta": {"tool_calls": [{"index": 1, "id": "c", "function": {"name": "f", "arguments": {"a": 1}}}]}, "finish_reason": "length"}], "error": null}
+
+data: {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2, "cost": 0.1, "prompt_tokens_details": {"cached_tokens": 3}}}
+
+"#,
+    r#"data: {"type": "response.reasoning_summary_part.added", "output_index": 0, "item_id": "r"}
+
+data: {"type": "response.output_item.done", "output_index": 0, "item": {"type": "reasoning", "id": "r", "encrypted_content": "x", "summary": [{"text": "a"}]}}
+
+data: {"type": "response.output_text.delta", "output_index": 1, "item_id": "m", "delta": "é"}
+
+data: {"type": "response.incomplete", "response": {"error": null, "incomplete_details": {"reason": "max_output_tokens"}, "usage": {"input_tokens": 5, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 3}}, "output": [{"type": "message", "id": "m", "content": [{"type": "output_text", "text": "éb"}]}, {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}]}}
+
+"#,
+    r#"data: {"type": "message_start", "message": {"usage": {"input_tokens": 5, "cache_read_input_tokens": 3, "cache_creation_input_tokens": 1}}}
+
+data: {"type": "content_block_start", "index": 0, "content_block": {"type": "redacted_thinking", "data": "x"}}
+
+data: {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "s"}}
+
+data: {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "c", "name": "f", "input": {"a": 1}}}
+
+data: {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 2}}
+
+data: {"type": "message_stop"}
+
+"#,
+];
+
+#[test]
+fn fuzzed_streams_give_a_reply_or_a_failure() {
+    for (dialect, rarer) in DIALECTS.into_iter().zip(RARER_EVENTS) {
+        let pieces = ["é".into(), "{\"b\": 1}".into()];
+        let usual: String =
+            events(dialect, &pieces).iter().map(|event| frame(event, "\n")).collect();
+        afterword_fuzz::fuzz(dialect.name(), &[&usual, rarer], |bytes| {
+            let chunks = Vec::from_iter(bytes.chunks(61).map(<[u8]>::to_vec));
+            let reply = read(assembler(dialect), stream::iter(chunks))
+                .1
+                .map_err(|failure| failure.detail)?;
+            assert!(reply.calls().all(|call| !call.name.is_empty() && !call.call_id.is_empty()));
+            Ok(format!("{} {}", reply.message.parts.len(), reply.calls().count()))
+        });
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
