@@ -71,7 +71,7 @@ async fn rebuild_list(data_dir: &DataDir, store: &Location) -> Result<()> {
     output::note(&match &names[..] {
         [] => "Every profile that has a file is listed already.".to_owned(),
         names => format!(
-            "Listed again: {}. Their tokens and settings were lost with the list, so make new tokens; and \
+            "Listed again: {}. Their tokens, schedules, instructions and time zones were lost with the list, so make new tokens; and \
              what they learn waits for approval, until `afterword profiles set NAME \
              --require-learning-approval false`.",
             names.join(", ")

@@ -1,19 +1,28 @@
 //! `afterword web`.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal, Write},
+    time::Duration,
+};
 
 use afterword_client::{
-    Reason,
-    v1::{CreateTokenRequest, TokenAccess},
+    Client, Reason,
+    v1::{
+        CreateTokenRequest, CreateTokenResponse, ListTokensRequest, ListTokensResponse, TokenAccess,
+    },
 };
 use afterword_host::{Place, settings};
 use anyhow::{Context, Result};
+use tokio::time::{sleep, timeout};
 
 use crate::{
     args::{Connection, Web},
     connect::{NOT_READY, connect},
     output,
 };
+
+const BROWSER_START: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(200);
 
 pub(crate) async fn run(place: &Place, Web { no_open, connection }: Web) -> Result<()> {
     let Connection { server, profile } = connection;
@@ -36,7 +45,7 @@ pub(crate) async fn run(place: &Place, Web { no_open, connection }: Web) -> Resu
         ..Default::default()
     };
     // A browser sends no server what follows the `#`.
-    let link = match client
+    let (link, token_id) = match client
         .admin()
         .create_token(request)
         .await
@@ -44,19 +53,48 @@ pub(crate) async fn run(place: &Place, Web { no_open, connection }: Web) -> Resu
     {
         Ok(created) => {
             output::note("This link signs one browser in, within five minutes:");
-            format!("{page}#code={}&profile={profile}", created.into_inner().secret)
+            let CreateTokenResponse { token, secret } = created.into_inner();
+            (format!("{page}#code={secret}&profile={profile}"), token.map(|token| token.token_id))
         }
         Err(error) if error.reason == Some(Reason::TokenScope) => {
             output::note(
                 "Only an admin's token can make a link that signs in. Paste yours into the page:",
             );
-            page
+            (page, None)
         }
         Err(error) => return Err(error.into()),
     };
     output::line(&link)?;
-    if !no_open && io::stdout().is_terminal() && open::that_detached(&link).is_err() {
+    if !no_open
+        && io::stdout().is_terminal()
+        && open_privately(&client, &link, token_id).await.is_err()
+    {
         output::note("No browser could be started, so open it yourself.");
     }
     Ok(())
+}
+
+/// Other users can read a browser's command line, so it is given a private file that leads on. A browser in a sandbox
+/// reads neither `/tmp` nor hidden folders.
+async fn open_privately(client: &Client, link: &str, token_id: Option<String>) -> Result<()> {
+    let Some(token_id) = token_id else { return Ok(open::that_detached(link)?) };
+    let home = std::env::home_dir().context("there is no home directory")?;
+    let mut file =
+        tempfile::Builder::new().prefix("afterword-").suffix(".html").tempfile_in(home)?;
+    let link = url::Url::parse(link)?.as_str().replace('&', "&amp;");
+    writeln!(file, r#"<!doctype html><meta http-equiv="refresh" content="0; url={link}">"#)?;
+    open::that_detached(file.path())?;
+    let redeemed = async {
+        let is_unused = |listed: ListTokensResponse| {
+            !listed.next_page_token.is_empty()
+                || listed.tokens.iter().any(|token| token.token_id == token_id)
+        };
+        while client.call(ListTokensRequest::default()).await.is_ok_and(is_unused) {
+            sleep(POLL).await;
+        }
+    };
+    tokio::select! {
+        _ = timeout(BROWSER_START, redeemed) => Ok(()),
+        _ = tokio::signal::ctrl_c() => Ok(()),
+    }
 }

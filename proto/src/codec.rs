@@ -17,6 +17,8 @@ use tonic::{
 const FIRST_BYTES: usize = 512;
 /// A stream's messages that are ready together go out together, up to this.
 const BATCH_BYTES: usize = 32 << 10;
+/// A larger message is not worth holding twice.
+const MAX_COPY_BYTES: usize = 4 << 20;
 
 /// Sends `Out` and receives `In`.
 pub(crate) struct Codec<Out, In>(PhantomData<fn(Out) -> In>);
@@ -47,7 +49,14 @@ impl<Out: Message, In> codec::Encoder for Codec<Out, In> {
     type Error = Status;
 
     fn encode(&mut self, item: Out, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&item.encode_to_vec());
+        let length = item.encoded_len();
+        buffer.reserve(length);
+        if length > MAX_COPY_BYTES {
+            return item.encode(buffer).map_err(|error| Status::internal(error.to_string()));
+        }
+        let mut bytes = Vec::with_capacity(length);
+        item.encode_raw(&mut bytes);
+        buffer.put_slice(&bytes);
         Ok(())
     }
 

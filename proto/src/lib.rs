@@ -13,6 +13,12 @@ mod sampling;
 pub use knowledge::{CURATION_KEY, handle};
 pub use reason::{ERROR_DOMAIN, Reason};
 
+/// Of a query for a search or for recall, no more counts.
+pub const MAX_QUERY_BYTES: usize = 4000;
+
+/// Of a compaction's summary, whether a worker wrote it or it is imported.
+pub const MAX_SUMMARY_BYTES: usize = 64 << 10;
+
 /// The public API.
 #[allow(clippy::large_enum_variant, reason = "generated")]
 pub mod v1 {

@@ -110,7 +110,7 @@ async fn expected_tokens(remote: &Remote, sessions: &[Session]) -> Result<u64> {
     for session in sessions.iter().step_by(sessions.len().div_ceil(SAMPLE)) {
         let (profile, session_id) = (remote.profile(), session.session_id.clone());
         let request =
-            ListMessagesRequest { profile, session_id, page_size: 1000, ..Default::default() };
+            ListMessagesRequest { profile, session_id, page_size: 400, ..Default::default() };
         // The first page stands for the rest. A session that has gone meanwhile costs nothing.
         for message in
             remote.client.call(request).await.map(|page| page.messages).unwrap_or_default()

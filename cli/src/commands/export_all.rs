@@ -2,9 +2,9 @@
 //! and for other agents.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions},
+    fs::{self, File, Permissions},
     io::{BufWriter, Write},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -14,7 +14,10 @@ use afterword_client::{
     wording::{harmless, origin},
 };
 use afterword_formats::skill_folder;
-use afterword_kit::text::{counted, cut};
+use afterword_kit::{
+    disk,
+    text::{counted, cut},
+};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
@@ -24,7 +27,7 @@ use super::{
     profile, sessions,
 };
 use crate::{
-    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SESSIONS},
+    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
     output,
 };
 
@@ -37,6 +40,7 @@ pub(super) async fn run(remote: &Remote, folder: &Path) -> Result<()> {
     let changesets = changesets(remote, &folder.join(CHANGESETS)).await?;
     let memories = memories(remote, &folder.join("memories.md")).await?;
     let skills = skills(remote, &folder.join("skills")).await?;
+    schedules(remote, &folder.join(SCHEDULES)).await?;
     let sessions = all_sessions(remote, &folder.join(SESSIONS)).await?;
     let manifest = Manifest {
         format: FORMAT,
@@ -52,6 +56,7 @@ pub(super) async fn run(remote: &Remote, folder: &Path) -> Result<()> {
     let mut file = File::create_new(folder.join(MANIFEST))?;
     writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
     file.sync_all()?;
+    disk::sync(folder)?;
     output::line(&match remote.output.json {
         true => json!({"sessions": sessions, "memories": memories, "skills": skills, "changesets": changesets}).to_string(),
         false => format!(
@@ -66,7 +71,7 @@ pub(super) async fn run(remote: &Remote, folder: &Path) -> Result<()> {
 }
 
 fn prepare(folder: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)?;
+    disk::create_private(folder)?;
     ensure!(folder.read_dir()?.next().is_none(), "it is not empty; name a new folder");
     fs::set_permissions(folder, Permissions::from_mode(PRIVATE))?;
     Ok(fs::create_dir(folder.join(SESSIONS))?)
@@ -90,6 +95,20 @@ async fn changesets(remote: &Remote, path: &Path) -> Result<u64> {
     let count = Remote::walk(0, fetch, write).await?;
     file.flush()?;
     Ok(count as u64)
+}
+
+async fn schedules(remote: &Remote, path: &Path) -> Result<()> {
+    let fetch = async |page_size, page_token| {
+        let request = ListSchedulesRequest { profile: remote.profile(), page_size, page_token };
+        let page = remote.client.call(request).await?;
+        Ok((page.schedules, page.next_page_token))
+    };
+    let mut file = create(path)?;
+    Remote::walk(0, fetch, |one: &Schedule| {
+        Ok(writeln!(file, "{}", output::to_json(one, false)?)?)
+    })
+    .await?;
+    Ok(file.flush()?)
 }
 
 async fn memories(remote: &Remote, path: &Path) -> Result<usize> {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Importer, exported};
 use crate::{
-    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SESSIONS},
+    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
     output,
 };
 
@@ -45,6 +45,10 @@ pub(super) async fn import(importer: &mut Importer, folder: &Path) -> Result<()>
     );
     if let Some(client) = &importer.client {
         settings(client, &importer.profile, &manifest).await?;
+    }
+    if folder.join(SCHEDULES).metadata().is_ok_and(|file| file.len() > 0) {
+        let advice = "they would fire both here and where they came from; `afterword schedules add` makes them again";
+        importer.report.skip(&format!("the schedules in {SCHEDULES}"), advice);
     }
     changesets(importer, &folder.join(CHANGESETS), &manifest).await
 }

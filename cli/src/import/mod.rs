@@ -88,6 +88,17 @@ impl Importer {
         Ok(())
     }
 
+    /// Whether storing a session was refused because it has been deleted with `forget`.
+    fn is_forgotten(&mut self, outcome: Result<()>) -> Result<bool> {
+        let reason = outcome.as_ref().err().and_then(failure::of_call).and_then(|call| call.reason);
+        if reason != Some(Reason::KnowledgeConflict) {
+            return outcome.map(|()| false);
+        }
+        self.report.tally("sessions that were deleted here to be forgotten");
+        self.report.totals.forgotten += 1;
+        Ok(true)
+    }
+
     async fn enter(&mut self, profile: &str, may_create: bool) -> Result<()> {
         profile.clone_into(&mut self.profile);
         let Some(client) = &self.client else { return Ok(()) };
@@ -126,13 +137,7 @@ impl Sink for Importer {
         let done = self.report.progress.position() + bytes;
         let outcome = Box::pin(mirror::import(self, conversation, bytes)).await;
         self.report.progress.set_position(done);
-        let reason = outcome.as_ref().err().and_then(failure::of_call).and_then(|call| call.reason);
-        if reason == Some(Reason::KnowledgeConflict) {
-            self.report.tally("sessions that were deleted here to be forgotten");
-            self.report.totals.forgotten += 1;
-            return Ok(());
-        }
-        outcome
+        self.is_forgotten(outcome).map(drop)
     }
 
     fn progress(&mut self, found: u64, read: u64) {

@@ -15,13 +15,16 @@ use super::{
 pub(super) struct Upload {
     batches: Batches,
     earlier: Earlier,
+    /// Its session was deleted here to be forgotten, so the rest is passed over.
+    is_forgotten: bool,
 }
 
 impl Upload {
     pub(super) async fn begin(importer: &Importer, session: ImportSessionRequest) -> Result<Self> {
+        let session = ImportSessionRequest { unless_forgotten: true, ..session };
         let (mut batches, mut earlier) = (Batches::new(importer, session), Earlier::default());
         batches.read_earlier(importer, |stored| earlier.add(stored)).await?;
-        Ok(Self { batches, earlier })
+        Ok(Self { batches, earlier, is_forgotten: false })
     }
 
     pub(super) async fn add(
@@ -29,6 +32,9 @@ impl Upload {
         importer: &mut Importer,
         mut message: Message,
     ) -> Result<()> {
+        if self.is_forgotten {
+            return Ok(());
+        }
         message.external_id = match self.earlier.judge(fingerprint(&message), &message) {
             Verdict::New(external_id) => external_id,
             Verdict::Known => {
@@ -53,10 +59,16 @@ impl Upload {
             }
         }
         message.parts.retain(|part| part.kind.is_some());
-        self.batches.add(importer, message).await
+        let outcome = self.batches.add(importer, message).await;
+        self.is_forgotten = importer.is_forgotten(outcome)?;
+        Ok(())
     }
 
     pub(super) async fn finish(mut self, importer: &mut Importer) -> Result<()> {
-        self.batches.send(importer).await
+        if self.is_forgotten {
+            return Ok(());
+        }
+        let outcome = self.batches.send(importer).await;
+        importer.is_forgotten(outcome).map(drop)
     }
 }

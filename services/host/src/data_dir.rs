@@ -1,14 +1,14 @@
 //! The data directory: its locks, and the small files by which client commands find their server.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use afterword_kit::Secret;
+use afterword_kit::{Secret, disk};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
@@ -65,14 +65,8 @@ impl DataDir {
 
     /// Makes the directory for its owner alone, if it is missing.
     pub fn create(&self) -> Result<()> {
-        let create = || -> io::Result<()> {
-            if !self.0.is_dir() {
-                DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-                self.0.parent().map(|parent| File::open(parent)?.sync_all()).transpose()?;
-            }
-            Ok(())
-        };
-        create().with_context(|| format!("cannot create the data directory {}", self.0.display()))
+        disk::create_private(&self.0)
+            .with_context(|| format!("cannot create the data directory {}", self.0.display()))
     }
 
     pub async fn lock(&self, lock: Lock) -> Result<File> {
@@ -157,7 +151,7 @@ impl DataDir {
         &self,
         answers: &std::collections::BTreeMap<String, bool>,
     ) -> Result<()> {
-        self.write(FOLDERS, &serde_json::to_string_pretty(answers)?)
+        self.keep(FOLDERS, &serde_json::to_string_pretty(answers)?)
     }
 
     pub fn token(&self) -> Result<Option<Secret>> {
@@ -179,7 +173,7 @@ impl DataDir {
             },
         };
         if !self.read(TOKEN).is_ok_and(|kept| kept.as_deref() == Some(token.expose())) {
-            self.write(TOKEN, token.expose())?;
+            self.keep(TOKEN, token.expose())?;
         }
         Ok(token)
     }
@@ -191,7 +185,7 @@ impl DataDir {
             return Ok(name);
         }
         let name = afterword_kit::new_id();
-        self.write(FILE, &name).map(|()| name)
+        self.keep(FILE, &name).map(|()| name)
     }
 
     fn read(&self, name: &str) -> Result<Option<String>> {
@@ -205,6 +199,12 @@ impl DataDir {
 
     fn draft(&self, name: &str) -> PathBuf {
         self.0.join(format!(".{name}.draft"))
+    }
+
+    /// As `write`, for a file that has to outlast a power cut.
+    fn keep(&self, name: &str, text: &str) -> Result<()> {
+        self.write(name, text)?;
+        disk::sync(&self.0).with_context(|| format!("cannot sync {}", self.0.display()))
     }
 
     /// Replaces a file in one step. It has mode 0600 from the start. Needs the server's lock.

@@ -1,6 +1,7 @@
 //! Plumbing that Afterword's crates share. It holds no product decision.
 
 pub mod blob;
+pub mod disk;
 mod error;
 mod head;
 pub mod id;

@@ -53,13 +53,15 @@ impl StoreClient {
         Q: Clone,
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let attempt = || self.call_once(request.clone(), &rpc);
+        // Boxed, since a request may be kilobytes, and each layer of future around it would hold and copy it again.
+        let request = Box::new(request);
+        let attempt =
+            || self.send(CALL_DEADLINE, |client| Box::pin(rpc(client, (*request).clone())));
         let mut failing_since = None;
         let again = |error: &Error| {
             error.reason == Reason::StoreUnavailable
                 && failing_since.get_or_insert_with(Instant::now).elapsed() < RETRY_TIME
         };
-        // Boxed, or every future that may reach the store would be as large as this.
         Box::pin(attempt.retry(BACKOFF).when(again)).await
     }
 
@@ -67,21 +69,16 @@ impl StoreClient {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        self.call_within(CALL_DEADLINE, request, rpc).await
+        self.send(CALL_DEADLINE, |client| Box::pin(rpc(client, request))).await
     }
 
-    async fn call_within<Q, R, F>(
-        &self,
-        deadline: Duration,
-        request: Q,
-        rpc: impl Fn(Client, Q) -> F,
-    ) -> Result<R>
+    async fn send<R, F>(&self, deadline: Duration, rpc: impl FnOnce(Client) -> F) -> Result<R>
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
         let (address, link) = self.0.current();
         let client = Client::new(link).max_decoding_message_size(MAX_INTERNAL_MESSAGE_BYTES);
-        let error = match tokio::time::timeout(deadline, rpc(client, request)).await {
+        let error = match tokio::time::timeout(deadline, rpc(client)).await {
             Ok(Ok(response)) => return Ok(response.into_inner()),
             Ok(Err(status)) => {
                 Error::from_peer(&status).unwrap_or_else(|| unreachable(&describe(&status)))
@@ -96,9 +93,9 @@ impl StoreClient {
 
     /// A store that cannot be reached has that as its problem.
     pub async fn health(&self) -> CheckHealthResponse {
-        let ask = |mut c: Client, r| async move { c.check_health(r).await };
+        let ask = |mut c: Client| async move { c.check_health(CheckHealthRequest {}).await };
         let (address, _) = self.0.current();
-        match self.call_within(HEALTH_DEADLINE, CheckHealthRequest {}, ask).await {
+        match self.send(HEALTH_DEADLINE, ask).await {
             Ok(answer) if answer.usable => answer,
             Ok(answer) => {
                 self.0.leave(&address).await;

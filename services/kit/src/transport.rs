@@ -110,7 +110,7 @@ pub fn in_process() -> (Wire, Socket) {
         async move {
             let server = opened.wait_for(Option::is_some).await.ok().and_then(|open| open.clone());
             let server = server.ok_or_else(|| Status::unavailable("it has stopped"))?;
-            // In a task of its own, as behind a port: a caller that is not polled holds up no handler, and shares no panic.
+            // In a task of its own, as behind a port, so that it goes on to its answer whether or not its caller is polled.
             let answered = AbortOnDropHandle::new(tokio::spawn(server.oneshot(request))).await;
             let Ok(response) = answered.map_err(|_| Status::internal("its handler panicked"))?;
             Ok(response)

@@ -3,7 +3,6 @@
 //! A page that was read ahead is given only if the store, asked after the request came, still has the same state.
 
 use std::{
-    collections::VecDeque,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -19,7 +18,8 @@ use crate::{present, record::required, store::ProfileStore};
 
 /// Whoever asks for fewer is filling a screen, and may not go on.
 const BULK_ROWS: u32 = 500;
-const MAX_PAGES: usize = 8;
+const MAX_PAGES: usize = 16;
+const MAX_PAGES_PER_PROFILE: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Page {
@@ -35,7 +35,7 @@ pub(crate) struct Page {
 type Ticket = oneshot::Sender<oneshot::Sender<Page>>;
 
 #[derive(Default)]
-pub(crate) struct Pages(Mutex<VecDeque<(ListMessagesRequest, Ticket)>>);
+pub(crate) struct Pages(Mutex<Vec<(ListMessagesRequest, Ticket)>>);
 
 impl Pages {
     pub(crate) async fn get(
@@ -63,7 +63,7 @@ impl Pages {
         let found = {
             let mut tickets = self.tickets();
             let place = tickets.iter().position(|(held, _)| held == query);
-            place.and_then(|place| tickets.remove(place))
+            place.map(|place| tickets.swap_remove(place))
         };
         if found.is_none_or(|(_, ticket)| ticket.send(wanted).is_err()) {
             return Ok(None);
@@ -79,8 +79,12 @@ impl Pages {
     fn read_ahead(&self, store: &ProfileStore, query: ListMessagesRequest) {
         let (store, (ticket, wanted)) = (store.clone(), oneshot::channel());
         let mut tickets = self.tickets();
-        tickets.truncate(MAX_PAGES - 1);
-        tickets.push_front((query.clone(), ticket));
+        tickets.retain(|(_, ticket)| !ticket.is_closed());
+        let own = tickets.iter().filter(|(held, _)| held.profile == query.profile).count();
+        if tickets.len() >= MAX_PAGES || own >= MAX_PAGES_PER_PROFILE {
+            return;
+        }
+        tickets.push((query.clone(), ticket));
         tokio::spawn(Cause::current().scope(async move {
             if let Ok(page) = read(&store, query).await
                 && let Ok(Ok(taker)) = timeout(LIFETIME, wanted).await
@@ -90,7 +94,7 @@ impl Pages {
         }));
     }
 
-    fn tickets(&self) -> MutexGuard<'_, VecDeque<(ListMessagesRequest, Ticket)>> {
+    fn tickets(&self) -> MutexGuard<'_, Vec<(ListMessagesRequest, Ticket)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

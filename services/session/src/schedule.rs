@@ -215,6 +215,18 @@ fn next_time(cron: &str, time_zone: &str, now: i64) -> Result<i64> {
     if cron.len() > MAX_CRON_BYTES {
         return Err(Error::invalid("cron", format!("has over {MAX_CRON_BYTES} bytes; shorten it")));
     }
+    // Each field begins again with the next larger unit, so `*/90` would mean every hour.
+    let mut steps =
+        cron.split_whitespace().rev().zip([7, 12, 31, 24, 60, 60]).flat_map(|(field, most)| {
+            field
+                .split(',')
+                .filter_map(move |part| Some((part.split_once('/')?.1.parse::<u32>().ok()?, most)))
+        });
+    if let Some((step, most)) = steps.find(|(step, most)| step > most) {
+        let advice =
+            format!("has a step of {step} in a field of {most} values; use the next larger unit");
+        return Err(Error::invalid("cron", advice));
+    }
     let parser = CronParser::builder()
         .year(Year::Disallowed)
         .sloppy_ranges(true)

@@ -28,9 +28,10 @@ macro_rules! service {
             })*
 
             $(async fn $inner(&self, request: Request<$inner_input>) -> Reply<$inner_output> {
-                let ($store, $request) = (Arc::clone(&self.0), request.into_inner());
+                let ($store, $request) = (Arc::clone(&self.0), Box::new(request.into_inner()));
                 let name = $request.profile.clone();
                 let operation = |$profile: crate::store::Profile| async move {
+                    let $request = *$request;
                     let response: $inner_output = $inner_body;
                     Ok(response)
                 };
@@ -108,7 +109,7 @@ service! {
         Write commit(CommitRequest) -> CommitResponse = {
             let shrinks = request.erase && store.is_short_of_room();
             let erased = request.erase.then(|| (request.profile.clone(), request.base.clone().unwrap_or_default()));
-            let committed = profile.commit(request, shrinks).await?;
+            let committed = profile.commit(Box::new(request), shrinks).await?;
             if let Some((name, head)) = erased
                 && let Err(error) = Box::pin(store.erase_schedules(&name, &head.instance_id)).await
             {
@@ -125,10 +126,11 @@ service! {
             profile.sessions(&request, &store.living_ids().await?).await?;
         Read get_run(GetRunRequest) -> GetRunResponse = profile.run(&request).await?;
         Read list_runs(ListRunsRequest) -> ListRunsResponse = profile.runs(&request).await?;
-        Read list_messages(ListMessagesRequest) -> ListMessagesResponse = {
-            let mut page = profile.messages(&request).await?;
-            if request.span() == Span::Context {
-                page.time_zone = store.get_profile(&ProfileName::parse(&request.profile)?).await?.time_zone;
+        Lookup list_messages(ListMessagesRequest) -> ListMessagesResponse = {
+            let (name, span) = (ProfileName::parse(&request.profile)?, request.span());
+            let mut page = profile.messages(request).await?;
+            if span == Span::Context {
+                page.time_zone = store.get_profile(&name).await?.time_zone;
             }
             page
         };

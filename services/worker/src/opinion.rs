@@ -5,6 +5,7 @@
 //! or for outdated unless several agree.
 
 use afterword_kit::{Result, text::cut};
+use afterword_knowledge::rules::MAX_PARTS;
 use afterword_knowledge::{
     rules::MAX_CHANGE_BYTES,
     words::{Word, roots, words},
@@ -26,8 +27,6 @@ use crate::{
 
 /// A change to a skill is judged in pieces of this size.
 const SKILL_PIECE_BYTES: usize = 2000;
-/// A memory with more facts than this is not taken apart.
-const MAX_PARTS: usize = 6;
 /// Of a proposal's neighbours. Any further one that seems outdated is left to the user.
 const MAX_TAKEN_APART: usize = 3;
 

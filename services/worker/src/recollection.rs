@@ -9,7 +9,7 @@ use afterword_kit::{
 };
 use afterword_proto::{
     internal::v1::{EditRecord, MessageRecord},
-    v1::{Part, RecallKind, RecalledItem, Role},
+    v1::{Part, RecallKind, RecalledItem, Role, WarningKind},
 };
 use futures::future::try_join_all;
 use tokio::time::timeout;
@@ -78,6 +78,9 @@ pub(crate) async fn near(
     let asked = queries.iter().map(|query| context.knowledge().nearest(kinds, query, choice));
     let Ok(Ok(found)) = timeout(PATIENCE, try_join_all(asked)).await else {
         tracing::warn!("cannot recall; going on without");
+        let message =
+            "Recall failed, so the model may lack some memories; `afterword doctor` may say why.";
+        let _ = context.owner.warn(WarningKind::RecallFailed, message.to_owned()).await;
         return Vec::new();
     };
     let is_offered = |edit: &&EditRecord| {

@@ -51,9 +51,13 @@ impl ReviewWorkerService for Service {
         let (owner, items) = Owner::new(answers, self.0.attempts.clone());
         let (attended, farewell) = (owner.attend(), owner.farewell());
         let worker = Arc::clone(&self.0);
+        let work = Box::pin({
+            let worker = Arc::clone(&worker);
+            async move { attempt::run(&worker, start, owner).await }
+        });
         let task = async move {
             tokio::select! {
-                () = attempt::run(&worker, start, owner) => {}
+                () = work => {}
                 () = attended => {}
                 () = worker.abandon.cancelled() => farewell(),
             }

@@ -3,6 +3,8 @@
 //! A line is read only as far as every shell reads it alike: plain and quoted words, in commands that are joined by `&&`,
 //! `||`, `;` or `|`. Anything else could run more than it shows, so no standing approval covers it.
 
+use crate::secrets::may_hold_secrets;
+
 const MAX_PREFIX_BYTES: usize = 120;
 const MAX_COMMANDS: usize = 8;
 
@@ -11,6 +13,8 @@ const PLAIN: [&str; 14] = [
     "cat", "cd", "cut", "diff", "echo", "grep", "head", "ls", "nl", "pwd", "stat", "tail", "tr",
     "wc",
 ];
+/// Those of them that print what a file holds.
+const READERS: [&str; 7] = ["cat", "cut", "diff", "grep", "head", "nl", "tail"];
 /// These run the workspace's own code whatever their arguments are.
 const CHECKERS: [&str; 6] = ["eslint", "jest", "mypy", "pytest", "tsc", "vitest"];
 /// The word after one of these says what it does.
@@ -35,6 +39,7 @@ fn prefix(words: &[String]) -> Option<String> {
     let kept = match words[..] {
         [] => return None,
         [first, ..] if first.contains('=') => return None,
+        [program, ref arguments @ ..] if may_show_secrets(program, arguments) => return None,
         [program, ..] if PLAIN.contains(&program) || CHECKERS.contains(&program) => 1,
         [program, verb, next, ..]
             if WITH_VERBS.contains(&program) && RUNNERS.contains(&verb) && is_script(next) =>
@@ -54,6 +59,24 @@ fn prefix(words: &[String]) -> Option<String> {
     };
     let prefix = Vec::from_iter(words[..kept].iter().map(quoted)).join(" ");
     (prefix.len() <= MAX_PREFIX_BYTES).then_some(prefix)
+}
+
+/// `read_file` would ask about a file that it names, or that it may come to by a pattern or by a walk.
+fn may_show_secrets(program: &str, arguments: &[&str]) -> bool {
+    let walks = |word: &str| match word.strip_prefix("--") {
+        Some(name) => ["rec", "der", "dir"].iter().any(|start| name.starts_with(start)),
+        None => word.starts_with('-') && word.contains(['r', 'R', 'd']),
+    };
+    let reaches = |word: &&str| {
+        let name = word.rsplit(['/', '=']).next().unwrap_or_default();
+        let is_open_pattern = name.contains('*')
+            && (name.starts_with('.')
+                || name.rsplit_once('.').is_none_or(|(_, end)| end.contains('*')));
+        is_open_pattern
+            || word.split('=').any(|path| may_hold_secrets(path.as_ref()))
+            || ["diff", "grep"].contains(&program) && walks(word)
+    };
+    READERS.contains(&program) && arguments.iter().any(reaches)
 }
 
 /// A name such as `test` or `build:web`, and not an option, a path or a program that runs its arguments.
@@ -122,6 +145,7 @@ mod tests {
             ("uv run python -c 'import os'", &["uv run python -c 'import os'"]),
             ("'cargo test'", &["'cargo test'"]),
             ("echo 'a && b' *.rs", &["echo"]),
+            ("grep -n fn src/*.rs .env.example; ls -R .env", &["grep", "ls"]),
         ] {
             assert_eq!(prefixes(line).unwrap(), expected, "{line}");
         }
@@ -142,6 +166,11 @@ mod tests {
             "ls \\; id",
             "ls |",
             "rm *",
+            "cat .env",
+            "ls | head -1 api/.e*",
+            "tail keys/*",
+            "grep -rn KEY .",
+            "grep --file=a.pem b",
             "ls 2>&1x",
             "",
         ] {

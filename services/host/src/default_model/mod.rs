@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use afterword_kit::disk;
 use afterword_worker::ModelOptions;
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
@@ -202,12 +203,13 @@ fn set(table: &mut dyn TableLike, key: &str, new: impl Into<toml_edit::Value>) {
 fn replace(path: &Path, text: &str, has_key: bool) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    disk::create_private(&folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(&folder)?;
     if let Some(old) = fs::metadata(&path).ok().filter(|_| !has_key) {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
+    file.persist(path)?;
+    disk::sync(&folder)
 }

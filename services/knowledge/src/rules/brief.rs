@@ -19,7 +19,7 @@ const SURROUNDING_BYTES: usize = 500;
 pub const MAX_CHANGE_BYTES: usize = 12_000;
 const REFERENT_BYTES: usize = 600;
 /// A message this short may mean nothing without the reply before it.
-const FOLLOW_UP_BYTES: usize = 80;
+pub const FOLLOW_UP_BYTES: usize = 80;
 /// How many of each sort of neighbour: stored ones, the draft's own, and those that no longer or not yet stand.
 const NEIGHBOURS: usize = 3;
 

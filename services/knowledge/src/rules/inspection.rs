@@ -24,7 +24,8 @@ use super::{
 use crate::index::fingerprint;
 
 const NEIGHBOURS: usize = 3;
-const MAX_PARTS: usize = 6;
+/// A memory with more facts than this is not taken apart.
+pub const MAX_PARTS: usize = 6;
 /// Of the retirements that are not due yet, the soonest.
 const MAX_LATER: usize = 256;
 const DAY: i64 = 86_400_000_000;

@@ -40,7 +40,7 @@ use afterword_proto::{
 };
 
 pub use self::{
-    brief::{MAX_CHANGE_BYTES, Scene},
+    brief::{FOLLOW_UP_BYTES, MAX_CHANGE_BYTES, Scene},
     claim::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES, as_written},
     concordance::{Concordance, FileReader},
     diff::diff,
@@ -48,11 +48,12 @@ pub use self::{
     erasure::{Erasure, Reach, erase, has_any_term, quote_without},
     findings::{Lesson, forget_from},
     inquiry::Inquiry,
-    inspection::{Sitting, is_split},
+    inspection::{MAX_PARTS, Sitting, is_split},
     ledger::{Ledger, needs, needs_of},
     opinion::heed,
     reasons::explanation,
     rulings::{Selection, no_changeset},
+    secret::without_secrets,
     summary::summary_without,
     unquoted::unquoted,
 };

@@ -109,6 +109,22 @@ fn is_no_password(word: &str) -> bool {
     NO_PASSWORD.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
+/// With a mark in the place of each.
+pub fn without_secrets(text: &str) -> String {
+    let start = |secret: &str| secret.as_ptr().addr() - text.as_ptr().addr();
+    let mut spans =
+        Vec::from_iter(secrets(text).map(|found| start(found)..start(found) + found.len()));
+    spans.sort_by_key(|span| span.start);
+    let (mut masked, mut done) = (String::new(), 0);
+    for span in spans {
+        if span.start >= done {
+            masked.extend([&text[done..span.start], "[a secret]"]);
+        }
+        done = done.max(span.end);
+    }
+    masked + &text[done..]
+}
+
 pub(super) fn holds_secret(text: &str) -> bool {
     secrets(text).next().is_some()
 }

@@ -122,7 +122,7 @@ impl Actor {
         actors: Arc<Actors>,
         store: ProfileStore,
         session_id: &SessionId,
-    ) -> Result<(Self, Tenure)> {
+    ) -> Result<(Box<Self>, Tenure)> {
         let node = Arc::clone(actors.node());
         let mut tenure = node.lease.tenure();
         let claimed = match store.claim(session_id, &tenure.node_id).await {
@@ -155,7 +155,7 @@ impl Actor {
         let mut runs = node.quotas.runs.nothing_yet(store.name());
         runs.set(open_runs.len());
         let state = State::new(*session, open_runs);
-        let mut actor = Self {
+        let mut actor = Box::new(Self {
             grounding: Arc::new(Grounding::new(&store, session_id, &node.readings)),
             actors,
             node,
@@ -171,14 +171,18 @@ impl Actor {
             checkpoint_at: None,
             beat_at: None,
             grace_ends_at: None,
-        };
+        });
         let patience = actor.node.options.patience;
         actor.apply(|change| change.recover(patience)).await?;
         Ok((actor, tenure))
     }
 
     /// Serves until the session is idle, erased or shut down, or until its state is in doubt.
-    async fn run(mut self, first: Request, mailbox: &mut mpsc::Receiver<Request>) -> Result<()> {
+    async fn run(
+        mut self: Box<Self>,
+        first: Request,
+        mailbox: &mut mpsc::Receiver<Request>,
+    ) -> Result<()> {
         let mut input = Input::Request(first);
         loop {
             match input {
@@ -216,7 +220,10 @@ impl Actor {
                 }
                 Input::IdleTooLong if self.feed.is_watched() => {}
                 Input::IdleTooLong => {
-                    return self.store.release(self.state.session_id(), self.state.head()).await;
+                    return Box::pin(
+                        self.store.release(self.state.session_id(), self.state.head()),
+                    )
+                    .await;
                 }
                 Input::ShutdownBegan => {
                     self.grace_ends_at = Some(Instant::now() + self.node.options.shutdown_grace);
@@ -290,8 +297,8 @@ impl Actor {
         committed
     }
 
-    fn change(&self) -> Change {
-        Change::new(&self.state, now_micros())
+    fn change(&self) -> Box<Change> {
+        Box::new(Change::new(&self.state, now_micros()))
     }
 
     fn apply(&mut self, plan: impl FnOnce(&mut Change)) -> impl Future<Output = Result<()>> {
@@ -301,11 +308,11 @@ impl Actor {
     }
 
     /// Boxed, so that an idle actor does not hold the room for a commit.
-    fn commit(&mut self, change: Change) -> impl Future<Output = Result<()>> {
+    fn commit(&mut self, change: Box<Change>) -> impl Future<Output = Result<()>> {
         Box::pin(self.write(change))
     }
 
-    async fn write(&mut self, mut change: Change) -> Result<()> {
+    async fn write(&mut self, mut change: Box<Change>) -> Result<()> {
         if self.grace_ends_at.is_none() {
             change.review_if_due(self.node.options.auto_review);
             change.schedule();

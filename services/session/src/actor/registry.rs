@@ -192,7 +192,9 @@ async fn supervise(actors: Arc<Actors>, key: Key, mut mailbox: mpsc::Receiver<Re
         }
         let life = async {
             let waiting = mailbox.len();
-            match Actor::load(Arc::clone(&actors), node.profile(key.0.clone()), &key.1).await {
+            match Box::pin(Actor::load(Arc::clone(&actors), node.profile(key.0.clone()), &key.1))
+                .await
+            {
                 Ok((actor, tenure)) => tokio::select! {
                     outcome = actor.run(first, &mut mailbox) => outcome,
                     () = tenure.ended.cancelled() => Err(moved("the node's lease is in doubt")),

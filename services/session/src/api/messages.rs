@@ -1,6 +1,7 @@
 //! Reading the transcript. Always from the store, so no answer depends on a live agent.
 
 use afterword_kit::{Error, MessageId, Reason, Result, RunId, SessionId, transport::PAGE_BYTES};
+use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
     internal::v1::{self as internal, Rows, Span},
     v1::{part::Kind, *},
@@ -13,7 +14,6 @@ use super::{
 };
 use crate::{pages::Page, present, session::Session};
 
-const MAX_QUERY_BYTES: usize = 4000;
 const COMPACTIONS_SHOWN: u32 = 20;
 
 pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<ListMessagesResponse> {

@@ -59,7 +59,7 @@ impl Watcher {
         while subscription.head.instance_id == instance_id {
             self.send(Item::Snapshot(std::mem::take(&mut subscription.snapshot))).await;
             let through = subscription.head.event_seq;
-            if !self.replay(through).await? {
+            if !Box::pin(self.replay(through)).await? {
                 self.cursor = through;
                 self.send(Item::CursorReset(CursorReset { seq: through.0 })).await;
             }
@@ -68,7 +68,7 @@ impl Watcher {
                 self.send(Arc::unwrap_or_clone(item)).await;
             }
             subscription =
-                subscribe(&self.call, &self.session_id, Some(&subscription.head)).await?;
+                Box::pin(subscribe(&self.call, &self.session_id, Some(&subscription.head))).await?;
         }
         Err(Error::new(Reason::SessionNotFound, "the session was erased; another now has its id"))
     }

@@ -41,7 +41,7 @@ impl Change {
 
     /// A schedule's prompt, under the id that its firing has chosen.
     ///
-    /// It has to wait for a review that has started over, or a frequent schedule could keep that from ever ending.
+    /// It has to wait for a review that is waiting or has started over, or frequent schedules could keep that from ever ending.
     pub(crate) fn fire(
         &mut self,
         schedule_id: String,
@@ -49,8 +49,9 @@ impl Change {
         prompt: String,
         max_queued: usize,
     ) -> Result<RunId> {
-        let is_going_on = |life: &Life| life.state == RunState::Running && life.attempt > 1;
-        if self.state.review.as_ref().is_some_and(|review| is_going_on(&review.life)) {
+        let is_held_up =
+            |Life { state, attempt, .. }: &Life| *state == RunState::Queued || *attempt > 1;
+        if self.state.review.as_ref().is_some_and(|review| is_held_up(&review.life)) {
             return Err(session_busy());
         }
         let manner = Manner { automatic: true, schedule_id, ..Manner::default() };

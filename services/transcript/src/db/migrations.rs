@@ -46,6 +46,7 @@ pub(crate) async fn apply_to_new_file(path: &Path, schema: Schema) -> Result<()>
 async fn apply(options: SqliteConnectOptions, path: &Path, schema: Schema) -> Result<()> {
     let options = options
         .filename(std::path::absolute(path)?)
+        .pragma("synchronous", "EXTRA")
         .pragma("fullfsync", "ON")
         .pragma("secure_delete", "ON");
     let mut connection = options.disable_statement_logging().connect().await?;

@@ -21,8 +21,8 @@ use crate::error::Result;
 /// Dropping one rolls back whatever it has begun.
 pub(crate) enum Connection {
     Sqlite(sqlite::Connection),
-    Postgres(PoolConnection<Postgres>),
-    PostgresTransaction(sqlx::Transaction<'static, Postgres>),
+    Postgres(Box<PoolConnection<Postgres>>),
+    PostgresTransaction(Box<sqlx::Transaction<'static, Postgres>>),
 }
 
 impl Connection {
@@ -37,7 +37,7 @@ impl Connection {
 
     pub(crate) async fn commit(mut self) -> Result<()> {
         match self {
-            Self::PostgresTransaction(transaction) => Ok(transaction.commit().await?),
+            Self::PostgresTransaction(transaction) => Ok(Box::pin(transaction.commit()).await?),
             Self::Sqlite(_) | Self::Postgres(_) => {
                 Sql::new("COMMIT").execute(&mut self).await.map(drop)
             }
@@ -122,7 +122,7 @@ impl Database {
     pub(crate) async fn reader(&self) -> Result<Connection> {
         Ok(match self {
             Self::Sqlite { readers, .. } => Connection::Sqlite(readers.lend().await?),
-            Self::Postgres(pool) => Connection::Postgres(pool.acquire().await?),
+            Self::Postgres(pool) => postgres::acquire(pool).await?,
         })
     }
 

@@ -48,10 +48,14 @@ pub(crate) async fn pool(url: &str, size: u32) -> Result<PgPool> {
 }
 
 pub(crate) async fn begin(pool: &PgPool, how: &'static str) -> Result<Connection> {
-    Ok(Connection::PostgresTransaction(pool.begin_with(how).await?))
+    Ok(Connection::PostgresTransaction(Box::pin(pool.begin_with(how)).await?.into()))
+}
+
+pub(crate) async fn acquire(pool: &PgPool) -> Result<Connection> {
+    Ok(Connection::Postgres(Box::pin(pool.acquire()).await?.into()))
 }
 
 pub(crate) async fn now(pool: &PgPool) -> Result<i64> {
     let sql = Sql::new("SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT AS now");
-    sql.one(&mut Connection::Postgres(pool.acquire().await?)).await?.get("now")
+    sql.one(&mut acquire(pool).await?).await?.get("now")
 }

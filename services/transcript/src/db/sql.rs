@@ -1,7 +1,7 @@
 //! Statements in the SQL that both engines speak, over the three types that both store alike:
 //! 64-bit integers, text and bytes. Values are always bound, never spliced.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Write};
 
 use afterword_kit::{ProfileName, transport::PAGE_BYTES};
 use futures::TryStreamExt;
@@ -20,9 +20,11 @@ pub(crate) struct Sql {
 }
 
 /// A statement, ready for the connection that it is with.
+///
+/// PostgreSQL's futures are boxed. They are kilobytes each, which every operation on either engine would carry and copy.
 enum Bound<'c> {
     Sqlite(&'c mut sqlite::Connection, Sql),
-    Postgres(&'c mut PgConnection, Query<'static, Postgres, PgArguments>),
+    Postgres(&'c mut PgConnection, Box<Query<'static, Postgres, PgArguments>>),
 }
 
 impl Sql {
@@ -33,12 +35,16 @@ impl Sql {
 
     /// `($1, $2), ($3, $4)`, for two rows of two columns, numbered after `bound` earlier values.
     pub(crate) fn placeholders(bound: usize, rows: usize, columns: usize) -> String {
-        let row = |row: usize| {
-            let numbers =
-                (1..=columns).map(|column| format!("${}", bound + row * columns + column));
-            format!("({})", numbers.collect::<Vec<_>>().join(", "))
-        };
-        (0..rows).map(row).collect::<Vec<_>>().join(", ")
+        let mut text = String::with_capacity(rows * columns * 6);
+        for place in 0..rows * columns {
+            let opening = match (place, place % columns) {
+                (0, _) => "(",
+                (_, 0) => "), (",
+                _ => ", ",
+            };
+            let _ = write!(text, "{opening}${}", bound + place + 1);
+        }
+        text + ")"
     }
 
     /// The lowest and the highest key with a prefix.
@@ -72,14 +78,14 @@ impl Sql {
             Value::Text(text) => query.bind(text),
             Value::Bytes(bytes) => query.bind(bytes),
         });
-        Bound::Postgres(connection, query)
+        Bound::Postgres(connection, Box::new(query))
     }
 
     /// Returns how many rows an `INSERT`, `UPDATE` or `DELETE` wrote.
     pub(crate) async fn execute(self, connection: &mut Connection) -> Result<u64> {
         match self.on(connection) {
             Bound::Sqlite(db, sql) => db.execute(&sql.text, &sql.values),
-            Bound::Postgres(db, query) => Ok(query.execute(db).await?.rows_affected()),
+            Bound::Postgres(db, query) => Ok(Box::pin(query.execute(db)).await?.rows_affected()),
         }
     }
 
@@ -91,7 +97,7 @@ impl Sql {
                 std::iter::from_fn(|| rows.take().transpose()).collect()
             }
             Bound::Postgres(db, query) => {
-                Ok(query.fetch_all(db).await?.into_iter().map(Row::Postgres).collect())
+                Ok(Box::pin(query.fetch_all(db)).await?.into_iter().map(Row::Postgres).collect())
             }
         }
     }

@@ -21,6 +21,8 @@ use crate::{
     error::{Error, Result},
 };
 
+const SCRATCH: &str = ".afterword-partial";
+
 /// How much was copied or checked.
 #[derive(Clone, Copy, Default)]
 pub struct Contents {
@@ -71,7 +73,14 @@ pub async fn check(location: &Location) -> Result<Report, StoreError> {
 
 async fn copy_to_files(source: Site, directory: &Path) -> Result<Contents> {
     let parts = [PROFILES_FOLDER, CONTROL_FILE];
-    if parts.iter().any(|part| directory.join(part).exists()) {
+    // A copy that was cut short between its two moves has left the profiles here, and their list in its scratch folder.
+    let (scratch, has) =
+        (directory.join(SCRATCH), |folder: &Path| parts.map(|part| folder.join(part).exists()));
+    if (has(directory), has(&scratch)) == ([true, false], [false, true]) {
+        let back = fs::rename(directory.join(PROFILES_FOLDER), scratch.join(PROFILES_FOLDER));
+        back.await.map_err(at(directory))?;
+    }
+    if has(directory).contains(&true) {
         return Err(Error::Unfit(format!(
             "{} holds a store already; choose another directory, or move its {CONTROL_FILE} and {PROFILES_FOLDER} away",
             directory.display()
@@ -102,7 +111,7 @@ async fn in_scratch_folder<T>(
     directory: &Path,
     work: impl AsyncFnOnce(&Path) -> Result<T>,
 ) -> Result<T> {
-    let scratch = directory.join(".afterword-partial");
+    let scratch = directory.join(SCRATCH);
     // It can only be what an interrupted copy left.
     let _ = fs::remove_dir_all(&scratch).await;
     let outcome = Box::pin(work(&scratch)).await;

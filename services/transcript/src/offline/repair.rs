@@ -15,7 +15,7 @@ use crate::{
         sqlite::{self, DataFile},
     },
     error::{Error, Result},
-    tables::profiles,
+    tables::{profiles, schedules},
 };
 
 /// Gives a profile its data from a backup, or with none an empty file.
@@ -67,6 +67,9 @@ pub(super) async fn profile(
                 ..Default::default()
             };
             profiles::update(&mut control.db, name, &settings).await?;
+            if source.control.version > 1 {
+                schedules::copy(&mut source.control.db, &mut control.db, name).await?;
+            }
         }
         control.finish().await?;
         file.take_over(DataFile::of_profile(scratch, name).path()).await.map(|()| contents)

@@ -22,8 +22,9 @@ use crate::{
     tables::{leases, profiles},
 };
 
-/// With no log beside it, a file can be moved, and read from a medium that cannot be written.
-const COPY_SET_UP: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON";
+/// With no log beside it, a file can be moved, and read from a medium that cannot be written. The removal of its
+/// journal is then the commit, which only `EXTRA` syncs.
+const COPY_SET_UP: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON";
 
 /// A transaction, on the only connection to its database.
 pub(super) struct Open {

@@ -20,6 +20,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use afterword_embedder::Embedder;
 use afterword_kit::{ProfileName, Reason, now_micros};
 use afterword_proto::internal::v1::Receipt;
+use futures::{FutureExt, TryFutureExt};
 use tokio::sync::Mutex;
 
 pub use self::recall::describe as describe_embedder;
@@ -175,26 +176,25 @@ impl Store {
         if intent == Intent::Write {
             self.health.require_sound(&name)?;
         }
-        let outcome = async {
-            let profile = self.open_profile(name.clone(), purpose).await?;
-            match intent {
-                Intent::Read => profile.db.clone().aside(operation(profile)).await,
-                Intent::Lookup | Intent::Write => operation(profile).await,
+        let outcome = match self.open_profile(name.clone(), purpose).await {
+            Ok(profile) => {
+                let (db, work) = (profile.db.clone(), Box::pin(operation(profile)));
+                if intent == Intent::Read { db.aside(work).await } else { work.await }
             }
-        }
-        .await;
+            Err(error) => Err(error),
+        };
         outcome.inspect_err(|error| self.health.note(Some(&name), intent, error))
     }
 
     async fn open_profile(&self, name: ProfileName, purpose: Purpose) -> Result<Profile> {
         self.health.require_not_lost(&name)?;
-        let exists = async { self.get_profile(&name).await.map(drop) };
+        let exists = || self.get_profile(&name).map_ok(drop).boxed();
         let (db, _in_use) = match &self.files {
             Some(files) => files
                 .get(&name, purpose, exists, finish_upgrade)
                 .await
                 .map(|(db, in_use)| (db, Some(in_use)))?,
-            None => exists.await.map(|()| (self.control.clone(), None))?,
+            None => exists().await.map(|()| (self.control.clone(), None))?,
         };
         Ok(Profile {
             name,

@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+const LOOKUP_ROWS: u64 = 4;
+
 /// A profile that exists.
 pub(crate) struct Profile {
     pub(super) name: ProfileName,
@@ -61,15 +63,15 @@ impl Profile {
     /// With `shrinks`, the room that it frees goes back to the disk.
     pub(crate) async fn commit(
         self,
-        request: CommitRequest,
+        request: Box<CommitRequest>,
         shrinks: bool,
     ) -> Result<CommitResponse> {
         let (engine, name, erases) = (self.db.engine(), self.name.clone(), request.erase);
         let work = write(move |db| {
-            Box::pin(async move { commit::apply(db, engine, &name, request).await })
+            Box::pin(async move { commit::apply(db, engine, &name, *request).await })
         });
         if erases {
-            return self.erase(work, shrinks).await;
+            return Box::pin(self.erase(work, shrinks)).await;
         }
         // The scans have to hear of it even if the caller hangs up.
         let commit = async move {
@@ -118,11 +120,29 @@ impl Profile {
         Err(Error::refused(Reason::RunNotFound, message))
     }
 
+    /// A live agent lacks only the last few rows, which take less to read than another thread takes to wake.
     pub(crate) async fn messages(
+        self,
+        request: ListMessagesRequest,
+    ) -> Result<ListMessagesResponse> {
+        if let Some(after) =
+            request.after_position.filter(|_| request.at.is_some() && !request.newest_first)
+        {
+            let (db, session) = self.read(&request.session_id).await?;
+            if session.last_position.saturating_sub(after) <= LOOKUP_ROWS {
+                return self.page((db, session), &request).await;
+            }
+        }
+        let db = self.db.clone();
+        db.aside(async move { self.page(self.read(&request.session_id).await?, &request).await })
+            .await
+    }
+
+    async fn page(
         &self,
+        (mut db, session): (Connection, sessions::Located),
         request: &ListMessagesRequest,
     ) -> Result<ListMessagesResponse> {
-        let (mut db, session) = self.read(&request.session_id).await?;
         let head = &session.head;
         if let Some(at) = &request.at
             && (&at.instance_id, at.revision) != (&head.instance_id, head.revision.0)

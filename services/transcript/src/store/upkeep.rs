@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::{Intent, Profile, Scan, Store};
 use crate::{
     Retention,
-    db::Database,
+    db::{Database, Engine},
     error::{Error, Result},
     tables::{
         events, leases,
@@ -97,11 +97,15 @@ impl Profile {
         let (db, name) = (self.db.clone(), self.name.clone());
         let behind = async move { search::behind(&mut db.reader().await?, &name).await };
         let mut behind = self.db.aside(behind).await?;
+        let grows_unnoticed = matches!(engine, Engine::Postgres) && !behind.is_empty();
         while !behind.is_empty() {
             let name = self.name.clone();
             let step =
                 self.db.write_alone(move |db| Box::pin(search::catch_up(db, engine, name, behind)));
             behind = step.await.map_err(Error::in_index)?;
+        }
+        if grows_unnoticed {
+            search::analyze_if_grown(&mut self.db.reader().await?).await?;
         }
         Ok(())
     }

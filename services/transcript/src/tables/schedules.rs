@@ -11,6 +11,9 @@ use crate::{
 };
 
 const MAX_PER_PROFILE: u64 = 20_000;
+const INSERT: &str =
+    "INSERT INTO schedules (profile, schedule_id, version, wake_at, record, made_in)
+    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING";
 const DUE_PAGE: u32 = 256;
 
 pub(crate) async fn get(
@@ -32,8 +35,7 @@ pub(crate) async fn put(
     let sql = match next.version {
         1 => {
             require_room(db, profile).await?;
-            "INSERT INTO schedules (profile, schedule_id, version, wake_at, record, made_in)
-             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING"
+            INSERT
         }
         _ => {
             "UPDATE schedules SET version = $3, wake_at = $4, record = $5, made_in = $6
@@ -49,6 +51,25 @@ pub(crate) async fn put(
         ));
     }
     Ok(is_written)
+}
+
+/// All of a profile's, into a database that has none of them.
+pub(crate) async fn copy(
+    from: &mut Connection,
+    to: &mut Connection,
+    profile: &ProfileName,
+) -> Result<()> {
+    let mut after = String::new();
+    loop {
+        let page = list(from, profile, &after, u32::MAX).await?;
+        for one in &page.items {
+            let sql =
+                Sql::new(INSERT).bind(profile).bind(one.id()).bind(one.version).bind(one.wake_at);
+            sql.bind_record(one).bind(&one.made_in).execute(to).await?;
+        }
+        let Some(last) = page.items.last().filter(|_| page.more) else { return Ok(()) };
+        last.id().clone_into(&mut after);
+    }
 }
 
 async fn require_room(db: &mut Connection, profile: &ProfileName) -> Result<()> {

@@ -108,6 +108,17 @@ async fn advance(
     Ok(page.items.into_iter().map(|(_, message)| message).collect())
 }
 
+/// Has PostgreSQL look at the tables each time that they have doubled. Until autovacuum does, it takes a new profile for a
+/// handful of rows, and reads them all for a rare word.
+pub(crate) async fn analyze_if_grown(db: &mut Connection) -> Result<()> {
+    let sql = "SELECT 1 AS grown FROM pg_class WHERE oid = 'message_terms'::regclass
+                 AND pg_relation_size(oid) / current_setting('block_size')::BIGINT > 2 * relpages::BIGINT + 32";
+    if Sql::new(sql).optional(db).await?.is_some() {
+        Sql::new("ANALYZE (SKIP_LOCKED) sessions, messages, message_terms").execute(db).await?;
+    }
+    Ok(())
+}
+
 /// A tool's result may repeat a search, and would keep finding words that were undone or deleted.
 pub(super) fn is_searched(message: &MessageRecord) -> bool {
     message.visibility() == Visibility::Normal && message.role() != Role::Tool

@@ -35,6 +35,7 @@ pub(crate) struct Located {
     pub(crate) owner: Option<String>,
     pub(crate) knowledge_snapshot: u64,
     pub(crate) reset_after: u64,
+    pub(crate) last_position: u64,
 }
 
 pub(crate) async fn locate(
@@ -44,7 +45,7 @@ pub(crate) async fn locate(
 ) -> Result<Located> {
     let sql =
         "SELECT session_key, instance_id, epoch, commit_count, revision, event_seq, rewritten_at,
-                      owner, knowledge_snapshot, reset_after
+                      owner, knowledge_snapshot, reset_after, last_position
                FROM sessions WHERE profile = $1 AND session_id = $2";
     let row = Sql::new(sql).bind(profile).bind(id).optional(db).await?;
     let row = row.ok_or_else(|| Error::no_session(profile, id))?;
@@ -52,6 +53,7 @@ pub(crate) async fn locate(
         key: SessionKey::read(&row)?,
         head: head(&row)?,
         owner: row.get("owner")?,
+        last_position: row.get("last_position")?,
         reset_after: row.get("reset_after")?,
         knowledge_snapshot: row.get("knowledge_snapshot")?,
     })

@@ -6,6 +6,7 @@ use afterword_kit::{
     Error, Reason, Result,
     text::{abridge, cut},
 };
+use afterword_proto::MAX_SUMMARY_BYTES;
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Compaction, Part, Role},
@@ -21,7 +22,6 @@ use crate::{
 
 const INSTRUCTION: &str = include_str!("../../prompts/summarise.md");
 
-const MAX_SUMMARY_BYTES: usize = 64 << 10;
 /// Of a longer record, such as a large import, the middle is left out.
 const MAX_PIECES: usize = 32;
 /// A model that cannot take this much of the record at once cannot summarise it.

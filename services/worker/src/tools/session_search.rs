@@ -2,6 +2,7 @@
 //! another.
 
 use afterword_kit::{Reason, Result, micros, text::cut};
+use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
     internal::v1::{self as internal, ReadAroundRequest},
     v1::{RecallHit, RecallKind, RecallRequest},
@@ -19,7 +20,6 @@ const HITS: i32 = 10;
 const HIT_BYTES: u32 = 500;
 const NEIGHBOURS: u32 = 4;
 const NEIGHBOUR_BYTES: u32 = 1500;
-const MAX_QUERY_BYTES: usize = 4000;
 
 const DESCRIPTION: &str = "\
 Search your memories, your skills and your stored conversations with this user, best first. Use \

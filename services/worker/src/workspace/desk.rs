@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use afterword_kit::{ProfileName, Result, blob, pool};
+use afterword_kit::{ProfileName, Result, blob, disk::create_private, pool};
 use afterword_proto::internal::v1::Workspace;
 use afterword_workspace::{Call, Checkpoints, Folder};
 
 use super::{
-    Site, TEMPORARIES, Workspaces, create_private,
+    Site, TEMPORARIES, Workspaces,
     turnstile::{Turnstile, Turnstiles},
     unavailable,
 };

@@ -8,12 +8,12 @@ mod turnstile;
 mod upkeep;
 
 use std::{
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, blob};
+use afterword_kit::{Error, ProfileName, Reason, blob, disk::create_private};
 use afterword_workspace::{Bounds, Checkpoints};
 use hashlink::LinkedHashMap;
 use tokio_util::task::TaskTracker;
@@ -110,10 +110,6 @@ impl Site {
         };
         work(held.insert(checkpoints))
     }
-}
-
-fn create_private(folder: &Path) -> std::io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 pub(crate) fn unavailable(path: &str, why: impl std::fmt::Display) -> Error {

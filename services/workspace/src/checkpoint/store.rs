@@ -17,8 +17,9 @@ use crate::{
 };
 
 const FORMAT: i64 = 1;
-/// A rollback journal leaves no copy of what was deleted, as a write-ahead log would.
-const SETTINGS: &str = "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL;";
+/// A rollback journal leaves no copy of what was deleted, as a write-ahead log would. Its removal is the commit, which only
+/// `EXTRA` syncs.
+const SETTINGS: &str = "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA;";
 const SCHEMA: &str = "
     CREATE TABLE blobs (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
     -- A restoration is a call too, with a `number`, so that it can be taken back like any other.

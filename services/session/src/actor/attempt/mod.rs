@@ -117,7 +117,7 @@ impl Attempt {
             ],
         );
         let logged = tracing::info_span!("attempt", run = id.as_str(), attempt);
-        let task = tokio::spawn(span.cause().scope(driver.run(start).instrument(logged)));
+        let task = tokio::spawn(span.cause().scope(Box::pin(driver.run(start)).instrument(logged)));
         Self {
             run_id: id.clone(),
             kind,

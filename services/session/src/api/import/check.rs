@@ -3,6 +3,7 @@
 use std::{collections::HashSet, mem::take, ops::RangeInclusive};
 
 use afterword_kit::{Error, Result, new_id, now_micros};
+use afterword_proto::MAX_SUMMARY_BYTES;
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{part::Kind, *},
@@ -15,7 +16,6 @@ use crate::{
 };
 
 const MAX_PARTS: usize = 1000;
-const MAX_SUMMARY_BYTES: usize = 64 << 10;
 
 /// Takes the transcript out of a request.
 pub(in crate::api) fn transcript(

@@ -1,6 +1,7 @@
 //! Recall, which the store ranks.
 
 use afterword_kit::{Error, Result, micros, text::cut};
+use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
     internal::v1::{self as internal, Item, ListItemsRequest},
     v1::*,
@@ -9,7 +10,6 @@ use afterword_proto::{
 use super::{Call, input};
 
 const USUAL_HITS: i32 = 10;
-const MAX_QUERY_BYTES: usize = 4000;
 const TEXT_BYTES: u32 = 2000;
 
 pub(crate) async fn recall(call: Call, request: RecallRequest) -> Result<RecallResponse> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use afterword_kit::ProfileName;
+use futures::future::BoxFuture;
 use tokio::{
     sync::{OnceCell, RwLock},
     task::spawn_blocking,
@@ -45,11 +46,11 @@ impl ProfileFiles {
     }
 
     /// The profile's database, if `exists` succeeds. `upgrade` follows its migrations, before anyone is given it.
-    pub(crate) async fn get<F: Future<Output = Result<()>>>(
+    pub(crate) async fn get<'e, F: Future<Output = Result<()>>>(
         &self,
         profile: &ProfileName,
         purpose: Purpose,
-        exists: impl Future<Output = Result<()>>,
+        exists: impl FnOnce() -> BoxFuture<'e, Result<()>>,
         upgrade: impl FnOnce(Database) -> F,
     ) -> Result<(Database, InUse)> {
         let known = self.find(profile, exists).await?;
@@ -71,16 +72,16 @@ impl ProfileFiles {
     }
 
     /// `exists` is awaited under the lock that `erase` takes, so an erased profile is never known again.
-    async fn find(
+    async fn find<'e>(
         &self,
         profile: &ProfileName,
-        exists: impl Future<Output = Result<()>>,
+        exists: impl FnOnce() -> BoxFuture<'e, Result<()>>,
     ) -> Result<Arc<Known>> {
         if let Some(known) = self.known.read().await.get(profile) {
             return Ok(Arc::clone(known));
         }
         let mut all = self.known.write().await;
-        exists.await?;
+        exists().await?;
         let known = all.entry(profile.clone()).or_insert_with(|| {
             let file = self.file(profile);
             Arc::new(Known { database: super::database(&file), file, prepared: OnceCell::new() })

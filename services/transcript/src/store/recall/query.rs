@@ -6,6 +6,7 @@ use afterword_kit::{
     text::{abridge, cut},
 };
 use afterword_knowledge::recall::{Query, Shelf, Vector, rank};
+use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
     internal::v1::{EditRecord, ReadAroundRequest, RecallRequest, RecallResponse},
     v1::{self, RecallHit, RecallKind},
@@ -23,7 +24,6 @@ use crate::{
     },
 };
 
-const MAX_QUERY_BYTES: usize = 4000;
 const MAX_HITS: usize = 100;
 
 impl Store {

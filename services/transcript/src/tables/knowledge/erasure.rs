@@ -59,6 +59,10 @@ pub(super) async fn of_item(
         histories.insert(twin, history);
     }
     for (item_key, history) in histories {
+        // Or recall would find the same fact where it was said.
+        if history.iter().any(|edit| edit.item().as_memory().is_some()) {
+            forgotten::insert(db, profile, None, &item_key).await?;
+        }
         let doomed = history.iter().map(|edit| edit.edit_id.clone()).collect();
         erase(db, revision, &item_key, history, doomed, Reach::Edits).await?;
     }

@@ -77,7 +77,7 @@ pub(crate) async fn apply(
             false => edits::insert(db, profile, session, number, edit).await?,
         }
         if let Some((edit_id, item_key)) = forgetting {
-            forgotten::insert(db, profile, &edit_id, &item_key).await?;
+            forgotten::insert(db, profile, Some(&edit_id), &item_key).await?;
         }
     }
     for (edit_id, ruling) in &rulings {

@@ -18,18 +18,24 @@ pub(super) fn is_forgotten() -> String {
     )
 }
 
-/// For an edit that `forgets`: each copy of each turn that its item's edits cite or refer to.
+/// Each copy of each turn that an item's edits cite or refer to: for an edit that `forgets`, or without one for good.
 pub(crate) async fn insert(
     db: &mut Connection,
     profile: &ProfileName,
-    edit_id: &str,
+    edit_id: Option<&str>,
     item_key: &str,
 ) -> Result<()> {
     let sql = "INSERT INTO forgotten_turns (session_key, turn_id, edit_id)
          SELECT DISTINCT m.session_key, m.turn_id, $1 FROM edits e CROSS JOIN citations c CROSS JOIN messages m
          WHERE e.profile = $2 AND e.item_key = $3 AND c.edit_id = e.edit_id
            AND (m.message_key = c.lineage OR m.root_key = c.lineage OR m.message_key = c.referent OR m.root_key = c.referent)";
-    Sql::new(sql).bind(edit_id).bind(profile).bind(item_key).execute(db).await.map(drop)
+    Sql::new(sql)
+        .bind(&edit_id.map(str::to_owned))
+        .bind(profile)
+        .bind(item_key)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 /// Call it before an edit is deleted or decided again. One that was never applied forgets nothing.

@@ -2,6 +2,7 @@
 
 use afterword_kit::{ProfileName, timestamp, transport::PAGE_BYTES};
 use afterword_knowledge::recall::Vector;
+use afterword_knowledge::rules::without_secrets;
 use afterword_proto::{
     internal::v1::{EditRecord, MessageRecord, SessionDetail},
     v1::{Part, RecallHit, RecallKind, Role, Visibility},
@@ -177,6 +178,7 @@ pub(crate) async fn current_edit(
 }
 
 /// Up to `count` of a session's active messages that are not forgotten, from a position on or back, with their whole texts and no scores.
+/// They may go to another model than the one that they were said to, so their secrets are masked.
 pub(crate) async fn hits(
     db: &mut Connection,
     profile: &ProfileName,
@@ -200,10 +202,10 @@ pub(crate) async fn hits(
         hits.push(RecallHit {
             kind: RecallKind::Message.into(),
             session_id: row.get("session_id")?,
-            session_title: row.record::<SessionDetail>("detail")?.title,
+            session_title: without_secrets(&row.record::<SessionDetail>("detail")?.title),
             message_id: message.message_id,
             role: message.role,
-            text,
+            text: without_secrets(&text),
             said_at: Some(timestamp(message.created_at)),
             ..RecallHit::default()
         });

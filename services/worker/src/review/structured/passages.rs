@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use afterword_kit::text::abridge;
+use afterword_knowledge::rules::FOLLOW_UP_BYTES;
 use afterword_knowledge::words::roots;
 use afterword_proto::{
     internal::v1::MessageRecord,
@@ -17,8 +18,6 @@ use super::{
 const PASSAGE_BYTES: usize = 1200;
 /// Of each of the two texts before one.
 const EARLIER_BYTES: usize = 500;
-/// A message this short may mean nothing without the reply before it.
-const FOLLOW_UP_BYTES: usize = 80;
 
 /// Some sentences in a row, of one of the user's messages.
 pub(super) struct Passage {
