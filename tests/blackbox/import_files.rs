@@ -258,3 +258,15 @@ async fn half_an_emoji_costs_no_message_in_any_format() {
         assert_eq!(chat.texts().await, ["cut \u{fffd}"], "{text}");
     }
 }
+
+#[tokio::test]
+async fn a_session_that_was_to_be_forgotten_is_not_imported_again() {
+    let stack = start().await;
+    let (api, import) = (stack.api().await, ["import", "openai", "chat.json"]);
+    fs::write(stack.root().join("chat.json"), json!(messages()).to_string()).unwrap();
+    run(&stack, &import).await;
+    let chat = api.session(&contents(&api).await[0].0);
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    run(&stack, &import).await;
+    assert_eq!(contents(&api).await, []);
+}

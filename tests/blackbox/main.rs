@@ -60,6 +60,7 @@ mod power;
 mod profiles;
 mod providers;
 mod races;
+mod read_ahead;
 mod recall;
 mod recollection;
 mod refine;

@@ -182,3 +182,23 @@ async fn the_agent_finds_an_old_decision_by_its_date_and_reads_around_it() {
     assert!(around.text.lines().count() == 4 && around.text.contains("Gas?"));
     assert!(wrong.failed && wrong.text.contains("YYYY-MM-DD"));
 }
+
+#[tokio::test]
+async fn a_secret_in_a_message_is_masked() {
+    let stack = start().await;
+    let said = "The router's password is hunter2abc, and its card 4111 1111 1111 1111 has expired.";
+    let chat = stack.api().await.import("s", &[said]).await;
+    let masked = "The router's password is [a secret], and its card [a secret] has expired.";
+    assert_eq!(chat.api.recall("router").await, [masked]);
+    assert!(chat.search("router").await[0].contains("hunter2abc"));
+}
+
+#[tokio::test]
+async fn an_erased_memory_is_not_found_where_it_was_said() {
+    let stack = start().await;
+    let (chat, _) = taught(&stack, "s", "I keep bees").await;
+    let id = chat.api.memories().await.remove(0).memory_id;
+    know!(chat.api, delete_memory, DeleteMemoryRequest { memory_id: id, erase: true }).unwrap();
+    assert_eq!(chat.api.recall("bees").await, [""; 0]);
+    assert_eq!(chat.search("bees").await, ["I keep bees"]);
+}

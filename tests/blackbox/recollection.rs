@@ -322,3 +322,11 @@ async fn a_retry_sends_the_same_request() {
     let [first, second] = &stack.model.requests()[..] else { panic!() };
     assert!(first.head().contains("Parcel") && first.raw == second.raw);
 }
+
+#[tokio::test]
+async fn a_turn_whose_recall_fails_goes_on_with_a_warning() {
+    let (stack, _) = crowded().await;
+    stack.tamper("ALTER TABLE edit_vectors RENAME TO lost").await;
+    let run = stack.chat("s").await.say("Where is parcel 7?").await;
+    assert_eq!(warnings(&run), [WarningKind::RecallFailed]);
+}

@@ -228,6 +228,7 @@ async fn a_wrong_schedule_is_refused_by_its_field() {
         ("`cron`", request!(CreateScheduleRequest { prompt: "x" })),
         ("`cron`", CreateScheduleRequest { cron: "61 * * * *".into(), ..yearly() }),
         ("`cron`", CreateScheduleRequest { cron: "0 0 30 2 *".into(), ..yearly() }),
+        ("`cron`", CreateScheduleRequest { cron: "*/90 * * * *".into(), ..yearly() }),
         ("`at`", CreateScheduleRequest { at: Some(in_ms(0)), ..yearly() }),
         ("`at`", request!(CreateScheduleRequest { prompt: "x", at: in_ms(-100_000) })),
         ("`time_zone`", CreateScheduleRequest { time_zone: "Mars/Olympus".into(), ..yearly() }),
@@ -361,4 +362,41 @@ async fn what_a_firing_has_read_is_still_a_tools_word_in_the_next_turn() {
     )
     .await;
     assert_eq!(chat.api.memories().await, []);
+}
+
+#[tokio::test]
+async fn a_firing_does_not_queue_ahead_of_a_review_that_waits() {
+    let stack = start().await;
+    let chat = conversation(&stack, 1).await;
+    let (review, _) = stalled_review(&stack, &chat, "").await;
+    let (_, turn) = stalled_turn(&stack, &chat, "q2").await;
+    create(
+        &chat.api,
+        request!(CreateScheduleRequest { prompt: "tick", at: in_ms(0), session_id: "s" }),
+    )
+    .await;
+    until(&chat.api, |schedule| schedule.firing_count > 0).await;
+    turn.open();
+    let fired = until(&chat.api, has_ended).await.last_firing.unwrap().run_id;
+    let (ended, began) = (chat.finish(&review).await.ended_at, chat.run(&fired).await.started_at);
+    assert!(ended.map(afterword_kit::micros) <= began.map(afterword_kit::micros));
+}
+
+#[tokio::test]
+async fn a_deleted_profile_is_restored_and_exported_with_its_schedules() {
+    let mut stack = setup().set("database_url", "").start().await;
+    let work = stack.api().await.create_profile("work").await;
+    let yearly =
+        create(&work, request!(CreateScheduleRequest { prompt: "tick", cron: "0 0 1 1 *" })).await;
+    run(&stack, &["backup", "backup"]).await;
+    run(&stack, &["profiles", "delete", "work", "--yes"]).await;
+    run(&stack, &["stop"]).await;
+    run(&stack, &["restore", "backup", "--profile", "work"]).await;
+    stack.crash_and_restart().await;
+    assert_eq!(listed(&stack.api().await.in_profile("work")).await, [yearly]);
+
+    run(&stack, &["export", "--all", "out", "--profile", "work"]).await;
+    assert!(
+        std::fs::read_to_string(stack.root().join("out/schedules.jsonl")).unwrap().contains("tick")
+    );
 }

@@ -133,3 +133,13 @@ async fn a_lost_index_stops_searches_and_no_conversation() {
     chat.undo(1).await;
     call!(chat, delete_session, DeleteSessionRequest {}).unwrap();
 }
+
+#[tokio::test]
+async fn postgresql_is_told_of_tables_that_have_grown() {
+    let stack = start().await;
+    let texts =
+        Vec::from_iter((0..2000).map(|number| format!("w{number} a b c d e f g h i j k l m")));
+    assert_eq!(stack.api().await.import("s", &texts).await.search("w7").await.len(), 1);
+    let known = "SELECT reltuples::BIGINT FROM pg_class WHERE relname = 'message_terms'";
+    assert_eq!(stack.database.postgres_number(known).await.unwrap_or(2000), 2000);
+}

@@ -1,11 +1,9 @@
 //! The editor's requests about sessions, as calls to the server.
 
-use std::{
-    path::Path,
-    sync::{Mutex, PoisonError},
-};
+use std::{path::Path, sync::Mutex};
 
 use afterword_client::{Client, Reason, v1::*};
+use afterword_kit::Locked;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -134,7 +132,7 @@ impl Bridge {
             return opened;
         }
         let (profile, session_id) = (self.profile.clone(), opened.session.session_id.clone());
-        self.hosts.lock().unwrap_or_else(PoisonError::into_inner).push(session_id.clone());
+        self.hosts.locked().push(session_id.clone());
         match self
             .client
             .call(ReloadToolsRequest { profile, session_id, mcp_servers, ..Default::default() })
@@ -179,7 +177,7 @@ impl Bridge {
 
     /// Ends the editor's MCP servers, once no turn is using them.
     pub(super) async fn close(&self) {
-        let hosts = std::mem::take(&mut *self.hosts.lock().unwrap_or_else(PoisonError::into_inner));
+        let hosts = std::mem::take(&mut *self.hosts.locked());
         for session_id in hosts {
             let _ = self
                 .client

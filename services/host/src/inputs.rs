@@ -5,10 +5,10 @@ use std::{
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard},
 };
 
-use afterword_kit::blob;
+use afterword_kit::{Locked, blob};
 use serde::{Deserialize, Serialize};
 
 /// What this process has read so far. It is the process's, as its environment is.
@@ -67,7 +67,7 @@ impl Inputs {
 }
 
 fn read() -> MutexGuard<'static, Inputs> {
-    READ.lock().unwrap_or_else(PoisonError::into_inner)
+    READ.locked()
 }
 
 fn value_of(name: &str) -> Option<String> {

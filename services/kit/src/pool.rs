@@ -6,14 +6,14 @@ use std::{
     collections::HashMap,
     num::NonZero,
     panic::resume_unwind,
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
+    sync::{Arc, LazyLock, Mutex, Weak},
     thread::available_parallelism,
 };
 
 use tokio::{sync::Semaphore, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, ProfileName, Reason, Result, steps};
+use crate::{Error, Locked, ProfileName, Reason, Result, steps};
 
 /// More than there are cores, so that the kernel shares those out among busy profiles and a short scan does not queue
 /// behind long ones. Far fewer than the runtime's blocking threads, which the store needs too.
@@ -72,7 +72,7 @@ impl Pool {
     }
 
     fn share_of(&self, profile: &ProfileName) -> Arc<Semaphore> {
-        let mut shares = self.shares.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shares = self.shares.locked();
         shares.get(profile).and_then(Weak::upgrade).unwrap_or_else(|| {
             shares.retain(|_, share| share.strong_count() > 0);
             let share = Arc::new(Semaphore::new(self.share));

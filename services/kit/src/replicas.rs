@@ -1,13 +1,16 @@
 //! Which replica of the store a process talks to: one, until that fails.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use tokio::{net::lookup_host, time::timeout};
 
-use crate::transport::{Dialer, Link};
+use crate::{
+    Locked,
+    transport::{Dialer, Link},
+};
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
 
@@ -57,6 +60,6 @@ impl Replicas {
     }
 
     fn lock(&self) -> MutexGuard<'_, (String, Link)> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        self.current.locked()
     }
 }

@@ -3,10 +3,12 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, Result, Secret, StoreClient, blob, layers::Gate};
+use afterword_kit::{
+    Error, Locked, ProfileName, Reason, Result, Secret, StoreClient, blob, layers::Gate,
+};
 use afterword_proto::{
     internal::v1::FindTokensRequest,
     v1::{Token, TokenAccess},
@@ -169,7 +171,7 @@ impl Tokens {
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<Result<Token>>>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.locked()
     }
 }
 

@@ -4,11 +4,11 @@
 //! otherwise wait at an actor to which nothing happens any more.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
-use afterword_kit::{Error, NodeId, Reason, Result, StoreClient};
+use afterword_kit::{Error, Locked, NodeId, Reason, Result, StoreClient};
 use afterword_proto::internal::v1::{EndLeaseRequest, RenewLeaseRequest, RenewLeaseResponse};
 use tokio::{
     sync::watch,
@@ -91,7 +91,7 @@ impl Lease {
     }
 
     fn current(&self) -> MutexGuard<'_, Tenure> {
-        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tenure.locked()
     }
 
     /// The store's answer also tells `peers` who is living. If the lease was lost, `lists` may be stale.

@@ -3,11 +3,11 @@
 //! A page that was read ahead is given only if the store, asked after the request came, still has the same state.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
-use afterword_kit::{Result, trace::Cause};
+use afterword_kit::{Locked, Result, trace::Cause};
 use afterword_proto::{
     internal::v1::{Head, KnowledgeStamp, ListMessagesRequest},
     v1::Message,
@@ -95,7 +95,7 @@ impl Pages {
     }
 
     fn tickets(&self) -> MutexGuard<'_, Vec<(ListMessagesRequest, Ticket)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 }
 

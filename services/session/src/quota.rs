@@ -2,10 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, Result};
+use afterword_kit::{Error, Locked, ProfileName, Reason, Result};
 
 use crate::options::{Limits, Share};
 
@@ -81,7 +81,7 @@ impl Held {
 
     fn resize(&mut self, count: usize, limit: Share) -> Result<()> {
         let Quota { name, used, gauge, .. } = &*self.quota;
-        let mut used = used.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut used = used.locked();
         let own = used.by_profile.get(&self.profile).copied().unwrap_or(0) - self.count + count;
         let in_all = used.in_all - self.count + count;
         if own > limit.profile || in_all > limit.node {

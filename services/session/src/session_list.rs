@@ -5,10 +5,10 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
-use afterword_kit::{ProfileName, SessionId};
+use afterword_kit::{Locked, ProfileName, SessionId};
 use tokio::sync::Notify;
 
 /// With more than this waiting, a new snapshot is cheaper.
@@ -37,7 +37,7 @@ impl Default for Pending {
 impl SessionLists {
     pub(crate) fn subscribe(&self, profile: &ProfileName) -> Arc<ListSubscription> {
         let subscription = Arc::default();
-        let mut profiles = lock(&self.0);
+        let mut profiles = self.0.locked();
         profiles.retain(|_, watchers| {
             watchers.retain(|watcher| watcher.strong_count() > 0);
             !watchers.is_empty()
@@ -61,7 +61,7 @@ impl SessionLists {
     }
 
     fn tell(&self, profile: Option<&ProfileName>, note: impl Fn(&ListSubscription)) {
-        let profiles = lock(&self.0);
+        let profiles = self.0.locked();
         let tell = |watchers: &Vec<Weak<_>>| {
             watchers.iter().filter_map(Weak::upgrade).for_each(|w| note(&w))
         };
@@ -74,7 +74,7 @@ impl SessionLists {
 
 impl ListSubscription {
     pub(crate) fn changed(&self, session_ids: &[SessionId]) {
-        match &mut *lock(&self.pending) {
+        match &mut *self.pending.locked() {
             Pending::Sessions(ids) if ids.len() < MAX_PENDING => {
                 ids.extend(session_ids.iter().cloned())
             }
@@ -84,16 +84,12 @@ impl ListSubscription {
     }
 
     pub(crate) fn everything_changed(&self) {
-        *lock(&self.pending) = Pending::Everything;
+        *self.pending.locked() = Pending::Everything;
         self.wake.notify_one();
     }
 
     pub(crate) async fn next(&self) -> Pending {
         self.wake.notified().await;
-        std::mem::take(&mut lock(&self.pending))
+        std::mem::take(&mut self.pending.locked())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

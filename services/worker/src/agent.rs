@@ -4,11 +4,11 @@
 //! so a warm, a stale and a missing agent all give the same answer.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
-use afterword_kit::{Head, ProfileName, Result, SessionId, StoreClient};
+use afterword_kit::{Head, Locked, ProfileName, Result, SessionId, StoreClient};
 use afterword_proto::internal::v1::{Cut, KnowledgeStamp, Span, Start};
 use hashlink::LinkedHashMap;
 
@@ -126,7 +126,7 @@ impl Agents {
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cache.locked()
     }
 }
 

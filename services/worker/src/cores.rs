@@ -5,10 +5,10 @@
 use std::{
     collections::HashMap,
     hash::Hash,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
-use afterword_kit::{ProfileName, Result, StoreClient, pool};
+use afterword_kit::{Locked, ProfileName, Result, StoreClient, pool};
 use afterword_proto::{
     internal::v1::KnowledgeStamp,
     v1::{RecalledItem, Skill},
@@ -121,7 +121,7 @@ impl<K: Hash + Eq, V> Shared<K, V> {
         key: K,
         read: impl FnOnce() -> F,
     ) -> Result<Arc<V>> {
-        let copies = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let copies = || self.0.locked();
         if let Some(copy) = copies().get(&key).and_then(Weak::upgrade) {
             return Ok(copy);
         }

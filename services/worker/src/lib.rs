@@ -39,12 +39,9 @@ mod turn;
 mod worker;
 mod workspace;
 
-use std::{
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
+use afterword_kit::{Locked, StoreClient, transport::MAX_INTERNAL_MESSAGE_BYTES};
 use afterword_proto::internal::v1::review_worker_service_server::ReviewWorkerServiceServer;
 use tonic::service::RoutesBuilder;
 
@@ -85,7 +82,7 @@ impl ReviewWorker {
         metrics::gauge!("afterword_attempts").set(status.attempt_count);
         metrics::gauge!("afterword_live_agents").set(status.live_agent_count);
         let health = self.0.store.check_health().await;
-        self.0.health.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&health);
+        self.0.health.locked().clone_from(&health);
         health
     }
 

@@ -5,9 +5,9 @@
 //! or for outdated unless several agree.
 
 use afterword_kit::{Result, text::cut};
-use afterword_knowledge::rules::MAX_PARTS;
 use afterword_knowledge::{
     rules::MAX_CHANGE_BYTES,
+    rules::MAX_PARTS,
     words::{Word, roots, words},
 };
 use afterword_proto::{

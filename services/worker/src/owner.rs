@@ -2,10 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use afterword_kit::{Error, Reason, Result, transport::HEARTBEAT};
+use afterword_kit::{Error, Locked, Reason, Result, transport::HEARTBEAT};
 use afterword_proto::{
     internal::v1::{
         Assessment, AttemptRequest, Brief, BriefWanted, Ended, Errand, Heartbeat, Inspection,
@@ -120,7 +120,7 @@ impl Owner {
 
     fn expect(&self, call_id: &str) -> oneshot::Receiver<Answer> {
         let (reply, answer) = oneshot::channel();
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner).insert(call_id.to_owned(), reply);
+        self.calls.locked().insert(call_id.to_owned(), reply);
         answer
     }
 
@@ -208,7 +208,7 @@ async fn listen(
     answers: mpsc::Sender<Answer>,
     calls: Calls,
 ) {
-    let waiting = || calls.lock().unwrap_or_else(PoisonError::into_inner);
+    let waiting = || calls.locked();
     while let Ok(Some(AttemptRequest { item })) = incoming.message().await {
         match item {
             Some(

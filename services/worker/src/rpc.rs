@@ -1,11 +1,8 @@
 //! `ReviewWorkerService`.
 
-use std::{
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use afterword_kit::{Error, ProfileName, Reason, SessionId, pool, trace::Cause};
+use afterword_kit::{Error, Locked, ProfileName, Reason, SessionId, pool, trace::Cause};
 use afterword_proto::{
     internal::v1::{review_worker_service_server::ReviewWorkerService, *},
     v1,
@@ -111,7 +108,7 @@ impl ReviewWorkerService for Service {
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
         self.require_open()?;
-        self.0.health.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        self.0.health.locked().clone()?;
         Ok(self.0.status().into())
     }
 

@@ -3,11 +3,11 @@
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use afterword_proto::v1::McpServer;
 use futures::future::join_all;
 use hashlink::LinkedHashMap;
@@ -122,7 +122,7 @@ impl Scopes {
     }
 
     fn sessions_own(&self) -> MutexGuard<'_, LinkedHashMap<SessionKey, (String, Servers)>> {
-        self.sessions_own.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sessions_own.locked()
     }
 
     pub(crate) async fn stop_servers(&self) {

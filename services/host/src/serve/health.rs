@@ -1,7 +1,8 @@
 //! The process's health, as gRPC's health service and `/health` give it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use afterword_kit::Locked;
 use tonic_health::{
     ServingStatus,
     pb::health_server::HealthServer,
@@ -69,6 +70,6 @@ impl Health {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.locked()
     }
 }

@@ -3,10 +3,10 @@
 use std::{
     collections::{HashMap, hash_map::Entry},
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, Result, SessionId, trace::Cause};
+use afterword_kit::{Error, Locked, ProfileName, Reason, Result, SessionId, trace::Cause};
 use afterword_proto::internal::v1::SubscribeRequest;
 use futures::FutureExt;
 use prost::Message;
@@ -64,7 +64,7 @@ impl Actors {
     }
 
     fn mailboxes(&self) -> MutexGuard<'_, HashMap<Key, mpsc::Sender<Request>>> {
-        self.mailboxes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.mailboxes.locked()
     }
 
     /// The next request; if there is none, the session is no longer live.

@@ -1,8 +1,8 @@
 //! Reading the transcript. Always from the store, so no answer depends on a live agent.
 
 use afterword_kit::{Error, MessageId, Reason, Result, RunId, SessionId, transport::PAGE_BYTES};
-use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
+    MAX_QUERY_BYTES,
     internal::v1::{self as internal, Rows, Span},
     v1::{part::Kind, *},
 };

@@ -1,8 +1,8 @@
 //! What a node has read of its live sessions, within one bound for them all. The least recently used makes way.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use afterword_kit::Head;
+use afterword_kit::{Head, Locked};
 use afterword_knowledge::rules::Concordance;
 use hashlink::LinkedHashMap;
 
@@ -46,7 +46,7 @@ impl Readings {
     }
 
     fn lock(&self) -> MutexGuard<'_, Kept> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 }
 

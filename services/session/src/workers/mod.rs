@@ -6,14 +6,14 @@ mod roster;
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
 use afterword_kit::{
-    Error, Head, ProfileName, Reason, Result, SessionId, describe,
+    Error, Head, Locked, ProfileName, Reason, Result, SessionId, describe,
     transport::{HEARTBEAT, Link},
 };
 use afterword_proto::{
@@ -180,7 +180,7 @@ impl Workers {
 
     /// A profile's models. Every worker is taken to have the same ones.
     pub(crate) async fn models(&self, profile: &ProfileName) -> Result<Arc<[Model]>> {
-        let catalogs = || self.catalogs.lock().unwrap_or_else(PoisonError::into_inner);
+        let catalogs = || self.catalogs.locked();
         let is_fresh = |cached: &CachedModels| cached.read_at.elapsed() < CATALOG_LIFETIME;
         if let Some(cached) = catalogs().get(profile).filter(|cached| is_fresh(cached)) {
             return Ok(Arc::clone(&cached.models));

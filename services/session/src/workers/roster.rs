@@ -6,11 +6,11 @@
 use std::{
     cmp::Reverse,
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use afterword_kit::{
-    Error, ProfileName, Reason, Result, SessionId, describe,
+    Error, Locked, ProfileName, Reason, Result, SessionId, describe,
     transport::{Dialer, Link, MAX_INTERNAL_MESSAGE_BYTES},
 };
 use afterword_proto::{internal::v1::GetStatusRequest, v1::ClusterWorker};
@@ -48,7 +48,7 @@ impl Roster {
         for name in &self.names {
             let Ok(Ok(found)) = timeout(CALL_DEADLINE, lookup_host(name)).await else { continue };
             let found: Vec<_> = found.map(|address| address.to_string()).collect();
-            let mut members = lock(&self.members);
+            let mut members = self.members.locked();
             members.retain(|member| member.name != *name || found.contains(&member.address));
             for address in found {
                 if !members.iter().any(|member| member.address == address)
@@ -66,7 +66,7 @@ impl Roster {
     }
 
     pub(crate) fn statuses(&self) -> Vec<ClusterWorker> {
-        self.members().iter().map(|member| lock(&member.status).clone()).collect()
+        self.members().iter().map(|member| member.status.locked().clone()).collect()
     }
 
     pub(crate) fn require_any(&self) -> Result<()> {
@@ -80,16 +80,16 @@ impl Roster {
     /// From now until `release`, the session stays with whichever worker serves it.
     pub(crate) fn retain(&self, profile: &ProfileName, session_id: &SessionId) {
         if !self.names.is_empty() {
-            lock(&self.holders).insert((profile.clone(), session_id.clone()), None);
+            self.holders.locked().insert((profile.clone(), session_id.clone()), None);
         }
     }
 
     pub(crate) fn release(&self, profile: &ProfileName, session_id: &SessionId) {
-        lock(&self.holders).remove(&(profile.clone(), session_id.clone()));
+        self.holders.locked().remove(&(profile.clone(), session_id.clone()));
     }
 
     pub(super) fn members(&self) -> Vec<Arc<Member>> {
-        lock(&self.members).clone()
+        self.members.locked().clone()
     }
 
     /// Those that seem down come last, since one may have come back.
@@ -101,7 +101,7 @@ impl Roster {
         let mut members = self.members();
         if members.len() > 1 {
             let key = session_id.map(|id| (profile.clone(), id.clone()));
-            let holder = key.and_then(|key| lock(&self.holders).get(&key)?.clone());
+            let holder = key.and_then(|key| self.holders.locked().get(&key)?.clone());
             members.sort_by_cached_key(|member| {
                 let holds = holder.as_ref() == Some(&member.address);
                 Reverse((member.is_up(), holds, affinity(&member.address, profile, session_id)))
@@ -116,9 +116,9 @@ impl Roster {
         profile: &ProfileName,
         session_id: Option<&SessionId>,
     ) {
-        lock(&member.status).problem.clear();
+        member.status.locked().problem.clear();
         if let Some(id) = session_id
-            && let Some(holder) = lock(&self.holders).get_mut(&(profile.clone(), id.clone()))
+            && let Some(holder) = self.holders.locked().get_mut(&(profile.clone(), id.clone()))
         {
             *holder = Some(member.address.clone());
         }
@@ -135,7 +135,7 @@ impl Member {
     async fn probe(&self) {
         match timeout(CALL_DEADLINE, self.client.clone().get_status(GetStatusRequest {})).await {
             Ok(Ok(status)) => {
-                *lock(&self.status) = ClusterWorker {
+                *self.status.locked() = ClusterWorker {
                     address: self.address.clone(),
                     problem: String::new(),
                     running_count: status.get_ref().attempt_count,
@@ -149,18 +149,18 @@ impl Member {
 
     /// Returns the problem, with whose it is.
     pub(super) fn failed(&self, problem: String) -> String {
-        *lock(&self.status) =
+        *self.status.locked() =
             ClusterWorker { address: self.address.clone(), problem, ..Default::default() };
         self.trouble()
     }
 
     fn is_up(&self) -> bool {
-        lock(&self.status).problem.is_empty()
+        self.status.locked().problem.is_empty()
     }
 
     fn trouble(&self) -> String {
         let whose = if self.address.is_empty() { "this process" } else { &self.address };
-        format!("{whose}: {}", lock(&self.status).problem)
+        format!("{whose}: {}", self.status.locked().problem)
     }
 }
 
@@ -178,8 +178,4 @@ fn affinity(worker: &str, profile: &ProfileName, session_id: Option<&SessionId>)
         .fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]))
         .finalize()
         .into()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

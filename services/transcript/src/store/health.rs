@@ -8,12 +8,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use afterword_kit::{ProfileName, Reason, new_id};
+use afterword_kit::{Locked, ProfileName, Reason, new_id};
 use afterword_proto::{internal::v1::CheckHealthResponse, v1::ClusterStore};
 
 use super::Store;
@@ -83,11 +83,11 @@ impl Health {
     }
 
     fn lost(&self) -> MutexGuard<'_, BTreeMap<ProfileName, Error>> {
-        self.lost.lock().unwrap_or_else(PoisonError::into_inner)
+        self.lost.locked()
     }
 
     fn damaged(&self) -> MutexGuard<'_, BTreeSet<ProfileName>> {
-        self.damaged.lock().unwrap_or_else(PoisonError::into_inner)
+        self.damaged.locked()
     }
 }
 

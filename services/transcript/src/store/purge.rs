@@ -5,10 +5,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use futures::future::BoxFuture;
 
 use super::Profile;
@@ -27,7 +27,7 @@ pub(super) struct Purges(Mutex<HashMap<ProfileName, Weak<tokio::sync::Mutex<()>>
 
 impl Purges {
     fn turn(&self, profile: &ProfileName) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = self.0.locked();
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(profile).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(profile.clone(), Arc::downgrade(&turn));

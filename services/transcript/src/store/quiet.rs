@@ -4,10 +4,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use tokio::sync::Notify;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +62,6 @@ impl Quiet {
     }
 
     fn skipped(&self) -> Option<MutexGuard<'_, Skipped>> {
-        Some(self.skipped.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(self.skipped.as_ref()?.locked())
     }
 }

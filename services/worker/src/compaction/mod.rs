@@ -6,8 +6,8 @@ use afterword_kit::{
     Error, Reason, Result,
     text::{abridge, cut},
 };
-use afterword_proto::MAX_SUMMARY_BYTES;
 use afterword_proto::{
+    MAX_SUMMARY_BYTES,
     internal::v1::MessageRecord,
     v1::{Compaction, Part, Role},
 };

@@ -2,12 +2,13 @@
 
 use std::{
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
+use afterword_kit::Locked;
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -57,7 +58,7 @@ impl Latest {
     }
 
     pub(super) fn known(&self) -> Arc<Model> {
-        Arc::clone(&self.model.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&self.model.locked())
     }
 
     async fn refresh(&self, loading: Loading) {
@@ -78,7 +79,7 @@ impl Latest {
                 let mut model = Model::clone(&model);
                 let window = served.window.or(options.served.window);
                 model.options.served = Served { window, ..served };
-                *self.model.lock().unwrap_or_else(PoisonError::into_inner) = model.into();
+                *self.model.locked() = model.into();
                 // A run may learn more.
                 if window.is_none() && loading == Loading::Leave {
                     Duration::ZERO

@@ -3,11 +3,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use afterword_kit::{Error, Reason, Result, StoreClient, trace::Cause};
+use afterword_kit::{Error, Locked, Reason, Result, StoreClient, trace::Cause};
 use afterword_proto::{
     internal::v1::{Retrying, attempt_response::Item},
     v1::WarningKind,
@@ -257,7 +257,7 @@ impl<'a> Requester<'a> {
 
     async fn load(&self, choice: &mut Choice<'_>) -> Result<Piece<'static>> {
         let ((profile, session_id), attachment) = (self.session, choice.attachment);
-        let files = || self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = || self.files.locked();
         let key = (attachment.sha256.clone(), attachment.name.clone(), choice.room);
         if let Some(known) =
             files().get(&key).cloned().or_else(|| choice.withheld.map(|_| choice.piece(&[])))
@@ -312,7 +312,7 @@ impl<'a> Requester<'a> {
     }
 
     fn findings<T>(&self, model: &Model, visit: impl FnOnce(&mut Findings) -> T) -> T {
-        let mut all = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.findings.locked();
         visit(all.entry(model.name.clone()).or_default())
     }
 }

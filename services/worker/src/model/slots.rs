@@ -6,11 +6,11 @@ use std::{
     collections::HashMap,
     num::NonZero,
     pin::pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 /// A request that a server on this machine has not begun to answer by then is taken to be in its queue.
@@ -87,7 +87,7 @@ impl Slots {
         priority: Priority,
     ) -> Option<SemaphorePermit<'_>> {
         let queue = {
-            let mut queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut queues = self.queues.locked();
             queues.retain(|_, queue| Arc::strong_count(queue) > 1);
             let entry = queues.entry((profile.clone(), priority));
             Arc::clone(entry.or_insert_with(|| Arc::new(Semaphore::new(1))))

@@ -2,8 +2,8 @@
 //! another.
 
 use afterword_kit::{Reason, Result, micros, text::cut};
-use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
+    MAX_QUERY_BYTES,
     internal::v1::{self as internal, ReadAroundRequest},
     v1::{RecallHit, RecallKind, RecallRequest},
 };

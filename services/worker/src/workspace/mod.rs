@@ -10,10 +10,10 @@ mod upkeep;
 use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use afterword_kit::{Error, ProfileName, Reason, blob, disk::create_private};
+use afterword_kit::{Error, Locked, ProfileName, Reason, blob, disk::create_private};
 use afterword_workspace::{Bounds, Checkpoints};
 use hashlink::LinkedHashMap;
 use tokio_util::task::TaskTracker;
@@ -71,7 +71,7 @@ impl Workspaces {
     }
 
     fn site(&self, file: PathBuf) -> Arc<Site> {
-        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sites = self.sites.locked();
         let site = sites.remove(&file).unwrap_or_else(|| {
             Arc::new(Site {
                 file: file.clone(),
@@ -100,7 +100,7 @@ impl Site {
         &self,
         work: impl FnOnce(&mut Checkpoints) -> afterword_workspace::Result<T>,
     ) -> afterword_workspace::Result<T> {
-        let mut held = self.checkpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.checkpoints.locked();
         let checkpoints = match held.take() {
             Some(open) => open,
             None => {

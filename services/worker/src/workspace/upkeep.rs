@@ -3,11 +3,11 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 
 use super::{CHECKPOINTS, SKILLS, Site, TEMPORARIES, Workspaces};
 
@@ -37,7 +37,7 @@ impl Workspaces {
     }
 
     pub(crate) fn is_sweep_due(&self) -> bool {
-        let mut swept_at = self.swept_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut swept_at = self.swept_at.locked();
         let is_due = swept_at.is_none_or(|time| time.elapsed() >= SWEEP_INTERVAL);
         *swept_at = if is_due { Some(Instant::now()) } else { *swept_at };
         is_due
@@ -78,7 +78,7 @@ impl Site {
     }
 
     fn remove(&self) {
-        let mut held = self.checkpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.checkpoints.locked();
         *held = None;
         note(fs::remove_file(&self.file));
     }

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, mem::take, ops::RangeInclusive};
 
 use afterword_kit::{Error, Result, new_id, now_micros};
-use afterword_proto::MAX_SUMMARY_BYTES;
 use afterword_proto::{
+    MAX_SUMMARY_BYTES,
     internal::v1::MessageRecord,
     v1::{part::Kind, *},
 };

@@ -1,8 +1,8 @@
 //! Recall, which the store ranks.
 
 use afterword_kit::{Error, Result, micros, text::cut};
-use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
+    MAX_QUERY_BYTES,
     internal::v1::{self as internal, Item, ListItemsRequest},
     v1::*,
 };

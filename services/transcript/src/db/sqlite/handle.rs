@@ -7,8 +7,10 @@ use std::{
     fs::File,
     io,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
+
+use afterword_kit::Locked;
 
 #[derive(Clone, Default)]
 pub(super) struct Handle(Arc<Mutex<Shared>>);
@@ -30,7 +32,7 @@ impl Handle {
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 }
 

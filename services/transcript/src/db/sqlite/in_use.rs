@@ -1,8 +1,8 @@
 //! Which profiles may have connections. There is room for only so many, and the least recently used makes way.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use hashlink::LinkedHashMap;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Notify;
@@ -110,7 +110,7 @@ impl OpenProfiles {
     }
 
     fn entries(&self) -> MutexGuard<'_, LinkedHashMap<ProfileName, Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+        self.entries.locked()
     }
 }
 

@@ -9,12 +9,12 @@ mod index;
 mod query;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use afterword_embedder::{Embedder, Model, Status};
-use afterword_kit::ProfileName;
+use afterword_kit::{Locked, ProfileName};
 use afterword_proto::v1::{self, EmbedderState};
 use hashlink::LinkedHashMap;
 
@@ -94,7 +94,7 @@ impl Recall {
     }
 
     fn indexes(&self) -> MutexGuard<'_, LinkedHashMap<ProfileName, Kept>> {
-        self.indexes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.indexes.locked()
     }
 }
 

@@ -6,8 +6,8 @@ use afterword_kit::{
     text::{abridge, cut},
 };
 use afterword_knowledge::recall::{Query, Shelf, Vector, rank};
-use afterword_proto::MAX_QUERY_BYTES;
 use afterword_proto::{
+    MAX_QUERY_BYTES,
     internal::v1::{EditRecord, ReadAroundRequest, RecallRequest, RecallResponse},
     v1::{self, RecallHit, RecallKind},
 };

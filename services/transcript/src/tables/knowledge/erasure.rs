@@ -4,8 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use afterword_kit::ProfileName;
-use afterword_knowledge::index::{forgotten_session, likeness};
-use afterword_knowledge::rules::{self, Erasure, Reach};
+use afterword_knowledge::{
+    index::{forgotten_session, likeness},
+    rules::{self, Erasure, Reach},
+};
 use afterword_proto::{
     handle,
     internal::v1::{EditRecord, Quoted},

@@ -1,8 +1,7 @@
 //! The items and the messages that recall finds, as an index reads them and as a hit shows them.
 
 use afterword_kit::{ProfileName, timestamp, transport::PAGE_BYTES};
-use afterword_knowledge::recall::Vector;
-use afterword_knowledge::rules::without_secrets;
+use afterword_knowledge::{recall::Vector, rules::without_secrets};
 use afterword_proto::{
     internal::v1::{EditRecord, MessageRecord, SessionDetail},
     v1::{Part, RecallHit, RecallKind, Role, Visibility},

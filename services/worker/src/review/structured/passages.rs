@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use afterword_kit::text::abridge;
-use afterword_knowledge::rules::FOLLOW_UP_BYTES;
-use afterword_knowledge::words::roots;
+use afterword_knowledge::{rules::FOLLOW_UP_BYTES, words::roots};
 use afterword_proto::{
     internal::v1::MessageRecord,
     v1::{Part, Role, Visibility},
