@@ -49,10 +49,7 @@ async fn cuts_under_load_break_no_promise() {
 #[ignore = "needs FUSE, and the right to mount"]
 async fn a_cut_leaves_no_job_half_done() {
     let mut random = Rng::with_seed(setting("TEST_SEED", 1));
-    let only = std::env::var("TEST_JOB").ok();
-    for job in
-        JOBS.into_iter().filter(|job| only.as_ref().is_none_or(|name| *name == format!("{job:?}")))
-    {
+    for job in JOBS {
         let trial = Trial::prepare(job, true).await;
         let syncs = trial.cut(u64::MAX, &mut random).await;
         // After the answer nothing more is synced to hide a fault, so that comes often.
