@@ -202,6 +202,11 @@ impl Folder {
         Ok(rustix::fs::fsync(&parent)?)
     }
 
+    /// Removes what a `put` that was cut short has left beside this path.
+    pub(crate) fn sweep_beside(&self, path: &Path) {
+        let _ = self.parent_of(path).and_then(|(parent, _)| parent.remove_file(UNFINISHED));
+    }
+
     /// What writing a file comes to: any folders that it needs, outermost first, and then the file.
     pub fn writes_for(
         &self,

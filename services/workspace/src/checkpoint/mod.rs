@@ -54,6 +54,8 @@ pub struct Checkpoints {
     fences: HashMap<String, u32>,
     /// What the store held when it was last tidied.
     tidy_bytes: u64,
+    /// It has looked for what a crash may have left in the folder.
+    is_swept: bool,
 }
 
 /// The look before a command.
@@ -73,6 +75,7 @@ impl Checkpoints {
             bounds,
             index: Index::default(),
             fences: HashMap::new(),
+            is_swept: false,
         })
     }
 

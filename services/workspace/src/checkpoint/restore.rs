@@ -122,6 +122,9 @@ impl Checkpoints {
             return refuse(LATE);
         }
         self.fences.insert(session.to_owned(), latest);
+        if !std::mem::replace(&mut self.is_swept, true) {
+            self.store.latest_paths()?.iter().for_each(|path| folder.sweep_beside(path));
+        }
         let mut restored = Restored::default();
         for number in self.store.restorations_after(session, committed)? {
             let Some(recorded) = self.store.recorded(Call { session, id: &id_of(number) })? else {

@@ -191,6 +191,12 @@ impl Store {
             .collect::<Result<_, _>>()?)
     }
 
+    /// Those that the newest call was to change.
+    pub(super) fn latest_paths(&self) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT path FROM changes WHERE call = (SELECT max(key) FROM calls)";
+        Ok(self.0.prepare(sql)?.query_map([], path)?.collect::<Result<_, _>>()?)
+    }
+
     /// The numbers of the session's restorations after this one, the latest first.
     pub(super) fn restorations_after(&self, session: &str, number: u32) -> Result<Vec<u32>> {
         let mut list = self.0.prepare_cached(
