@@ -3,10 +3,13 @@
 It prints what it needs the test to do, and reads a line once that is done.
 """
 
+import os
+import pty
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
@@ -48,10 +51,26 @@ def go(page, name):
     page.get_by_role("navigation", name="Afterword").get_by_role("link", name=name).click()
 
 
+def open_as_the_command_does(page):
+    """It is run in a terminal, with a stand-in for the desktop's opener. Gives its link."""
+    with tempfile.TemporaryDirectory() as scratch:
+        opener, given = Path(scratch, "xdg-open"), Path(scratch, "given")
+        os.mkfifo(given)
+        opener.write_text(f'#!/bin/sh\nprintf %s "$1" >{given}\n')
+        opener.chmod(0o700)
+        screen, terminal = pty.openpty()
+        environment = os.environ | {"PATH": scratch}
+        with subprocess.Popen([binary, "web"], stdout=terminal, env=environment):
+            file = Path(given.read_text())
+            assert file.stat().st_mode & 0o077 == 0
+            page.goto(file.as_uri(), wait_until="commit")
+            expect(page.get_by_role("heading", name="New conversation")).to_be_visible()
+        assert not file.exists()
+        return os.read(screen, 4096).decode().strip()
+
+
 def sign_in(browser, page):
-    link = afterword("web").strip()
-    page.goto(link)
-    expect(page.get_by_role("heading", name="New conversation")).to_be_visible()
+    link = open_as_the_command_does(page)
     assert "code" not in page.url
     audit(page)
 

@@ -59,7 +59,10 @@ def memory(workload: Workload) -> list[Figure]:
         populate(codex, workload, workload.size(27, 1))
         before = codex.proportional_bytes()
         populate(codex, workload, count)
-        return [Figure("rest", rest), Figure("memory", (codex.proportional_bytes() - before) / count)]
+        return [
+            Figure("rest", rest),
+            Figure("memory", (codex.proportional_bytes() - before) / count),
+        ]
 
 
 def throughput(workload: Workload) -> list[Figure]:
