@@ -200,4 +200,6 @@ with sync_playwright() as playwright:
     visit_the_rest(page)
     schedule_a_prompt(page)
     assert not faults, faults
+    opener, *addresses = addresses
+    assert opener.startswith("file:")
     assert all("//127.0.0.1:" in address and "awt_" not in address for address in addresses)
