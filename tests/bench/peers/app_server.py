@@ -60,6 +60,17 @@ def installation(workload: Workload, *model_flags: str) -> Iterator[Path]:
         yield root
 
 
+def widen_window(root: Path) -> None:
+    """Codex compacts at 272,000 tokens whatever it is set to, unless its catalog has the model."""
+    command = [codex_cli_bin.bundled_codex_path(), "debug", "models", "--bundled"]
+    known = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["models"]
+    plain = next(model for model in known if not model.get("tool_mode"))
+    catalog, settings = root / "catalog.json", root / "codex/config.toml"
+    own = plain | {"slug": "instant", "max_context_window": CONTEXT_WINDOW}
+    catalog.write_text(json.dumps({"models": [own]}))
+    settings.write_text(f"model_catalog_json = {json.dumps(str(catalog))}\n{settings.read_text()}")
+
+
 class AppServer:
     """One process. Leaving a `with` block lets it end."""
 

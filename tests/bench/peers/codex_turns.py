@@ -2,7 +2,7 @@
 
 import time
 
-from app_server import AppServer, installation
+from app_server import AppServer, installation, widen_window
 from workload import Figure, Meter, Scenarios, Workload
 
 # For what Codex still does after it has answered.
@@ -85,6 +85,7 @@ def throughput(workload: Workload) -> list[Figure]:
 def resume(workload: Workload) -> list[Figure]:
     messages, figures = workload.size(10_000, 100), []
     with installation(workload) as root:
+        widen_window(root)
         with AppServer(root) as codex:
             thread = codex.create(workload.history(messages - 2))
             codex.turn(thread, workload.prompt(0))

@@ -180,7 +180,7 @@ pub(crate) const ROWS: &[Row] = rows! {
     Main Library "list" Milliseconds Times(50.0) "List 50 of 10,000 sessions by activity";
     Main Library "search-common" Milliseconds Times(3.0) "Search 100,000 messages, common word";
     Main Library "search-rare" Milliseconds Times(1.0 / 1.5) "Search 100,000 messages, rare word";
-    Main Library "search-fresh" Milliseconds None "The same, before PostgreSQL has statistics";
+    Main Library "search-fresh" Milliseconds None "The same, with autovacuum off and no ANALYZE by hand";
     Main Library "imported" Bytes None "Disk per imported message, with index";
     Main Disk "disk" Bytes Times(2.0) "Disk per message of a turn, with index and events";
 
