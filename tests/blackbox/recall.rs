@@ -191,14 +191,24 @@ async fn a_secret_in_a_message_is_masked() {
     let masked = "The router's password is [a secret], and its card [a secret] has expired.";
     assert_eq!(chat.api.recall("router").await, [masked]);
     assert!(chat.search("router").await[0].contains("hunter2abc"));
+
+    let key = "-----BEGIN PRIVATE KEY-----\nab/cd+e\nfgh==\n-----END PRIVATE KEY-----";
+    chat.api.import("key", &[format!("For the modem: {key} Thanks.")]).await;
+    assert_eq!(chat.api.recall("modem").await, ["For the modem: [a secret] Thanks."]);
+    chat.api.import("change", &["I changed my password from hunter2abc to Xk29fjq1 today"]).await;
+    assert_eq!(chat.api.recall("today").await, ["I changed my password from [a secret] today"]);
 }
 
 #[tokio::test]
 async fn an_erased_memory_is_not_found_where_it_was_said() {
     let stack = start().await;
     let (chat, _) = taught(&stack, "s", "I keep bees").await;
+    call!(chat, update_session, UpdateSessionRequest { title: "I keep bees".to_owned() }).unwrap();
     let id = chat.api.memories().await.remove(0).memory_id;
     know!(chat.api, delete_memory, DeleteMemoryRequest { memory_id: id, erase: true }).unwrap();
     assert_eq!(chat.api.recall("bees").await, [""; 0]);
     assert_eq!(chat.search("bees").await, ["I keep bees"]);
+    chat.say("And wasps?").await;
+    let hits = know!(chat.api, recall, RecallRequest { query: "wasps" }).unwrap().hits;
+    assert_eq!(hits[0].session_title, "");
 }

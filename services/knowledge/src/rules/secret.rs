@@ -59,6 +59,12 @@ static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
         .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });
 
+#[expect(clippy::expect_used, reason = "the pattern is a constant, and a test uses it")]
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$)")
+        .expect("a valid pattern")
+});
+
 /// The secrets themselves, without their labels.
 pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
     let [by_label, long_run, digits, by_form @ ..] = &*PATTERNS;
@@ -109,11 +115,18 @@ fn is_no_password(word: &str) -> bool {
     NO_PASSWORD.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
-/// With a mark in the place of each.
+/// With a mark in the place of each. To refuse a text it is enough to find one of them, and this needs all of each.
 pub fn without_secrets(text: &str) -> String {
-    let start = |secret: &str| secret.as_ptr().addr() - text.as_ptr().addr();
-    let mut spans =
-        Vec::from_iter(secrets(text).map(|found| start(found)..start(found) + found.len()));
+    let span = |secret: &str| {
+        let start = secret.as_ptr().addr() - text.as_ptr().addr();
+        // As in "changed it from this to that".
+        let successor = text[start + secret.len()..].strip_prefix(" to ").map(|rest| {
+            " to ".len() + cut(rest, 200).split(char::is_whitespace).next().map_or(0, str::len)
+        });
+        start..start + secret.len() + successor.unwrap_or(0)
+    };
+    let keys = PRIVATE_KEY.find_iter(text).map(|key| key.range());
+    let mut spans = Vec::from_iter(secrets(text).map(span).chain(keys));
     spans.sort_by_key(|span| span.start);
     let (mut masked, mut done) = (String::new(), 0);
     for span in spans {

@@ -187,7 +187,8 @@ pub(crate) async fn hits(
 ) -> Result<Vec<RecallHit>> {
     let (from, direction) = if backwards { ("<", "DESC") } else { (">=", "ASC") };
     let sql = Sql::new(format!(
-        "SELECT m.*, s.session_id, s.detail FROM sessions s CROSS JOIN messages m
+        "SELECT m.*, s.session_id, s.detail, (SELECT COUNT(*) FROM forgotten_turns WHERE session_key = $1) AS forgotten
+         FROM sessions s CROSS JOIN messages m
          WHERE s.session_key = $1 AND s.profile = $2 AND m.session_key = $1 AND m.position {from} $3
            AND m.rewound_by IS NULL AND m.role <> $4 AND m.visibility = $5 AND NOT {}
          ORDER BY m.position {direction} LIMIT $6",
@@ -198,10 +199,15 @@ pub(crate) async fn hits(
     for row in sql.bind(i32::from(Visibility::Normal)).bind(count).all(db).await? {
         let message = messages::record(&row)?;
         let Some(text) = of_message(&message) else { continue };
+        // A title may have been made of what is forgotten.
+        let mut title = row.record::<SessionDetail>("detail")?.title;
+        if row.get::<u64>("forgotten")? > 0 {
+            title.clear();
+        }
         hits.push(RecallHit {
             kind: RecallKind::Message.into(),
             session_id: row.get("session_id")?,
-            session_title: without_secrets(&row.record::<SessionDetail>("detail")?.title),
+            session_title: without_secrets(&title),
             message_id: message.message_id,
             role: message.role,
             text: without_secrets(&text),
