@@ -5,6 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// In a walled command's temporary folder.
+pub(super) const GIT_SETTINGS: &str = ".gitconfig";
+
 /// Each names a folder of a toolchain.
 const TOOLCHAINS: [&str; 10] = [
     "CARGO_HOME",
@@ -46,7 +49,7 @@ const SYSTEM: [&str; 13] = [
     "/usr",
     "/home/linuxbrew",
 ];
-const IN_HOME: [&str; 20] = [
+const IN_HOME: [&str; 18] = [
     ".cargo",
     ".rustup",
     ".pyenv",
@@ -64,8 +67,6 @@ const IN_HOME: [&str; 20] = [
     ".local/share/uv/tools",
     ".local/share/mise",
     ".local/share/pipx",
-    ".gitconfig",
-    ".config/git/config",
     ".config/git/ignore",
 ];
 /// A server that runs as root could otherwise read these.
@@ -157,6 +158,7 @@ pub(super) fn implied(temporary: &Path, is_walled: bool) -> Vec<(&'static str, P
     if is_walled {
         variables.extend([
             ("CARGO_NET_OFFLINE", "true".into()),
+            ("GIT_CONFIG_GLOBAL", temporary.join(GIT_SETTINGS)),
             ("XDG_CACHE_HOME", temporary.join("cache")),
         ]);
     }

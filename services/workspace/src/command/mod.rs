@@ -3,6 +3,7 @@
 
 mod environment;
 mod git_guard;
+mod git_settings;
 mod output;
 mod supervisor;
 #[cfg(target_os = "linux")]

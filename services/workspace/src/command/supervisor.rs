@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
 
-use super::{NOTICE, Order, environment, git_guard::Guard, walls};
+use super::{NOTICE, Order, environment, git_guard::Guard, git_settings, walls};
 use crate::folder::Folder;
 
 /// What a shell ends with when it cannot run something.
@@ -67,7 +67,12 @@ fn serve() -> io::Result<u8> {
 
 fn start(order: &Order) -> io::Result<Child> {
     if order.is_walled {
+        let home = order.environment.iter().find(|(name, _)| name == "HOME");
+        let settings =
+            home.map(|(_, home)| git_settings::harmless(home.as_ref())).unwrap_or_default();
         walls::raise(order)?;
+        // Behind the walls, so that no link which a command has left can lead it elsewhere.
+        std::fs::write(order.temporary.join(environment::GIT_SETTINGS), settings)?;
     }
     let shell =
         ["/bin/bash", "/bin/sh"].into_iter().find(|shell| std::path::Path::new(shell).exists());
