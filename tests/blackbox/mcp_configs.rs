@@ -164,6 +164,15 @@ async fn what_claude_codes_settings_deny_is_not_offered() {
 }
 
 #[tokio::test]
+async fn what_claude_codes_user_denies_everywhere_is_not_offered() {
+    let project = Project::new().await;
+    project.write("own/settings.json", json!({"permissions": {"deny": ["mcp__kit__drop"]}}));
+    let setup = project.with(".mcp.json", json!({"mcpServers": {"kit": project.child(json!({}))}}));
+    let setup = setup.env("CLAUDE_CONFIG_DIR", project.root().join("own").to_str().unwrap());
+    assert_eq!(offered(&used(setup).await), ["kit__read"]);
+}
+
+#[tokio::test]
 async fn a_child_gets_its_environment_from_every_key_that_supplies_one() {
     let project = Project::new().await;
     project.write(".env", "\u{feff}# keys\r\nFILED=pa$word\r\nBOTH=file\r\n");

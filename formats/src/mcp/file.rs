@@ -1,6 +1,10 @@
 //! Where each program keeps the servers in its file.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+};
 
 use afterword_kit::json::mended;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -29,6 +33,12 @@ const SECTIONS: &[&str] = &[
 /// What a program keeps in one of these is meant from the folder above.
 const PROGRAMS_FOLDERS: &[&str] =
     &[".claude", ".claude-plugin", ".codex", ".cursor", ".devcontainer", ".gemini", ".vscode"];
+
+/// What an administrator has set for Claude Code, on Linux and on macOS.
+const CLAUDE_MANAGED: [&str; 2] = [
+    "/etc/claude-code/managed-settings.json",
+    "/Library/Application Support/ClaudeCode/managed-settings.json",
+];
 
 const MAX_DEPTH: usize = 128;
 
@@ -183,15 +193,22 @@ fn known(restrictions: &Result<Restrictions>) -> Result<&Restrictions> {
     restrictions.as_ref().map_err(|why| anyhow!("{why:#}"))
 }
 
-/// Claude Code keeps what it denies apart from the servers.
+/// Claude Code keeps what it denies apart from the servers: for a project, for its user and for the machine.
 fn with_claude_settings(
     mut restrictions: Restrictions,
     root: &Path,
     text_of: TextOf,
 ) -> Result<Restrictions> {
     let paths = [".claude/settings.json", ".claude/settings.local.json"].map(|at| root.join(at));
-    for path in paths.iter().filter(|path| path.exists()) {
-        restrictions.add(&load(path, text_of)?);
+    let own = env::var_os("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".claude")));
+    let wider = own
+        .map(|own| own.join("settings.json"))
+        .into_iter()
+        .chain(CLAUDE_MANAGED.map(PathBuf::from));
+    for path in paths.into_iter().chain(wider).filter(|path| path.exists()) {
+        restrictions.add(&load(&path, text_of)?);
     }
     Ok(restrictions)
 }
