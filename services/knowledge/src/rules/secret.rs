@@ -12,7 +12,14 @@ const BY_FORM: &str = r"(?x-u)
       \b(?P<key>(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|awt_|hf_|npm_|pypi-|gsk_|xai-|AIza|ya29\.)
           [\w-]{16,} | (?:AKIA|ASIA)[A-Z0-9]{16})
     | (?P<block>-----BEGIN[A-Z\x20]*PRIVATE\x20KEY)
-    | (?: \x20(?:-u|--user)\x20[\w.@-]+: | \bmysql\w*\x20(?:[!-~]+\x20){0,6}?-p ) (?P<in_flag>[!-~]{4,})
+    | (?: \x20(?:-u|--user|-U)\x20[\w.@-]+[:%] | \x20-pass(?:in|out)?\x20pass:
+        | \b(?:mysql\w*|mariadb\w*|7z)\x20(?:[!-~]+\x20){0,8}?-p
+        | \b(?:sshpass|(?:docker|podman|az|oc|cf)\x20login|mongo\w*|cqlsh)\x20(?:[!-~]+\x20){0,8}?-p\x20?
+        | \b(?:sqlcmd|bcp|zip|unzip|ipmitool|mosquitto_\w+)\x20(?:[!-~]+\x20){0,8}?-P\x20?
+        | \b(?:redis|valkey)-cli\x20(?:[!-~]+\x20){0,8}?(?:-a|--pass|AUTH|auth)\x20
+        | \bldap\w+\x20(?:[!-~]+\x20){0,8}?-w\x20
+        | \b(?i:identified\x20(?:with\x20\w+\x20)?by|requirepass)\x20 ) (?P<in_flag>[!-~]{4,})
+    | \b(?i:cookie):\x20?(?P<in_cookie>[\w.-]{1,64}=[!-:<-~]{4,}(?:;\x20?[\w.-]{1,64}=[!-:<-~]*)*)
     | ://[\w.%+-]*:(?P<in_url>[!-.0-?A-~]{3,})@
     | \b(?i:bearer|basic)\x20(?P<in_header>[\w.~+/=-]*\d[\w.~+/=-]{6,})";
 
@@ -36,6 +43,14 @@ const LABEL: &str = r#"(?xi)
 
 /// How far after "password" its value may come.
 const WORDS_AFTER_LABEL: usize = 5;
+
+const COLUMNS: [&str; 6] =
+    ["password", "passwd", "pwd", "passphrase", "passwort", "login_password"];
+const MAX_HEADING_BYTES: usize = 24;
+
+/// A key of these kinds is a database's.
+const TABLE_KEYS: [&str; 8] =
+    ["primary", "foreign", "unique", "composite", "partition", "sort", "cache", "lookup"];
 
 /// What follows "the password is" without being one.
 const NO_PASSWORD: &str = "wrong incorrect invalid correct required missing empty expired stored kept saved \
@@ -71,15 +86,65 @@ pub(super) fn secrets(text: &str) -> impl Iterator<Item = &str> {
     let formed = by_form
         .iter()
         .flat_map(|form| form.captures_iter(steps::over(text)))
+        .filter(|found| found.name("key").is_none_or(|key| !is_name(key.as_str())))
         .filter_map(|found| found.iter().skip(1).flatten().next());
     let labelled = by_label.captures_iter(text).filter_map(|label| labelled_value(&label, text));
     let random =
         long_run.find_iter(text).filter(|run| !is_digest(text, run)).map(|run| run.as_str());
     let random = random.filter(|run| looks_random(run) || is_hex_number(run));
     let cards = digits.find_iter(text).map(|run| run.as_str()).filter(|run| passes_luhn(run));
-    let named =
-        formed.map(|found| found.as_str()).filter(|value| !is_no_password(value)).chain(labelled);
+    let named = formed
+        .map(|found| found.as_str().trim_end_matches(';').trim_matches(['\'', '"']))
+        .filter(|value| !is_no_password(value))
+        .chain(labelled);
+    let named = named.chain(in_columns(text));
     named.filter(|value| !is_placeholder(value) && !is_algorithm(value)).chain(random).chain(cards)
+}
+
+/// What stands under "password" in a table, of Markdown's or with commas, semicolons or tabs.
+fn in_columns(text: &str) -> impl Iterator<Item = &str> {
+    let cells =
+        |line, mark| str::split(line, mark).map(|cell| cell.trim_matches([' ', '"', '*', '`']));
+    let is_heading = |cell: &str| COLUMNS.iter().any(|name| name.eq_ignore_ascii_case(cell));
+    let mut column: Option<(char, usize, usize)> = None;
+    steps::over(text).lines().filter_map(move |line| {
+        if let Some((mark, place, _)) =
+            column.filter(|(mark, _, count)| cells(line, *mark).count() >= *count)
+        {
+            let is_value = |cell: &&str| {
+                cell.len() >= 4 && cell.contains(char::is_alphanumeric) && !is_no_password(cell)
+            };
+            return cells(line, mark).nth(place).filter(is_value);
+        }
+        column = ['|', '\t', ',', ';'].into_iter().filter(|mark| line.contains(*mark)).find_map(
+            |mark| {
+                let is_plain = cells(line, mark)
+                    .all(|cell| cell.len() <= MAX_HEADING_BYTES && !cell.contains(['(', ')', '=']));
+                let place = cells(line, mark)
+                    .position(is_heading)
+                    .filter(|place| *place > 0 && is_plain)?;
+                Some((mark, place, cells(line, mark).count()))
+            },
+        );
+        None
+    })
+}
+
+/// Such as `sk-learn-compatible-estimators`, which only begins as a key does.
+fn is_name(value: &str) -> bool {
+    let is_word =
+        |piece: &str| piece.len() < 14 && piece.bytes().all(|byte| byte.is_ascii_lowercase());
+    value.split(['-', '_']).all(is_word)
+}
+
+/// One word with capitals, small letters and digits, or with two of those and a sign: an answer to "What is the password?"
+fn is_lone_password(text: &str) -> bool {
+    let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
+    let kinds = || kinds.iter().filter(|kind| text.chars().any(|mark| kind(&mark))).count();
+    (6..=64).contains(&text.len())
+        && !text.contains(|mark: char| !mark.is_ascii_graphic() || "/:.(".contains(mark))
+        && text.contains(|mark: char| mark.is_ascii_digit())
+        && kinds() + usize::from(text.contains(['!', '@', '#', '$', '%', '^', '&', '*'])) >= 3
 }
 
 fn labelled_value<'a>(label: &Captures<'_>, text: &'a str) -> Option<&'a str> {
@@ -94,6 +159,13 @@ fn labelled_value<'a>(label: &Captures<'_>, text: &'a str) -> Option<&'a str> {
     };
 
     if label.name("password").is_none() {
+        let before = text[..label.get(0)?.start()].trim_end_matches(' ').as_bytes();
+        let ends_with = |kind: &&str| {
+            before[before.len().saturating_sub(kind.len())..].eq_ignore_ascii_case(kind.as_bytes())
+        };
+        if TABLE_KEYS.iter().any(ends_with) && first.contains('_') {
+            return None;
+        }
         let is_pin = label.name("pin").is_some();
         let is_key = first.contains(|c: char| c.is_ascii_alphabetic())
             && first.len() >= if is_stated { 8 } else { 12 };
@@ -126,7 +198,8 @@ pub fn without_secrets(text: &str) -> String {
         start..start + secret.len() + successor.unwrap_or(0)
     };
     let keys = PRIVATE_KEY.find_iter(text).map(|key| key.range());
-    let mut spans = Vec::from_iter(secrets(text).map(span).chain(keys));
+    let lone = Some(text.trim()).filter(|text| is_lone_password(text));
+    let mut spans = Vec::from_iter(secrets(text).chain(lone).map(span).chain(keys));
     spans.sort_by_key(|span| span.start);
     let (mut masked, mut done) = (String::new(), 0);
     for span in spans {
@@ -227,6 +300,15 @@ mod tests {
             ("DB_PASS=Hunter22x", "Hunter22x"),
             ("curl -u admin:Hunter22x", "Hunter22x"),
             ("mysql -u root -pHunter22x", "Hunter22x"),
+            ("sshpass -p 'lemontree' ssh db", "lemontree"),
+            ("docker login -u me -p lemontree example.org", "lemontree"),
+            ("redis-cli -h db -a lemontree ping", "lemontree"),
+            ("sqlcmd -S db -U sa -P lemontree", "lemontree"),
+            ("openssl enc -pass pass:lemontree", "lemontree"),
+            ("CREATE USER app IDENTIFIED BY 'lemontree';", "lemontree"),
+            ("Cookie: sid=lemontree; seen=1", "sid=lemontree; seen=1"),
+            ("| Site | Password |\n|---|---|\n| shop | lemontree |", "lemontree"),
+            ("name,password,note\nshop,lemontree,old", "lemontree"),
             ("it is eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9.", "eyJhbGciOiJub25l.eyJzdWIiOiJtZSJ9."),
             ("PIN: 4821", "4821"),
             ("the API key is 3f786850e387550fdab836ed7e6dc881", "3f786850e387550fdab836ed7e6dc881"),
@@ -242,6 +324,13 @@ mod tests {
         ] {
             assert_eq!(secrets(text).next(), Some(secret), "{text}");
         }
+    }
+
+    #[test]
+    fn a_message_that_is_only_a_password_is_masked() {
+        let masked =
+            ["Hunter22x\n", "p@ssw0rd", "Thanks!", "v1.2.3-RC1", "python3"].map(without_secrets);
+        assert_eq!(masked, ["[a secret]\n", "[a secret]", "Thanks!", "v1.2.3-RC1", "python3"]);
     }
 
     #[test]
@@ -274,6 +363,9 @@ mod tests {
             "We hash each password with argon2id, and the signing key is aes-256-gcm.",
             "Our password is bcrypt with PBKDF2 before; the SSH key is ssh-ed25519.",
             "Only TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 on x86_64-unknown-linux-gnu.",
+            "Use sk-learn-compatible-estimators; the primary key is order_id_v2.",
+            "mkdir -p build/release && docker run -p 8080:80 app && mysql -u root -p",
+            "login(user, password, host)\nprint(first, second, third)",
         ] {
             assert_eq!(secrets(text).next(), None, "{text}");
         }
