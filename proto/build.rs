@@ -2,6 +2,8 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
+use prost_build::{Service, ServiceGenerator};
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=afterword");
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -22,11 +24,36 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     let mut config = prost_build::Config::new();
-    config.enable_type_names().btree_map(["."]);
-    tonic_prost_build::configure()
-        .codec_path("crate::codec::Codec")
-        .compile_fds_with_config(files, config)?;
+    let half = |is_server: bool| {
+        let builder = tonic_prost_build::configure().codec_path("crate::codec::Codec");
+        builder.build_server(is_server).build_client(!is_server).service_generator()
+    };
+    let services = Services { clients: half(false), servers: half(true) };
+    config
+        .enable_type_names()
+        .btree_map(["."])
+        .bytes([".afterword.internal.v1.ShowMessagesResponse"])
+        .service_generator(Box::new(services))
+        .compile_fds(files)?;
     Ok(())
+}
+
+/// tonic's clients and servers, but that a server's page of messages is an `EncodedPage`.
+struct Services {
+    clients: Box<dyn ServiceGenerator>,
+    servers: Box<dyn ServiceGenerator>,
+}
+
+impl ServiceGenerator for Services {
+    fn generate(&mut self, mut service: Service, code: &mut String) {
+        self.clients.generate(service.clone(), code);
+        for method in &mut service.methods {
+            if method.output_proto_type == ".afterword.v1.ListMessagesResponse" {
+                method.output_type = "crate::EncodedPage".to_owned();
+            }
+        }
+        self.servers.generate(service, code);
+    }
 }
 
 /// Compiles one package's folder. Comments are most of what it takes to decode the result, which a server does as it starts.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// It is written last, so a folder without it is not whole.
 pub(crate) const MANIFEST: &str = "profile.json";
 pub(crate) const CHANGESETS: &str = "changesets.jsonl";
+pub(crate) const ERASURES: &str = "erasures.jsonl";
 pub(crate) const SCHEDULES: &str = "schedules.jsonl";
 pub(crate) const SESSIONS: &str = "sessions";
 pub(crate) const FORMAT: u32 = 1;

@@ -67,6 +67,10 @@ pub(crate) async fn dial(data_dir: &DataDir, address: &str) -> Result<Client> {
         None if is_local => data_dir.token()?.map(|token| token.expose().to_owned()),
         None => None,
     };
+    dial_with(address, token).await
+}
+
+pub(crate) async fn dial_with(address: &str, token: Option<String>) -> Result<Client> {
     Ok(match std::env::var("AFTERWORD_CA_CERT").ok().filter(|path| !path.is_empty()) {
         Some(path) => {
             let pem = fs::read(&path)

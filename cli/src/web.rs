@@ -7,9 +7,7 @@ use std::{
 
 use afterword_client::{
     Client, Reason,
-    v1::{
-        CreateTokenRequest, CreateTokenResponse, ListTokensRequest, ListTokensResponse, TokenAccess,
-    },
+    v1::{CreateTokenRequest, CreateTokenResponse, ListTokensRequest, Token, TokenAccess},
 };
 use afterword_host::{Place, settings};
 use anyhow::{Context, Result};
@@ -17,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     args::{Connection, Web},
-    connect::{NOT_READY, connect},
+    connect::{NOT_READY, connect, dial_with},
     output,
 };
 
@@ -37,6 +35,11 @@ pub(crate) async fn run(place: &Place, Web { no_open, connection }: Web) -> Resu
         address.trim_end_matches('/')
     );
     let profile = if profile.is_empty() { "default".to_owned() } else { profile };
+    // A server that asks for no token could not redeem a link.
+    let request = ListTokensRequest { page_size: 1, ..Default::default() };
+    if dial_with(&address, None).await?.admin().list_tokens(request).await.is_ok() {
+        return show(&client, &format!("{page}?profile={profile}"), None, no_open).await;
+    }
     let request = CreateTokenRequest {
         name: "web page".to_owned(),
         access: TokenAccess::Owner.into(),
@@ -64,10 +67,14 @@ pub(crate) async fn run(place: &Place, Web { no_open, connection }: Web) -> Resu
         }
         Err(error) => return Err(error.into()),
     };
-    output::line(&link)?;
+    show(&client, &link, token_id, no_open).await
+}
+
+async fn show(client: &Client, link: &str, token_id: Option<String>, no_open: bool) -> Result<()> {
+    output::line(link)?;
     if !no_open
         && io::stdout().is_terminal()
-        && open_privately(&client, &link, token_id).await.is_err()
+        && open_privately(client, link, token_id).await.is_err()
     {
         output::note("No browser could be started, so open it yourself.");
     }
@@ -85,11 +92,8 @@ async fn open_privately(client: &Client, link: &str, token_id: Option<String>) -
     writeln!(file, r#"<!doctype html><meta http-equiv="refresh" content="0; url={link}">"#)?;
     open::that_detached(file.path())?;
     let redeemed = async {
-        let is_unused = |listed: ListTokensResponse| {
-            !listed.next_page_token.is_empty()
-                || listed.tokens.iter().any(|token| token.token_id == token_id)
-        };
-        while client.call(ListTokensRequest::default()).await.is_ok_and(is_unused) {
+        let is_its = |token: &Token| token.token_id == token_id;
+        while let Ok(Some(_)) = client.entries(ListTokensRequest::default()).find(is_its).await {
             sleep(POLL).await;
         }
     };

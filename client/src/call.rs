@@ -131,6 +131,8 @@ calls! {
         revert_changeset(RevertChangesetRequest, request_id) -> RevertChangesetResponse;
         export_changesets(ExportChangesetsRequest) -> ExportChangesetsResponse;
         import_changeset(ImportChangesetRequest, request_id) -> ImportChangesetResponse;
+        export_erasures(ExportErasuresRequest) -> ExportErasuresResponse;
+        import_erasures(ImportErasuresRequest, request_id) -> ImportErasuresResponse;
     }
     profiles {
         create_profile(CreateProfileRequest, request_id) -> CreateProfileResponse;

@@ -20,6 +20,7 @@
 
 mod call;
 mod error;
+mod list;
 pub mod state;
 mod watch;
 pub mod wording;
@@ -43,6 +44,7 @@ use v1::{
 pub use crate::{
     call::{Call, new_request_id},
     error::{ConnectError, Error},
+    list::{Entries, List},
     watch::Watched,
 };
 

@@ -4,12 +4,15 @@
 
 mod codec;
 mod content;
+mod encoded;
 mod files;
 mod knowledge;
 mod pairing;
 mod reason;
 mod sampling;
+pub mod shown;
 
+pub use encoded::EncodedPage;
 pub use knowledge::{CURATION_KEY, handle};
 pub use reason::{ERROR_DOMAIN, Reason};
 
@@ -18,6 +21,12 @@ pub const MAX_QUERY_BYTES: usize = 4000;
 
 /// Of a compaction's summary, whether a worker wrote it or it is imported.
 pub const MAX_SUMMARY_BYTES: usize = 64 << 10;
+
+/// A stored time as the public API gives it.
+pub fn timestamp(micros: i64) -> prost_types::Timestamp {
+    let nanos = i32::try_from(micros.rem_euclid(1_000_000) * 1000).unwrap_or_default();
+    prost_types::Timestamp { seconds: micros.div_euclid(1_000_000), nanos }
+}
 
 /// The public API.
 #[allow(clippy::large_enum_variant, reason = "generated")]

@@ -302,6 +302,7 @@ async fn a_fork_keeps_calls_with_their_results_and_then_goes_its_own_way() {
         );
         assert!(request.system() == "Be brief." && !request.raw.contains("Outcome unknown"));
     }
+    refused(call!(chat, fork, ForkRequest { fork_session_id: &chat.id }), Reason::SessionExists);
     refused(call!(chat, fork, ForkRequest { message_id: "nope" }), Reason::MessageNotFound);
 }
 

@@ -270,3 +270,18 @@ async fn a_session_that_was_to_be_forgotten_is_not_imported_again() {
     run(&stack, &import).await;
     assert_eq!(contents(&api).await, []);
 }
+
+#[tokio::test]
+async fn a_forgotten_session_is_known_again_in_a_file_of_another_name() {
+    let stack = start().await;
+    let api = stack.api().await;
+    let said = json!([{"role": "user", "content": "I keep bees"}, {"role": "assistant", "content": "Good."}]);
+    for name in ["chat.json", "renamed.json"] {
+        fs::write(stack.root().join(name), said.to_string()).unwrap();
+    }
+    run(&stack, &["import", "openai", "chat.json"]).await;
+    let chat = api.session(&contents(&api).await[0].0);
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    run(&stack, &["import", "openai", "renamed.json"]).await;
+    assert_eq!(contents(&api).await, []);
+}

@@ -130,6 +130,8 @@ async fn every_rpc_is_refused(stack: &Stack, profile: &str, reason: Reason) {
         know!(api, revert_changeset, RevertChangesetRequest { changeset_id: "c" }),
         know!(api, propose_memory, ProposeMemoryRequest { content: "x" }),
         know!(api, export_changesets, ExportChangesetsRequest {}),
+        know!(api, export_erasures, ExportErasuresRequest {}),
+        know!(api, import_erasures, ImportErasuresRequest {}),
         know!(
             api,
             import_changeset,

@@ -396,7 +396,12 @@ async fn a_deleted_profile_is_restored_and_exported_with_its_schedules() {
     assert_eq!(listed(&stack.api().await.in_profile("work")).await, [yearly]);
 
     run(&stack, &["export", "--all", "out", "--profile", "work"]).await;
-    assert!(
-        std::fs::read_to_string(stack.root().join("out/schedules.jsonl")).unwrap().contains("tick")
-    );
+    for _ in 0..2 {
+        run(&stack, &["import", "afterword", "out"]).await;
+        let imported = listed(&stack.api().await).await;
+        assert_eq!(
+            Vec::from_iter(imported.iter().map(|one| (&*one.prompt, one.paused))),
+            [("tick", true)]
+        );
+    }
 }

@@ -1,5 +1,7 @@
 //! Watch. The harness's watcher itself fails on a gap, a repeat or a delta out of place.
 
+use std::time::Duration;
+
 use watch_response::Item;
 
 use crate::prelude::*;
@@ -108,4 +110,16 @@ async fn a_watcher_that_never_reads_slows_nobody_costs_little_and_still_loses_no
     stuck.until_ended(&last).await;
     assert!(stuck.events == readers[0].events);
     assert!(stuck.snapshots.len() > 1, "the server kept the whole backlog");
+}
+
+#[tokio::test]
+async fn text_that_streams_while_its_draft_is_being_stored_stays_in_the_draft() {
+    let (stack, never) = (start().await, Gate::default());
+    let more = |reply: Reply, _| reply.pause(Duration::from_millis(2)).and_text("a");
+    stack.model.script([(0..1000).fold(Reply::text("a"), more).wait(&never)]);
+    let (chat, whole) = (stack.chat("s").await, "a".repeat(1001));
+    let mut live = chat.watch(None).await;
+    chat.submit("Go on").await;
+    live.until_draft(&whole).await;
+    chat.watch(None).await.until_draft(&whole).await;
 }

@@ -114,12 +114,7 @@ async fn list(
         session_id: filter.session.clone().unwrap_or_default(),
         ..Default::default()
     };
-    let fetch = async |page_size, page_token| {
-        let request = ListChangesetsRequest { page_size, page_token, ..request.clone() };
-        let page = remote.client.knowledge().list_changesets(request).await?.into_inner();
-        Ok((page.changesets, page.next_page_token))
-    };
-    if Remote::walk(filter.limit(), fetch, print).await? == 0 {
+    if remote.walk(filter.limit(), request, print).await? == 0 {
         output::note(if filter.pending {
             "Nothing waits for approval."
         } else {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use afterword_client::{
-    Error, Reason,
+    Error, List, Reason,
     v1::*,
     wording::{harmless, origin},
 };
@@ -27,7 +27,7 @@ use super::{
     profile, sessions,
 };
 use crate::{
-    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
+    archive::{CHANGESETS, ERASURES, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
     output,
 };
 
@@ -37,10 +37,14 @@ pub(super) async fn run(remote: &Remote, folder: &Path) -> Result<()> {
     let settings = profile(&remote.client, &remote.profile).await?;
     prepare(folder).with_context(|| format!("cannot export into {}", folder.display()))?;
     // Before the sessions, so that those have every message which these cite.
-    let changesets = changesets(remote, &folder.join(CHANGESETS)).await?;
+    let request = ExportChangesetsRequest { profile: remote.profile(), ..Default::default() };
+    let changesets = write_lines(remote, &folder.join(CHANGESETS), request).await?;
     let memories = memories(remote, &folder.join("memories.md")).await?;
     let skills = skills(remote, &folder.join("skills")).await?;
-    schedules(remote, &folder.join(SCHEDULES)).await?;
+    let request = ListSchedulesRequest { profile: remote.profile(), ..Default::default() };
+    let schedules = write_lines(remote, &folder.join(SCHEDULES), request).await?;
+    let request = ExportErasuresRequest { profile: remote.profile(), ..Default::default() };
+    write_lines(remote, &folder.join(ERASURES), request).await?;
     let sessions = all_sessions(remote, &folder.join(SESSIONS)).await?;
     let manifest = Manifest {
         format: FORMAT,
@@ -58,7 +62,7 @@ pub(super) async fn run(remote: &Remote, folder: &Path) -> Result<()> {
     file.sync_all()?;
     disk::sync(folder)?;
     output::line(&match remote.output.json {
-        true => json!({"sessions": sessions, "memories": memories, "skills": skills, "changesets": changesets}).to_string(),
+        true => json!({"sessions": sessions, "memories": memories, "skills": skills, "changesets": changesets, "schedules": schedules}).to_string(),
         false => format!(
             "Exported {}, {}, {} and {} to {}",
             counted(sessions, "session", "sessions"),
@@ -83,52 +87,29 @@ fn create(path: &Path) -> Result<BufWriter<File>> {
     ))
 }
 
-async fn changesets(remote: &Remote, path: &Path) -> Result<u64> {
-    let fetch = async |page_size, page_token| {
-        let request = ExportChangesetsRequest { profile: remote.profile(), page_size, page_token };
-        let page = remote.client.call(request).await?;
-        Ok((page.changesets, page.next_page_token))
-    };
+/// Gives how many entries the list has.
+async fn write_lines(
+    remote: &Remote,
+    path: &Path,
+    request: impl List<Entry: prost::Name>,
+) -> Result<u64> {
     let mut file = create(path)?;
-    let write =
-        |changeset: &WholeChangeset| Ok(writeln!(file, "{}", output::to_json(changeset, false)?)?);
-    let count = Remote::walk(0, fetch, write).await?;
+    let count = remote
+        .walk(0, request, |one| Ok(writeln!(file, "{}", output::to_json(one, false)?)?))
+        .await?;
     file.flush()?;
     Ok(count as u64)
 }
 
-async fn schedules(remote: &Remote, path: &Path) -> Result<()> {
-    let fetch = async |page_size, page_token| {
-        let request = ListSchedulesRequest { profile: remote.profile(), page_size, page_token };
-        let page = remote.client.call(request).await?;
-        Ok((page.schedules, page.next_page_token))
-    };
-    let mut file = create(path)?;
-    Remote::walk(0, fetch, |one: &Schedule| {
-        Ok(writeln!(file, "{}", output::to_json(one, false)?)?)
-    })
-    .await?;
-    Ok(file.flush()?)
-}
-
 async fn memories(remote: &Remote, path: &Path) -> Result<usize> {
-    let fetch = async |page_size, page_token| {
-        let request = ListMemoriesRequest {
-            profile: remote.profile(),
-            page_size,
-            page_token,
-            ..Default::default()
-        };
-        let page = remote.client.call(request).await?;
-        Ok((page.memories, page.next_page_token))
-    };
+    let request = ListMemoriesRequest { profile: remote.profile(), ..Default::default() };
     let mut file = create(path)?;
     writeln!(
         file,
         "# Memories\n\nThis page is for reading. An import takes them from {CHANGESETS}.\n"
     )?;
     let write = |memory: &Memory| Ok(writeln!(file, "{}", harmless(&entry(memory)))?);
-    let count = Remote::walk(0, fetch, write).await?;
+    let count = remote.walk(0, request, write).await?;
     file.flush()?;
     Ok(count)
 }
@@ -144,17 +125,14 @@ fn entry(memory: &Memory) -> String {
 }
 
 async fn skills(remote: &Remote, folder: &Path) -> Result<usize> {
-    let fetch = async |page_size, page_token| {
-        let request = ListSkillsRequest { profile: remote.profile(), page_size, page_token };
-        let page = remote.client.call(request).await?;
-        Ok((page.skills, page.next_page_token))
-    };
+    let request = ListSkillsRequest { profile: remote.profile(), ..Default::default() };
     let mut names = Vec::new();
-    Remote::walk(0, fetch, |skill: &Skill| {
-        names.push(skill.name.clone());
-        Ok(())
-    })
-    .await?;
+    remote
+        .walk(0, request, |skill: &Skill| {
+            names.push(skill.name.clone());
+            Ok(())
+        })
+        .await?;
     fs::create_dir(folder)?;
     for name in &names {
         let request = GetSkillRequest {

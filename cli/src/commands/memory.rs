@@ -81,21 +81,16 @@ async fn delete(remote: &Remote, ids: Vec<String>, erase: bool) -> Result<()> {
 }
 
 async fn list(remote: &Remote, MemoryFilter { pinned, project }: MemoryFilter) -> Result<()> {
-    let fetch = async |page_size, page_token| {
-        let request = ListMemoriesRequest {
-            profile: remote.profile(),
-            page_size,
-            page_token,
-            ..Default::default()
-        };
-        let mut page = remote.client.knowledge().list_memories(request).await?.into_inner();
-        page.memories.retain(|memory| {
-            (memory.pinned || !pinned)
-                && project.as_ref().is_none_or(|name| *name == memory.project)
-        });
-        Ok((page.memories, page.next_page_token))
+    let request = ListMemoriesRequest { profile: remote.profile(), ..Default::default() };
+    let is_wanted = |memory: &Memory| {
+        (memory.pinned || !pinned) && project.as_ref().is_none_or(|name| *name == memory.project)
     };
-    if remote.print_list(0, fetch, describe).await? == 0 {
+    let (mut memories, mut is_empty) = (remote.client.entries(request), true);
+    while let Some(memory) = memories.find(is_wanted).await? {
+        remote.output.item(&memory, describe)?;
+        is_empty = false;
+    }
+    if is_empty {
         output::note(match pinned || project.is_some() {
             true => "No memory is like that.",
             false => "No memories yet; `afterword refine` learns them from a conversation.",

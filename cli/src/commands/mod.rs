@@ -23,7 +23,7 @@ mod tools;
 mod undo;
 
 use afterword_client::{
-    Client,
+    Client, List,
     v1::{CancelRequest, ListProfilesRequest, ListSessionsRequest, Profile, Run},
 };
 use afterword_host::Place;
@@ -129,38 +129,39 @@ impl Remote {
         Ok(latest.ok_or_else(none)?.session_id)
     }
 
-    /// Prints up to `limit` items of a list, or all for 0, and returns how many. `fetch` takes a page's size
-    /// and token, and gives its items and the next token.
-    async fn print_list<T: prost::Name>(
+    /// Prints up to `limit` entries of a list, or all for 0, and returns how many.
+    async fn print_list<L: List<Entry: prost::Name>>(
         &self,
         limit: usize,
-        fetch: impl AsyncFn(i32, String) -> Result<(Vec<T>, String)>,
-        describe: impl Fn(&T) -> String,
+        request: L,
+        describe: impl Fn(&L::Entry) -> String,
     ) -> Result<usize> {
-        Self::walk(limit, fetch, |item| self.output.item(item, &describe)).await
+        self.walk(limit, request, |entry| self.output.item(entry, &describe)).await
     }
 
-    /// As `print_list`, with each item given to `visit`.
-    async fn walk<T>(
+    /// As `print_list`, with each entry given to `visit`.
+    async fn walk<L: List>(
+        &self,
         limit: usize,
-        fetch: impl AsyncFn(i32, String) -> Result<(Vec<T>, String)>,
-        mut visit: impl FnMut(&T) -> Result<()>,
+        request: L,
+        mut visit: impl FnMut(&L::Entry) -> Result<()>,
     ) -> Result<usize> {
-        let limit = if limit == 0 { usize::MAX } else { limit };
-        let (mut printed, mut token) = (0, String::new());
-        loop {
-            let items;
-            (items, token) = fetch((limit - printed).try_into().unwrap_or(i32::MAX), token).await?;
-            items.iter().try_for_each(&mut visit)?;
-            printed += items.len();
-            if token.is_empty() {
-                return Ok(printed);
-            }
-            if printed >= limit {
+        // One more than is wanted shows whether there are more.
+        let mut entries = self.client.entries(request).by(if limit == 0 {
+            usize::MAX
+        } else {
+            limit.saturating_add(1)
+        });
+        let mut count = 0;
+        while let Some(entry) = entries.next().await? {
+            if count == limit && limit > 0 {
                 output::note("There are more; `--limit 0` lists all.");
-                return Ok(printed);
+                break;
             }
+            visit(&entry)?;
+            count += 1;
         }
+        Ok(count)
     }
 
     /// Follows a run to its end. The first Ctrl-C cancels the run, and a second leaves at once.
@@ -198,15 +199,7 @@ pub(crate) fn require_completed(run: &Run) -> Result<()> {
 }
 
 pub(crate) async fn profile(client: &Client, name: &str) -> Result<Profile> {
-    let mut request = ListProfilesRequest { profile: name.to_owned(), ..Default::default() };
-    loop {
-        let page = client.call(request.clone()).await?;
-        if let Some(found) = page.profiles.into_iter().find(|profile| profile.name == name) {
-            return Ok(found);
-        }
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            bail!(Failure::NotFound(format!("there is no profile `{name}`")));
-        }
-    }
+    let request = ListProfilesRequest { profile: name.to_owned(), ..Default::default() };
+    let found = client.entries(request).find(|profile| profile.name == name).await?;
+    Ok(found.ok_or_else(|| Failure::NotFound(format!("there is no profile `{name}`")))?)
 }

@@ -12,12 +12,8 @@ pub(super) async fn run(remote: &Remote, args: Profiles) -> Result<()> {
     let mut profiles = remote.client.profiles();
     match args.action.unwrap_or(ProfileAction::List) {
         ProfileAction::List => {
-            let fetch = async |page_size, page_token| {
-                let request = ListProfilesRequest { page_size, page_token, ..Default::default() };
-                let page = remote.client.profiles().list_profiles(request).await?.into_inner();
-                Ok((page.profiles, page.next_page_token))
-            };
-            remote.print_list(0, fetch, describe).await.map(drop)
+            let request = ListProfilesRequest::default();
+            remote.print_list(0, request, describe).await.map(drop)
         }
         ProfileAction::Create { name } => {
             let request = CreateProfileRequest { profile: name, ..Default::default() };

@@ -39,14 +39,8 @@ pub(super) async fn run(remote: &Remote, args: Schedules) -> Result<()> {
 }
 
 async fn list(remote: &Remote) -> Result<()> {
-    let fetch = async |page_size, page_token| {
-        let page = remote
-            .client
-            .call(ListSchedulesRequest { profile: remote.profile(), page_size, page_token })
-            .await?;
-        Ok((page.schedules, page.next_page_token))
-    };
-    if remote.print_list(0, fetch, describe).await? == 0 {
+    let request = ListSchedulesRequest { profile: remote.profile(), ..Default::default() };
+    if remote.print_list(0, request, describe).await? == 0 {
         output::note("No schedules yet; make one with `afterword schedules add`.");
     }
     Ok(())

@@ -17,12 +17,7 @@ pub(super) async fn run(remote: &Remote, args: Search) -> Result<()> {
         query: args.words.join(" "),
         ..Default::default()
     };
-    let fetch = async |page_size, page_token| {
-        let request = SearchRequest { page_size, page_token, ..request.clone() };
-        let page = remote.client.sessions().search(request).await?.into_inner();
-        Ok((page.hits, page.next_page_token))
-    };
-    if remote.print_list(args.limit, fetch, describe).await? == 0 {
+    if remote.print_list(args.limit, request, describe).await? == 0 {
         output::note("No message has all of those words.");
     }
     Ok(())

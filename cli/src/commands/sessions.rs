@@ -23,8 +23,8 @@ pub(super) async fn run(remote: &Remote, args: args::Sessions) -> Result<()> {
 }
 
 async fn list(remote: &Remote, filter: SessionFilter) -> Result<()> {
-    let fetch = async |size, token| page(remote, filter.archived, size, token).await;
-    if remote.print_list(filter.limit(), fetch, session_line).await? == 0 {
+    let request = listing(remote, filter.archived);
+    if remote.print_list(filter.limit(), request, session_line).await? == 0 {
         output::note("No sessions yet; start one with `afterword ask`.");
     }
     Ok(())
@@ -47,31 +47,15 @@ pub(super) async fn matching(
     remote: &Remote,
     is_wanted: impl Fn(&Session) -> bool,
 ) -> Result<Vec<Session>> {
-    let mut found = Vec::new();
-    let fetch = async |size, token| page(remote, true, size, token).await;
-    Remote::walk(0, fetch, |session| {
-        found.extend(is_wanted(session).then(|| session.clone()));
-        Ok(())
-    })
-    .await?;
+    let (mut sessions, mut found) = (remote.client.entries(listing(remote, true)), Vec::new());
+    while let Some(session) = sessions.find(&is_wanted).await? {
+        found.push(session);
+    }
     Ok(found)
 }
 
-async fn page(
-    remote: &Remote,
-    include_archived: bool,
-    page_size: i32,
-    page_token: String,
-) -> Result<(Vec<Session>, String)> {
-    let request = ListSessionsRequest {
-        profile: remote.profile(),
-        page_size,
-        page_token,
-        include_archived,
-        ..Default::default()
-    };
-    let page = remote.client.sessions().list_sessions(request).await?.into_inner();
-    Ok((page.sessions, page.next_page_token))
+fn listing(remote: &Remote, include_archived: bool) -> ListSessionsRequest {
+    ListSessionsRequest { profile: remote.profile(), include_archived, ..Default::default() }
 }
 
 fn session_line(session: &Session) -> String {
@@ -95,16 +79,10 @@ pub(super) async fn history(remote: &Remote, args: args::History) -> Result<()> 
         profile: remote.profile(),
         session_id: remote.session_or_latest(args.session).await?,
         view: if args.audit { MessageView::Audit } else { MessageView::Display }.into(),
-
         ..Default::default()
     };
-    let fetch = async |page_size, page_token| {
-        let request = ListMessagesRequest { page_size, page_token, ..request.clone() };
-        let page = remote.client.sessions().list_messages(request).await?.into_inner();
-        Ok((page.messages, page.next_page_token))
-    };
     if remote.output.json {
-        return remote.print_list(0, fetch, message_text).await.map(drop);
+        return remote.print_list(0, request, message_text).await.map(drop);
     }
     // A message is held until all the results that follow it have come.
     let mut held = Vec::new();
@@ -116,14 +94,15 @@ pub(super) async fn history(remote: &Remote, args: args::History) -> Result<()> 
                 .try_for_each(|item| output::line(&format!("  recalled {item}")))
         })
     };
-    Remote::walk(0, fetch, |message| {
-        if message.role() != Role::Tool {
-            print(&mut held)?;
-        }
-        held.push(message.clone());
-        Ok(())
-    })
-    .await?;
+    remote
+        .walk(0, request, |message| {
+            if message.role() != Role::Tool {
+                print(&mut held)?;
+            }
+            held.push(message.clone());
+            Ok(())
+        })
+        .await?;
     print(&mut held)
 }
 

@@ -53,12 +53,8 @@ pub(super) async fn run(remote: &Remote, args: Skills) -> Result<()> {
 }
 
 async fn each(remote: &Remote, visit: impl FnMut(&Skill) -> Result<()>) -> Result<usize> {
-    let fetch = async |page_size, page_token| {
-        let request = ListSkillsRequest { profile: remote.profile(), page_size, page_token };
-        let page = remote.client.knowledge().list_skills(request).await?.into_inner();
-        Ok((page.skills, page.next_page_token))
-    };
-    Remote::walk(0, fetch, visit).await
+    let request = ListSkillsRequest { profile: remote.profile(), ..Default::default() };
+    remote.walk(0, request, visit).await
 }
 
 async fn get(remote: &Remote, name: String, version: u32) -> Result<Skill> {

@@ -67,12 +67,8 @@ async fn create(remote: &Remote, args: NewToken) -> Result<()> {
 }
 
 async fn list(remote: &Remote) -> Result<()> {
-    let fetch = async |page_size, page_token| {
-        let request = ListTokensRequest { page_size, page_token, ..Default::default() };
-        let page = remote.client.admin().list_tokens(request).await?.into_inner();
-        Ok((page.tokens, page.next_page_token))
-    };
-    if remote.print_list(0, fetch, describe).await? == 0 {
+    let request = ListTokensRequest::default();
+    if remote.print_list(0, request, describe).await? == 0 {
         output::note("There is only the bootstrap token; `afterword token create` makes others.");
     }
     Ok(())

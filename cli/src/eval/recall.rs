@@ -201,17 +201,12 @@ impl Trial<'_> {
             .run
             .unwrap_or_default();
         require_completed(&run)?;
-        let mut request =
-            ListMemoriesRequest { profile: profile(), page_size: 1000, ..Default::default() };
-        loop {
-            let page = self.client.call(request.clone()).await?;
-            let made =
-                page.memories.into_iter().find(|memory| memory.changeset_id == run.changeset_id);
-            if made.is_some() || page.next_page_token.is_empty() {
-                return Ok(made);
-            }
-            request.page_token = page.next_page_token;
-        }
+        let request = ListMemoriesRequest { profile: profile(), ..Default::default() };
+        Ok(self
+            .client
+            .entries(request)
+            .find(|memory| memory.changeset_id == run.changeset_id)
+            .await?)
     }
 
     /// Makes the profile of memories. Gives the size of a request without any, less its prompt.

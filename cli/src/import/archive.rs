@@ -1,4 +1,4 @@
-//! The folder of `afterword export --all`: first its sessions, and then the changesets that cite them.
+//! The folder of `afterword export --all`: first its sessions, then the changesets that cite them, and last what was erased.
 
 use std::{collections::HashSet, fs, path::Path};
 
@@ -9,9 +9,9 @@ use afterword_formats::{
 };
 use anyhow::{Context, Result, ensure};
 
-use super::{Importer, exported};
+use super::{Importer, exported, schedules};
 use crate::{
-    archive::{CHANGESETS, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
+    archive::{CHANGESETS, ERASURES, FORMAT, MANIFEST, Manifest, SCHEDULES, SESSIONS},
     output,
 };
 
@@ -46,11 +46,28 @@ pub(super) async fn import(importer: &mut Importer, folder: &Path) -> Result<()>
     if let Some(client) = &importer.client {
         settings(client, &importer.profile, &manifest).await?;
     }
-    if folder.join(SCHEDULES).metadata().is_ok_and(|file| file.len() > 0) {
-        let advice = "they would fire both here and where they came from; `afterword schedules add` makes them again";
-        importer.report.skip(&format!("the schedules in {SCHEDULES}"), advice);
+    schedules::import(importer, entries(folder, SCHEDULES)?).await?;
+    changesets(importer, &folder.join(CHANGESETS), &manifest).await?;
+    for erasures in entries::<Erasure>(folder, ERASURES)?.chunks(1000) {
+        let request = ImportErasuresRequest {
+            profile: importer.profile.clone(),
+            erasures: erasures.to_vec(),
+            ..Default::default()
+        };
+        if let Some(client) = &importer.client {
+            client.call(request).await.context(ERASURES)?;
+        }
     }
-    changesets(importer, &folder.join(CHANGESETS), &manifest).await
+    Ok(())
+}
+
+fn entries<T: prost::Name + Default>(folder: &Path, name: &'static str) -> Result<Vec<T>> {
+    let (mut lines, mut entries) = (Lines::open(&folder.join(name)).context(name)?, Vec::new());
+    while let Some(line) = lines.next_line()? {
+        let entry = line.and_then(|line| output::from_json(&line));
+        entries.push(entry.with_context(|| format!("{name}, line {}", lines.place.line))?);
+    }
+    Ok(entries)
 }
 
 fn manifest(folder: &Path) -> Result<Manifest> {

@@ -41,22 +41,18 @@ impl Batches {
             found.source == self.next.source,
             "the profile has another session with this id; import into another profile"
         );
-        let mut request = ListMessagesRequest {
+        let request = ListMessagesRequest {
             profile,
             session_id,
             view: MessageView::Audit.into(),
-            page_size: 1000,
             ..Default::default()
         };
-        loop {
-            let page = client.call(request.clone()).await?;
-            page.messages.iter().for_each(&mut visit);
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                self.next.append = true;
-                return Ok(Some(found));
-            }
+        let mut messages = client.entries(request);
+        while let Some(message) = messages.next().await? {
+            visit(&message);
         }
+        self.next.append = true;
+        Ok(Some(found))
     }
 
     pub(super) async fn add(&mut self, importer: &mut Importer, message: Message) -> Result<()> {

@@ -83,31 +83,25 @@ async fn known(importer: &Importer) -> Result<Known> {
     let (mut known, Some(client)) = (Known::default(), &importer.client) else {
         return Ok(Known::default());
     };
-    let mut request =
-        ListChangesetsRequest { profile: importer.profile.clone(), ..Default::default() };
-    loop {
-        let page = client.call(request.clone()).await?;
-        for changeset in page.changesets {
-            let is_import = changeset.author() == Author::Imported;
-            for edit in changeset.edits {
-                match (edit.outcome(), edit.item) {
-                    (_, Some(edit::Item::SkillName(name))) if is_import => {
-                        known.imported_skills.insert(name)
-                    }
-                    (outcome, Some(edit::Item::MemoryId(_)))
-                        if is_import || outcome == EditOutcome::Applied =>
-                    {
-                        known.memories.insert(edit.content)
-                    }
-                    _ => false,
-                };
-            }
-        }
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(known);
+    let request = ListChangesetsRequest { profile: importer.profile.clone(), ..Default::default() };
+    let mut changesets = client.entries(request);
+    while let Some(changeset) = changesets.next().await? {
+        let is_import = changeset.author() == Author::Imported;
+        for edit in changeset.edits {
+            match (edit.outcome(), edit.item) {
+                (_, Some(edit::Item::SkillName(name))) if is_import => {
+                    known.imported_skills.insert(name)
+                }
+                (outcome, Some(edit::Item::MemoryId(_)))
+                    if is_import || outcome == EditOutcome::Applied =>
+                {
+                    known.memories.insert(edit.content)
+                }
+                _ => false,
+            };
         }
     }
+    Ok(known)
 }
 
 async fn memories(

@@ -11,6 +11,7 @@ mod journals;
 mod mirror;
 mod reconcile;
 mod report;
+mod schedules;
 mod sources;
 mod upload;
 

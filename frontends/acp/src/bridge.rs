@@ -97,23 +97,16 @@ impl Bridge {
             .call(GetSessionRequest { profile: profile.clone(), session_id: session_id.clone() })
             .await?;
         let session = found.session.unwrap_or_default();
-        let mut request =
-            ListMessagesRequest { profile, session_id, page_size: 1000, ..Default::default() };
-        let mut calls = content::Calls::new(&session.workspace);
-        loop {
-            let page = self.client.call(request.clone()).await?;
-            for update in
-                page.messages.iter().flat_map(|message| content::replay(message, &mut calls))
-            {
-                self.editor.update(&request.session_id, update).await;
-            }
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                return Ok(self
-                    .equip(Opened { session, notes: Vec::new() }, params.mcp_servers)
-                    .await);
+        let request =
+            ListMessagesRequest { profile, session_id: session_id.clone(), ..Default::default() };
+        let (mut messages, mut calls) =
+            (self.client.entries(request), content::Calls::new(&session.workspace));
+        while let Some(message) = messages.next().await? {
+            for update in content::replay(&message, &mut calls) {
+                self.editor.update(&session_id, update).await;
             }
         }
+        Ok(self.equip(Opened { session, notes: Vec::new() }, params.mcp_servers).await)
     }
 
     /// Gives a session the editor's MCP servers.

@@ -46,11 +46,7 @@ pub fn now_micros() -> i64 {
     i64::try_from(elapsed.as_micros()).unwrap_or(i64::MAX)
 }
 
-/// A stored time as the public API gives it.
-pub fn timestamp(micros: i64) -> prost_types::Timestamp {
-    let nanos = i32::try_from(micros.rem_euclid(1_000_000) * 1000).unwrap_or_default();
-    prost_types::Timestamp { seconds: micros.div_euclid(1_000_000), nanos }
-}
+pub use afterword_proto::timestamp;
 
 /// The inverse of [`timestamp`]. A time beyond its range is the first or the last.
 pub fn micros(time: prost_types::Timestamp) -> i64 {

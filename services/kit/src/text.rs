@@ -23,13 +23,19 @@ pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
 /// `text` on one line of at most `chars` characters, with an ellipsis if there was more.
 pub fn preview(text: &str, chars: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).map(steps::over);
-    let spaced = words.filter(|word| !word.is_empty()).flat_map(|w| " ".chars().chain(w.chars()));
-    let mut line: Vec<char> = spaced.skip(1).take(chars.saturating_add(1)).collect();
-    if line.len() > chars {
-        line.truncate(chars.saturating_sub(1));
-        line.push('…');
+    let (mut line, mut left) = (String::with_capacity(text.len().min(chars)), chars);
+    for word in words.filter(|word| !word.is_empty()) {
+        for piece in [if line.is_empty() { "" } else { " " }, word] {
+            if let Some((end, _)) = piece.char_indices().nth(left) {
+                line.push_str(&piece[..end]);
+                line.pop();
+                return line + "…";
+            }
+            line.push_str(piece);
+            left -= piece.chars().count();
+        }
     }
-    line.into_iter().collect()
+    line
 }
 
 /// Such as `1 memory` or `3 memories`.

@@ -12,7 +12,11 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{terms::terms, words::roots};
 
 fn key(word: &str) -> i64 {
-    let [a, b, c, d, e, f, g, h, ..]: [u8; 32] = Sha256::digest(word).into();
+    shortened(Sha256::new_with_prefix(word))
+}
+
+pub(crate) fn shortened(hash: Sha256) -> i64 {
+    let [a, b, c, d, e, f, g, h, ..]: [u8; 32] = hash.finalize().into();
     i64::from_be_bytes([a, b, c, d, e, f, g, h])
 }
 

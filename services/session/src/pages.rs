@@ -8,28 +8,16 @@ use std::{
 };
 
 use afterword_kit::{Locked, Result, trace::Cause};
-use afterword_proto::{
-    internal::v1::{Head, KnowledgeStamp, ListMessagesRequest},
-    v1::Message,
-};
+use afterword_proto::internal::v1::{ListMessagesRequest, ShowMessagesResponse as Page};
 use tokio::{sync::oneshot, time::timeout};
 
-use crate::{present, record::required, store::ProfileStore};
+use crate::store::ProfileStore;
 
 /// Whoever asks for fewer is filling a screen, and may not go on.
 const BULK_ROWS: u32 = 500;
 const MAX_PAGES: usize = 16;
 const MAX_PAGES_PER_PROFILE: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(1);
-
-pub(crate) struct Page {
-    pub(crate) messages: Vec<Message>,
-    /// The last message's position, if more follow.
-    pub(crate) cursor: Option<u64>,
-    pub(crate) head: Head,
-    /// An erasure or a revert changes messages, and leaves their head alone.
-    stamp: Option<KnowledgeStamp>,
-}
 
 /// Asks the task that holds a page for it.
 type Ticket = oneshot::Sender<oneshot::Sender<Page>>;
@@ -46,7 +34,7 @@ impl Pages {
         let query = ListMessagesRequest { profile: store.name().to_string(), ..query };
         let page = match self.take(store, &query).await? {
             Some(page) => page,
-            None => read(store, query.clone()).await?,
+            None => store.shown_messages(query.clone()).await?,
         };
         if page.cursor.is_some() && query.limit >= BULK_ROWS {
             self.read_ahead(store, ListMessagesRequest { after_position: page.cursor, ..query });
@@ -68,11 +56,13 @@ impl Pages {
         if found.is_none_or(|(_, ticket)| ticket.send(wanted).is_err()) {
             return Ok(None);
         }
-        let now = read(store, ListMessagesRequest { limit: 1, ..query.clone() }).await?;
+        let now = store.shown_messages(ListMessagesRequest { limit: 1, ..query.clone() }).await?;
+        // An erasure or a revert changes messages, and leaves their head alone.
         // A parent hides all of a child's rows at once, under the child's old head.
         Ok(ahead.await.ok().filter(|page| {
-            (&page.head, &page.stamp, page.messages.first())
-                == (&now.head, &now.stamp, now.messages.first())
+            (&page.head, &page.knowledge) == (&now.head, &now.knowledge)
+                && !now.messages.is_empty()
+                && page.messages.starts_with(&now.messages)
         }))
     }
 
@@ -86,7 +76,7 @@ impl Pages {
         }
         tickets.push((query.clone(), ticket));
         tokio::spawn(Cause::current().scope(async move {
-            if let Ok(page) = read(&store, query).await
+            if let Ok(page) = store.shown_messages(query).await
                 && let Ok(Ok(taker)) = timeout(LIFETIME, wanted).await
             {
                 let _ = taker.send(page);
@@ -97,14 +87,4 @@ impl Pages {
     fn tickets(&self) -> MutexGuard<'_, Vec<(ListMessagesRequest, Ticket)>> {
         self.0.locked()
     }
-}
-
-async fn read(store: &ProfileStore, query: ListMessagesRequest) -> Result<Page> {
-    let page = store.messages(query).await?;
-    Ok(Page {
-        cursor: page.messages.last().map(|last| last.position).filter(|_| page.more),
-        messages: page.messages.into_iter().map(present::message).collect(),
-        head: required(page.head, "a session's head")?,
-        stamp: page.knowledge,
-    })
 }

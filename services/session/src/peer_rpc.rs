@@ -30,7 +30,7 @@ impl SessionPeerService for Service {
         let mut subscription = session.subscribe_here().await?;
         let opening = Item::Opening(subscribe_response::Opening {
             head: Some((&subscription.head).into()),
-            snapshot: Some(std::mem::take(&mut subscription.snapshot)),
+            snapshot: subscription.snapshot.take().map(|snapshot| *snapshot),
             open_run_ids: subscription.open_run_ids.iter().map(String::from).collect(),
         });
         let live = stream::unfold(subscription, |mut subscription| async {

@@ -6,7 +6,8 @@ use afterword_proto::{
     internal::v1::{
         ChangesetEntry, EventRecord, MessageRecord, changeset_entry::Step, event_record,
     },
-    v1::{self, EditOutcome, Part, RunKind, SessionStatus, event, part::Kind},
+    shown::{self, CONTENT_BYTES, PARTS_BYTES, Room},
+    v1::{self, EditOutcome, Part, RunKind, SessionStatus, event},
 };
 
 use crate::{
@@ -14,10 +15,6 @@ use crate::{
     run::{Life, Run, RunEntry, Turn},
     session::Session,
 };
-
-/// All that one message or run may hold, and how much of that its parts may take.
-const CONTENT_BYTES: usize = (4 << 20) - (256 << 10);
-const PARTS_BYTES: usize = 3 << 20;
 
 pub(crate) fn session(session: Session) -> v1::Session {
     let Session { activity, standing, .. } = session;
@@ -73,38 +70,6 @@ pub(crate) fn session(session: Session) -> v1::Session {
         pending_user_text: activity.turn_preview,
         run_started_at: activity.turn_started_at.map(timestamp),
         ..idle
-    }
-}
-
-pub(crate) fn message(record: MessageRecord) -> v1::Message {
-    let mut message =
-        v1::Message { text: Part::joined_text(&record.parts), ..whole_message(record) };
-    let mut room = Room::new(PARTS_BYTES);
-    message.parts.iter_mut().for_each(|part| room.fit_part(part));
-    room.left += CONTENT_BYTES - PARTS_BYTES;
-    room.fit(&mut message.text);
-    v1::Message { truncated: room.exceeded, ..message }
-}
-
-/// Uncut, and without its derived `text`. It may be too large for one response.
-pub(crate) fn whole_message(record: MessageRecord) -> v1::Message {
-    v1::Message {
-        message_id: record.message_id,
-        role: record.role,
-        parts: record.parts,
-        text: String::new(),
-        turn_id: record.turn_id,
-        turn_ordinal: record.turn_ordinal,
-        visibility: record.visibility,
-        interrupted: record.interrupted,
-        rewound: record.rewound_by.is_some(),
-        created_at: Some(timestamp(record.created_at)),
-        external_id: record.external_id.unwrap_or_default(),
-        truncated: false,
-        steering: record.steering,
-        automatic: record.automatic,
-        origin_message_id: record.origin_message_id.unwrap_or_default(),
-        recalled: record.recalled,
     }
 }
 
@@ -194,7 +159,7 @@ pub(crate) fn event(
             reply: said,
         })),
         Stored::MessageAdded(_) => {
-            event::Kind::MessageAdded(message(required(said, "an event's message")?))
+            event::Kind::MessageAdded(shown::message(required(said, "an event's message")?))
         }
         Stored::ReviewSummary(_) => {
             let Some(Run::Review(review)) = about else { return Err(lacks("an event's review")) };
@@ -251,42 +216,5 @@ fn edit(Step { edit, before }: Step, mut room: Room) -> v1::Edit {
         evidence,
         version: edit.version(),
         edit_id: edit.edit_id,
-    }
-}
-
-/// Bytes that several fields share, first come first served.
-struct Room {
-    left: usize,
-    exceeded: bool,
-}
-
-impl Room {
-    fn new(bytes: usize) -> Self {
-        Self { left: bytes, exceeded: false }
-    }
-
-    fn fit(&mut self, text: &mut String) {
-        let kept = cut(text, self.left).len();
-        self.exceeded |= kept < text.len();
-        self.left -= kept;
-        text.truncate(kept);
-    }
-
-    fn fit_part(&mut self, part: &mut Part) {
-        let mut fit = |texts: &mut [&mut String]| texts.iter_mut().for_each(|text| self.fit(text));
-        match &mut part.kind {
-            Some(Kind::Text(text) | Kind::Reasoning(text)) => fit(&mut [text]),
-            Some(Kind::ToolCall(call)) => {
-                fit(&mut [&mut call.call_id, &mut call.name, &mut call.arguments])
-            }
-            Some(Kind::ToolResult(result)) => fit(&mut [&mut result.call_id, &mut result.text]),
-            Some(Kind::Attachment(attachment)) => fit(&mut [&mut attachment.name]),
-            None => {}
-        }
-        match self.left.checked_sub(part.provider_data.len()) {
-            Some(left) => self.left = left,
-            // Half of an opaque value is of no use to anyone.
-            None => (part.provider_data, self.exceeded) = (Vec::new(), true),
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::{mem::take, sync::Arc};
 use afterword_kit::{Error, Result, new_id, transport::MAX_INTERNAL_MESSAGE_BYTES};
 use afterword_knowledge::skill;
 use afterword_proto::{
+    EncodedPage,
     internal::v1::session_peer_service_server::SessionPeerServiceServer,
     v1::{
         admin_service_server::{AdminService, AdminServiceServer},
@@ -240,7 +241,7 @@ service! {
         get_session(GetSessionRequest) -> GetSessionResponse = sessions::get;
         list_sessions(ListSessionsRequest) -> ListSessionsResponse = list::list;
         list_models(ListModelsRequest) -> ListModelsResponse = sessions::models;
-        list_messages(ListMessagesRequest) -> ListMessagesResponse = messages::list;
+        list_messages(ListMessagesRequest) -> EncodedPage = messages::list;
         get_run(GetRunRequest) -> GetRunResponse = runs::get;
         list_runs(ListRunsRequest) -> ListRunsResponse = runs::list;
         get_context(GetContextRequest) -> GetContextResponse = messages::context;
@@ -338,6 +339,7 @@ service! {
         list_changesets(ListChangesetsRequest) -> ListChangesetsResponse = changesets::list;
         get_changeset(GetChangesetRequest) -> GetChangesetResponse = changesets::get;
         export_changesets(ExportChangesetsRequest) -> ExportChangesetsResponse = archive::export;
+        export_erasures(ExportErasuresRequest) -> ExportErasuresResponse = archive::export_erasures;
     }
     mutations Write {
         put_memory(PutMemoryRequest) -> PutMemoryResponse = memories::put;
@@ -349,6 +351,7 @@ service! {
         reject_changeset(RejectChangesetRequest) -> RejectChangesetResponse = changesets::reject;
         revert_changeset(RevertChangesetRequest) -> RevertChangesetResponse = changesets::revert;
         import_changeset(ImportChangesetRequest) -> ImportChangesetResponse = archive::import;
+        import_erasures(ImportErasuresRequest) -> ImportErasuresResponse = archive::import_erasures;
     }
 }
 

@@ -246,6 +246,17 @@ impl ProfileStore {
         )
     }
 
+    pub(crate) async fn shown_messages(
+        &self,
+        query: ListMessagesRequest,
+    ) -> Result<ShowMessagesResponse> {
+        call!(
+            self.client,
+            show_messages,
+            ShowMessagesRequest { profile: self.profile(), query: Some(query) }
+        )
+    }
+
     /// A page, newest first, and whether there is more.
     pub(crate) async fn runs(
         &self,
@@ -431,6 +442,18 @@ impl ProfileStore {
     }
 
     /// It is sent once: a repeat of one that had landed would pass for a lost race.
+    pub(crate) async fn erasures(
+        &self,
+        after_hash: Option<i64>,
+        limit: u32,
+    ) -> Result<ListErasuresResponse> {
+        call!(
+            self.client,
+            list_erasures,
+            ListErasuresRequest { profile: self.profile(), after_hash, limit }
+        )
+    }
+
     pub(crate) async fn commit_knowledge(
         &self,
         change: KnowledgeChange,

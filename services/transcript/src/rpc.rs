@@ -134,6 +134,8 @@ service! {
             }
             page
         };
+        Read show_messages(ShowMessagesRequest) -> ShowMessagesResponse =
+            profile.shown_messages(&request.query.unwrap_or_default()).await?;
         Read get_message(GetMessageRequest) -> GetMessageResponse =
             GetMessageResponse { message: Some(profile.message(&request).await?) };
         Read list_user_message_ids(ListUserMessageIdsRequest) -> ListUserMessageIdsResponse =
@@ -171,6 +173,7 @@ service! {
         Read list_edits(ListEditsRequest) -> ListEditsResponse = profile.edits(&request).await?;
         Read list_changesets(ListChangesetsRequest) -> ListChangesetsResponse =
             profile.changesets(&request).await?;
+        Read list_erasures(ListErasuresRequest) -> ListErasuresResponse = profile.erasures(&request).await?;
         Read tally(TallyRequest) -> TallyResponse = profile.tally(&request.day_starts).await?;
         Read preview_rewind(PreviewRewindRequest) -> PreviewRewindResponse =
             profile.preview_rewind(&request).await?;

@@ -35,6 +35,10 @@ use crate::{
     rows::Subject,
 };
 
+/// As in the binary, whose frontends this stands for.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 // One thread, to leave the other cores to the server.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {

@@ -142,3 +142,29 @@ async fn what_was_forgotten_and_erased_is_not_recalled_after_an_import() {
     assert_eq!(work.session("s").texts().await[0], "I keep bees.");
     assert_eq!(work.recall("bees").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn what_was_erased_stays_erased_in_the_profile_that_an_export_goes_to() {
+    let (stack, api) = furnished().await;
+    let memory_id = api.memories().await.remove(0).memory_id;
+    know!(api, delete_memory, DeleteMemoryRequest { memory_id: memory_id, erase: true }).unwrap();
+    run(&stack, &["export", "--all", "later"]).await;
+    let work = api.create_profile("work").await;
+    for folder in ["later", "out"] {
+        import(&stack, &["afterword", folder, "--profile", "work"]).await;
+    }
+    assert_eq!(work.memory_texts().await, ["Lives in Linz."]);
+}
+
+#[tokio::test]
+async fn a_later_copy_of_what_taught_an_erased_memory_is_neither_recalled_nor_learned() {
+    let stack = start().await;
+    let (chat, _) = taught(&stack, "s", "I keep bees.").await;
+    let (api, memory_id) = (&chat.api, chat.api.memories().await.remove(0).memory_id);
+    know!(api, delete_memory, DeleteMemoryRequest { memory_id: memory_id, erase: true }).unwrap();
+    let said = chat.texts().await;
+    let copy = api.import("copy", &Vec::from_iter(said.iter().map(String::as_str))).await;
+    assert_eq!(api.recall("bees").await, [""; 0]);
+    review(&stack, &copy, [Reply::remember("I keep bees.", "I keep bees.")]).await;
+    assert_eq!(api.memory_texts().await, [""; 0]);
+}

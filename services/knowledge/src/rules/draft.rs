@@ -202,6 +202,7 @@ impl Draft {
         let has_edits = self.reopened.is_some() || !self.changeset_id().is_empty();
         let first_new = self.first_new();
         (!guards.is_empty()).then(|| KnowledgeChange {
+            erasures: Default::default(),
             guards,
             edits: if has_edits { self.ledger.edits.split_off(first_new) } else { Vec::new() },
             changeset: (has_edits && self.reopened.is_none()).then_some(self.changeset),

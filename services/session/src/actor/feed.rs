@@ -32,7 +32,8 @@ pub(super) struct Feed {
 /// A session's state at one moment, and everything after it.
 pub(crate) struct Subscription {
     pub(crate) head: Head,
-    pub(crate) snapshot: Snapshot,
+    /// Taken by whoever shows it, so that an idle watcher does not hold its room.
+    pub(crate) snapshot: Option<Box<Snapshot>>,
     pub(crate) open_run_ids: Vec<RunId>,
     items: mpsc::UnboundedReceiver<Weighed>,
     backlog: Arc<AtomicUsize>,
@@ -49,7 +50,7 @@ impl Feed {
         let (sender, items) = mpsc::unbounded_channel();
         let backlog = Arc::new(AtomicUsize::new(0));
         self.watchers.push((sender, Arc::clone(&backlog)));
-        Subscription { head, snapshot, open_run_ids, items, backlog }
+        Subscription { head, snapshot: Some(Box::new(snapshot)), open_run_ids, items, backlog }
     }
 
     pub(super) fn is_watched(&mut self) -> bool {

@@ -5,6 +5,7 @@
 //! exactly as after a crash.
 
 mod attempt;
+mod draft;
 mod feed;
 mod judge;
 mod progress;
@@ -12,6 +13,7 @@ mod registry;
 
 use std::{
     future::{pending, poll_fn},
+    pin::pin,
     sync::Arc,
     task::Poll,
     time::Duration,
@@ -24,11 +26,12 @@ use afterword_proto::{
 };
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use self::{
     attempt::{Attempt, Report},
+    draft::Unstored,
     feed::Feed,
 };
 pub(crate) use self::{
@@ -46,7 +49,6 @@ use crate::{
     store::{Claim, ProfileStore},
 };
 
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 const CHILD_RELEASE: Duration = Duration::from_secs(1);
 
 type Reply<T> = oneshot::Sender<Result<T>>;
@@ -62,7 +64,8 @@ struct Mutation {
 }
 
 enum Request {
-    Mutate(Mutation, Cause),
+    /// Boxed, since even an empty mailbox has room for 32.
+    Mutate(Box<Mutation>, Cause),
     Subscribe(Reply<Subscription>),
     /// Has the session start whatever has become due.
     Wake(Reply<()>),
@@ -73,7 +76,7 @@ enum Request {
 impl Request {
     fn refuse(self, error: Error) {
         match self {
-            Self::Mutate(Mutation { reply, .. }, _) => drop(reply.send(Err(error))),
+            Self::Mutate(mutation, _) => drop(mutation.reply.send(Err(error))),
             Self::Subscribe(reply) => drop(reply.send(Err(error))),
             Self::Wake(reply) => drop(reply.send(Err(error))),
             Self::Evict => {}
@@ -107,8 +110,7 @@ struct Actor {
     _place: Held,
     /// The calls that wait for an approval, by id.
     permissions: Vec<(String, oneshot::Sender<Permission>)>,
-    /// Set while some of the draft is not on disk.
-    checkpoint_at: Option<Instant>,
+    unstored: Unstored,
     /// Set while a turn runs.
     beat_at: Option<Instant>,
     /// Set once the node is shutting down. From then on nothing new starts.
@@ -168,7 +170,7 @@ impl Actor {
             _place: place,
             permissions: Vec::new(),
             erased: false,
-            checkpoint_at: None,
+            unstored: Unstored::default(),
             beat_at: None,
             grace_ends_at: None,
         });
@@ -192,7 +194,7 @@ impl Actor {
                     request.refuse(shutting_down())
                 }
                 Input::Request(Request::Mutate(mutation, cause)) => {
-                    let outcome = cause.scope(self.mutate(mutation)).await;
+                    let outcome = cause.scope(self.mutate(*mutation)).await;
                     self.runs.set(self.state.open_runs().count());
                     outcome
                         .or_else(|error| if left_no_trace(&error) { Ok(()) } else { Err(error) })?;
@@ -206,8 +208,9 @@ impl Actor {
                 }
                 Input::Report(report) => report.cause.clone().scope(self.on_report(report)).await?,
                 Input::CheckpointDue => {
-                    self.checkpoint_at = None;
-                    self.apply(Change::checkpoint).await?;
+                    let (mut change, streams_until) = (self.change(), self.unstored.take());
+                    change.checkpoint();
+                    Box::pin(self.write(change, streams_until)).await?;
                 }
                 Input::BeatDue => {
                     let patience = self.node.options.patience;
@@ -266,7 +269,7 @@ impl Actor {
             () = self.node.draining.cancelled(), if running => Input::ShutdownBegan,
             Some(request) = mailbox.recv() => Input::Request(request),
             report = report => Input::Report(report),
-            () = at(self.checkpoint_at) => Input::CheckpointDue,
+            () = at(self.unstored.checkpoint_at()) => Input::CheckpointDue,
             () = at(self.beat_at) => Input::BeatDue,
             () = at(self.grace_ends_at) => Input::GraceEnded,
             () = at(idle_at) => Input::IdleTooLong,
@@ -309,10 +312,15 @@ impl Actor {
 
     /// Boxed, so that an idle actor does not hold the room for a commit.
     fn commit(&mut self, change: Box<Change>) -> impl Future<Output = Result<()>> {
-        Box::pin(self.write(change))
+        Box::pin(self.write(change, None))
     }
 
-    async fn write(&mut self, mut change: Box<Change>) -> Result<()> {
+    /// A change that leaves the turn as it is may let its text through meanwhile, up to `streams_until`.
+    async fn write(
+        &mut self,
+        mut change: Box<Change>,
+        streams_until: Option<Instant>,
+    ) -> Result<()> {
         if self.grace_ends_at.is_none() {
             change.review_if_due(self.node.options.auto_review);
             change.schedule();
@@ -330,7 +338,25 @@ impl Actor {
             .filter(|run| !run.state().is_open())
             .map(|run| (run.kind(), run.state()))
             .collect();
-        state.set_knowledge_snapshot(self.store.commit(commit).await?.knowledge_snapshot);
+        let landed = {
+            let mut landing = pin!(self.store.commit(commit));
+            let turn =
+                self.attempts.iter_mut().find(|attempt| attempt.is_turn()).zip(streams_until);
+            let relay = async {
+                let Some((turn, until)) = turn else { return };
+                while Instant::now() < until
+                    && let Ok(Some(streamed)) = timeout_at(until, turn.next_text()).await
+                {
+                    self.unstored.show(&streamed, &mut state, &mut self.feed);
+                }
+            };
+            tokio::select! {
+                biased;
+                landed = &mut landing => landed,
+                () = relay => landing.await,
+            }
+        };
+        state.set_knowledge_snapshot(landed?.knowledge_snapshot);
         (self.state, self.erased) = (state, erases);
         self.runs.set(self.state.open_runs().count());
         for (kind, state) in ended {
@@ -366,10 +392,14 @@ impl Actor {
                 attempts.push(Attempt::start(actors, store, grounding, state, run, &cause));
             }
         }
+        attempts.shrink_to_fit();
     }
 }
 
 /// Whether the store refused a commit outright, so that the actor's state is still the stored one.
 fn left_no_trace(error: &Error) -> bool {
-    matches!(error.reason, Reason::RequestIdReused | Reason::KnowledgeConflict)
+    matches!(
+        error.reason,
+        Reason::RequestIdReused | Reason::KnowledgeConflict | Reason::SessionExists
+    )
 }

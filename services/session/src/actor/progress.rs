@@ -1,25 +1,18 @@
 //! What the actor does with each thing that an attempt reports.
 
-use afterword_kit::{Reason, Result, RunId, text::cut};
+use afterword_kit::{Reason, Result, RunId};
 
 use afterword_proto::{
     internal::v1::{MessageRecord, Permission, Retrying, Stored},
-    v1::{Delta, RetryWait, RunKind, ToolProgress, watch_response::Item},
+    v1::{RetryWait, RunKind, ToolProgress, watch_response::Item},
 };
-use tokio::{sync::oneshot, time::Instant};
+use tokio::sync::oneshot;
 
 use super::{
-    Actor, CHECKPOINT_INTERVAL,
+    Actor,
     attempt::{Progress, Report},
 };
 use crate::plan::{self, Change, Ending};
-
-const MAX_DELTA_BYTES: usize = 1 << 20;
-
-enum Stream {
-    Text,
-    Reasoning,
-}
 
 impl Actor {
     pub(super) async fn on_report(&mut self, report: Report) -> Result<()> {
@@ -71,9 +64,8 @@ impl Actor {
             }
             (Progress::Ended(ended), _) => self.end_run(&run_id, kind, (*ended).into()).await?,
 
-            (Progress::Text(text), RunKind::Turn) => self.add_to_draft(Stream::Text, &text),
-            (Progress::Reasoning(text), RunKind::Turn) => {
-                self.add_to_draft(Stream::Reasoning, &text)
+            (Progress::Streamed(streamed), RunKind::Turn) => {
+                self.unstored.show(&streamed, &mut self.state, &mut self.feed)
             }
             (Progress::Message(message, stored), RunKind::Turn) => {
                 let mut change = self.change();
@@ -135,8 +127,7 @@ impl Actor {
             }
             // Only a turn writes to the conversation, whatever a worker sends.
             (
-                Progress::Text(_)
-                | Progress::Reasoning(_)
+                Progress::Streamed(_)
                 | Progress::Message(..)
                 | Progress::Compaction(..)
                 | Progress::Learn(..)
@@ -192,24 +183,6 @@ impl Actor {
             }
         })
         .await
-    }
-
-    fn add_to_draft(&mut self, stream: Stream, mut text: &str) {
-        let Some(turn) = self.state.turn_mut() else { return };
-        let (draft, item): (_, fn(Delta) -> Item) = match stream {
-            Stream::Text => (&mut turn.draft.text, Item::TextDelta),
-            Stream::Reasoning => (&mut turn.draft.reasoning, Item::ReasoningDelta),
-        };
-        // A provider that does not really stream sends its whole reply as one delta.
-        while !text.is_empty() {
-            let piece = cut(text, MAX_DELTA_BYTES);
-            let (life, offset) = (&turn.life, draft.len() as u64);
-            let (run_id, attempt) = (life.id.to_string(), life.attempt);
-            self.feed.publish(item(Delta { run_id, attempt, offset, text: piece.to_owned() }));
-            draft.push_str(piece);
-            text = &text[piece.len()..];
-        }
-        self.checkpoint_at.get_or_insert_with(|| Instant::now() + CHECKPOINT_INTERVAL);
     }
 
     /// Commits what was decided off the actor. If its items have changed since, whoever decided is told so.

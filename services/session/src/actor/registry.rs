@@ -104,7 +104,9 @@ impl SessionHandle {
     ) -> Result<R> {
         let plan: Plan = Box::new(|change| plan(change).map(|response| response.encode_to_vec()));
         let (response, head, cut) = self
-            .ask(|reply| Request::Mutate(Mutation { route, key, plan, reply }, Cause::current()))
+            .ask(|reply| {
+                Request::Mutate(Box::new(Mutation { route, key, plan, reply }), Cause::current())
+            })
             .await?;
         match route.notice() {
             Notice::None => {}

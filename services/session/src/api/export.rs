@@ -5,6 +5,7 @@ use std::iter;
 use afterword_kit::{Error, Head, Reason, Result, SessionId, timestamp, transport::PAGE_BYTES};
 use afterword_proto::{
     internal::v1::{ListMessagesRequest, MessageRecord, Rows},
+    shown,
     v1::{ExportSessionRequest, ExportSessionResponse, Fragment, Part, SessionExtras},
 };
 use prost::Message;
@@ -13,7 +14,7 @@ use super::{
     Call,
     stream::{Items, Sink, produce},
 };
-use crate::{present, session::Session};
+use crate::session::Session;
 
 pub(crate) async fn export(
     call: Call,
@@ -72,7 +73,7 @@ async fn send_page(
     let mut records = records.into_iter().peekable();
     loop {
         let messages: Vec<_> =
-            iter::from_fn(|| records.next_if(is_plain)).map(present::message).collect();
+            iter::from_fn(|| records.next_if(is_plain)).map(shown::message).collect();
         if !messages.is_empty() {
             client.send(ExportSessionResponse { messages, ..Default::default() }).await;
         }
@@ -86,10 +87,10 @@ async fn send_page(
 
 async fn send_alone(record: MessageRecord, client: &Sink<ExportSessionResponse>) {
     if record.encoded_len() <= PAGE_BYTES {
-        let messages = vec![present::message(record)];
+        let messages = vec![shown::message(record)];
         return client.send(ExportSessionResponse { messages, ..Default::default() }).await;
     }
-    let encoded = present::whole_message(record).encode_to_vec();
+    let encoded = shown::whole_message(record).encode_to_vec();
     let mut pieces = encoded.chunks(PAGE_BYTES).peekable();
     while let Some(data) = pieces.next() {
         let fragment = Some(Fragment { data: data.to_vec(), last: pieces.peek().is_none() });

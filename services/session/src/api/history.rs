@@ -237,11 +237,13 @@ pub(crate) async fn fork(call: Call, request: ForkRequest) -> Result<ForkRespons
     let session_id = SessionId::parse(&request.session_id)?;
     let last_id = MessageId::parse_optional(&request.message_id)?;
     input::text("title", &request.title, MAX_TITLE_BYTES)?;
+    let fork_id =
+        SessionId::parse_optional(&request.fork_session_id)?.unwrap_or_else(SessionId::fresh);
     let session = call.store.session(&session_id).await?;
     let copy = Read { at: session.head.clone(), found: copy(&call, &session, last_id).await };
     call.mutate(&session_id, Route::Fork, move |change| {
         let transcript = copy.verify(change, request.expected_revision)?;
-        Ok(ForkResponse { session: Some(change.fork(request.title, transcript)) })
+        Ok(ForkResponse { session: Some(change.fork(fork_id, request.title, transcript)) })
     })
     .await
 }

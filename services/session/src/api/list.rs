@@ -1,10 +1,13 @@
 //! The session list: read once, or watched.
 
+use std::sync::Arc;
+
 use afterword_kit::{Reason, Result};
 use afterword_proto::{
     internal::v1::{self as internal, list_sessions_request::Cursor},
     v1::{watch_sessions_response::Item, *},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Call, input,
@@ -58,11 +61,19 @@ pub(crate) async fn watch(
 ) -> Result<Items<WatchSessionsResponse>> {
     call.store.require().await?;
     // A session that changes while the snapshot is being read is then sent again after it.
-    let subscription = call.node.lists.subscribe(call.store.name());
+    let subscription = Arc::new(call.node.lists.subscribe(call.store.name()));
+    // In a task of its own, because another node's stream that nobody read would stall every call to that node.
+    let relay = AbortOnDropHandle::new(tokio::spawn({
+        let (Call { node, store, .. }, subscription) = (call.clone(), Arc::clone(&subscription));
+        async move {
+            relay_changes(&node.peers, node.lease.renewal_interval(), store.name(), &subscription)
+                .await
+        }
+    }));
     Ok(produce(|client| async move {
+        let _relay = relay;
         tokio::select! {
             outcome = follow(&call, &subscription, &client) => outcome,
-            never = relay_changes(&call.node.peers, call.node.lease.renewal_interval(), call.store.name(), &subscription) => match never {},
             () = call.actors.drained() => Err(shutting_down()),
         }
     }))

@@ -2,7 +2,7 @@
 
 use afterword_kit::{Error, MessageId, Reason, Result, RunId, SessionId, transport::PAGE_BYTES};
 use afterword_proto::{
-    MAX_QUERY_BYTES,
+    EncodedPage, MAX_QUERY_BYTES,
     internal::v1::{self as internal, Rows, Span},
     v1::{part::Kind, *},
 };
@@ -12,11 +12,20 @@ use super::{
     paging::{self, List},
     stream::{Items, produce},
 };
-use crate::{pages::Page, present, session::Session};
+use crate::{
+    present,
+    record::{lacks, required},
+    session::Session,
+};
 
 const COMPACTIONS_SHOWN: u32 = 20;
 
-pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<ListMessagesResponse> {
+/// As `list`, for this service's own use.
+pub(super) async fn read(call: Call, request: ListMessagesRequest) -> Result<ListMessagesResponse> {
+    list(call, request).await?.try_into().map_err(|_| lacks("a readable message"))
+}
+
+pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<EncodedPage> {
     let (rows, span) = match input::choice("view", request.view)? {
         MessageView::Unspecified | MessageView::Display => (Rows::Normal, Span::SinceReset),
         MessageView::Audit => (Rows::All, Span::Unspecified),
@@ -42,13 +51,15 @@ pub(crate) async fn list(call: Call, request: ListMessagesRequest) -> Result<Lis
         limit: paging::limit(request.page_size)?,
         ..Default::default()
     };
-    let Page { messages, cursor, head, .. } = call.node.pages.get(&call.store, query).await?;
-    Ok(ListMessagesResponse {
-        next_page_token: list.token(true, cursor),
-        messages,
+    let page = call.node.pages.get(&call.store, query).await?;
+    let head = required(page.head, "a session's head")?;
+    let rest = ListMessagesResponse {
+        next_page_token: list.token(true, page.cursor),
         revision: head.revision,
         event_seq: head.event_seq,
-    })
+        messages: Vec::new(),
+    };
+    Ok(EncodedPage { messages: page.messages, rest })
 }
 
 pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchResponse> {

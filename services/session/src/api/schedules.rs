@@ -19,11 +19,12 @@ pub(crate) async fn create(
     call: Call,
     request: CreateScheduleRequest,
 ) -> Result<CreateScheduleResponse> {
-    let CreateScheduleRequest { prompt, cron, at, session_id, time_zone, .. } = request;
+    let CreateScheduleRequest { prompt, cron, at, session_id, time_zone, paused, .. } = request;
     let (at, profile) = (input::time("at", at)?, call.store.get().await?);
     let time_zone = if time_zone.is_empty() { profile.time_zone } else { time_zone };
     let instance_id = instance_of(&call, &session_id).await?;
-    let wanted = Schedule { prompt, cron, at, session_id, time_zone, ..Schedule::default() };
+    let wanted =
+        Schedule { prompt, cron, at, session_id, time_zone, paused, ..Schedule::default() };
     let plan = Plan::new(call.profile(), wanted, instance_id, now_micros())?;
     put(&call, plan, |schedule| CreateScheduleResponse { schedule }).await
 }

@@ -1,20 +1,30 @@
 //! Streaming responses, written as plain async functions.
+//!
+//! A producer runs in its response's own task, so whatever it has ready goes out together.
 
-use afterword_kit::Result;
-use futures::{StreamExt, stream::BoxStream};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use std::{
+    future::poll_fn,
+    sync::{Arc, Mutex},
+    task::Poll,
+};
+
+use afterword_kit::{Locked, Result};
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
 
 pub(crate) type Items<T> = BoxStream<'static, Result<T>>;
 
-/// Items are boxed because a channel has room for 32 whatever its bound, and most streams are idle.
-pub(super) struct Sink<T>(mpsc::Sender<Box<Result<T>>>);
+/// Only for the producer's own future, and for one item at a time.
+pub(super) struct Sink<T>(Arc<Mutex<Option<T>>>);
 
 impl<T> Sink<T> {
-    /// Waits for the client to make room.
-    pub(super) async fn send(&self, item: T) {
-        // If the client has gone, the producer is about to be dropped.
-        let _ = self.0.send(Box::new(Ok(item))).await;
+    /// Waits for the client to make room. No part of the producer runs meanwhile.
+    pub(super) fn send(&self, item: T) -> impl Future<Output = ()> {
+        *self.0.locked() = Some(item);
+        // It needs no waking, since a stream that has given an item is polled again.
+        poll_fn(|_| if self.0.locked().is_some() { Poll::Pending } else { Poll::Ready(()) })
     }
 }
 
@@ -24,16 +34,19 @@ where
     T: Send + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let (client, items) = mpsc::channel(1);
-    let work = Box::pin(producer(Sink(client.clone())));
-    tokio::spawn(async move {
-        let outcome = tokio::select! {
-            outcome = work => outcome,
-            () = client.closed() => return,
-        };
-        if let Err(error) = outcome {
-            let _ = client.send(Box::new(Err(error))).await;
+    let sent = Arc::new(Mutex::new(None));
+    let mut work = Some(Box::pin(producer(Sink(Arc::clone(&sent)))));
+    let items = stream::poll_fn(move |context| {
+        let Some(running) = &mut work else { return Poll::Ready(None) };
+        match running.poll_unpin(context) {
+            Poll::Pending => {
+                sent.locked().take().map_or(Poll::Pending, |item| Poll::Ready(Some(Ok(item))))
+            }
+            Poll::Ready(outcome) => {
+                work = None;
+                Poll::Ready(outcome.err().map(Err))
+            }
         }
     });
-    ReceiverStream::new(items).map(|item| *item).boxed()
+    items.boxed()
 }

@@ -57,7 +57,9 @@ impl Watcher {
     async fn run(mut self, mut subscription: Subscription) -> Result<()> {
         let instance_id = subscription.head.instance_id.clone();
         while subscription.head.instance_id == instance_id {
-            self.send(Item::Snapshot(std::mem::take(&mut subscription.snapshot))).await;
+            if let Some(snapshot) = subscription.snapshot.take() {
+                self.send(Item::Snapshot(*snapshot)).await;
+            }
             let through = subscription.head.event_seq;
             if !Box::pin(self.replay(through)).await? {
                 self.cursor = through;
@@ -92,10 +94,10 @@ impl Watcher {
         Ok(true)
     }
 
-    async fn send(&mut self, item: Item) {
+    fn send(&mut self, item: Item) -> impl Future<Output = ()> {
         if let Item::Event(event) = &item {
             self.cursor = EventSeq(event.seq);
         }
-        self.client.send(WatchResponse { item: Some(item) }).await;
+        self.client.send(WatchResponse { item: Some(item) })
     }
 }

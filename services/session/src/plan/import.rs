@@ -28,6 +28,8 @@ pub(crate) struct Transcript {
     pub(crate) usage: Option<SessionUsage>,
     pub(crate) origin_session_id: String,
     pub(crate) forgotten_turn_ids: Vec<String>,
+    /// More such turns, each by a message of its own, since a turn may not have its id yet.
+    pub(crate) forgotten_prompt_ids: HashSet<String>,
 }
 
 impl Transcript {
@@ -46,7 +48,12 @@ impl Transcript {
             })
         });
         let (messages, compactions) = (new.into_iter().cloned().collect(), compactions.collect());
-        Self { messages, compactions, ..Self::default() }
+        Self {
+            messages,
+            compactions,
+            forgotten_prompt_ids: self.forgotten_prompt_ids.clone(),
+            ..Self::default()
+        }
     }
 }
 
@@ -59,6 +66,7 @@ impl Change {
             self.go_back(tail);
         }
         self.import(more.messages);
+        self.forget_turns_of(&more.forgotten_prompt_ids);
         for compaction in more.compactions {
             self.record_compaction(Compaction {
                 through_position: last_position + compaction.through_position,
@@ -87,6 +95,7 @@ impl Change {
             .for_each(|compaction| self.record_compaction(compaction));
 
         self.commit.forgotten_turn_ids = transcript.forgotten_turn_ids;
+        self.forget_turns_of(&transcript.forgotten_prompt_ids);
         let marks = self.state.marks();
         marks.reviewed_through = transcript.reviewed_through;
         marks.automatic_after = transcript.automatic_after.unwrap_or(marks.automatic_after);
@@ -96,6 +105,11 @@ impl Change {
         (session.pinned, session.archived) = (transcript.pinned, transcript.archived);
         (session.usage, session.origin_session_id) =
             (transcript.usage, transcript.origin_session_id);
+    }
+
+    fn forget_turns_of(&mut self, message_ids: &HashSet<String>) {
+        let rows = self.commit.messages.iter().filter(|row| message_ids.contains(&row.message_id));
+        self.commit.forgotten_turn_ids.extend(rows.map(|row| row.turn_id.clone()));
     }
 
     /// Appends messages, and sorts those that name no turn into turns.
@@ -123,10 +137,15 @@ impl Change {
     }
 
     /// Creates a session with this one's launch policy, in this one's commit.
-    pub(crate) fn fork(&mut self, title: String, transcript: Transcript) -> v1::Session {
+    pub(crate) fn fork(
+        &mut self,
+        id: SessionId,
+        title: String,
+        transcript: Transcript,
+    ) -> v1::Session {
         let origin = &self.state.session;
         let title = if title.is_empty() { origin.title.clone() } else { title };
-        let new = Session::new(SessionId::fresh(), title, origin.policy.clone(), self.now);
+        let new = Session::new(id, title, origin.policy.clone(), self.now);
         let mut fork = Self::create(Session { source: origin.source.clone(), ..new }, self.now);
         fork.fill(Transcript { origin_session_id: origin.id.to_string(), ..transcript });
         let tool_set = origin.policy.tool_set.clone().filter(|sha256| !sha256.is_empty());

@@ -7,7 +7,9 @@ use crate::{
     db::write,
     error::Result,
     tables::{
-        knowledge::{self, Revision, changesets, citations, edits, items, keys, stamp, untidiness},
+        knowledge::{
+            self, Revision, changesets, citations, edits, items, stamp, unlearned, untidiness,
+        },
         receipts, tally,
     },
 };
@@ -69,7 +71,7 @@ impl Profile {
     pub(crate) async fn edits(&self, request: &ListEditsRequest) -> Result<ListEditsResponse> {
         let mut db = self.db.snapshot().await?;
         let page = edits::list(&mut db, &self.name, request).await?;
-        let erased = keys::unlearned(&mut db, &self.name, &request.likenesses).await?;
+        let erased = unlearned::find(&mut db, &self.name, &request.likenesses).await?;
         let last = page.items.last().filter(|_| page.more);
         let cursor =
             last.map(|edit| Cursor { item_key: edit.item().key(), edit_id: edit.edit_id.clone() });
@@ -86,6 +88,14 @@ impl Profile {
         let page = changesets::list(&mut db, &self.name, request).await?;
         let pending_count = changesets::pending_count(&mut db, &self.name).await?;
         Ok(ListChangesetsResponse { entries: page.items, more: page.more, pending_count })
+    }
+
+    pub(crate) async fn erasures(
+        &self,
+        request: &ListErasuresRequest,
+    ) -> Result<ListErasuresResponse> {
+        let page = unlearned::list(&mut self.db.reader().await?, &self.name, request).await?;
+        Ok(ListErasuresResponse { erasures: page.items, more: page.more })
     }
 
     pub(crate) async fn tally(&self, day_starts: &[i64]) -> Result<TallyResponse> {

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use afterword_kit::{Head, ProfileName, Reason};
-use afterword_proto::internal::v1::*;
+use afterword_proto::{EncodedPage, internal::v1::*, shown};
 use futures::future::BoxFuture;
 
 use super::{commit, purge::Purges, quiet::Quiet, recall::Recall};
@@ -136,6 +136,17 @@ impl Profile {
         let db = self.db.clone();
         db.aside(async move { self.page(self.read(&request.session_id).await?, &request).await })
             .await
+    }
+
+    pub(crate) async fn shown_messages(
+        &self,
+        request: &ListMessagesRequest,
+    ) -> Result<ShowMessagesResponse> {
+        let ListMessagesResponse { messages, more, head, knowledge, .. } =
+            self.page(self.read(&request.session_id).await?, request).await?;
+        let cursor = messages.last().map(|last| last.position).filter(|_| more);
+        let messages = EncodedPage::encode_messages(messages.into_iter().map(shown::message));
+        Ok(ShowMessagesResponse { messages, cursor, head, knowledge })
     }
 
     async fn page(

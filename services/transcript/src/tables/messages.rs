@@ -192,23 +192,23 @@ pub(crate) async fn find_external(
 }
 
 pub(super) fn record(row: &Row) -> Result<MessageRecord> {
-    let Parts { parts, automatic } = row.record("parts")?;
-    Ok(MessageRecord {
+    let key = row.get("message_key")?;
+    let record = MessageRecord {
         position: row.get("position")?,
         message_id: row.get("message_id")?,
         role: row.get("role")?,
-        parts,
-        automatic,
         turn_id: row.get("turn_id")?,
         turn_ordinal: row.get("turn_ordinal")?,
         visibility: row.get("visibility")?,
         interrupted: row.get("interrupted")?,
+        steering: row.get("steering")?,
         rewound_by: row.get("rewound_by")?,
         created_at: row.get("created_at")?,
         external_id: row.get("external_id")?,
-        steering: row.get("steering")?,
         origin_message_id: row.get("origin_id")?,
-        recalled: Vec::new(),
-        lineage: row.get::<Option<i64>>("root_key")?.map_or_else(|| row.get("message_key"), Ok)?,
-    })
+        lineage: row.get::<Option<i64>>("root_key")?.unwrap_or(key),
+        ..MessageRecord::default()
+    };
+    let Parts { parts, automatic } = row.record("parts")?;
+    Ok(MessageRecord { parts, automatic, ..record })
 }

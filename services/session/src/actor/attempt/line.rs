@@ -11,11 +11,10 @@ use afterword_proto::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-use crate::workers::lost;
+use crate::{actor::draft::Streamed, workers::lost};
 
 pub(in crate::actor) enum Progress {
-    Text(String),
-    Reasoning(String),
+    Streamed(Streamed),
     Usage(Usage),
     Retrying(Retrying),
     Warning(Warning),

@@ -10,6 +10,7 @@ mod line;
 mod proposals;
 
 use std::{
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -26,17 +27,19 @@ use afterword_proto::{
     },
     v1::{Approval, RunKind},
 };
+use futures::{StreamExt, stream::Peekable};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
     time::sleep,
 };
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub(super) use self::line::Progress;
 use self::{curation::Round, errands::Errands, leash::Leash, line::Line, proposals::Docket};
-use super::{Actors, judge::Judge};
+use super::{Actors, draft::Streamed, judge::Judge};
 use crate::{
     grounding::Grounding,
     plan::{Running, State},
@@ -60,7 +63,7 @@ pub(super) struct Attempt {
     run_id: RunId,
     kind: RunKind,
     attempt: u32,
-    progress: mpsc::Receiver<Progress>,
+    progress: Peekable<ReceiverStream<Progress>>,
     span: Span,
     _task: AbortOnDropHandle<()>,
 }
@@ -122,7 +125,7 @@ impl Attempt {
             run_id: id.clone(),
             kind,
             attempt: *attempt,
-            progress,
+            progress: ReceiverStream::new(progress).peekable(),
             span,
             _task: AbortOnDropHandle::new(task),
         }
@@ -132,8 +135,23 @@ impl Attempt {
         (&self.run_id, self.attempt) == (&run.id, run.attempt)
     }
 
+    pub(super) fn is_turn(&self) -> bool {
+        self.kind == RunKind::Turn
+    }
+
+    /// The next report if it is text. Any other stays for `poll_report`.
+    pub(super) async fn next_text(&mut self) -> Option<Streamed> {
+        match Pin::new(&mut self.progress)
+            .next_if(|next| matches!(next, Progress::Streamed(_)))
+            .await?
+        {
+            Progress::Streamed(streamed) => Some(streamed),
+            _ => None,
+        }
+    }
+
     pub(super) fn poll_report(&mut self, context: &mut Context<'_>) -> Poll<Report> {
-        self.progress.poll_recv(context).map(|progress| Report {
+        self.progress.poll_next_unpin(context).map(|progress| Report {
             run_id: self.run_id.clone(),
             kind: self.kind,
             cause: self.span.cause(),
@@ -271,8 +289,12 @@ impl Driver {
                 }
             };
             let answer = match item {
-                Some(Item::TextDelta(text)) => self.report(Progress::Text(text)).await,
-                Some(Item::ReasoningDelta(text)) => self.report(Progress::Reasoning(text)).await,
+                Some(Item::TextDelta(text)) => {
+                    self.report(Progress::Streamed(Streamed::Text(text))).await
+                }
+                Some(Item::ReasoningDelta(text)) => {
+                    self.report(Progress::Streamed(Streamed::Reasoning(text))).await
+                }
                 Some(Item::Usage(usage)) => self.report(Progress::Usage(usage)).await,
                 Some(Item::Retrying(retrying)) => self.report(Progress::Retrying(retrying)).await,
                 Some(Item::Warning(warning)) => self.report(Progress::Warning(warning)).await,

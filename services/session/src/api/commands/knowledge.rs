@@ -23,7 +23,7 @@ pub(super) async fn recall(call: Call, session: Session, query: &str) -> Result<
             page_size: 200,
             ..Default::default()
         };
-        let prompt = messages::list(call, newest)
+        let prompt = messages::read(call, newest)
             .await?
             .messages
             .into_iter()

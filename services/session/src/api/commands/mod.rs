@@ -247,7 +247,7 @@ async fn run(
             let page_size =
                 i32::try_from(table::count(count, HISTORY_MESSAGES)?).unwrap_or(i32::MAX);
             let newest = of!(ListMessagesRequest { page_size: page_size, newest_first: true });
-            said(words::history(messages::list(call, newest).await?))
+            said(words::history(messages::read(call, newest).await?))
         }
         (Command::Context, _) => said(words::context(&context().await?)),
         (Command::Usage, _) => said(words::usage(session.usage.unwrap_or_default())),

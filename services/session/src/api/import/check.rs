@@ -84,6 +84,7 @@ pub(in crate::api) fn transcript(
         archived: extras.archived,
         usage: extras.usage,
         forgotten_turn_ids: extras.forgotten_turn_ids,
+        forgotten_prompt_ids: HashSet::new(),
         origin_session_id: input::label("extras.origin_session_id", &extras.origin_session_id)?
             .to_owned(),
     })

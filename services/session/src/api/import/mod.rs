@@ -1,13 +1,13 @@
 //! ImportSession: a conversation from elsewhere, checked whole and then stored in one commit.
 
 pub(super) mod check;
+mod erased;
 mod gather;
 
 use std::collections::HashSet;
 
 use afterword_kit::{Error, MessageId, Reason, Result, SessionId, pool};
-use afterword_knowledge::index::forgotten_session;
-use afterword_proto::{internal::v1::ListEditsRequest, v1::*};
+use afterword_proto::v1::*;
 
 pub(crate) use self::gather::{first, gather};
 use super::{Call, history, sessions};
@@ -24,9 +24,11 @@ pub(crate) async fn import(
     mut request: ImportSessionRequest,
 ) -> Result<ImportSessionResponse> {
     let attachment_bytes = call.node.options.limits.attachment_bytes;
-    let checked =
-        move || check::transcript(&mut request, attachment_bytes).map(|found| (found, request));
-    let (transcript, request) = pool::run(call.store.name(), checked).await??;
+    let checked = move || {
+        check::transcript(&mut request, attachment_bytes)
+            .map(|found| (erased::exchanges(&found), found, request))
+    };
+    let (exchanges, mut transcript, request) = pool::run(call.store.name(), checked).await??;
     let ImportSessionRequest {
         session_id,
         title,
@@ -40,9 +42,8 @@ pub(crate) async fn import(
         unless_forgotten,
         ..
     } = request;
-    if unless_forgotten {
-        require_not_forgotten(&call, &session_id).await?;
-    }
+    erased::heed(&call, &mut transcript, &exchanges, unless_forgotten.then_some(&session_id))
+        .await?;
     let description = CreateSessionRequest {
         session_id,
         title,
@@ -75,18 +76,6 @@ pub(crate) async fn import(
         if tries == APPEND_TRIES || !outcome.as_ref().is_err_and(raced) {
             return outcome;
         }
-    }
-}
-
-async fn require_not_forgotten(call: &Call, session_id: &str) -> Result<()> {
-    let likenesses = vec![forgotten_session(session_id)];
-    let found = call.store.histories(ListEditsRequest { likenesses, ..Default::default() }).await?;
-    let message =
-        "it was deleted here to be forgotten; import it into another profile to have it again";
-    if found.erased.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::new(Reason::KnowledgeConflict, message))
     }
 }
 

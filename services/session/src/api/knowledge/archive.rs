@@ -1,8 +1,8 @@
-//! ExportChangesets and ImportChangeset: what a profile has learned, with its history and its evidence.
+//! Exports and imports of what a profile has learned, with its history and its evidence, and of what it has erased.
 
 use std::collections::HashSet;
 
-use afterword_kit::{Error, Reason, Result, micros, pool, timestamp};
+use afterword_kit::{Error, Reason, Result, micros, now_micros, pool, timestamp};
 use afterword_knowledge::{
     index::likeness,
     rules::{MAX_MEMORY_BYTES, MAX_WHEN_BYTES, as_written},
@@ -21,6 +21,7 @@ use super::{Call, List, commit, input, paging};
 
 /// Each is well above what the server itself makes.
 const MAX_EDITS: usize = 4096;
+const MAX_ERASURES: usize = 1000;
 const MAX_REFERENCES: usize = 1024;
 const MAX_DETAIL_BYTES: usize = 4 << 10;
 const MAX_NAME_BYTES: usize = 400;
@@ -69,6 +70,33 @@ pub(crate) async fn import(
         Ok(ImportChangesetResponse { already_there, skipped_edit_ids })
     })
     .await
+}
+
+pub(crate) async fn export_erasures(
+    call: Call,
+    request: ExportErasuresRequest,
+) -> Result<ExportErasuresResponse> {
+    let list = List::new(&call, &["erasures"]);
+    let page = call
+        .store
+        .erasures(list.cursor(&request.page_token)?, paging::limit(request.page_size)?)
+        .await?;
+    let next_page_token = list.token(page.more, page.erasures.last().map(|last| last.hash));
+    Ok(ExportErasuresResponse { erasures: page.erasures, next_page_token })
+}
+
+pub(crate) async fn import_erasures(
+    call: Call,
+    request: ImportErasuresRequest,
+) -> Result<ImportErasuresResponse> {
+    require_few("erasures", request.erasures.len(), MAX_ERASURES)?;
+    // A time to come would keep the user from saying it anew.
+    let dated = |one: Erasure| Ok((one.hash, time("erased_at", one.erased_at)?.min(now_micros())));
+    let erasures = request.erasures.into_iter().map(dated).collect::<Result<_>>()?;
+    let (change, response) =
+        (internal::KnowledgeChange { erasures, ..Default::default() }, ImportErasuresResponse {});
+    call.store.commit_knowledge(change, call.receipt(&response)).await?;
+    Ok(response)
 }
 
 fn whole_changeset(entry: ChangesetEntry) -> Option<WholeChangeset> {
@@ -226,5 +254,5 @@ fn require_unique<'a>(field: &str, ids: impl IntoIterator<Item = &'a String>) ->
 }
 
 fn missing(field: &str) -> Error {
-    Error::invalid(field, "is missing; send the changeset as it was exported")
+    Error::invalid(field, "is missing; send it as it was exported")
 }

@@ -3,7 +3,13 @@
 //! sqlx's driver crosses to a thread of its own for each statement and each row. So
 //! sqlx only migrates these files, and a whole operation crosses once.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use rusqlite::{
     CachedStatement,
@@ -139,11 +145,25 @@ impl Rows<'_> {
 }
 
 /// A copy of a row, with all its text and bytes in one buffer.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Cells {
     names: Arc<[String]>,
     slots: Vec<Slot>,
     bytes: Vec<u8>,
+    /// After the column that was read last, since columns are mostly read in their order.
+    next: AtomicUsize,
+}
+
+impl Clone for Cells {
+    fn clone(&self) -> Self {
+        let Self { names, slots, bytes, .. } = self;
+        Self {
+            names: Arc::clone(names),
+            slots: slots.clone(),
+            bytes: bytes.clone(),
+            next: 0.into(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -175,8 +195,12 @@ impl Cells {
     }
 
     pub(in crate::db) fn get(&self, name: &str) -> Result<Cell<'_>> {
-        let found = self.names.iter().zip(&self.slots).find(|(column, _)| *column == name);
-        Ok(match found.ok_or_else(|| Error::in_column(name, "there is none"))?.1 {
+        let next = self.next.load(Relaxed);
+        let found =
+            (next..self.names.len()).chain(0..next).find(|place| self.names[*place] == name);
+        let place = found.ok_or_else(|| Error::in_column(name, "there is none"))?;
+        self.next.store(place + 1, Relaxed);
+        Ok(match &self.slots[place] {
             Slot::Null => Cell::Null,
             Slot::Integer(integer) => Cell::Integer(*integer),
             Slot::Bytes(range) => Cell::Bytes(&self.bytes[range.clone()]),

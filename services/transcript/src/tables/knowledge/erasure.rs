@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use afterword_kit::ProfileName;
 use afterword_knowledge::{
-    index::{forgotten_session, likeness},
+    index::likeness,
     rules::{self, Erasure, Reach},
 };
 use afterword_proto::{
@@ -18,6 +18,7 @@ use tokio::task::spawn_blocking;
 use super::{
     REFUSED, Revision, changesets, citations, edits, items, keys, skills,
     sources::{self, Kin},
+    unlearned,
 };
 use crate::{
     db::{Connection, Sql},
@@ -42,10 +43,14 @@ pub(super) async fn of_item(
             continue;
         }
         let history = edits::of_item(db, profile, &twin).await?;
+        // First, so that a copy which is dated by this is older than the erasure of the words.
+        if history.iter().any(|edit| edit.item().as_memory().is_some()) {
+            unlearned::insert_evidence(db, profile, &twin).await?;
+        }
         for likeness in
             history.iter().filter(|edit| !edit.removes()).map(|edit| likeness(edit.item()))
         {
-            keys::unlearn(db, profile, likeness).await?;
+            unlearned::insert(db, profile, unlearned::now([likeness])).await?;
             if twin == item_key {
                 let alike = keys::items_like(db, profile, likeness).await?;
                 unvisited.extend(alike.into_iter().map(|key| (key, Kin::Heirs)));
@@ -109,7 +114,7 @@ pub(crate) async fn of_session(
 ) -> Result<()> {
     let profile = revision.profile;
     if forget {
-        keys::unlearn(db, profile, forgotten_session(session_id)).await?;
+        unlearned::insert_session(db, profile, (session, session_id)).await?;
     }
     let cited = citations::items_from(db, session, 0).await?;
     citations::release(db, session, forget).await?;

@@ -1,8 +1,6 @@
-//! The index of edits by their likeness or, if they were refused, their words; and the likenesses of what has been erased.
+//! The index of edits by their likeness or, if they were refused, their words.
 
-use std::collections::BTreeMap;
-
-use afterword_kit::{ProfileName, now_micros};
+use afterword_kit::ProfileName;
 use afterword_knowledge::index;
 use afterword_proto::internal::v1::EditRecord;
 
@@ -65,30 +63,4 @@ pub(super) async fn refusals_with(
         edit_ids.extend(sql.column::<String>(db, "edit_id").await?);
     }
     Ok(edit_ids)
-}
-
-/// Keeps what has this likeness from being learned again from anything that has been said by now.
-pub(super) async fn unlearn(
-    db: &mut Connection,
-    profile: &ProfileName,
-    likeness: i64,
-) -> Result<()> {
-    let sql = "INSERT INTO unlearned (profile, likeness, erased_at) VALUES ($1, $2, $3)
-               ON CONFLICT (profile, likeness) DO UPDATE SET erased_at = $3";
-    Sql::new(sql).bind(profile).bind(likeness).bind(now_micros()).execute(db).await.map(drop)
-}
-
-/// Those of some likenesses that have been erased, each with when.
-pub(crate) async fn unlearned(
-    db: &mut Connection,
-    profile: &ProfileName,
-    likenesses: &[i64],
-) -> Result<BTreeMap<i64, i64>> {
-    let mut erased = BTreeMap::new();
-    for &likeness in likenesses {
-        let sql = "SELECT MAX(erased_at) AS erased_at FROM unlearned WHERE profile = $1 AND likeness = $2";
-        let row = Sql::new(sql).bind(profile).bind(likeness).one(db).await?;
-        erased.extend(row.get::<Option<i64>>("erased_at")?.map(|time| (likeness, time)));
-    }
-    Ok(erased)
 }

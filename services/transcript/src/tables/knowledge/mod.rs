@@ -13,6 +13,7 @@ mod revision;
 pub(crate) mod skills;
 mod sources;
 pub(crate) mod stamp;
+pub(crate) mod unlearned;
 pub(crate) mod untidiness;
 
 use afterword_kit::Reason;
@@ -45,6 +46,7 @@ pub(crate) async fn apply(
         erase,
         checked_edit_id,
         is_imported,
+        erasures,
     } = change;
     let (profile, number) = (revision.profile, revision.number());
     for (item_key, seen) in &guards {
@@ -89,7 +91,7 @@ pub(crate) async fn apply(
     if !erase.is_empty() {
         erasure::of_item(db, revision, &guarded(erase)?).await?;
     }
-    Ok(())
+    unlearned::insert(db, profile, erasures).await
 }
 
 pub(crate) fn conflict() -> Error {

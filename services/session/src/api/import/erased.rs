@@ -1,0 +1,52 @@
+//! Keeps an import from undoing an erasure, under whatever id it brings a conversation.
+
+use afterword_kit::{Error, Reason, Result, new_id};
+use afterword_knowledge::{
+    exchange::{Exchange, Exchanges},
+    index::forgotten_session,
+};
+use afterword_proto::internal::v1::ListEditsRequest;
+
+use crate::{api::Call, plan::Transcript};
+
+pub(super) fn exchanges(transcript: &Transcript) -> Vec<Exchange> {
+    let mut exchanges = Exchanges::default();
+    transcript.messages.iter().for_each(|row| exchanges.push(row));
+    exchanges.finish()
+}
+
+/// A turn that taught an erased item stays out of recall, and counts as said before the erasure. With `unless_forgotten`,
+/// the session of that id and any copy of a forgotten one are refused.
+pub(super) async fn heed(
+    call: &Call,
+    transcript: &mut Transcript,
+    exchanges: &[Exchange],
+    unless_forgotten: Option<&str>,
+) -> Result<()> {
+    let signs = unless_forgotten.map(|session_id| {
+        exchanges.iter().map(|one| one.forgotten()).chain([forgotten_session(session_id)])
+    });
+    let signs = Vec::from_iter(signs.into_iter().flatten());
+    let likenesses =
+        Vec::from_iter(exchanges.iter().map(|one| one.unlearned()).chain(signs.clone()));
+    if likenesses.is_empty() {
+        return Ok(());
+    }
+    let erased =
+        call.store.histories(ListEditsRequest { likenesses, ..Default::default() }).await?.erased;
+    if signs.iter().any(|sign| erased.contains_key(sign)) {
+        let message =
+            "it was deleted here to be forgotten; import it into another profile to have it again";
+        return Err(Error::new(Reason::KnowledgeConflict, message));
+    }
+    for exchange in exchanges {
+        let Some(erased_at) = erased.get(&exchange.unlearned()) else { continue };
+        let prompt = &mut transcript.messages[exchange.place];
+        prompt.created_at = prompt.created_at.min(erased_at.saturating_sub(1));
+        if prompt.message_id.is_empty() {
+            prompt.message_id = new_id();
+        }
+        transcript.forgotten_prompt_ids.insert(prompt.message_id.clone());
+    }
+    Ok(())
+}
