@@ -132,6 +132,26 @@ def outlast_a_restart(page):
     expect(page.locator(".dot")).to_have_count(0)
 
 
+def stop_retry_and_edit(page):
+    messages = page.get_by_role("region", name="Messages")
+    last = messages.get_by_role("article").last
+    note = {"name": "hive.txt", "mimeType": "text/plain", "buffer": b"two supers"}
+    page.locator("input[type=file]").set_input_files(note)
+    expect(page.get_by_role("button", name="Remove hive.txt")).to_be_visible()
+    say(page, "/title Hives")
+    expect(page.get_by_text("A command takes no files")).to_be_visible()
+    say(page, "Read this")
+    expect(messages).to_contain_text("Stopped at")
+    expect(messages.get_by_role("button", name="hive.txt")).to_be_visible()
+    press(page, "Stop the reply")
+    press(page, "Retry")
+    expect(last).to_have_text("A second try.")
+    messages.get_by_role("button", name="Edit").last.click()
+    say(page, "Read this again")
+    expect(last).to_have_text("Edited.")
+    expect(messages).not_to_contain_text("A second try.")
+
+
 def schedule_a_prompt(page):
     go(page, "Schedules")
     press(page, "New schedule")
@@ -195,6 +215,7 @@ with sync_playwright() as playwright:
     follow_the_evidence(page)
     approve_and_undo_a_write(page)
     outlast_a_restart(page)
+    stop_retry_and_edit(page)
     decide_by_keyboard(page)
     erase_a_memory(page)
     visit_the_rest(page)

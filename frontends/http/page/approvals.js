@@ -18,7 +18,7 @@ export function approvalCard({ approvalId, tool, summary, diff: change, argument
     { "aria-label": `Approval of ${tool}` },
     h("h2", {}, "Allow ", h("code", {}, tool), "?"),
     childSessionId && h("p.faint", {}, h("a", { href: link("chat", childSessionId) }, "A subagent"), " is asking."),
-    outside && h("p.problem", {}, "This would run outside the sandbox."),
+    outside && h("p.problem", {}, "This would run outside the sandbox. Only an admin can allow it, as with ", h("code", {}, `afterword approve ${approvalId}`), "."),
     output(summary || readable(json)),
     change && diff(change),
     truncated && h("p.problem", {}, "It is too long to show whole."),

@@ -13,7 +13,11 @@ import { Transcript } from "./transcript.js";
 
 // A connection can die without a sign, so the row is also asked for this often.
 const CHECK_MS = 5000;
-const isCommand = (text) => /^\/[a-z][\w-]*(\s|$)/.test(text);
+function isCommand({ text, attachments }) {
+  const isOne = /^\/[a-z][\w-]*(\s|$)/.test(text);
+  if (isOne && attachments.length) throw new Error("A command takes no files. Remove them, or send them with a message.");
+  return isOne;
+}
 const changed = () => dispatchEvent(new Event("changed"));
 
 export function chat(main, [sessionId, messageId], signal) {
@@ -34,7 +38,7 @@ function modelPicker(chosen) {
 function begin(main) {
   const [sessionId, model, said] = [newId(), modelPicker(), h("div")];
   const send = async (prompt) => {
-    if (isCommand(prompt.text)) {
+    if (isCommand(prompt)) {
       const done = await write("sessions.Exec", { sessionId, command: prompt.text, source: "web" });
       if (!done.sessionId && !done.runId) return void put(said, output(done.output ?? ""));
     } else {
@@ -280,7 +284,7 @@ class Chat {
   async #send(prompt, edited) {
     await this.transcript.goToEnd();
     if (edited) return void (await this.#rewrite("EditTurn", { ...prompt, messageId: edited.messageId, dropAttachments: true }));
-    if (!isCommand(prompt.text)) return void (await this.#write("Submit", prompt));
+    if (!isCommand(prompt)) return void (await this.#write("Submit", prompt));
     const done = await this.#write("Exec", { command: prompt.text, requestId: prompt.requestId });
     if (done.output) this.transcript.note(output(done.output));
     if (done.sessionId) location.hash = link("chat", done.sessionId);

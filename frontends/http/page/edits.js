@@ -22,10 +22,12 @@ export const sentence = (text = "") => text.charAt(0).toUpperCase() + text.slice
 
 // With `isProse` it is of a memory, whose file names and line numbers say nothing.
 export function diff(text, isProse) {
-  const isShown = (line) => !isProse || !/^(--- |\+\+\+ |@@|\\ )/.test(line);
-  const lines = text.replace(/\n$/, "").split("\n").filter(isShown);
-  const kind = (line) => (/^(--- |\+\+\+ |@@)/.test(line) ? "span.faint" : { "+": "ins", "-": "del" }[line[0]] ?? "span");
-  const shown = lines.slice(0, MAX_DIFF_LINES).map((line) => h(kind(line), {}, isProse ? `${line.charAt(0).replace("-", "−")} ${line.slice(1)}` : line || " "));
+  const all = text.replace(/\n$/, "").split("\n");
+  // A line of a memory may begin as a file's name does, so those are known by their place.
+  const isHeading = (line, place) => line.startsWith("@@") || line.startsWith("\\ ") || (/^(--- |\+\+\+ )/.test(line) && (!isProse || place < 2));
+  const lines = all.map((line, place) => [line, isHeading(line, place)]).filter(([, heading]) => !isProse || !heading);
+  const kind = (line, heading) => (heading ? "span.faint" : { "+": "ins", "-": "del" }[line[0]] ?? "span");
+  const shown = lines.slice(0, MAX_DIFF_LINES).map(([line, heading]) => h(kind(line, heading), {}, isProse ? `${line.charAt(0).replace("-", "−")} ${line.slice(1)}` : line || " "));
   const rest = lines.length > MAX_DIFF_LINES && h("span.faint", {}, `… and ${lines.length - MAX_DIFF_LINES} more lines`);
   return h("div.diff", { class: !isProse && "code", tabindex: !isProse && 0 }, shown, rest);
 }
@@ -40,6 +42,7 @@ export function editCard(edit, changeset, ...actions) {
   return [
     h("div.row", {}, outcomeTag(edit), h("strong", {}, name), h("span.faint.end", {}, time(changeset.createdAt))),
     edit.diff ? diff(edit.diff, !edit.skillName) : h("p", {}, edit.content),
+    edit.truncated && h("p.problem", {}, "It is too long to show whole."),
     edit.evidence?.filter(({ quote }) => quote).map((evidence) => h("blockquote", {}, evidenceLink(evidence, evidence.quote))),
     h("div.row", {}, h("span.faint.grow", {}, sentence(edit.explanation)), actions),
   ];

@@ -1,6 +1,9 @@
 //! Bodies, within limits on their size, their time and what they may become in memory.
 
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
 
 use afterword_kit::{Error, Reason, Result};
 use axum::{
@@ -9,7 +12,7 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{
-    HeaderMap,
+    HeaderMap, HeaderValue,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -24,18 +27,34 @@ pub(crate) const SMALL_BYTES: usize = 64 << 10;
 const VALUE_BYTES: usize = 64;
 
 /// For large bodies, each of which takes several times its size in memory.
-pub(crate) struct Room(Semaphore);
+pub(crate) struct Room {
+    all: Semaphore,
+    /// A token has one by its hash, so that one slow client leaves room for the others.
+    shares: [Semaphore; 256],
+    hasher: RandomState,
+}
 
 impl Default for Room {
     fn default() -> Self {
-        Self(Semaphore::new(8))
+        Self {
+            all: Semaphore::new(8),
+            shares: std::array::from_fn(|_| Semaphore::new(2)),
+            hasher: RandomState::new(),
+        }
     }
 }
 
 impl Room {
-    /// Waits until a body may be read.
-    pub(crate) async fn take(&self, is_large: bool) -> Option<SemaphorePermit<'_>> {
-        if is_large { self.0.acquire().await.ok() } else { None }
+    /// Waits until a large body may be read.
+    pub(crate) async fn take(
+        &self,
+        token: Option<&HeaderValue>,
+    ) -> Option<[SemaphorePermit<'_>; 2]> {
+        let [place, ..] = self.hasher.hash_one(token).to_le_bytes();
+        Some([
+            self.shares[usize::from(place)].acquire().await.ok()?,
+            self.all.acquire().await.ok()?,
+        ])
     }
 }
 
@@ -116,4 +135,20 @@ pub(crate) async fn convert<T: Send + 'static>(
 
 pub(crate) fn json(value: &Value) -> Response {
     ([(CONTENT_TYPE, "application/json")], value.to_string()).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn one_token_cannot_take_all_the_room() {
+        let room = Room::default();
+        let take = |token: u32| room.take(Some(&token.into())).now_or_never();
+        let held = [take(0), take(0), take(0)];
+        assert_eq!(held.each_ref().map(Option::is_some), [true, true, false]);
+        assert!((1..10).any(|token| take(token).is_some()));
+    }
 }

@@ -13,6 +13,7 @@ use afterword_proto::v1::{
 use axum::extract::FromRequestParts;
 use http::{HeaderMap, HeaderName, Request, Response, header::AUTHORIZATION, request::Parts};
 use prost_reflect::DescriptorPool;
+use tokio::sync::SemaphorePermit;
 use tonic::body::Body;
 use tower::{Service, ServiceExt, util::Oneshot};
 
@@ -38,6 +39,11 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
+    /// Waits until a body may be read.
+    pub(crate) async fn room(&self, is_large: bool) -> Option<[SemaphorePermit<'_>; 2]> {
+        if is_large { self.gateway.room.take(self.headers.get(AUTHORIZATION)).await } else { None }
+    }
+
     pub(crate) fn sessions(&self) -> SessionServiceClient<Self> {
         SessionServiceClient::new(self.clone())
     }

@@ -34,6 +34,15 @@ async fn no_other_site_drives_a_server_without_tokens() {
 }
 
 #[tokio::test]
+async fn a_server_without_tokens_gets_a_link_without_a_code() {
+    let stack = setup().set("no_auth", true).start().await;
+    assert_eq!(
+        run(&stack, &["web"]).await.trim(),
+        format!("http://{}/?profile=default", stack.address())
+    );
+}
+
+#[tokio::test]
 async fn the_page_has_each_file_that_it_names_and_a_strict_policy() {
     let (_stack, http) = started().await;
     let (named, mut paths) =

@@ -77,6 +77,7 @@ async fn an_image_reaches_the_model_and_is_part_of_its_history() {
 async fn what_cannot_be_honoured_is_refused_by_name_and_stores_nothing() {
     let stack = setup().set("models.scripted.vision", false).start().await;
     let (http, hi) = (Http::to(&stack), |more| asking(&["Hi"], more));
+    let named = |name| json!({"role": "user", "name": name, "content": "Hi"});
     for (body, named) in [
         (hi(json!({"tools": [{"type": "function"}]})), "tools"),
         (hi(json!({"n": 2})), "n"),
@@ -86,6 +87,7 @@ async fn what_cannot_be_honoured_is_refused_by_name_and_stores_nothing() {
         (hi(json!({"max_tokens": 0})), "max_tokens"),
         (asking(&["Hi", "Hello"], json!({})), "messages"),
         (asking(&[" "], json!({})), "messages"),
+        (json!({"messages": [named("Ada"), named("Bo")]}), "messages[1].name"),
         (json!({"messages": [{"role": "tool", "content": "x"}]}), "messages[0]"),
         (json!({"messages": [with_image("https://example.org/a.png")]}), "messages[0].content[1]"),
         (json!({"messages": [with_image(&png())]}), "messages"),

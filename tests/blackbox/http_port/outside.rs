@@ -92,6 +92,9 @@ async fn a_browser_does_the_main_job_through_a_restart() {
         Reply::text("Written."),
         Reply::text("Half a").wait(&never),
         Reply::text("Back again."),
+        Reply::text("Stopped at").wait(&never),
+        Reply::text("A second try."),
+        Reply::text("Edited."),
     ]);
     let mut command = script(&stack, "browser.py");
     command

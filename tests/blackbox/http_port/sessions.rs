@@ -218,7 +218,7 @@ async fn a_call_that_needs_approval_says_where_and_a_stream_goes_on_after_it() {
     let (told, approval) = (http.chat(&["q1"]).await, watcher.until_approval().await);
     let ways = [
         format!("afterword approve {}", approval.approval_id),
-        format!("{}/#/chat/s", http.origin),
+        format!("{}/?profile=default#/chat/s", http.origin),
     ];
     assert!(ways.iter().all(|way| told.text().contains(way)), "{}", told.text());
     let next = asking(&["q1", told.text(), "q2"], json!({"stream": true}));
@@ -297,6 +297,96 @@ async fn open_webuis_own_texts_are_neither_edits_nor_the_users_words() {
     )
     .await;
     assert_eq!(named.chat(&["q1", "Bees hum.", "q2"]).await.failure(), (409, "session_forgotten"));
+}
+
+#[tokio::test]
+async fn no_lone_request_of_open_webuis_hides_its_chat() {
+    let (stack, http) = started().await;
+    let named = http.with("x-openwebui-chat-id", "c");
+    replies(&stack, ["a1", "a2", "A name"]);
+    named.chat(&["q1"]).await;
+    let chat = named.chat(&["q1", "a1", "q2"]).await;
+    let task = named.chat(&["Name this, in words of the operator's own."]).await;
+    assert!(task.body["warnings"][0].as_str().unwrap().contains("not stored"));
+    assert_eq!(texts(&stack, &chat).await, ["q1", "a1", "q2", "a2"]);
+}
+
+#[tokio::test]
+async fn a_request_that_says_to_store_it_is_never_taken_for_an_apps_own() {
+    let (stack, http) = started().await;
+    replies(&stack, ["Bees"]);
+    let prompt = "Please generate a four to five word title summarizing our conversation.";
+    let answer = http.complete(asking(&[prompt], json!({"store": true}))).await;
+    assert_eq!(texts(&stack, &answer).await, [prompt, "Bees"]);
+}
+
+#[tokio::test]
+async fn a_persons_own_task_with_a_context_is_stored_whole() {
+    let (stack, http) = started().await;
+    replies(&stack, ["a1"]);
+    let prompt = "### Task: review this\n<context>I keep bees</context>\nWhat next?";
+    assert_eq!(texts(&stack, &http.chat(&[prompt]).await).await, [prompt, "a1"]);
+}
+
+#[tokio::test]
+async fn a_count_of_retries_takes_no_session_that_asked_for_something_else() {
+    let (stack, http) = started().await;
+    replies(&stack, ["a1", "a2", "a3"]);
+    let ask = |system: &str, temperature: f64| {
+        let messages = [("system", system), ("user", "q")]
+            .map(|(role, text)| json!({"role": role, "content": text}));
+        json!({"messages": messages, "temperature": temperature})
+    };
+    let (first, again) =
+        (http.complete(ask("Essay 16", 0.0)).await, http.with("x-stainless-retry-count", "1"));
+    assert_eq!(again.complete(ask("Essay 17", 0.0)).await.text(), "a2");
+    assert_eq!(again.complete(ask("Essay 16", 1.0)).await.text(), "a3");
+    assert_eq!(texts(&stack, &first).await, ["q", "a1"]);
+}
+
+#[tokio::test]
+async fn an_edit_without_a_name_is_a_fork_that_keeps_its_dates() {
+    let (stack, http) = started().await;
+    replies(&stack, ["a1", "a2", "a3"]);
+    http.chat(&["q1"]).await;
+    let (old, new) = (http.chat(&["q1", "a1", "q2"]).await, http.chat(&["q1", "a1", "q3"]).await);
+    assert_eq!(texts(&stack, &new).await, ["q1", "a1", "q3", "a3"]);
+    let first = async |answer: &Answer| {
+        http.rpc("SessionService/ListMessages", json!({"sessionId": answer.session_id})).await.body
+            ["messages"][0]
+            .clone()
+    };
+    let (original, copy) = (first(&old).await, first(&new).await);
+    assert_eq!(
+        (&copy["originMessageId"], &copy["createdAt"]),
+        (&original["messageId"], &original["createdAt"])
+    );
+}
+
+#[tokio::test]
+async fn a_chat_without_a_name_does_not_bring_back_what_was_to_be_forgotten() {
+    let (stack, http) = started().await;
+    replies(&stack, ["Good.", "Hello."]);
+    let first = http.chat(&["I keep bees"]).await;
+    http.rpc(
+        "SessionService/DeleteSession",
+        json!({"sessionId": first.session_id, "forget": true}),
+    )
+    .await;
+    assert_eq!(
+        http.chat(&["I keep bees", "Good.", "q2"]).await.failure(),
+        (409, "session_forgotten")
+    );
+    assert_eq!(http.chat(&["I keep bees"]).await.text(), "Hello.");
+}
+
+#[tokio::test]
+async fn a_lone_prompt_continues_a_session_that_is_longer_than_what_is_read_of_it() {
+    let (stack, http) = started().await;
+    let named = http.with("x-afterword-session", "s");
+    stack.model.always(|_| Reply::text("a"));
+    named.chat(&[&["q", "a"].repeat(60)[..], &["r"]].concat()).await;
+    assert_eq!(texts(&stack, &named.chat(&["r"]).await).await[120..], ["r", "a", "r", "a"]);
 }
 
 #[tokio::test]

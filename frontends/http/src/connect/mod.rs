@@ -5,7 +5,7 @@
 mod codec;
 pub(crate) mod failure;
 
-use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::ready, time::Duration};
 
 use afterword_kit::Error;
 use axum::{
@@ -90,9 +90,9 @@ async fn open(
     }
     let deadline = deadline(&head.headers)?;
     let (max_bytes, input) = (caller.gateway.max_request_bytes, method.input());
-    let gateway = Arc::clone(&caller.gateway);
+    let sender = caller.clone();
     let translated = async move {
-        let _room = gateway.room.take(body::may_be_large(&given)).await;
+        let _room = sender.room(body::may_be_large(&given)).await;
         let given = body::read(given, body::json_limit(max_bytes)).await?;
         let frames =
             body::convert(given.len(), move || codec.to_grpc(&input, given, max_bytes)).await??;

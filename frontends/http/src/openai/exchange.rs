@@ -2,6 +2,7 @@
 
 use afterword_proto::v1::{Attachment, Message, Part, Role, part::Kind};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use prost_types::Timestamp;
 
 /// Begins what Afterword itself says in a reply.
 pub(super) const NOTICE: &str = "[Afterword: ";
@@ -75,6 +76,8 @@ pub(super) struct Stored {
     pub(super) exchange: Exchange,
     /// Of its first two messages.
     pub(super) message_ids: Vec<String>,
+    pub(super) last_message_id: String,
+    pub(super) said_at: Option<Timestamp>,
     /// Its last message is a reply that was not cut short.
     pub(super) is_answered: bool,
     /// Where its reply's last message begins, if that was cut short.
@@ -91,8 +94,10 @@ impl Stored {
         let has_calls = message.parts.iter().any(|part| part.as_tool_call().is_some());
         last.is_answered = role == Role::Assistant && !message.interrupted && !has_calls;
         if last.message_ids.len() < 2 {
-            last.message_ids.push(message.message_id);
+            last.message_ids.push(message.message_id.clone());
         }
+        (last.last_message_id, last.said_at) =
+            (message.message_id, last.said_at.or(message.created_at));
         match role {
             Role::User => {
                 let attached = |part: Part| {

@@ -78,7 +78,7 @@ impl Finder<'_> {
         {
             let Some(view) = self.view(&session.session_id).await? else { continue };
             let step = alignment::exactly(&view.stored, &session.session_id, history, prompt);
-            if step == Step::Again && self.is_repeat(&view).await? {
+            if step == Step::Again && self.is_repeat(&view).await? && self.has_asked(&view).await? {
                 return Ok(Found { view, step, is_repeat: true, is_new: false });
             }
             // A reply may be another chat's, and has to stay.
@@ -103,13 +103,87 @@ impl Finder<'_> {
         let session_id = format!("{id_prefix}{}", handle(&unique));
         let is_new = alike.iter().all(|session| session.session_id != session_id);
         let view = match is_new {
-            true => self.create(&session_id).await?,
+            true => match self.fork(&alike, &session_id).await? {
+                Some(view) => view,
+                None => self.create(&session_id).await?,
+            },
             false => self.view(&session_id).await?.ok_or_else(changed)?,
         };
         match alignment::exactly(&view.stored, &session_id, history, prompt) {
             Step::Next => Ok(Found { view, step: Step::Next, is_repeat: false, is_new }),
             _ => Err(changed()),
         }
+    }
+
+    /// A regenerate or an edit branches off from a session that has gone on. As a fork of that, its history keeps its
+    /// dates, and what is erased or forgotten of it later reaches both.
+    async fn fork(
+        &self,
+        alike: &[Session],
+        fork_session_id: &str,
+    ) -> Result<Option<View>, Failure> {
+        let (history, profile) = (&self.question.history, &self.labels.profile);
+        let may_have_it = |session: &&Session| {
+            !history.is_empty() && session.message_count as usize > history.len()
+        };
+        for Session { session_id, .. } in alike.iter().filter(may_have_it).take(READ) {
+            let Some(view) = self.view(session_id).await?.filter(|view| !view.is_busy()) else {
+                continue;
+            };
+            let Some(shared @ [.., last]) = view.stored.get(..history.len()) else { continue };
+            // A notice names its session, so only that one's own history can have it.
+            let has_notice = history.iter().any(|exchange| exchange.reply.contains(NOTICE));
+            if has_notice
+                || alignment::exactly(shared, session_id, history, &self.question.prompt)
+                    != Step::Next
+            {
+                continue;
+            }
+            let request = ForkRequest {
+                profile: profile.clone(),
+                session_id: session_id.clone(),
+                expected_revision: Some(view.session.revision),
+                message_id: last.last_message_id.clone(),
+                fork_session_id: fork_session_id.to_owned(),
+                ..Default::default()
+            };
+            self.caller.sessions().fork(request).await?;
+            return self.view(fork_session_id).await?.ok_or_else(changed).map(Some);
+        }
+        Ok(None)
+    }
+
+    /// The session's latest turn that has started, if it asked the model for what the question does.
+    pub(super) async fn same_turn(&self, session: &Session) -> Result<Option<Run>, Failure> {
+        let Question { model, sampling, .. } = self.question;
+        let request = ListRunsRequest {
+            profile: self.labels.profile.clone(),
+            session_id: session.session_id.clone(),
+            page_size: 16,
+            ..Default::default()
+        };
+        let runs = self.caller.sessions().list_runs(request).await?.into_inner().runs;
+        let latest =
+            runs.into_iter().find(|run| run.kind() == RunKind::Turn && run.started_at.is_some());
+        Ok(latest.filter(|run| {
+            (model.is_empty() || *model == session.model)
+                && run.sampling.clone().unwrap_or_default() == *sampling
+        }))
+    }
+
+    /// Whether the session's last request was this one in all but its messages. A count of retries alone may be another chat's.
+    async fn has_asked(&self, View { session, .. }: &View) -> Result<bool, Failure> {
+        if self.labels.key.is_some() {
+            return Ok(true);
+        }
+        let request = GetContextRequest {
+            profile: self.labels.profile.clone(),
+            session_id: session.session_id.clone(),
+        };
+        let instructions =
+            self.caller.sessions().get_context(request).await?.into_inner().instructions;
+        Ok(instructions.trim() == self.question.all_instructions().trim()
+            && self.same_turn(session).await?.is_some())
     }
 
     /// Chats that open alike share the start of their ids, by which they are found. Many clients put the time into their
@@ -176,7 +250,10 @@ impl Finder<'_> {
     }
 
     async fn view(&self, session_id: &str) -> Result<Option<View>, Failure> {
-        match View::read(self.caller, &self.labels.profile, session_id).await {
+        let is_lone = self.question.history.is_empty()
+            && self.labels.name.is_some()
+            && !self.labels.is_from_open_webui();
+        match View::read(self.caller, &self.labels.profile, session_id, !is_lone).await {
             Err(failure) if failure.reason == Some(Reason::SessionNotFound) => Ok(None),
             view => view.map(Some),
         }
@@ -192,7 +269,7 @@ impl Finder<'_> {
             instructions: self.question.all_instructions(),
             project: self.labels.project.clone(),
             messages: self.question.messages_from(0, true),
-            unless_forgotten: self.labels.name.is_some() && !self.question.history.is_empty(),
+            unless_forgotten: !self.question.history.is_empty(),
             ..Default::default()
         };
         match self

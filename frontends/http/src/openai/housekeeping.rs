@@ -4,32 +4,29 @@
 
 use afterword_kit::text::cut;
 
-use super::{exchange::marks, labels::Labels, question::Question};
+use super::{labels::Labels, question::Question};
 
 /// Every mark is this near to its text's start.
 const HEAD_BYTES: usize = 400;
 
-/// A text has to have both parts of one, in lower case.
-const MARKS: [(&str, &str); 12] = [
-    // Open WebUI. Its prompt for answering from documents begins alike, and has none of these.
-    ("### task:", "title"),
-    ("### task:", "tags"),
-    ("### task:", "follow-up"),
-    ("### task:", "chat history"),
-    ("### task:", "autocompletion"),
-    ("### task:", "image generation"),
-    ("generate a concise, 3-5 word title", "chat history"),
-    ("create a concise, 3-5 word", "title"),
+/// In lower case.
+const MARKS: [&str; 9] = [
+    // Open WebUI.
+    "a concise, 3-5 word title with an emoji",
+    "a concise, 3-5 word phrase as a header for the following query",
+    "your task is to reflect the speaker's likely facial expression",
+    "you have been provided with a set of responses from various models",
     // LibreChat.
-    ("5-word-or-less title", "conversation"),
-    ("analyze this conversation and provide:", "title"),
+    "concise, 5-word-or-less title for the conversation",
+    "analyze this conversation and provide:\n1. the detected language",
+    "write a concise title for this conversation in the detected language",
     // NextChat.
-    ("generate a four to five word title", "conversation"),
+    "generate a four to five word title summarizing our conversation",
     // Chatbox.
-    ("based on the chat history", "give this conversation a name"),
+    "based on the chat history, give this conversation a name",
 ];
 
-/// Nobody types a system message in the course of a chat, so there a looser mark will do.
+/// A system message that opens by ordering a chat's title is an app's, in any words.
 const ORDERS: [&str; 5] = ["generate a", "generates", "create a", "summarize the", "write a"];
 const TITLES: [&str; 6] = [
     "short title",
@@ -44,31 +41,24 @@ pub(super) fn is_in(question: &Question) -> bool {
     let [prompt, system] = [&question.prompt.text, &question.instructions]
         .map(|text| cut(text.trim_start(), HEAD_BYTES).to_lowercase());
     let has_any = |text: &str, marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
-    let is_marked =
-        |text: &str| MARKS.iter().any(|(one, other)| text.contains(one) && text.contains(other));
     // Other people begin with "### Task:" too, and do not enclose a chat.
-    let is_persons = prompt.starts_with("### task:")
-        && !has_any(&question.prompt.text, &["<chat_history>", "<text>"])
-        && !prompt.contains("chat history");
-    is_marked(&prompt) && !is_persons
-        || is_marked(&system) && !system.starts_with("### task:")
+    let is_open_webuis = prompt.starts_with("### task:")
+        && (question.prompt.text.contains("</chat_history>")
+            || prompt.contains("autocompletion system"));
+    let opening = system.split(['.', '\n']).next().unwrap_or_default();
+    let orders_a_title = !question.is_streamed
+        && has_any(opening, &ORDERS)
+        && has_any(opening, &TITLES)
+        && has_any(opening, &["conversation", "chat"]);
+    has_any(&prompt, &MARKS)
         || question.history.is_empty()
-            && has_any(&system, &ORDERS)
-            && has_any(&system, &TITLES)
-            && has_any(&system, &["conversation", "chat"])
+            && (is_open_webuis || orders_a_title || has_any(&system, &MARKS))
 }
 
 /// Open WebUI's own requests are a lone prompt that is not streamed, under the chat's name. Taken for an edit of the
 /// first prompt, one would hide the whole chat.
 pub(super) fn may_be_about_a_chat(labels: &Labels, question: &Question) -> bool {
-    let sends_all = labels.name.as_ref().is_some_and(|name| name.sends_all);
-    sends_all && question.history.is_empty() && !question.is_streamed
-}
-
-pub(super) fn quotes(prompt: &str, preview: &str) -> bool {
-    let [prompt, start] =
-        [prompt, preview.trim_end_matches('…')].map(|text| String::from_iter(marks(text)));
-    !start.is_empty() && prompt.contains(&start) && !prompt.starts_with(&start)
+    labels.is_from_open_webui() && question.history.is_empty() && !question.is_streamed
 }
 
 #[cfg(test)]
@@ -99,10 +89,14 @@ mod tests {
             ("", "### Task:\nFind a title and tags for my post on bees.", false),
             ("", "Give me a short title for this conversation between two bees.", false),
             ("You are a helpful chat assistant.", "Generate a concise title for my essay.", false),
+            ("", "Create a concise, 3-5 word title for my essay on bees", false),
+            ("", "Hi.\n### Task: fix the page title", false),
+            ("You are my editor.\n### Task: suggest a title", "I keep bees", false),
+            ("You are a chat assistant. When asked, write a short title.", "I keep bees", false),
         ] {
             let body = json!({"messages": [{"role": "system", "content": system}, {"role": "user", "content": prompt}]});
             assert_eq!(
-                is_in(&Question::parse(body.to_string().as_bytes()).unwrap()),
+                is_in(&Question::parse(body.to_string().as_bytes(), false).unwrap()),
                 expected,
                 "{prompt}"
             );

@@ -54,6 +54,10 @@ impl Labels {
         })
     }
 
+    pub(super) fn is_from_open_webui(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.sends_all)
+    }
+
     /// A key counts within one session, so that its use in another cannot pass for a repeat.
     pub(super) fn request_id(&self, session_id: &str) -> Option<String> {
         self.key.as_ref().map(|key| blob::id(format!("{session_id}\0{key}").as_bytes()))

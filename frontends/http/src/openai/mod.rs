@@ -14,7 +14,9 @@ mod turn;
 mod view;
 
 use afterword_kit::Reason;
-use afterword_proto::v1::{GetSessionRequest, ListModelsRequest, ListProfilesRequest, Model};
+use afterword_proto::v1::{
+    ListMessagesRequest, ListModelsRequest, ListProfilesRequest, Model, Role,
+};
 use axum::{
     body::Body,
     extract::{Path, Request},
@@ -26,6 +28,8 @@ use serde_json::{Value, json};
 pub(crate) use self::labels::SESSION_HEADER;
 use self::{failure::Failure, labels::Labels, question::Question};
 use crate::{body, caller::Caller};
+
+const NOT_STORED: &str = "This was taken for an app's own request, as for a title, and is not stored; send `store: true` to keep it.";
 
 pub(crate) async fn models(caller: Caller, headers: HeaderMap) -> Result<Response, Failure> {
     let mut models = own_models(&caller, &mut Labels::read(&headers)?).await?;
@@ -70,13 +74,12 @@ async fn respond(
     body::require_uncompressed(&head.headers)?;
     let mut labels = Labels::read(&head.headers)?;
     let mut question = read(&caller, &mut labels, given).await?;
-    labels.is_task |= housekeeping::is_in(&question);
-    question.is_stored &= !labels.is_task && !labels.is_temporary;
-    if question.is_stored && housekeeping::may_be_about_a_chat(&labels, &question) {
-        labels.is_task = is_about_its_chat(&caller, &mut labels, &question).await?;
-        question.is_stored = !labels.is_task;
-    }
-    if question.has_new_images() || !question.is_stored && question.model.is_empty() {
+    let is_guessed = question.store.is_none()
+        && !labels.is_task
+        && seems_an_apps_own(&caller, &mut labels, &question).await?;
+    labels.is_task |= is_guessed;
+    let is_stored = question.store != Some(false) && !labels.is_task && !labels.is_temporary;
+    if question.has_new_images() || !is_stored && question.model.is_empty() {
         let is_meant = |model: &Model| {
             model.name == question.model || question.model.is_empty() && model.is_default
         };
@@ -87,41 +90,50 @@ async fn respond(
                     "has an image, and this model is not sent images; choose one with `vision`",
                 ));
             }
-            Some(model) if !question.is_stored => question.model = model.name,
+            Some(model) if !is_stored => question.model = model.name,
             _ => {}
         }
     }
 
-    let mut reply = Box::pin(begin(&caller, &labels, &question, &address, session_id)).await;
-    if let Err(failure) = &reply
-        && take_own_profile(&caller, &mut labels, failure).await?
-    {
-        reply = Box::pin(begin(&caller, &labels, &question, &address, session_id)).await;
-    }
-    answer::respond(reply?, &question).await
+    let reply = loop {
+        let begun = match is_stored {
+            true => Box::pin(turn::start(&caller, &labels, &question, session_id))
+                .await
+                .map(|turn| pieces::of_turn(&caller, &labels, turn, &address, &question)),
+            false => Box::pin(pieces::of_completion(&caller, &labels, &question)).await,
+        };
+        match begun {
+            Ok(reply) => break reply,
+            Err(failure) => take_own_profile(&caller, &mut labels, failure).await?,
+        }
+    };
+    answer::respond(if is_guessed { reply.with_warning(NOT_STORED) } else { reply }, &question)
+        .await
 }
 
-/// Whether the prompt quotes the named session's newest message, as a request for its title does in any wording.
-async fn is_about_its_chat(
+async fn seems_an_apps_own(
     caller: &Caller,
     labels: &mut Labels,
     question: &Question,
 ) -> Result<bool, Failure> {
-    let session_id = labels.name.as_ref().map(|name| name.session_id.clone()).unwrap_or_default();
-    loop {
-        let request =
-            GetSessionRequest { profile: labels.profile.clone(), session_id: session_id.clone() };
-        let failure = match caller.sessions().get_session(request).await {
-            Ok(found) => {
-                let preview = found.into_inner().session.unwrap_or_default().preview;
-                return Ok(housekeeping::quotes(&question.prompt.text, &preview));
-            }
-            Err(status) => Failure::from(status),
-        };
-        if !take_own_profile(caller, labels, &failure).await? {
-            return Ok(false);
-        }
+    let is_marked = housekeeping::is_in(question);
+    if is_marked || !housekeeping::may_be_about_a_chat(labels, question) {
+        return Ok(is_marked);
     }
+    // It is the chat's own only if it is the first prompt. An edit of that is stored with the chat's next request.
+    let session_id = labels.name.as_ref().map(|name| name.session_id.clone()).unwrap_or_default();
+    let opening = loop {
+        let (profile, session_id) = (labels.profile.clone(), session_id.clone());
+        let request =
+            ListMessagesRequest { profile, session_id, page_size: 2, ..Default::default() };
+        match caller.sessions().list_messages(request).await.map_err(Failure::from) {
+            Ok(page) => break page.into_inner().messages,
+            Err(failure) if failure.reason == Some(Reason::SessionNotFound) => return Ok(false),
+            Err(failure) => take_own_profile(caller, labels, failure).await?,
+        }
+    };
+    let first = opening.iter().find(|message| message.role() == Role::User);
+    Ok(first.is_some_and(|first| first.text.trim() != question.prompt.text.trim()))
 }
 
 pub(crate) fn no_such_path(method: &Method, path: &str) -> Response {
@@ -137,54 +149,39 @@ async fn read(caller: &Caller, labels: &mut Labels, given: Body) -> Result<Quest
     if is_large {
         own_models(caller, labels).await?;
     }
-    let _room = caller.gateway.room.take(is_large).await;
-    let max_bytes = caller.gateway.max_request_bytes;
+    let _room = caller.room(is_large).await;
+    let (max_bytes, is_from_open_webui) =
+        (caller.gateway.max_request_bytes, labels.is_from_open_webui());
     let given = body::read(given, body::json_limit(max_bytes)).await?;
     body::convert(given.len(), move || {
         body::require_few_values(&given, max_bytes)?;
-        Question::parse(&given)
+        Question::parse(&given, is_from_open_webui)
     })
     .await?
 }
 
-async fn begin(
-    caller: &Caller,
-    labels: &Labels,
-    question: &Question,
-    address: &str,
-    session_id: &mut Option<String>,
-) -> Result<pieces::Reply, Failure> {
-    if !question.is_stored {
-        return pieces::of_completion(caller, labels, question).await;
-    }
-    let turn = turn::start(caller, labels, question, session_id).await?;
-    Ok(pieces::of_turn(caller, labels, turn, address, question))
-}
-
 async fn own_models(caller: &Caller, labels: &mut Labels) -> Result<Vec<Model>, Failure> {
     loop {
-        let failure = match caller
+        match caller
             .sessions()
             .list_models(ListModelsRequest { profile: labels.profile.clone() })
             .await
         {
             Ok(listed) => return Ok(listed.into_inner().models),
-            Err(status) => Failure::from(status),
-        };
-        if !take_own_profile(caller, labels, &failure).await? {
-            return Err(failure);
+            Err(status) => take_own_profile(caller, labels, status.into()).await?,
         }
     }
 }
 
-/// Most clients can send no header of ours. So if `default` is refused, a token of one profile stands for that.
+/// Most clients can send no header of ours. So if `default` is refused, a token of one profile stands for that. Any
+/// other failure is given back.
 async fn take_own_profile(
     caller: &Caller,
     labels: &mut Labels,
-    failure: &Failure,
-) -> Result<bool, Failure> {
+    failure: Failure,
+) -> Result<(), Failure> {
     if failure.reason != Some(Reason::TokenScope) || !labels.profile.is_empty() {
-        return Ok(false);
+        return Err(failure);
     }
     let own = caller
         .profiles()
@@ -192,9 +189,9 @@ async fn take_own_profile(
         .await?
         .into_inner()
         .profiles;
-    let [only] = &own[..] else { return Ok(false) };
+    let [only] = &own[..] else { return Err(failure) };
     labels.profile.clone_from(&only.name);
-    Ok(true)
+    Ok(())
 }
 
 fn describe(model: &Model) -> Value {

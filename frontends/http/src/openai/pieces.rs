@@ -28,6 +28,18 @@ pub(super) struct Reply {
     pub(super) pieces: BoxStream<'static, Result<Piece, Failure>>,
 }
 
+impl Reply {
+    pub(super) fn with_warning(self, message: &'static str) -> Self {
+        let add = move |mut piece| {
+            if let Piece::End { warnings, .. } = &mut piece {
+                warnings.push(Warning { message: message.to_owned(), ..Warning::default() });
+            }
+            piece
+        };
+        Self { pieces: self.pieces.map_ok(add).boxed(), ..self }
+    }
+}
+
 pub(super) enum Piece {
     Text(String),
     Reasoning(String),
@@ -73,15 +85,12 @@ pub(super) fn of_turn(
     question: &Question,
 ) -> Reply {
     let Turn { view: View { session, approvals, mut stored, draft_bytes, watch }, run } = turn;
-    let query = if labels.profile.is_empty() {
-        String::new()
-    } else {
-        format!("?profile={}", labels.profile)
-    };
+    // A browser remembers the profile that it last showed.
+    let profile = if labels.profile.is_empty() { "default" } else { &labels.profile };
     let mut follower = Follower {
         caller: caller.clone(),
         profile: labels.profile.clone(),
-        link: format!("{address}/{query}{}", place_of(&session.session_id)),
+        link: format!("{address}/?profile={profile}{}", place_of(&session.session_id)),
         run_id: run.run_id.clone(),
         is_streamed: question.is_streamed,
         has_started: run.state() == RunState::Running,

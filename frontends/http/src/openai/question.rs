@@ -21,6 +21,9 @@ const MOOT: [&str; 7] = [
     "parallel_tool_calls",
     "stream_options",
 ];
+/// How Open WebUI's default template for documents goes on after its heading.
+const DOCUMENTS: &str = "Respond to the user query using the provided context";
+const ONE_USER: &str = "all of a conversation's prompts count as one person's; give them one name";
 const OWN_TOOLS: &str =
     "the agent calls the server's tools, and none of the client's; switch the client's off";
 
@@ -36,7 +39,8 @@ pub(super) struct Question {
     pub(super) sampling: Sampling,
     /// The client's name for the person.
     pub(super) user: String,
-    pub(super) is_stored: bool,
+    /// Its `store`, if it says.
+    pub(super) store: Option<bool>,
     pub(super) is_streamed: bool,
     pub(super) wants_usage: bool,
 }
@@ -73,7 +77,7 @@ impl Fields {
 }
 
 impl Question {
-    pub(super) fn parse(body: &[u8]) -> Result<Self, Failure> {
+    pub(super) fn parse(body: &[u8], is_from_open_webui: bool) -> Result<Self, Failure> {
         let body = str::from_utf8(body).map_err(|_| Failure::invalid("body", "is not UTF-8"))?;
         // An app that cuts a text may leave half of an emoji.
         let fields = serde_json::from_str(&mended(body))
@@ -93,12 +97,12 @@ impl Question {
         let question = Self {
             model: fields.take("model")?.unwrap_or_default(),
             instructions,
-            documents: take_documents(&mut prompt.text),
+            documents: take_documents(&mut prompt.text, is_from_open_webui),
             history,
             prompt,
             sampling: sampling(&mut fields)?,
             user: fields.take("user")?.unwrap_or_default(),
-            is_stored: fields.take("store")?.unwrap_or(true),
+            store: fields.take("store")?,
             is_streamed: fields.take("stream")?.unwrap_or(false),
             wants_usage: fields
                 .0
@@ -127,10 +131,13 @@ impl Question {
 }
 
 /// Open WebUI puts what it found in documents and on the web into the user's message, where it would pass for their words.
-fn take_documents(prompt: &mut String) -> String {
+fn take_documents(prompt: &mut String, is_from_open_webui: bool) -> String {
+    let is_its_template = prompt
+        .trim_start()
+        .strip_prefix("### Task:")
+        .is_some_and(|rest| is_from_open_webui || rest.trim_start().starts_with(DOCUMENTS));
     let after = |mark: &str| prompt.rfind(mark).map(|at| at + mark.len());
-    let Some(end) = after("</context>").filter(|_| prompt.trim_start().starts_with("### Task:"))
-    else {
+    let Some(end) = after("</context>").filter(|_| is_its_template) else {
         return String::new();
     };
     let end = after("</user_query>").unwrap_or(end).max(end);
@@ -183,6 +190,13 @@ fn sampling(fields: &mut Fields) -> Result<Sampling, Failure> {
 /// The instructions, and the rest.
 fn conversation(messages: Vec<Value>) -> Result<(String, Vec<Exchange>), Failure> {
     let (mut instructions, mut history) = (Vec::new(), Vec::<Exchange>::new());
+    let users = messages.iter().enumerate().filter(|(_, message)| message["role"] == "user");
+    let mut names = users.filter_map(|(place, message)| Some((place, message["name"].as_str()?)));
+    if let Some((_, first)) = names.next()
+        && let Some((place, _)) = names.find(|(_, name)| *name != first)
+    {
+        return Err(Failure::unsupported(&format!("messages[{place}].name"), ONE_USER));
+    }
     for (place, mut message) in messages.into_iter().enumerate() {
         let at = format!("messages[{place}]");
         let given = message.get_mut("content").map(Value::take).unwrap_or_default();

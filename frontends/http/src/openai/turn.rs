@@ -2,12 +2,15 @@
 //!
 //! Each change names the revision that it was planned on. So of two chats that are alike so far, only one can take a session.
 
+use std::collections::HashMap;
+
 use afterword_kit::Reason;
 use afterword_proto::v1::*;
 use http::StatusCode;
 
 use super::{
     alignment::Step,
+    exchange::Stored,
     failure::Failure,
     finder::{Finder, Found, SOURCE},
     labels::Labels,
@@ -71,7 +74,7 @@ async fn attempt(finder: &Finder<'_>, session_id: &mut Option<String>) -> Result
             append: true,
             expected_revision: Some(view.session.revision),
             rewind_from_message_id: hide_from.unwrap_or_default(),
-            messages: question.messages_from(first, !has_prompt),
+            messages: dated(question.messages_from(first, !has_prompt), &view.stored),
             ..Default::default()
         };
         let imported = caller.sessions().import_session(futures::stream::iter([request])).await?;
@@ -94,28 +97,31 @@ async fn attempt(finder: &Finder<'_>, session_id: &mut Option<String>) -> Result
     Ok(Turn { run: Run { run_id: taken?, ..Run::default() }, view })
 }
 
+/// A prompt that is imported anew was said when it was first said, or it would outdate what was learned since.
+fn dated(mut messages: Vec<Message>, stored: &[Stored]) -> Vec<Message> {
+    let dates: HashMap<_, _> =
+        stored.iter().map(|turn| (turn.exchange.prompt.text.trim(), turn.said_at)).collect();
+    let mut said_at = None;
+    for message in &mut messages {
+        if message.role() == Role::User {
+            said_at = dates.get(Part::joined_text(&message.parts).trim()).copied().flatten();
+        }
+        message.created_at = said_at;
+    }
+    messages
+}
+
 /// The session's latest turn, if it gives what the question asks for.
 async fn joinable(finder: &Finder<'_>, view: &View) -> Result<Option<Run>, Failure> {
-    let (session, Question { model, sampling, .. }) = (&view.session, finder.question);
-    let request = ListRunsRequest {
-        profile: finder.labels.profile.clone(),
-        session_id: session.session_id.clone(),
-        page_size: 16,
-        ..Default::default()
-    };
-    let runs = finder.caller.sessions().list_runs(request).await?.into_inner().runs;
-    let latest =
-        runs.into_iter().find(|run| run.kind() == RunKind::Turn && run.started_at.is_some());
-    let Some(mut run) = latest else { return Ok(None) };
+    let session = &view.session;
+    let Some(mut run) = finder.same_turn(session).await? else { return Ok(None) };
     if run.run_id == session.active_run_id {
         // If it has ended since the view was taken, the watch has the rest.
         run.set_state(RunState::Running);
     } else if view.is_busy() || run.state() != RunState::Completed {
         return Ok(None);
     }
-    let is_alike = (model.is_empty() || *model == session.model)
-        && run.sampling.clone().unwrap_or_default() == *sampling;
-    Ok(is_alike.then_some(run))
+    Ok(Some(run))
 }
 
 /// Gives the run's id.

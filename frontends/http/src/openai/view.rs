@@ -19,10 +19,12 @@ pub(super) struct View {
 }
 
 impl View {
+    /// Unless it is to be `whole`, it may have as few as the last two turns.
     pub(super) async fn read(
         caller: &Caller,
         profile: &str,
         session_id: &str,
+        whole: bool,
     ) -> Result<Self, Failure> {
         let (profile, session_id) = (|| profile.to_owned(), || session_id.to_owned());
         let watch = async {
@@ -38,16 +40,26 @@ impl View {
             let mut request = ListMessagesRequest {
                 profile: profile(),
                 session_id: session_id(),
-                page_size: 1000,
+                page_size: if whole { 1000 } else { 50 },
+                newest_first: !whole,
                 ..Default::default()
             };
-            let mut stored = Vec::new();
+            let (mut messages, mut prompts, mut revision) = (Vec::new(), 0, None);
             loop {
                 let page = caller.sessions().list_messages(request.clone()).await?.into_inner();
-                page.messages.into_iter().for_each(|message| Stored::add(&mut stored, message));
+                // If a later page is of another revision, the watch or the step finds the first one's gone.
+                let revision = *revision.get_or_insert(page.revision);
+                prompts +=
+                    page.messages.iter().filter(|message| message.role() == Role::User).count();
+                messages.extend(page.messages);
                 request.page_token = page.next_page_token;
-                if request.page_token.is_empty() {
-                    return Ok((stored, page.revision));
+                if request.page_token.is_empty() || !whole && prompts >= 2 {
+                    let mut stored = Vec::new();
+                    if !whole {
+                        messages.reverse();
+                    }
+                    messages.into_iter().for_each(|message| Stored::add(&mut stored, message));
+                    return Ok((stored, revision));
                 }
             }
         };
