@@ -285,3 +285,18 @@ async fn a_forgotten_session_is_known_again_in_a_file_of_another_name() {
     run(&stack, &["import", "openai", "renamed.json"]).await;
     assert_eq!(contents(&api).await, []);
 }
+
+#[tokio::test]
+async fn one_exchange_in_common_with_a_forgotten_session_refuses_no_other() {
+    let stack = start().await;
+    let api = stack.api().await;
+    let thanks = ["Thank you very much", "You are welcome!"];
+    let chat = api.import("s", &[["I keep bees", "Good."], thanks].concat()).await;
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    let roles = ["user", "assistant"].into_iter().cycle();
+    let said = roles.zip([["I keep hens", "Good."], thanks].concat());
+    let said = Vec::from_iter(said.map(|(role, text)| json!({"role": role, "content": text})));
+    fs::write(stack.root().join("chat.json"), json!(said).to_string()).unwrap();
+    run(&stack, &["import", "openai", "chat.json"]).await;
+    assert!(api.recall("hens").await.contains(&"I keep hens".to_owned()));
+}

@@ -31,6 +31,8 @@ async fn list(remote: &Remote, filter: SessionFilter) -> Result<()> {
 }
 
 async fn delete(remote: &Remote, id: String, forget: bool) -> Result<()> {
+    // What cannot be read can still be deleted.
+    let kin = if forget { kin(remote, &id).await.unwrap_or_default() } else { Vec::new() };
     let request = DeleteSessionRequest {
         profile: remote.profile(),
         session_id: id.clone(),
@@ -39,7 +41,30 @@ async fn delete(remote: &Remote, id: String, forget: bool) -> Result<()> {
     };
     let deleted = remote.client.sessions().delete_session(request).await?.into_inner();
     let learned = if forget { ", and what was learned from it alone" } else { "" };
+    if !kin.is_empty() {
+        output::note(&format!(
+            "By a fork, these have some of its messages too, and keep what those taught: {}",
+            kin.join(", ")
+        ));
+    }
     remote.output.item(&deleted, |_| format!("Erased session {id}{learned}"))
+}
+
+/// The ids of a session's origin and of the forks of both.
+async fn kin(remote: &Remote, id: &str) -> Result<Vec<String>> {
+    let request = GetSessionRequest { profile: remote.profile(), session_id: id.to_owned() };
+    let origin = remote.client.call(request).await?.session.unwrap_or_default().origin_session_id;
+    let is_kin = |other: &Session| {
+        other.origin_session_id == id
+            || !origin.is_empty()
+                && [&other.session_id, &other.origin_session_id].contains(&&origin)
+    };
+    Ok(matching(remote, is_kin)
+        .await?
+        .into_iter()
+        .map(|other| other.session_id)
+        .filter(|other| other != id)
+        .collect())
 }
 
 /// Every session of the profile that is wanted, archived or not.

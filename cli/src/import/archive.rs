@@ -62,6 +62,9 @@ pub(super) async fn import(importer: &mut Importer, folder: &Path) -> Result<()>
 }
 
 fn entries<T: prost::Name + Default>(folder: &Path, name: &'static str) -> Result<Vec<T>> {
+    if !folder.join(name).exists() {
+        return Ok(Vec::new());
+    }
     let (mut lines, mut entries) = (Lines::open(&folder.join(name)).context(name)?, Vec::new());
     while let Some(line) = lines.next_line()? {
         let entry = line.and_then(|line| output::from_json(&line));

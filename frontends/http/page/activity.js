@@ -13,7 +13,7 @@ const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const CHARTS = [
   ["Tokens", compact, { Input: (day) => day.usage?.inputTokens, Output: (day) => day.usage?.outputTokens }],
   ["Cost", dollars, { Cost: (day) => day.usage?.costUsd }],
-  ["Learned", compact, { Memories: (day) => day.memoriesAdded, Skills: (day) => day.skillsAdded }],
+  ["Added", compact, { Memories: (day) => day.memoriesAdded, Skills: (day) => day.skillsAdded }],
 ];
 
 function chart(days, [title, format, series], note) {
@@ -33,7 +33,7 @@ function chart(days, [title, format, series], note) {
     "section.card.chart",
     {},
     h("div.row", {}, h("h2.grow", {}, title), legend),
-    h("p.figure", {}, format(total)),
+    h("p.figure", {}, note && !total ? "Unknown" : format(total)),
     note && h("p.faint", {}, note),
     h("div.axis.faint", {}, most > 0 && `Highest day: ${format(most)}`),
     svg("svg", { viewBox: `0 0 ${days.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": `${title} by day` }, bars),

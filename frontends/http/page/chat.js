@@ -305,7 +305,7 @@ class Chat {
 
   #delete() {
     const forget = h("input", { type: "checkbox" });
-    const content = [h("p", {}, "Its messages are erased for good."), check("Also erase what was learned from it alone", forget)];
+    const content = [h("p", {}, "Its messages are erased for good. A fork, such as a chat app makes when you regenerate or edit, keeps its own copy."), check("Also erase what was learned from it alone", forget)];
     dialog("Delete this conversation?", content, "Delete", async () => {
       await this.#write("DeleteSession", { forget: forget.checked });
       location.hash = "#/";

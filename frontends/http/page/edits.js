@@ -44,6 +44,6 @@ export function editCard(edit, changeset, ...actions) {
     edit.diff ? diff(edit.diff, !edit.skillName) : h("p", {}, edit.content),
     edit.truncated && h("p.problem", {}, "It is too long to show whole."),
     edit.evidence?.filter(({ quote }) => quote).map((evidence) => h("blockquote", {}, evidenceLink(evidence, evidence.quote))),
-    h("div.row", {}, h("span.faint.grow", {}, sentence(edit.explanation)), actions),
+    h("div.row", {}, h("span.faint.grow.wide", {}, sentence(edit.explanation)), actions),
   ];
 }

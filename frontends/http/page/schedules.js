@@ -54,7 +54,7 @@ function card(schedule, element = h("li.card")) {
     element,
     h("p.verbatim", {}, marked(prompt, "", 150)),
     sessionId && h("p.faint", {}, "Sent to ", h("a", { href: link("chat", sessionId) }, "an existing conversation")),
-    h("p.row.faint", {}, cron ? [h("code", {}, cron), timeZone] : h("span", {}, "Once, ", moment(at)), paused && h("span.tag", {}, "Paused"), cron && nextAt && h("span", {}, "Next: ", moment(nextAt))),
+    h("p.row.faint", {}, cron ? h("span", {}, h("code", {}, cron), ` in ${timeZone}.`) : h("span", {}, "Once, ", moment(at)), paused && h("span.tag", {}, "Paused"), cron && nextAt && h("span", {}, "Next: ", moment(nextAt))),
     last && h("p.faint", {}, "Last: ", h("a", { href: link("chat", last.sessionId) }, moment(last.firedAt)), `, ${outcome}`),
     pauseReason ? h("p.problem", {}, `It has paused itself, since ${pauseReason}`) : last?.error && h("p.problem", {}, sentence(last.error.message)),
     h("div.row", {}, (paused || nextAt) && button(paused ? "Resume" : "Pause", toggle), button("Edit", () => edit(schedule, redraw)), button("Delete…", remove, "danger")),

@@ -20,6 +20,7 @@ const MIN_BYTES: usize = 20;
 pub struct Exchange {
     /// Its prompt's among the rows that were read, from 0.
     pub place: usize,
+    pub is_rewound: bool,
     hash: i64,
 }
 
@@ -33,6 +34,13 @@ impl Exchange {
     pub fn unlearned(self) -> i64 {
         !self.hash
     }
+
+    /// What is kept of a forgotten session that began with this and ended with `last`. One exchange in common proves no copy.
+    pub fn forgotten_through(self, last: Self) -> i64 {
+        shortened(Sha256::new_with_prefix(
+            [self.hash, last.hash].map(i64::to_be_bytes).as_flattened(),
+        ))
+    }
 }
 
 /// Takes a conversation's rows in order.
@@ -45,13 +53,27 @@ pub struct Exchanges {
 
 struct Open {
     place: usize,
+    is_rewound: bool,
     hash: Sha256,
     has_reply: bool,
+    /// A reply that was cut short. It counts only if no other takes its place.
+    cut: String,
+}
+
+impl Open {
+    fn add(&mut self, text: &str) {
+        text.split_whitespace().for_each(|word| self.hash.update(word));
+    }
+
+    fn add_reply(&mut self, text: &str) {
+        self.add(text);
+        self.has_reply |= !text.trim().is_empty();
+    }
 }
 
 impl Exchanges {
     pub fn push(&mut self, row: &MessageRecord) {
-        let place = self.rows;
+        let (place, is_rewound) = (self.rows, row.rewound_by.is_some());
         self.rows += 1;
         if row.visibility() != Visibility::Normal || row.role() == Role::Tool {
             return;
@@ -59,13 +81,19 @@ impl Exchanges {
         let text = Part::joined_text(&row.parts);
         if row.role() == Role::User {
             self.close();
-            let is_telling =
-                text.len() >= MIN_BYTES || text.split_whitespace().count() >= MIN_WORDS;
-            self.open = is_telling.then(|| Open { place, hash: Sha256::new(), has_reply: false });
-        }
-        if let Some(open) = &mut self.open {
-            text.split_whitespace().for_each(|word| open.hash.update(word));
-            open.has_reply |= row.role() == Role::Assistant && !text.trim().is_empty();
+            if text.len() >= MIN_BYTES || text.split_whitespace().count() >= MIN_WORDS {
+                let open = Open {
+                    place,
+                    is_rewound,
+                    hash: Sha256::new(),
+                    has_reply: false,
+                    cut: String::new(),
+                };
+                self.open.insert(open).add(&text);
+            }
+        } else if let Some(open) = self.open.as_mut().filter(|open| open.is_rewound == is_rewound) {
+            open.cut.clear();
+            if row.interrupted { open.cut = text } else { open.add_reply(&text) }
         }
     }
 
@@ -75,10 +103,11 @@ impl Exchanges {
     }
 
     fn close(&mut self) {
-        let answered = self.open.take().filter(|open| open.has_reply);
-        self.found.extend(
-            answered.map(|Open { place, hash, .. }| Exchange { place, hash: shortened(hash) }),
-        );
+        let Some(mut open) = self.open.take() else { return };
+        let cut = std::mem::take(&mut open.cut);
+        open.add_reply(&cut);
+        let Open { place, is_rewound, hash, has_reply, .. } = open;
+        self.found.extend(has_reply.then(|| Exchange { place, is_rewound, hash: shortened(hash) }));
     }
 }
 
@@ -86,17 +115,14 @@ impl Exchanges {
 mod tests {
     use super::*;
 
+    fn row(role: Role, text: &str) -> MessageRecord {
+        let (role, visibility) = (role.into(), Visibility::Normal.into());
+        MessageRecord { role, visibility, parts: vec![Part::text(text)], ..Default::default() }
+    }
+
     fn hashes(rows: &[(Role, &str)]) -> Vec<i64> {
         let mut exchanges = Exchanges::default();
-        for (role, text) in rows {
-            let (role, visibility) = ((*role).into(), Visibility::Normal.into());
-            exchanges.push(&MessageRecord {
-                role,
-                visibility,
-                parts: vec![Part::text(*text)],
-                ..Default::default()
-            });
-        }
+        rows.iter().for_each(|(role, text)| exchanges.push(&row(*role, text)));
         exchanges.finish().into_iter().map(Exchange::forgotten).collect()
     }
 
@@ -115,6 +141,24 @@ mod tests {
             stored
         );
         assert_ne!(hashes(&[(User, "I keep bees"), (Assistant, "Good.")]), stored);
+    }
+
+    #[test]
+    fn a_reply_that_another_has_replaced_is_no_part_of_its_exchange() {
+        let reply = |text: &str| row(Role::Assistant, text);
+        let mut exchanges = Exchanges::default();
+        for row in [
+            row(Role::User, "I keep bees"),
+            MessageRecord { rewound_by: Some("retry".into()), ..reply("Wasps?") },
+            MessageRecord { interrupted: true, ..reply("Go") },
+            reply("Good."),
+        ] {
+            exchanges.push(&row);
+        }
+        assert_eq!(
+            [exchanges.finish()[0].forgotten()],
+            *hashes(&[(Role::User, "I keep bees"), (Role::Assistant, "Good.")])
+        );
     }
 
     #[test]

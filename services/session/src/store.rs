@@ -441,7 +441,6 @@ impl ProfileStore {
         call!(self.client, preview_rewind, request)
     }
 
-    /// It is sent once: a repeat of one that had landed would pass for a lost race.
     pub(crate) async fn erasures(
         &self,
         after_hash: Option<i64>,
@@ -454,6 +453,7 @@ impl ProfileStore {
         )
     }
 
+    /// It is sent once: a repeat of one that had landed would pass for a lost race.
     pub(crate) async fn commit_knowledge(
         &self,
         change: KnowledgeChange,

@@ -361,10 +361,26 @@ async fn an_edit_without_a_name_is_a_fork_that_keeps_its_dates() {
         (&copy["originMessageId"], &copy["createdAt"]),
         (&original["messageId"], &original["createdAt"])
     );
+    let forgotten = stack
+        .command(&["sessions", "delete", &new.session_id, "--forget", "--yes"])
+        .output()
+        .await
+        .unwrap();
+    assert!(String::from_utf8_lossy(&forgotten.stderr).contains(&old.session_id));
 }
 
 #[tokio::test]
-async fn a_chat_without_a_name_does_not_bring_back_what_was_to_be_forgotten() {
+async fn each_request_with_the_same_examples_gets_the_profiles_instructions_of_its_time() {
+    let (stack, http) = started().await;
+    stack.model.always(|_| Reply::text("a"));
+    http.chat(&["example", "answer", "q1"]).await;
+    run(&stack, &["profiles", "set", "default", "--instructions", "Be brief."]).await;
+    http.chat(&["example", "answer", "q2"]).await;
+    assert!(stack.model.last_request().system().contains("Be brief."));
+}
+
+#[tokio::test]
+async fn no_chat_brings_back_what_was_to_be_forgotten() {
     let (stack, http) = started().await;
     replies(&stack, ["Good.", "Hello."]);
     let first = http.chat(&["I keep bees"]).await;
@@ -377,7 +393,12 @@ async fn a_chat_without_a_name_does_not_bring_back_what_was_to_be_forgotten() {
         http.chat(&["I keep bees", "Good.", "q2"]).await.failure(),
         (409, "session_forgotten")
     );
-    assert_eq!(http.chat(&["I keep bees"]).await.text(), "Hello.");
+    let named = http.with("x-openwebui-chat-id", "c");
+    assert_eq!(named.chat(&["I keep hens"]).await.text(), "Hello.");
+    assert_eq!(
+        named.chat(&["I keep bees", "Good.", "q2"]).await.failure(),
+        (409, "session_forgotten")
+    );
 }
 
 #[tokio::test]

@@ -110,13 +110,19 @@ async fn a_command_reaches_only_the_workspace_and_its_temporary_folder() {
 
 #[tokio::test]
 async fn a_command_has_the_users_name_for_git_and_none_of_its_tokens() {
-    let settings = r#"[user]\n\tname = Ada\n# was made-up\n[url "https://made-up@example.org/"]\n\tinsteadOf = x\n"#;
+    let settings = r#"[user]\n\tname = Ada\n# was made-up\n[url "https://made-up@example.org/"]\n\tinsteadOf = x\n[include]\n\tpath = ~/.gitconfig\n"#;
     let bench = Bench::new(&format!("printf '{settings}' > ../.gitconfig")).await;
     let said = bench
         .turn([shell("git config --global --list; cat ~/.gitconfig $GIT_CONFIG_GLOBAL")])
         .await
         .text;
     assert!(said.contains("user.name=Ada") && !said.contains("made-up"), "{said}");
+}
+
+#[tokio::test]
+async fn settings_for_git_without_a_token_are_read_as_they_are() {
+    let bench = Bench::new("echo '[alias] st = status' > ../.gitconfig").await;
+    assert!(bench.turn([shell("cat ~/.gitconfig")]).await.text.contains("st = status"));
 }
 
 #[tokio::test]

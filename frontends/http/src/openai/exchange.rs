@@ -78,6 +78,8 @@ pub(super) struct Stored {
     pub(super) message_ids: Vec<String>,
     pub(super) last_message_id: String,
     pub(super) said_at: Option<Timestamp>,
+    /// Its session is a fork, and has it from its origin.
+    pub(super) is_copy: bool,
     /// Its last message is a reply that was not cut short.
     pub(super) is_answered: bool,
     /// Where its reply's last message begins, if that was cut short.
@@ -93,6 +95,7 @@ impl Stored {
         let Some(last) = all.last_mut() else { return };
         let has_calls = message.parts.iter().any(|part| part.as_tool_call().is_some());
         last.is_answered = role == Role::Assistant && !message.interrupted && !has_calls;
+        last.is_copy = !message.origin_message_id.is_empty();
         if last.message_ids.len() < 2 {
             last.message_ids.push(message.message_id.clone());
         }

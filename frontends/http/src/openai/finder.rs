@@ -123,17 +123,19 @@ impl Finder<'_> {
         fork_session_id: &str,
     ) -> Result<Option<View>, Failure> {
         let (history, profile) = (&self.question.history, &self.labels.profile);
-        let may_have_it = |session: &&Session| {
-            !history.is_empty() && session.message_count as usize > history.len()
-        };
-        for Session { session_id, .. } in alike.iter().filter(may_have_it).take(READ) {
+        // A notice names its session, so only that one's own history can have it.
+        if history.is_empty() || history.iter().any(|exchange| exchange.reply.contains(NOTICE)) {
+            return Ok(None);
+        }
+        let may_have_it = |session: &&Session| session.message_count as usize > history.len();
+        for Session { session_id, created_at, .. } in alike.iter().filter(may_have_it).take(READ) {
             let Some(view) = self.view(session_id).await?.filter(|view| !view.is_busy()) else {
                 continue;
             };
             let Some(shared @ [.., last]) = view.stored.get(..history.len()) else { continue };
-            // A notice names its session, so only that one's own history can have it.
-            let has_notice = history.iter().any(|exchange| exchange.reply.contains(NOTICE));
-            if has_notice
+            // What a session was made with may be a program's examples, with which each request begins a new chat.
+            let was_said = last.is_copy || last.said_at.map(micros) > created_at.map(micros);
+            if !was_said
                 || alignment::exactly(shared, session_id, history, &self.question.prompt)
                     != Step::Next
             {
@@ -272,6 +274,11 @@ impl Finder<'_> {
             unless_forgotten: !self.question.history.is_empty(),
             ..Default::default()
         };
+        self.import(request).await?;
+        self.view(session_id).await?.ok_or_else(changed)
+    }
+
+    pub(super) async fn import(&self, request: ImportSessionRequest) -> Result<Session, Failure> {
         match self
             .caller
             .sessions()
@@ -283,8 +290,7 @@ impl Finder<'_> {
                 let message = "this conversation was deleted to be forgotten; begin a new one";
                 Err(Failure::new(StatusCode::CONFLICT, "session_forgotten", message))
             }
-            Err(failure) => Err(failure),
-            Ok(_) => self.view(session_id).await?.ok_or_else(changed),
+            imported => imported?.into_inner().session.ok_or_else(changed),
         }
     }
 }

@@ -46,8 +46,7 @@ pub(super) fn is_in(question: &Question) -> bool {
         && (question.prompt.text.contains("</chat_history>")
             || prompt.contains("autocompletion system"));
     let opening = system.split(['.', '\n']).next().unwrap_or_default();
-    let orders_a_title = !question.is_streamed
-        && has_any(opening, &ORDERS)
+    let orders_a_title = has_any(opening, &ORDERS)
         && has_any(opening, &TITLES)
         && has_any(opening, &["conversation", "chat"]);
     has_any(&prompt, &MARKS)

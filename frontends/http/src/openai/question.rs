@@ -70,6 +70,7 @@ impl Fields {
             Some(name @ ("tools" | "functions" | "tool_choice" | "function_call")) => {
                 Err(Failure::unsupported(name, OWN_TOOLS))
             }
+            Some("n") => Err(Failure::unsupported("n", "a turn has one reply; give 1")),
             Some(name) => Err(Failure::unsupported(name, "leave it out")),
             None => Ok(()),
         }

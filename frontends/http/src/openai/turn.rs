@@ -15,7 +15,7 @@ use super::{
     finder::{Finder, Found, SOURCE},
     labels::Labels,
     question::Question,
-    view::{View, changed},
+    view::View,
 };
 use crate::caller::Caller;
 
@@ -72,13 +72,13 @@ async fn attempt(finder: &Finder<'_>, session_id: &mut Option<String>) -> Result
             profile: labels.profile.clone(),
             session_id: id.clone(),
             append: true,
+            unless_forgotten: true,
             expected_revision: Some(view.session.revision),
             rewind_from_message_id: hide_from.unwrap_or_default(),
             messages: dated(question.messages_from(first, !has_prompt), &view.stored),
             ..Default::default()
         };
-        let imported = caller.sessions().import_session(futures::stream::iter([request])).await?;
-        (view.session, step) = (imported.into_inner().session.ok_or_else(changed)?, Step::Next);
+        (view.session, step) = (finder.import(request).await?, Step::Next);
     }
     let request_id = labels.request_id(&id).filter(|_| !is_repeat).unwrap_or_default();
     let taken = take(finder, step, &view.session, request_id).await;

@@ -14,11 +14,11 @@ const BY_FORM: &str = r"(?x-u)
     | (?P<block>-----BEGIN[A-Z\x20]*PRIVATE\x20KEY)
     | (?: \x20(?:-u|--user|-U)\x20[\w.@-]+[:%] | \x20-pass(?:in|out)?\x20pass:
         | \b(?:mysql\w*|mariadb\w*|7z)\x20(?:[!-~]+\x20){0,8}?-p
-        | \b(?:sshpass|(?:docker|podman|az|oc|cf)\x20login|mongo\w*|cqlsh)\x20(?:[!-~]+\x20){0,8}?-p\x20?
+        | \b(?:sshpass|(?:docker|podman|az|oc|cf)\x20login|mongo(?:sh|dump|restore|import|export)|cqlsh)\x20(?:[!-~]+\x20){0,8}?-p\x20?
         | \b(?:sqlcmd|bcp|zip|unzip|ipmitool|mosquitto_\w+)\x20(?:[!-~]+\x20){0,8}?-P\x20?
         | \b(?:redis|valkey)-cli\x20(?:[!-~]+\x20){0,8}?(?:-a|--pass|AUTH|auth)\x20
         | \bldap\w+\x20(?:[!-~]+\x20){0,8}?-w\x20
-        | \b(?i:identified\x20(?:with\x20\w+\x20)?by|requirepass)\x20 ) (?P<in_flag>[!-~]{4,})
+        | \b(?i:identified\x20(?:with\x20\w+\x20)?by)\x20' | \brequirepass\x20 ) (?P<in_flag>[!-~]{4,})
     | \b(?i:cookie):\x20?(?P<in_cookie>[\w.-]{1,64}=[!-:<-~]{4,}(?:;\x20?[\w.-]{1,64}=[!-:<-~]*)*)
     | ://[\w.%+-]*:(?P<in_url>[!-.0-?A-~]{3,})@
     | \b(?i:bearer|basic)\x20(?P<in_header>[\w.~+/=-]*\d[\w.~+/=-]{6,})";
@@ -46,7 +46,6 @@ const WORDS_AFTER_LABEL: usize = 5;
 
 const COLUMNS: [&str; 6] =
     ["password", "passwd", "pwd", "passphrase", "passwort", "login_password"];
-const MAX_HEADING_BYTES: usize = 24;
 
 /// A key of these kinds is a database's.
 const TABLE_KEYS: [&str; 8] =
@@ -106,26 +105,30 @@ fn in_columns(text: &str) -> impl Iterator<Item = &str> {
     let cells =
         |line, mark| str::split(line, mark).map(|cell| cell.trim_matches([' ', '"', '*', '`']));
     let is_heading = |cell: &str| COLUMNS.iter().any(|name| name.eq_ignore_ascii_case(cell));
+    let is_value = |cell: &&str| {
+        cell.len() >= 4 && cell.contains(char::is_alphanumeric) && !is_no_password(cell)
+    };
+    // Its mark, its place, and how many columns there are.
     let mut column: Option<(char, usize, usize)> = None;
-    steps::over(text).lines().filter_map(move |line| {
+    let lines = steps::over(text).lines();
+    lines.clone().zip(lines.skip(1).chain([""])).filter_map(move |(line, next)| {
         if let Some((mark, place, _)) =
-            column.filter(|(mark, _, count)| cells(line, *mark).count() >= *count)
+            column.filter(|(mark, _, count)| cells(line, *mark).count() == *count)
         {
-            let is_value = |cell: &&str| {
-                cell.len() >= 4 && cell.contains(char::is_alphanumeric) && !is_no_password(cell)
-            };
             return cells(line, mark).nth(place).filter(is_value);
         }
-        column = ['|', '\t', ',', ';'].into_iter().filter(|mark| line.contains(*mark)).find_map(
-            |mark| {
-                let is_plain = cells(line, mark)
-                    .all(|cell| cell.len() <= MAX_HEADING_BYTES && !cell.contains(['(', ')', '=']));
-                let place = cells(line, mark)
-                    .position(is_heading)
-                    .filter(|place| *place > 0 && is_plain)?;
-                Some((mark, place, cells(line, mark).count()))
-            },
-        );
+        // Prose and code have a space after their marks, and an exported table has none.
+        let mark = match next.contains("--") && next.chars().all(|mark| "|-: ".contains(mark)) {
+            true => Some('|'),
+            false => ['\t', ',', ';']
+                .into_iter()
+                .find(|mark| line.contains(*mark))
+                .filter(|_| !line.contains([' ', '(', '='])),
+        };
+        column = mark.and_then(|mark| {
+            let place = cells(line, mark).position(is_heading).filter(|place| *place > 0)?;
+            Some((mark, place, cells(line, mark).count()))
+        });
         None
     })
 }
@@ -366,6 +369,9 @@ mod tests {
             "Use sk-learn-compatible-estimators; the primary key is order_id_v2.",
             "mkdir -p build/release && docker run -p 8080:80 app && mysql -u root -p",
             "login(user, password, host)\nprint(first, second, third)",
+            "Customers are identified by their email. Run docker run --name mongo -p 27017:27017 mongo",
+            "| Field | Type |\n|---|---|\n| password | string |\n| email | string |",
+            "username, password, email,\nfirstName, lastName, phone,",
         ] {
             assert_eq!(secrets(text).next(), None, "{text}");
         }

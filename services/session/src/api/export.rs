@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::{
     Call,
-    stream::{Items, Sink, produce},
+    stream::{Items, Sink, apart, produce},
 };
 use crate::session::Session;
 
@@ -26,8 +26,11 @@ pub(crate) async fn export(
 
 /// A turn may go on meanwhile: the export ends at the row that was the last when it began.
 async fn send_all(call: Call, session: Session, client: Sink<ExportSessionResponse>) -> Result<()> {
-    let compactions = call.store.all_compactions(&session.id).await?;
-    let forgotten_turn_ids = call.store.forgotten_turns(&session.id).await?;
+    let (store, id) = (call.store.clone(), session.id.clone());
+    let (compactions, forgotten_turn_ids) = apart(async move {
+        Ok((store.all_compactions(&id).await?, store.forgotten_turns(&id).await?))
+    })
+    .await?;
     client.send(description(session.clone(), forgotten_turn_ids)).await;
 
     let mut request = ListMessagesRequest {
@@ -37,7 +40,8 @@ async fn send_all(call: Call, session: Session, client: Sink<ExportSessionRespon
         ..Default::default()
     };
     loop {
-        let mut page = call.store.messages(request.clone()).await?;
+        let (store, query) = (call.store.clone(), request.clone());
+        let mut page = apart(async move { store.messages(query).await }).await?;
         if !Head::from(page.head).extends(&session.head) {
             return Err(Error::new(
                 Reason::RevisionConflict,
@@ -79,7 +83,9 @@ async fn send_page(
         }
         let Some(mut record) = records.next() else { return Ok(()) };
         for attachment in record.parts.iter_mut().filter_map(Part::as_attachment_mut) {
-            attachment.data = call.store.blob(session_id, &attachment.sha256).await?;
+            let (store, id, sha256) =
+                (call.store.clone(), session_id.clone(), attachment.sha256.clone());
+            attachment.data = apart(async move { store.blob(&id, &sha256).await }).await?;
         }
         send_alone(record, client).await;
     }

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Call, input,
     paging::{self, List},
-    stream::{Items, Sink, produce},
+    stream::{Items, Sink, apart, produce},
 };
 use crate::{
     peers::relay_changes,
@@ -97,7 +97,7 @@ async fn follow(
                     ..Default::default()
                 };
                 loop {
-                    let page = list(call.clone(), request.clone()).await?;
+                    let page = apart(list(call.clone(), request.clone())).await?;
                     let (first, last) =
                         (request.page_token.is_empty(), page.next_page_token.is_empty());
                     send(Item::Snapshot(SessionsSnapshot { sessions: page.sessions, first, last }))
@@ -110,7 +110,8 @@ async fn follow(
             }
             Pending::Sessions(session_ids) => {
                 for session_id in session_ids {
-                    send(match call.store.session(&session_id).await {
+                    let (store, id) = (call.store.clone(), session_id.clone());
+                    send(match apart(async move { store.session(&id).await }).await {
                         Ok(session)
                             if session.has_curations() || session.policy.parent.is_some() =>
                         {

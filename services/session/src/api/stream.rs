@@ -8,11 +8,14 @@ use std::{
     task::Poll,
 };
 
-use afterword_kit::{Locked, Result};
+use afterword_kit::{Locked, Result, trace::Cause};
 use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::route::shutting_down;
 
 pub(crate) type Items<T> = BoxStream<'static, Result<T>>;
 
@@ -49,4 +52,14 @@ where
         }
     });
     items.boxed()
+}
+
+/// For a producer's call to another service. A client that stops reading stops the producer, and an answer that nobody
+/// read would stall every call on the same connection.
+pub(super) async fn apart<T: Send + 'static>(
+    call: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    AbortOnDropHandle::new(tokio::spawn(Cause::current().scope(call)))
+        .await
+        .unwrap_or_else(|_| Err(shutting_down()))
 }

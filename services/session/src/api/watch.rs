@@ -9,7 +9,7 @@ use afterword_proto::v1::{
 
 use super::{
     Call,
-    stream::{Items, Sink, produce},
+    stream::{Items, Sink, apart, produce},
 };
 use crate::{actor::Subscription, plan::State, present};
 
@@ -69,8 +69,9 @@ impl Watcher {
             while let Some(item) = subscription.next().await {
                 self.send(Arc::unwrap_or_clone(item)).await;
             }
+            let (call, id, shown) = (self.call.clone(), self.session_id.clone(), subscription.head);
             subscription =
-                Box::pin(subscribe(&self.call, &self.session_id, Some(&subscription.head))).await?;
+                apart(Box::pin(async move { subscribe(&call, &id, Some(&shown)).await })).await?;
         }
         Err(Error::new(Reason::SessionNotFound, "the session was erased; another now has its id"))
     }
@@ -78,8 +79,9 @@ impl Watcher {
     /// Sends the stored events after the cursor, and returns whether they were all still there.
     async fn replay(&mut self, through: EventSeq) -> Result<bool> {
         while self.cursor != through {
-            let entries =
-                self.call.store.events(&self.session_id, self.cursor.0, through.0).await?;
+            let (store, id, after) =
+                (self.call.store.clone(), self.session_id.clone(), self.cursor);
+            let entries = apart(async move { store.events(&id, after.0, through.0).await }).await?;
             if entries.is_empty() {
                 return Ok(false);
             }

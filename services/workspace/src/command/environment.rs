@@ -5,9 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// In a walled command's temporary folder.
-pub(super) const GIT_SETTINGS: &str = ".gitconfig";
-
 /// Each names a folder of a toolchain.
 const TOOLCHAINS: [&str; 10] = [
     "CARGO_HOME",
@@ -158,7 +155,6 @@ pub(super) fn implied(temporary: &Path, is_walled: bool) -> Vec<(&'static str, P
     if is_walled {
         variables.extend([
             ("CARGO_NET_OFFLINE", "true".into()),
-            ("GIT_CONFIG_GLOBAL", temporary.join(GIT_SETTINGS)),
             ("XDG_CACHE_HOME", temporary.join("cache")),
         ]);
     }

@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
 
-use super::{NOTICE, Order, environment, git_guard::Guard, git_settings, walls};
+use super::{NOTICE, Order, environment, git_guard::Guard, git_settings::GitSettings, walls};
 use crate::folder::Folder;
 
 /// What a shell ends with when it cannot run something.
@@ -30,7 +30,15 @@ pub fn supervise() -> ExitCode {
 fn serve() -> io::Result<u8> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
-    let order: Order = serde_json::from_str(&line)?;
+    let mut order: Order = serde_json::from_str(&line)?;
+    let home =
+        order.environment.iter().find(|(name, _)| name == "HOME").filter(|_| order.is_walled);
+    let mut git_settings = None;
+    match home.map(|(_, home)| GitSettings::of(home.as_ref())) {
+        Some(GitSettings::Harmless(files)) => order.readable.extend(files),
+        Some(GitSettings::Copied(text)) => git_settings = Some(text),
+        None => {}
+    }
     // Without a terminal, nothing can be typed into the user's, and its Ctrl-C does not end the supervisor first.
     rustix::process::setsid()?;
     // The server's own keeps every file private.
@@ -43,7 +51,7 @@ fn serve() -> io::Result<u8> {
     let guards = Vec::from_iter(order.guarded.iter().map(|git| Guard::new(&folder, git)));
 
     // Walls hold for the thread that raises them and for what it starts, so the supervisor stays outside.
-    let started = thread::scope(|scope| scope.spawn(|| start(&order)).join());
+    let started = thread::scope(|scope| scope.spawn(|| start(&order, git_settings)).join());
     let mut shell = started.map_err(|_| io::Error::other("its walls could not be raised"))??;
     let group = Pid::from_child(&shell);
 
@@ -65,20 +73,22 @@ fn serve() -> io::Result<u8> {
     Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(1))
 }
 
-fn start(order: &Order) -> io::Result<Child> {
+fn start(order: &Order, git_settings: Option<String>) -> io::Result<Child> {
+    let mut implied = environment::implied(&order.temporary, order.is_walled);
     if order.is_walled {
-        let home = order.environment.iter().find(|(name, _)| name == "HOME");
-        let settings =
-            home.map(|(_, home)| git_settings::harmless(home.as_ref())).unwrap_or_default();
         walls::raise(order)?;
+    }
+    if let Some(text) = git_settings {
         // Behind the walls, so that no link which a command has left can lead it elsewhere.
-        std::fs::write(order.temporary.join(environment::GIT_SETTINGS), settings)?;
+        let copy = order.temporary.join(".gitconfig");
+        std::fs::write(&copy, text)?;
+        implied.push(("GIT_CONFIG_GLOBAL", copy));
     }
     let shell =
         ["/bin/bash", "/bin/sh"].into_iter().find(|shell| std::path::Path::new(shell).exists());
     Command::new(shell.unwrap_or("sh"))
         .args(["-c", "--", &order.line])
-        .envs(environment::implied(&order.temporary, order.is_walled))
+        .envs(implied)
         .envs(order.environment.iter().cloned())
         .stdin(Stdio::null())
         .stderr(io::stdout())

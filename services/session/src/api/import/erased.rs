@@ -16,19 +16,22 @@ pub(super) fn exchanges(transcript: &Transcript) -> Vec<Exchange> {
 }
 
 /// A turn that taught an erased item stays out of recall, and counts as said before the erasure. With `unless_forgotten`,
-/// the session of that id and any copy of a forgotten one are refused.
+/// the session of that id and any copy of a forgotten one are refused, and a part of one is neither recalled nor reviewed.
 pub(super) async fn heed(
     call: &Call,
     transcript: &mut Transcript,
     exchanges: &[Exchange],
-    unless_forgotten: Option<&str>,
+    unless_forgotten: bool,
+    session_id: Option<&str>,
 ) -> Result<()> {
-    let signs = unless_forgotten.map(|session_id| {
-        exchanges.iter().map(|one| one.forgotten()).chain([forgotten_session(session_id)])
-    });
-    let signs = Vec::from_iter(signs.into_iter().flatten());
-    let likenesses =
-        Vec::from_iter(exchanges.iter().map(|one| one.unlearned()).chain(signs.clone()));
+    let mut likenesses = Vec::from_iter(exchanges.iter().map(|one| one.unlearned()));
+    let mut signs = Vec::new();
+    if unless_forgotten {
+        let first = exchanges.iter().find(|one| !one.is_rewound);
+        signs.extend(exchanges.iter().filter_map(|last| Some(first?.forgotten_through(*last))));
+        signs.extend(session_id.map(forgotten_session));
+        likenesses.extend(exchanges.iter().map(|one| one.forgotten()).chain(signs.clone()));
+    }
     if likenesses.is_empty() {
         return Ok(());
     }
@@ -39,8 +42,17 @@ pub(super) async fn heed(
             "it was deleted here to be forgotten; import it into another profile to have it again";
         return Err(Error::new(Reason::KnowledgeConflict, message));
     }
+    let forgotten =
+        exchanges.iter().take_while(|one| erased.contains_key(&one.forgotten())).count();
+    if forgotten > 0 {
+        let rows = exchanges.get(forgotten).map_or(transcript.messages.len(), |next| next.place);
+        transcript.reviewed_through = transcript.reviewed_through.max(rows as u64);
+    }
     for exchange in exchanges {
-        let Some(erased_at) = erased.get(&exchange.unlearned()) else { continue };
+        let hashes = [exchange.unlearned(), exchange.forgotten()];
+        let Some(erased_at) = hashes.iter().filter_map(|hash| erased.get(hash)).min() else {
+            continue;
+        };
         let prompt = &mut transcript.messages[exchange.place];
         prompt.created_at = prompt.created_at.min(erased_at.saturating_sub(1));
         if prompt.message_id.is_empty() {

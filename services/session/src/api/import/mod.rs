@@ -42,8 +42,9 @@ pub(crate) async fn import(
         unless_forgotten,
         ..
     } = request;
-    erased::heed(&call, &mut transcript, &exchanges, unless_forgotten.then_some(&session_id))
-        .await?;
+    // Whoever names a revision has seen that the id is a living session's.
+    let unseen_id = Some(&*session_id).filter(|_| expected_revision.is_none());
+    erased::heed(&call, &mut transcript, &exchanges, unless_forgotten, unseen_id).await?;
     let description = CreateSessionRequest {
         session_id,
         title,

@@ -8,7 +8,10 @@ use afterword_knowledge::{
     exchange::{Exchange, Exchanges},
     index::forgotten_session,
 };
-use afterword_proto::{internal::v1::ListErasuresRequest, v1::Erasure};
+use afterword_proto::{
+    internal::v1::ListErasuresRequest,
+    v1::{Erasure, Role},
+};
 
 use crate::{
     db::{Connection, Page, Row, Sql},
@@ -45,15 +48,21 @@ pub(super) fn now(hashes: impl IntoIterator<Item = i64>) -> BTreeMap<i64, i64> {
     hashes.into_iter().map(|hash| (hash, now)).collect()
 }
 
-/// Its id, and each of its exchanges.
+/// Its id, each of its exchanges, and its first and last together.
 pub(super) async fn insert_session(
     db: &mut Connection,
     profile: &ProfileName,
     (session, session_id): (SessionKey, &str),
 ) -> Result<()> {
-    let rows = Sql::new("SELECT * FROM messages WHERE session_key = $1 ORDER BY position")
-        .bind(session.get());
-    let hashes = exchanges(db, rows).await?.into_iter().map(Exchange::forgotten);
+    let rows =
+        Sql::new("SELECT * FROM messages WHERE session_key = $1 AND role <> $2 ORDER BY position");
+    let all = exchanges(db, rows.bind(session.get()).bind(i32::from(Role::Tool))).await?;
+    let active = || all.iter().copied().filter(|exchange| !exchange.is_rewound);
+    let whole = active()
+        .next()
+        .zip(active().next_back())
+        .map(|(first, last)| first.forgotten_through(last));
+    let hashes = all.iter().copied().map(Exchange::forgotten).chain(whole);
     insert(db, profile, now(hashes.chain([forgotten_session(session_id)]))).await
 }
 
@@ -67,10 +76,11 @@ pub(super) async fn insert_evidence(
         "SELECT t.* FROM edits e CROSS JOIN citations c CROSS JOIN messages m CROSS JOIN messages t
          WHERE e.profile = $1 AND e.item_key = $2 AND c.edit_id = e.edit_id AND m.message_key = c.message_key
            AND t.session_key = m.session_key AND t.position BETWEEN m.position AND m.position + {TURN_ROWS}
-           AND t.turn_id = m.turn_id
+           AND t.turn_id = m.turn_id AND t.role <> $3
          ORDER BY c.edit_id, c.lineage, t.position"
     ));
-    let found = exchanges(db, rows.bind(profile).bind(item_key)).await?;
+    let found =
+        exchanges(db, rows.bind(profile).bind(item_key).bind(i32::from(Role::Tool))).await?;
     insert(db, profile, now(found.into_iter().map(Exchange::unlearned))).await
 }
 
