@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use super::yaml;
 
+/// YAML takes a longer key only after a question mark.
+const MAX_IMPLICIT_KEY_CHARS: usize = 1024;
+
 /// What the specification has no field for goes into `metadata`, under keys joined by dots.
 pub fn parse(text: &str, folder_name: &str, notes: &mut Vec<String>) -> Result<Skill> {
     let skill = parse_as_written(text, folder_name, notes)?;
@@ -82,12 +85,13 @@ pub(crate) fn render(skill: &Skill) -> String {
     }
     if !skill.metadata.is_empty() {
         text += "metadata:\n";
-        text.extend(
-            skill
-                .metadata
-                .iter()
-                .map(|(key, value)| format!("  {}: {}\n", scalar(key), scalar(value))),
-        );
+        for (key, value) in &skill.metadata {
+            let (key, value) = (scalar(key), scalar(value));
+            text += &match key.chars().count() > MAX_IMPLICIT_KEY_CHARS {
+                true => format!("  ? {key}\n  : {value}\n"),
+                false => format!("  {key}: {value}\n"),
+            };
+        }
     }
     format!("{text}---\n{}", skill.body)
 }
@@ -237,6 +241,18 @@ mod tests {
         let expected = "---\nname: folder-name\ndescription: \"Use when: asked\"\nallowed-tools: Read Grep\n\
                         metadata:\n  other.tags: a, b\n  version: \"1.10\"\n---\nBody";
         assert_eq!(render(&read(text)), expected);
+    }
+
+    #[test]
+    fn a_long_key_is_written_so_that_it_can_be_read() {
+        for (length, mark) in
+            (1018..1030).flat_map(|length| [(length, "k"), (length, "é"), (length / 2, "\"")])
+        {
+            let metadata = [(mark.repeat(length), "v".to_owned())].into();
+            let skill =
+                Skill { name: "a".into(), description: "d".into(), metadata, ..Skill::default() };
+            assert_eq!(read(&render(&skill)), skill);
+        }
     }
 
     #[test]
