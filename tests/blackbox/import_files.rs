@@ -300,3 +300,19 @@ async fn one_exchange_in_common_with_a_forgotten_session_refuses_no_other() {
     run(&stack, &["import", "openai", "chat.json"]).await;
     assert!(api.recall("hens").await.contains(&"I keep hens".to_owned()));
 }
+
+#[tokio::test]
+async fn a_forgotten_exchange_is_known_after_an_imports_first_batch() {
+    let stack = start().await;
+    let (api, told) = (stack.api().await, ["I keep bees", "Good."]);
+    let chat = api.import("s", &[["I keep hens", "Good."], told].concat()).await;
+    call!(chat, delete_session, DeleteSessionRequest { forget: true }).unwrap();
+    let said = ["user", "assistant"]
+        .into_iter()
+        .cycle()
+        .zip(["q", "a"].repeat(2500).into_iter().chain(told));
+    let said = Vec::from_iter(said.map(|(role, text)| json!({"role": role, "content": text})));
+    fs::write(stack.root().join("chat.json"), json!(said).to_string()).unwrap();
+    assert!(run(&stack, &["import", "openai", "chat.json"]).await.contains("5002 messages"));
+    assert!(!api.recall("bees").await.concat().contains("bees"));
+}

@@ -74,6 +74,7 @@ impl Batches {
             session_id,
             source,
             append: true,
+            unless_forgotten: self.next.unless_forgotten,
             ..Default::default()
         };
         let mut request = std::mem::replace(&mut self.next, next);
